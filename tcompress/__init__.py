@@ -1,0 +1,1 @@
+"""Error-bounded compression of scientific simulation data."""

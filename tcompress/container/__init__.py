@@ -1,0 +1,1 @@
+"""The .tcz file: frames, index, variables, chunk plan and thread pool."""

@@ -1,0 +1,13 @@
+"""The exceptions that tcompress raises."""
+
+
+class Error(Exception):
+    """The base of every error that tcompress raises on purpose."""
+
+
+class InputError(Error, ValueError):
+    """An argument or an input file cannot be used; the message names the cause."""
+
+
+class CorruptError(Error):
+    """Stored data is damaged."""

@@ -1,0 +1,1 @@
+"""Thin adapters to the libraries that scientists already use."""

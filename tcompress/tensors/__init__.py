@@ -1,0 +1,1 @@
+"""Tensor mathematics: decompositions, sketches, bases and functional fits."""
