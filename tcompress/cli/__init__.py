@@ -1,1 +1,55 @@
-"""The command line."""
+"""The command line. Each command is a module here, imported only when it is needed."""
+
+import importlib
+import signal
+import sys
+from typing import Any
+
+import click
+
+from tcompress.errors import Error
+
+# Each name is a module of this package that defines a click command of the same name.
+COMMANDS: list[str] = []
+
+
+class Commands(click.Group):
+    """Loads commands lazily, and turns expected failures into one-line messages."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (Error, OSError, MemoryError) as error:
+            raise click.ClickException(printable(str(error) or "out of memory")) from error
+
+
+def printable(text: str) -> str:
+    r"""Escape control characters, so that a name from a file cannot drive the terminal.
+
+    >>> print(printable("T\x1b[2J"))
+    T\x1b[2J
+    """
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tcompress")
+def cli() -> None:
+    """Error-bounded compression of scientific simulation data."""
+
+
+def main() -> None:
+    """Run as a program."""
+    # Batch schedulers end a job with SIGTERM; unwinding removes unfinished output.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    cli(prog_name="tcompress")
