@@ -1,1 +1,22 @@
 """Error-bounded compression of scientific simulation data."""
+
+from tcompress.api.arrays import create, decode, encode, open
+from tcompress.codec.bounds import Bounds
+from tcompress.container.reader import File
+from tcompress.container.variable import Variable
+from tcompress.container.writer import Writer
+from tcompress.errors import CorruptError, Error, InputError
+
+__all__ = [
+    "Bounds",
+    "CorruptError",
+    "Error",
+    "File",
+    "InputError",
+    "Variable",
+    "Writer",
+    "create",
+    "decode",
+    "encode",
+    "open",
+]

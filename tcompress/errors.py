@@ -11,3 +11,7 @@ class InputError(Error, ValueError):
 
 class CorruptError(Error):
     """Stored data is damaged."""
+
+
+class TooLargeError(Error, MemoryError):
+    """The values asked for do not fit in memory."""

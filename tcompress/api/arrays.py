@@ -1,0 +1,76 @@
+"""Arrays to bytes and back, and .tcz files to write and to read."""
+
+import os
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from tcompress.codec.settings import Array
+from tcompress.container import blob
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.pool import worker_count
+from tcompress.container.reader import File
+from tcompress.container.recipe import NUMERIC, Recipe, as_array
+from tcompress.container.storage import Location
+from tcompress.container.writer import Writer
+from tcompress.errors import InputError
+
+
+def encode(array: ArrayLike, *, workers: int | None = None, **settings: Any) -> bytes:
+    """Compress an array of numbers, keeping every bound that is named.
+
+    Bounds:
+        abs_error: every value is within this of its original.
+        range_error: within this fraction of max − min; with `range_per`, an axis, of its own level's.
+        pointwise_rel_error: within this fraction of its own magnitude, or of `floor` if that is larger.
+        rms_error, psnr, l2_error: root mean square; 20·log10(range / rms); ‖x − x̂‖ / ‖x‖.
+        lossless: the same bits.
+
+    Options:
+        effort: "fast", "default" or "best".
+        method: "auto", "tucker", "tt", "functional" or "predict".
+        fill_value: a value, or several, that marks missing cells. Like NaN it comes back exactly.
+        keep_zeros: whether exact zeros stay zero; "auto" keeps them if 1% of the values are.
+        workers: threads; by default one for each core. The bytes do not depend on it.
+
+    >>> import numpy as np
+    >>> wave = np.sin(np.linspace(0, 9, 1000))
+    >>> bool(np.abs(decode(encode(wave, abs_error=1e-3)) - wave).max() <= 1e-3)
+    True
+    """
+    array = as_array(array)
+    if array.dtype.kind not in "biufc" or array.dtype.newbyteorder("=") not in NUMERIC:
+        raise InputError(f"array must hold numbers of up to 64 bits, not values of dtype {array.dtype}")
+    return blob.pack(array, Recipe.of(array.dtype, array.ndim, **settings), worker_count(workers))
+
+
+def decode(data: bytes | bytearray | memoryview, *, workers: int | None = None) -> Array:
+    """Return the array that `encode` made these bytes of, with its shape, its dtype and any mask."""
+    try:
+        view = memoryview(data).cast("B")
+    except TypeError as error:
+        raise InputError(f"decode takes the bytes that encode gave, not a {type(data).__name__}") from error
+    return blob.unpack(view, worker_count(workers))
+
+
+def create(
+    path: str | os.PathLike[str],
+    *,
+    append: bool = False,
+    overwrite: bool = False,
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+) -> Writer:
+    """Start a .tcz file or, with `append`, carry on with one if it exists. `memory` is in bytes."""
+    return Writer(path, append, overwrite, workers, memory)
+
+
+def open(
+    location: Location,
+    *,
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    storage_options: dict[str, Any] | None = None,
+) -> File:
+    """Open a .tcz file, from a path, an fsspec URL or a binary file, as a mapping of lazy variables."""
+    return File(location, workers, memory, storage_options)

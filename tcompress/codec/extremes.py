@@ -1,0 +1,72 @@
+"""The few lowest and highest distinct values of an array, in one vectorised pass.
+
+Floats are compared as integers, because LLVM vectorises an integer minimum without fast-math:
+flipping all but the sign bit of a negative float gives a key that sorts as the float does.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from tcompress.codec.settings import Array
+from tcompress.compiled.jit import inline, kernel
+
+BLOCK = 1024
+
+
+def extremes(values: Array, low: float, high: float, depth: int) -> list[float]:
+    """Return the `depth` lowest and highest bit patterns of flat float32 or float64 values in [low, high]."""
+    window = _window(values.dtype, low, high)
+    bits = values.view(window.dtype)
+    bits.flags.writeable = False  # numba would compile once more for writable arrays
+    found = np.empty(2 * depth, window.dtype)
+    count = _peel(bits, window, found)
+    return found[:count].view(values.dtype).tolist()
+
+
+@lru_cache(maxsize=64)
+def _window(dtype: np.dtype, low: float, high: float) -> Array:
+    """Return the bits of the least and the greatest finite value allowed, and the mask below the sign."""
+    largest = float(np.finfo(dtype).max)
+    ends = np.clip([low or -0.0, high or 0.0], -largest, largest).astype(dtype).view(f"i{dtype.itemsize}")
+    return np.array([*ends, np.iinfo(ends.dtype).max], ends.dtype)
+
+
+@inline
+def _flip(bits: int, mask: int) -> int:
+    """Turn a float's bits into its key, or a key back into bits."""
+    return type(mask)(bits ^ mask) if bits < 0 else bits
+
+
+@inline
+def _span(bits: Array, low: int, high: int, mask: int) -> tuple[int, int]:
+    """Return the least and the greatest key in [low, high]; the first is `mask` if there is none."""
+    top, bottom = mask, type(mask)(~mask)
+    least, greatest = top, bottom
+    for i in range(bits.size):
+        key = _flip(bits[i], mask)
+        inside = (key >= low) & (key <= high)
+        least = min(least, key if inside else top)
+        greatest = max(greatest, key if inside else bottom)
+    return least, greatest
+
+
+@kernel
+def _peel(bits: Array, window: Array, found: Array) -> int:
+    """Take off the least and the greatest in turns; only the blocks that held them are read again."""
+    mask = window[2]
+    low, high = _flip(window[0], mask), _flip(window[1], mask)
+    blocks = (bits.size + BLOCK - 1) // BLOCK
+    spans = np.empty((blocks, 2), found.dtype)
+    for turn in range(found.size // 2):
+        least, greatest = mask, type(mask)(~mask)
+        for block in range(blocks):
+            if turn == 0 or spans[block, 0] < low or spans[block, 1] > high:
+                span = _span(bits[block * BLOCK : (block + 1) * BLOCK], low, high, mask)
+                spans[block, 0], spans[block, 1] = span
+            least, greatest = min(least, spans[block, 0]), max(greatest, spans[block, 1])
+        if least > greatest:
+            return 2 * turn
+        found[2 * turn], found[2 * turn + 1] = _flip(least, mask), _flip(greatest, mask)
+        low, high = type(mask)(least + 1), type(mask)(greatest - 1)
+    return found.size

@@ -1,0 +1,154 @@
+"""One array as one checksummed string of bytes."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from enum import IntFlag
+
+import numpy as np
+import zstandard
+
+from tcompress.codec.bounds import Bounds
+from tcompress.codec.settings import Array
+from tcompress.container.boxes import Box, grid, grid_size
+from tcompress.container.encoding import allocate, encode_chunks, parse_chunk, read_chunks
+from tcompress.container.frames import MAGIC as FILE_MAGIC
+from tcompress.container.frames import VERSION, check_version, inflate, is_sealed, sealed
+from tcompress.container.limits import MAX_BYTES, MAX_CHUNK_VALUES, MAX_RANK
+from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
+from tcompress.container.recipe import NUMERIC, Recipe
+from tcompress.errors import CorruptError, InputError
+
+MAGIC = b"\x89tc"
+
+
+class Flag(IntFlag):
+    BIG_ENDIAN = 1
+    SPLIT = 2  # into several chunks
+    MASKED = 4  # the cells that hold the fill value are masked
+    MASK_STORED = 8  # a stored mask says which are
+
+
+def pack(array: Array, recipe: Recipe, workers: int) -> bytes:
+    flags = Flag.BIG_ENDIAN if array.dtype.str[0] == ">" else Flag(0)
+    shape, mask_part = array.shape, b""
+    if isinstance(array, np.ma.MaskedArray):
+        array, recipe, mask_flags, mask_part = _unmask(array, recipe)
+        flags |= mask_flags
+    step = chunk_shape(shape, recipe.dtype, recipe.options.effort, DEFAULT_MEMORY)
+    boxes = list(grid(shape, step))
+    tolerance = recipe.tolerance(recipe.survey(array, boxes=boxes))
+    # The caller holds the whole array, so the chunks in flight may take as much again.
+    memory = DEFAULT_MEMORY + array.nbytes
+    encoded = encode_chunks(array, boxes, tolerance, recipe.options, workers, memory, recipe.read)
+    chunks = [chunk.data for _, chunk in encoded]
+    numbers = [VERSION, NUMERIC.index(recipe.dtype), 0, len(shape), *shape]
+    if len(boxes) > 1:
+        flags |= Flag.SPLIT
+        numbers += [*step, *map(len, chunks[:-1])]
+    numbers[2] = int(flags)
+    return sealed(b"".join([MAGIC, _varints(numbers), mask_part, *chunks]))
+
+
+def unpack(blob: memoryview, workers: int) -> Array:
+    cursor = _Cursor(_checked(blob))
+    check_version(cursor.number())
+    dtype, flags = NUMERIC[cursor.number(len(NUMERIC) - 1)], cursor.number(15)
+    shape = tuple(cursor.number() for _ in range(cursor.number(MAX_RANK)))
+    step = tuple(cursor.number() if flags & Flag.SPLIT else max(length, 1) for length in shape)
+    huge = math.prod(max(length, 1) for length in shape) * dtype.itemsize > MAX_BYTES
+    if huge or 0 in step or (0 not in shape and math.prod(step) > MAX_CHUNK_VALUES):
+        raise CorruptError(f"the data claims the shape {shape}, in chunks of {step}")
+    sizes = [cursor.number() for _ in range(grid_size(shape, step) - 1)]
+    fill = (
+        np.frombuffer(cursor.take(dtype.itemsize), dtype.newbyteorder("<"))[0]
+        if flags & Flag.MASKED
+        else None
+    )
+    mask = cursor.take(cursor.number()) if flags & Flag.MASK_STORED else None
+    chunks = [*map(cursor.take, sizes), cursor.rest()]
+    boxes, out = list(grid(shape, step)), allocate(shape, dtype)
+
+    def read(job: tuple[Box, memoryview], workers: int) -> None:
+        box, data = job
+        parse_chunk(data, box.shape, dtype).read(None, out[box.key], workers)
+
+    read_chunks(read, zip(boxes, chunks), boxes, dtype, workers, DEFAULT_MEMORY + out.nbytes)
+    out = out.astype(dtype.newbyteorder(">"), copy=False) if flags & Flag.BIG_ENDIAN else out
+    if fill is None:
+        return out
+    return np.ma.MaskedArray(out, out == fill if mask is None else _parse_mask(mask, out), fill_value=fill)
+
+
+def _checked(blob: memoryview) -> memoryview:
+    if blob[: len(FILE_MAGIC)] == FILE_MAGIC:
+        raise InputError("these are the bytes of a .tcz file: read them with tcompress.open")
+    if blob[: len(MAGIC)] != MAGIC:
+        raise CorruptError("these bytes did not come from tcompress.encode, or their start is damaged")
+    if not is_sealed(blob):
+        raise CorruptError("the data is damaged or cut short: its checksum does not match")
+    return blob[len(MAGIC) : -4]
+
+
+def _unmask(array: np.ma.MaskedArray, recipe: Recipe) -> tuple[Array, Recipe, Flag, bytes]:
+    """Return plain values and their recipe, and the flags and bytes that bring the mask back.
+
+    Masked cells take a value that no other cell has, which then counts as missing.
+    """
+    dtype, mask, data = recipe.dtype, np.ma.getmaskarray(array), np.asarray(array.data)
+    little = dtype.newbyteorder("<")
+    with np.errstate(all="ignore"):
+        own = np.asarray(array.fill_value).astype(dtype)[()]
+    ends = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype) if dtype.kind in "fc" else None
+    for fill in map(dtype.type, (own, ends.min, ends.max) if ends and not recipe.bounds.lossless else ()):
+        if np.isfinite(fill) and not np.any((data == fill) & ~mask):
+            missing = replace(recipe.missing, values=(fill.real.item(), *recipe.missing.values))
+            part = np.asarray(fill, little).tobytes()
+            return np.where(mask, fill, data), replace(recipe, missing=missing), Flag.MASKED, part
+    packed = zstandard.compress(np.packbits(mask.ravel()).tobytes())
+    part = np.asarray(own, little).tobytes() + _varints([len(packed)]) + packed
+    return data, replace(recipe, bounds=Bounds(lossless=True)), Flag.MASKED | Flag.MASK_STORED, part
+
+
+def _parse_mask(data: memoryview, values: Array) -> Array:
+    size = -(-values.size // 8)
+    bits = np.frombuffer(inflate(data, size), np.uint8)
+    if bits.size != size:
+        raise CorruptError(f"the mask has {bits.size} bytes, not {size}")
+    return np.unpackbits(bits, count=values.size).view(bool).reshape(values.shape)
+
+
+def _varints(numbers: Iterable[int]) -> bytearray:
+    """Write seven bits a byte, lowest first; the top bit says that more follow."""
+    data = bytearray()
+    for number in numbers:
+        while number > 0x7F:
+            data.append(number & 0x7F | 0x80)
+            number >>= 7
+        data.append(number)
+    return data
+
+
+class _Cursor:
+    def __init__(self, data: memoryview) -> None:
+        self._data, self._at = data, 0
+
+    def take(self, size: int) -> memoryview:
+        if self._at + size > len(self._data):
+            raise CorruptError("the data ends before all that its header claims")
+        self._at += size
+        return self._data[self._at - size : self._at]
+
+    def rest(self) -> memoryview:
+        return self._data[self._at :]
+
+    def number(self, largest: int = MAX_BYTES) -> int:
+        number = 0
+        for shift in range(0, 63, 7):
+            byte = self.take(1)[0]
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                break
+        if byte >= 0x80 or number > largest:
+            raise CorruptError(f"the header holds {number}, where at most {largest} can be")
+        return number

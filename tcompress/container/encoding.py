@@ -1,0 +1,116 @@
+"""The way from a variable to its chunks' bytes and back, which files and blobs share."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+import zstandard
+
+from tcompress.codec.settings import Array, EncodedChunk, Options, Selection, Tolerance
+from tcompress.container.boxes import Box, Shape
+from tcompress.container.frames import inflate
+from tcompress.container.plan import DEFAULT_MEMORY, working_bytes
+from tcompress.container.pool import one_blas_thread, ordered_map, share_workers
+from tcompress.container.recipe import NUMERIC, Source
+from tcompress.errors import CorruptError, TooLargeError
+
+if TYPE_CHECKING:
+    from tcompress.codec.chunk import Chunk
+
+
+Job = TypeVar("Job")
+
+
+def chunk_tolerance(tolerance: Tolerance, box: Box) -> Tolerance:
+    """Return one chunk's part of its variable's tolerance. An RMS limit that each keeps holds for all."""
+    if not tolerance.level_errors:
+        return tolerance
+    return replace(tolerance, level_errors=tolerance.level_errors[box.slices[tolerance.level_axis]])
+
+
+def encode_box(
+    values: Array, box: Box, tolerance: Tolerance, options: Options, workers: int = 1
+) -> EncodedChunk:
+    """Encode the values that lie in `box` of a variable with the given tolerance."""
+    if values.dtype.kind in "SUMm":
+        data = zstandard.compress(values.astype(values.dtype.newbyteorder("<")).tobytes())
+        return EncodedChunk(data, ("exact",), values.size, math.nan, math.nan, 0.0, 0.0)
+    from tcompress.codec.chunk import encode_chunk
+
+    with one_blas_thread:
+        return encode_chunk(values, chunk_tolerance(tolerance, box), options, workers)
+
+
+def encode_chunks(
+    source: Source,
+    boxes: Iterable[Box],
+    tolerance: Tolerance,
+    options: Options,
+    workers: int = 1,
+    memory: int = DEFAULT_MEMORY,
+    read: Callable[[Source, Box], Array] = lambda source, box: np.asarray(source[box.slices]),
+) -> Iterator[tuple[Box, EncodedChunk]]:
+    """Encode boxes of a source, in order, with as many in flight as `memory` allows."""
+    boxes = list(boxes)
+    largest = max((box.size for box in boxes), default=1)
+    at_once, each = share_workers(workers, len(boxes), memory // working_bytes(largest, source.dtype))
+
+    def encode(job: tuple[Box, Array]) -> tuple[Box, EncodedChunk]:
+        box, values = job
+        return box, encode_box(values, box, tolerance, options, each)
+
+    return ordered_map(encode, ((box, read(source, box)) for box in boxes), at_once)
+
+
+class PlainChunk:
+    """A chunk of text or times: its little-endian bytes in one zstd frame."""
+
+    def __init__(self, data: bytes | memoryview, shape: Shape, dtype: np.dtype) -> None:
+        self.nbytes = math.prod(shape) * dtype.itemsize
+        raw = inflate(data, self.nbytes)
+        if len(raw) != self.nbytes:
+            raise CorruptError(f"the chunk holds {len(raw)} bytes, not {self.nbytes}")
+        self._values = np.frombuffer(raw, dtype.newbyteorder("<")).reshape(shape)
+
+    def read(self, selection: Selection | None, out: Array, workers: int = 1) -> Array:
+        values = self._values
+        for axis, index in enumerate(selection or ()):
+            values = values[(slice(None),) * axis + (index,)]
+        out[...] = values
+        return out
+
+
+def parse_chunk(data: bytes | memoryview, shape: Shape, dtype: np.dtype) -> "Chunk | PlainChunk":
+    if dtype not in NUMERIC:
+        return PlainChunk(data, shape, dtype)
+    from tcompress.codec.chunk import Chunk
+
+    with one_blas_thread:
+        return Chunk(data, shape, dtype)
+
+
+def allocate(shape: Shape, dtype: np.dtype) -> Array:
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError as error:
+        raise TooLargeError(f"{dtype} values of shape {shape} do not fit in memory") from error
+
+
+def read_chunks(
+    read: Callable[[Job, int], None],
+    jobs: Iterable[Job],
+    boxes: Sequence[Box],
+    dtype: np.dtype,
+    workers: int,
+    memory: int,
+) -> None:
+    """Call `read(job, workers)` for the job of each box, with as many in flight as `memory` allows."""
+    largest = max((box.size for box in boxes), default=1)
+    # A decoder takes at most half of an encoder's memory.
+    at_once, each = share_workers(workers, len(boxes), 2 * memory // working_bytes(largest, dtype))
+    with one_blas_thread if boxes and dtype in NUMERIC else nullcontext():
+        for _ in ordered_map(lambda job: read(job, each), jobs, at_once):
+            pass

@@ -1,0 +1,118 @@
+"""The index of one variable: a tree of entries that grows at its end.
+
+An entry describes a chunk, or sums up a page of entries. The file's root holds each variable's
+top entries; whenever FANOUT of one height gather at the end, they move into a page.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from tcompress.codec.settings import EncodedChunk
+from tcompress.container.boxes import Box, hull
+from tcompress.errors import CorruptError
+
+FANOUT = 32
+MAX_HEIGHT = 12
+_PLACE = struct.Struct("<BQQQQ")
+_FIGURES = struct.Struct("<QddddB")
+_VARIABLE = struct.Struct("<IB")
+
+
+class Entry(NamedTuple):
+    box: Box
+    count: int  # type: ignore[assignment]  # of the cells that are not missing
+    minimum: float
+    maximum: float
+    max_error: float
+    rms_error: float
+    models: tuple[str, ...]
+    height: int = 0  # 0 for a chunk
+    offset: int = 0  # of the frame
+    size: int = 0  # of the frame
+    chunks: int = 1
+    nbytes: int = 0  # of all the chunks' frames
+
+    @classmethod
+    def of(cls, box: Box, chunk: EncodedChunk) -> "Entry":
+        figures = map(float, (chunk.minimum, chunk.maximum, chunk.max_error, chunk.rms_error))
+        return cls(box, int(chunk.count), *figures, tuple(sorted(set(chunk.models))))  # type: ignore[call-arg, arg-type]
+
+
+def summed(entries: Sequence[Entry]) -> Entry:
+    """Return the entry that stands for several, with no place in the file yet."""
+    count = sum(entry.count for entry in entries)
+    shares = [entry.rms_error * math.sqrt(entry.count / count) for entry in entries if entry.count]
+    return Entry(
+        hull(entry.box for entry in entries) if entries else Box((), ()),
+        count,
+        min((entry.minimum for entry in entries if not math.isnan(entry.minimum)), default=math.nan),
+        max((entry.maximum for entry in entries if not math.isnan(entry.maximum)), default=math.nan),
+        max((entry.max_error for entry in entries), default=0.0),
+        math.hypot(*shares),
+        tuple(sorted({model for entry in entries for model in entry.models})),
+        height=1 + max((entry.height for entry in entries), default=0),
+        chunks=sum(entry.chunks for entry in entries),
+        nbytes=sum(entry.nbytes for entry in entries),
+    )
+
+
+def append(top: list[Entry], entry: Entry, write_page: Callable[[bytes], tuple[int, int]]) -> None:
+    """Add an entry to a variable's top entries; `write_page` stores a page and returns offset and size."""
+    top.append(entry)
+    while len(top) >= FANOUT and all(other.height == top[-1].height for other in top[-FANOUT:]):
+        offset, size = write_page(pack_entries(top[-FANOUT:]))
+        top[-FANOUT:] = [summed(top[-FANOUT:])._replace(offset=offset, size=size)]
+
+
+def _pack_description(entry: Entry) -> bytes:
+    models = ",".join(entry.models).encode("ascii")
+    box = struct.pack(f"<{2 * len(entry.box.shape)}Q", *entry.box.start, *entry.box.shape)
+    return box + _FIGURES.pack(*entry[1:6], len(models)) + models
+
+
+def _parse_description(data: bytes | memoryview, at: int, rank: int) -> tuple[Entry, int]:
+    numbers = struct.unpack_from(f"<{2 * rank}Q", data, at)
+    *figures, length = _FIGURES.unpack_from(data, at + 16 * rank)
+    at += 16 * rank + _FIGURES.size
+    models = struct.unpack_from(f"{length}s", data, at)[0].decode("ascii")
+    box = Box(numbers[:rank], numbers[rank:])
+    if not box.size or figures[0] > box.size:
+        raise CorruptError(f"an entry claims {figures[0]} values in {box}")
+    return Entry(box, *figures, tuple(models.split(",")) if models else ()), at + length  # type: ignore[call-arg, arg-type]
+
+
+def pack_entries(entries: Iterable[Entry]) -> bytes:
+    return b"".join(_PLACE.pack(*entry[7:]) + _pack_description(entry) for entry in entries)
+
+
+def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int) -> list[Entry]:
+    """Parse entries that must lie `within` a box, `below` a height, and `before` an offset."""
+    entries, at = [], 0
+    try:
+        while at < len(data):
+            place = _PLACE.unpack_from(data, at)
+            described, at = _parse_description(data, at + _PLACE.size, len(within.shape))
+            entry = Entry(*described[:7], *place)
+            if entry.height >= below or entry.offset + entry.size > before or not within.contains(entry.box):
+                raise CorruptError(f"the index entry for {entry.box} is out of place")
+            entries.append(entry)
+    except (struct.error, UnicodeDecodeError) as error:
+        raise CorruptError(f"an index entry does not parse: {error}") from error
+    return entries
+
+
+def pack_chunk(variable: int, entry: Entry, data: bytes | memoryview) -> bytes:
+    """Return a chunk frame's payload, which says all about the chunk but where in a file it lies."""
+    return b"".join([_VARIABLE.pack(variable, len(entry.box.shape)), _pack_description(entry), data])
+
+
+def parse_chunk_payload(payload: memoryview) -> tuple[int, Entry, memoryview]:
+    """Return a chunk's variable, its description, and the codec's bytes."""
+    try:
+        variable, rank = _VARIABLE.unpack_from(payload)
+        entry, at = _parse_description(payload, _VARIABLE.size, rank)
+    except (struct.error, UnicodeDecodeError) as error:
+        raise CorruptError(f"the chunk's description does not parse: {error}") from error
+    return variable, entry, payload[at:]

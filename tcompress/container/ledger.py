@@ -1,0 +1,135 @@
+"""The variables of a file that is being written, kept in step with its frames."""
+
+import copy
+import os
+import threading
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from tcompress.container import index
+from tcompress.container.attributes import to_json
+from tcompress.container.boxes import Box, tiles
+from tcompress.container.frames import Kind
+from tcompress.container.index import Entry
+from tcompress.container.metadata import Declaration, Record, Root, check_chunk_size
+from tcompress.container.output import Output
+from tcompress.container.storage import Storage
+from tcompress.errors import InputError
+
+# A full root is written once the partial ones since the last have taken this many times its bytes.
+_ROOT_RATIO = 4
+
+
+class Ledger:
+    """Every method leaves a state that can be committed, also when it fails."""
+
+    def __init__(self, path: str | os.PathLike[str], append: bool, overwrite: bool) -> None:
+        self.output = Output(path, append, overwrite)
+        self.about: dict[str, dict[str, Any]] = {"attrs": {}, "groups": {}, "notes": {}}
+        self._records: dict[tuple[bool, str], Record] = {}
+        self._lock = threading.RLock()
+        self._changed: dict[int, Record] = {}  # since the base
+        self._base: tuple[int, int] | None = None
+        self._partial_bytes = 0
+        self._base_about = self._committed_about = None
+        if self.output.existed:
+            try:
+                self._resume()
+            except BaseException:
+                self.output.close()
+                raise
+        self._numbers = max((record.number + 1 for record in self._records.values()), default=0)
+
+    def _resume(self) -> None:
+        storage = Storage(self.output.path)
+        try:
+            commit = storage.commit()
+            root = storage.root(commit)
+        finally:
+            storage.close()
+        self.about = root.about or self.about
+        self._committed_about = self._about_json()
+        self._records = {_key(record.declaration): record for record in root.records.values()}
+        self.output.resume(commit)
+
+    def find(self, name: str) -> Record | None:
+        return self._records.get((False, name))
+
+    def check_new(self, declaration: Declaration) -> None:
+        declaration.to_json()
+        if _key(declaration) in self._records:
+            raise InputError(f"the file already holds {declaration.name!r}")
+
+    def declare(self, declaration: Declaration) -> Record:
+        """Announce a variable. It is part of the file once it has been given to `keep`."""
+        with self._lock:
+            self.check_new(declaration)
+            record = Record(self._numbers, copy.deepcopy(declaration))
+            self._numbers += 1
+            self.announce(record)
+        return record
+
+    def announce(self, record: Record) -> None:
+        """Write a declaration where a scan of the file will find it."""
+        with self._lock:
+            bare = Record(record.number, record.declaration)
+            self.output.append(Kind.DECLARATION, Root({record.number: bare}).pack())
+
+    def extended(
+        self, record: Record, chunks: Iterable[tuple[Entry, bytes | memoryview]], cover: Box | None
+    ) -> Record:
+        """Write chunks, which must tile `cover`, and return the record that has them too."""
+        record, boxes = replace(record, top=list(record.top)), []
+        for entry, data in chunks:
+            check_chunk_size(entry.box.shape, record.declaration.dtype)
+            if len(entry.box.shape) != len(record.declaration.shape) or min(entry.box.shape, default=1) < 1:
+                raise InputError(f"{entry.box} is no chunk of {record.declaration.name!r}")
+            with self._lock:
+                offset, size = self.output.append(Kind.CHUNK, index.pack_chunk(record.number, entry, data))
+            self.index(record, entry._replace(offset=offset, size=size, nbytes=size))
+            boxes.append(entry.box)
+        if cover is not None and not tiles(boxes, cover):
+            raise InputError(f"the chunks of {record.declaration.name!r} overlap, or do not cover {cover}")
+        return record
+
+    def index(self, record: Record, entry: Entry) -> None:
+        with self._lock:
+            index.append(record.top, entry, lambda page: self.output.append(Kind.PAGE, page))
+
+    def keep(self, record: Record) -> None:
+        with self._lock:
+            held = self._records.get(_key(record.declaration), record)
+            if held.number != record.number:
+                raise InputError(f"the file already holds {record.declaration.name!r}")
+            self._records[_key(record.declaration)] = self._changed[record.number] = record
+
+    def commit(self) -> None:
+        """Write a root, and make the file durable up to it."""
+        with self._lock:
+            about = self._about_json()
+            if self.output.length == self.output.committed and about == self._committed_about:
+                return
+            if self._base and self._partial_bytes < _ROOT_RATIO * self._base[1]:
+                root = Root(self._changed, None if about == self._base_about else self.about, self._base)
+            else:
+                root = Root({record.number: record for record in self._records.values()}, self.about)
+            offset, size = self.output.append(Kind.ROOT, root.pack())
+            self.output.commit(offset)
+            self._committed_about = about
+            if root.base:
+                self._partial_bytes += size
+            else:
+                self._base, self._base_about, self._changed, self._partial_bytes = (
+                    (offset, size),
+                    about,
+                    {},
+                    0,
+                )
+
+    def _about_json(self) -> Any:
+        return repr([to_json(value, key) for key, value in self.about.items()])
+
+
+def _key(declaration: Declaration) -> tuple[bool, str]:
+    return declaration.role == "blob", declaration.name

@@ -1,0 +1,261 @@
+"""What a file says of itself and its variables, and the root frame that holds it all."""
+
+import json
+import math
+import operator
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, field
+from typing import Any
+
+import numpy as np
+import zstandard
+
+from tcompress.codec.bounds import Bounds, Packing
+from tcompress.codec.settings import Missing
+from tcompress.container.attributes import from_json, parse_dtype, to_json
+from tcompress.container.boxes import Box, Shape
+from tcompress.container.frames import inflate
+from tcompress.container.index import MAX_HEIGHT, Entry, pack_entries, parse_entries, summed
+from tcompress.container.limits import (
+    MAX_BYTES,
+    MAX_CHUNK_BYTES,
+    MAX_CHUNK_VALUES,
+    MAX_METADATA_BYTES,
+    MAX_RANK,
+)
+from tcompress.container.plan import chunk_shape
+from tcompress.container.recipe import Recipe
+from tcompress.errors import CorruptError, InputError
+
+_LENGTH = struct.Struct("<I")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """All that describes a variable but its chunks."""
+
+    name: str
+    shape: Shape
+    dtype: np.dtype
+    chunk_shape: Shape  # the usual one: chunks may be any boxes
+    bounds: Bounds
+    dims: tuple[str, ...] | None = None
+    attrs: dict[str, Any] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
+    missing: Missing = field(default_factory=Missing)
+    packing: Packing | None = None
+    sentinels: tuple[float, ...] = ()
+    keep_zeros: bool = False
+    role: str = "array"  # or "stream", which grows along its first axis, or "blob"
+    lost: tuple[Box, ...] = ()  # the regions that `recover` could not save
+
+    def __post_init__(self) -> None:
+        rank = len(self.shape)
+        if not isinstance(self.name, str) or not self.name:
+            raise InputError(f"a variable's name must be text that is not empty, not {self.name!r}")
+        if rank > MAX_RANK or not _are_lengths(self.shape, 0):
+            raise InputError(f"{self.name!r} needs a shape of up to {MAX_RANK} lengths, not {self.shape}")
+        if math.prod(max(length, 1) for length in self.shape) * self.dtype.itemsize > MAX_BYTES:
+            raise InputError(f"{self.name!r} of shape {self.shape} passes the limit of {MAX_BYTES} bytes")
+        if len(self.chunk_shape) != rank or not _are_lengths(self.chunk_shape, 1):
+            raise InputError(f"chunks must be {rank} positive lengths, not {self.chunk_shape}")
+        check_chunk_size(self.chunk_shape, self.dtype)
+        if self.dims is not None and [isinstance(name, str) for name in self.dims] != [True] * rank:
+            raise InputError(f"dims must be {rank} names, one for each axis of {self.name!r}: {self.dims}")
+        if self.role not in ("array", "stream", "blob") or (self.role != "array" and not rank):
+            raise InputError(f"{self.name!r} of shape {self.shape} cannot be a {self.role!r}")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "role": self.role,
+            "shape": self.shape,
+            "dtype": self.dtype.newbyteorder("<").str,
+            "chunk_shape": self.chunk_shape,
+            "dims": self.dims,
+            "bounds": self.bounds.as_dict(),
+            "missing": to_json(astuple(self.missing)),
+            "packing": self.packing and to_json(astuple(self.packing)),
+            "sentinels": self.sentinels,
+            "keep_zeros": self.keep_zeros,
+            "lost": self.lost,
+            "attrs": to_json(self.attrs),
+            "notes": to_json(self.notes, "notes"),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Declaration":
+        values, valid_min, valid_max = from_json(data["missing"])
+        return cls(
+            data["name"],
+            tuple(data["shape"]),
+            parse_dtype(data["dtype"]),
+            tuple(data["chunk_shape"]),
+            Bounds(**data["bounds"]),
+            None if data["dims"] is None else tuple(data["dims"]),
+            dict(from_json(data["attrs"])),
+            dict(from_json(data["notes"])),
+            Missing(tuple(map(_number, values)), _number(valid_min), _number(valid_max)),
+            None if data["packing"] is None else Packing(*from_json(data["packing"])),
+            tuple(map(float, data["sentinels"])),
+            bool(data["keep_zeros"]),
+            data["role"],
+            tuple(Box(tuple(map(int, start)), tuple(map(int, shape))) for start, shape in data["lost"]),
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How a variable was stored. Errors are in physical units, and no figure counts a missing value."""
+
+    name: str
+    raw_bytes: int
+    nbytes: int
+    bounds: Bounds
+    max_error: float
+    rms_error: float
+    count: int
+    minimum: float  # of the decoded values, as stored
+    maximum: float
+    models: tuple[str, ...]
+    chunks: int
+    sentinels: tuple[float, ...]
+    keep_zeros: bool
+
+    @property
+    def ratio(self) -> float:
+        return self.raw_bytes / self.nbytes if self.nbytes else 1.0
+
+
+@dataclass
+class Record:
+    """A variable in a file: the number that its chunks carry, its declaration, and its top index entries."""
+
+    number: int
+    declaration: Declaration
+    top: list[Entry] = field(default_factory=list)
+
+    @property
+    def summary(self) -> Summary:
+        declared, total = self.declaration, summed(self.top)
+        unit = abs(float(declared.packing.scale)) if declared.packing else 1.0
+        return Summary(
+            declared.name,
+            math.prod(declared.shape) * declared.dtype.itemsize,
+            total.nbytes,
+            declared.bounds,
+            total.max_error * unit,
+            total.rms_error * unit,
+            total.count,
+            total.minimum,
+            total.maximum,
+            total.models,
+            total.chunks,
+            declared.sentinels,
+            declared.keep_zeros,
+        )
+
+
+@dataclass
+class Root:
+    """The state of a file at a commit, or, with a `base`, what has changed since that earlier root."""
+
+    records: dict[int, Record] = field(default_factory=dict)
+    # "attrs", "groups" and "notes"; None where they are the base's.
+    about: dict[str, dict[str, Any]] | None = None
+    base: tuple[int, int] | None = None  # offset and size
+
+    def pack(self) -> bytes:
+        tops = [pack_entries(record.top) for record in self.records.values()]
+        variables = [
+            [record.number, len(top), record.declaration.to_json()]
+            for record, top in zip(self.records.values(), tops)
+        ]
+        about = self.about and {key: to_json(value, key) for key, value in self.about.items()}
+        text = json.dumps({"base": self.base, "about": about, "variables": variables}, separators=(",", ":"))
+        raw = b"".join([_LENGTH.pack(len(text)), text.encode("ascii"), *tops])
+        if len(raw) > MAX_METADATA_BYTES:
+            raise InputError(f"names and attributes take {len(raw)} bytes; the limit is {MAX_METADATA_BYTES}")
+        return zstandard.compress(raw)
+
+    @classmethod
+    def parse(cls, payload: memoryview, offset: int) -> "Root":
+        """Parse the payload of the frame at `offset`, which may point only to earlier frames."""
+        raw = inflate(payload, MAX_METADATA_BYTES)
+        with _parsing():
+            at = _LENGTH.size + _LENGTH.unpack_from(raw)[0]
+            data, root = json.loads(raw[_LENGTH.size : at].decode("ascii")), cls()
+            if data["about"] is not None:
+                root.about = {
+                    key: dict(from_json(data["about"][key])) for key in ("attrs", "groups", "notes")
+                }
+            if data["base"] is not None:
+                start, size = root.base = tuple(data["base"])
+                if not _are_lengths(root.base, 0) or start + size > offset:
+                    raise ValueError("the base is out of place")
+            for number, size, declared in data["variables"]:
+                if not _are_lengths((number, size), 0) or number >= 2**32 - 1 or at + size > len(raw):
+                    raise ValueError("a variable's number or index is out of range")
+                declaration = Declaration.from_json(declared)
+                top = parse_entries(raw[at : at + size], Box.whole(declaration.shape), MAX_HEIGHT, offset)
+                root.records[number] = Record(number, declaration, top)
+                at += size
+        return root
+
+
+def describe(
+    name: str,
+    shape: Sequence[int],
+    dtype: Any,
+    memory: int,
+    dims: Sequence[str] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    notes: Mapping[str, Any] | None = None,
+    chunks: Sequence[int] | None = None,
+    **settings: Any,
+) -> tuple[Declaration, Recipe]:
+    """Check what a user says of a new variable, and plan its chunks."""
+    shape = lengths("shape", shape)
+    names = None if dims is None else (dims,) if isinstance(dims, str) else tuple(dims)
+    recipe = Recipe.of(dtype, len(shape), names, **settings)
+    if chunks is None:
+        chunks = chunk_shape(shape, recipe.dtype, recipe.options.effort, memory)
+    elif len(chunks := lengths("chunks", chunks)) == len(shape):
+        chunks = tuple(min(step, max(length, 1)) for step, length in zip(chunks, shape))
+    described = names, dict(attrs or {}), dict(notes or {}), recipe.missing, recipe.packing
+    return Declaration(name, shape, recipe.dtype, tuple(chunks), recipe.bounds, *described), recipe
+
+
+def lengths(name: str, values: Any) -> Shape:
+    """Return a shape as a user gives it, where one number stands for one axis."""
+    try:
+        return tuple(map(operator.index, values if np.iterable(values) else [values]))
+    except TypeError as error:
+        raise InputError(f"{name} must be whole numbers, not {values!r}") from error
+
+
+def check_chunk_size(shape: Shape, dtype: np.dtype) -> None:
+    size = math.prod(shape)
+    if size > MAX_CHUNK_VALUES or size * dtype.itemsize > MAX_CHUNK_BYTES:
+        raise InputError(
+            f"chunks of shape {shape} pass the limit of {MAX_CHUNK_VALUES} values or {MAX_CHUNK_BYTES} bytes"
+        )
+
+
+def _are_lengths(values: tuple[Any, ...], least: int) -> bool:
+    return all(type(value) is int and value >= least for value in values)
+
+
+def _number(value: Any) -> float:
+    """Return a number as it is, since a float cannot hold every 64-bit integer."""
+    return int(value) if isinstance(value, int | np.integer) else float(value)
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError, struct.error) as error:
+        raise CorruptError(f"the file's metadata does not parse: {error}") from error

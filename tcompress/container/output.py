@@ -1,0 +1,128 @@
+"""The file on disk that one writer appends frames to, and commits."""
+
+import errno
+import fcntl
+import os
+from pathlib import Path
+
+from tcompress.container.frames import (
+    HEADER_SIZE,
+    SLOT_OFFSETS,
+    Commit,
+    Kind,
+    pack_frame,
+    pack_preamble,
+    pack_slot,
+)
+from tcompress.errors import InputError
+
+
+class Output:
+    """A new file has a hidden name until its first commit. Committed frames are never written again."""
+
+    def __init__(self, path: str | os.PathLike[str], append: bool, overwrite: bool) -> None:
+        if append and overwrite:
+            raise InputError("give append=True or overwrite=True, not both")
+        self.path, self._overwrite = Path(path).resolve(), overwrite
+        self.length = self.committed = HEADER_SIZE
+        self._hidden: Path | None = None
+        self._locks: list[int] = []
+        try:
+            self.existed = append and self.path.exists()
+            if self.existed:
+                self._fd = self._lock(self.path, os.O_RDWR)
+            else:
+                self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self) -> None:
+        if not self.path.parent.is_dir():
+            raise InputError(f"the folder {self.path.parent} does not exist")
+        self._check_target()
+        hidden = self.path.with_name(f".{self.path.name}.partial")
+        self._fd = self._lock(hidden, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
+        self._hidden = hidden
+        os.ftruncate(self._fd, 0)
+        self._write(pack_preamble().ljust(HEADER_SIZE, b"\0"), 0)
+        if self._overwrite and self.path.exists():
+            self._lock(self.path, os.O_RDWR)
+
+    def _check_target(self) -> None:
+        if self.path.exists() and not self.path.is_file():
+            raise InputError(f"{self.path} exists, and is not a regular file")
+        if self.path.exists() and not self._overwrite:
+            raise InputError(f"{self.path} exists: pass overwrite=True to replace it, or append=True")
+
+    def _lock(self, path: Path, flags: int) -> int:
+        """Open a file as its only writer. The system drops the lock when the process dies."""
+        fd = os.open(path, flags, 0o666)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            taken = not os.path.samestat(os.fstat(fd), path.stat())
+        except OSError as error:
+            # Parallel file systems are often mounted without locks.
+            taken = error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+        if taken:
+            os.close(fd)
+            raise InputError(f"another writer has {self.path} open")
+        self._locks.append(fd)
+        return fd
+
+    def resume(self, commit: Commit) -> None:
+        """Carry on after the latest commit, dropping whatever a killed writer left behind it."""
+        self.length = self.committed = commit.length
+        self._write_slots(commit)
+        os.ftruncate(self._fd, commit.length)
+
+    def append(self, kind: Kind, payload: bytes) -> tuple[int, int]:
+        """Write a frame, and return its offset and size."""
+        frame, offset = pack_frame(kind, payload), self.length
+        self._write(frame, offset)
+        self.length += len(frame)
+        return offset, len(frame)
+
+    def commit(self, root: int) -> None:
+        """Make all frames durable; the last of them, at `root`, is the root."""
+        if not self._hidden:
+            os.fsync(self._fd)
+        self.committed = self.length
+        self._write_slots(Commit(self.length, root))
+        if self._hidden:
+            self._check_target()
+            self._hidden.replace(self.path)
+            self._hidden = None
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+    def _write_slots(self, commit: Commit) -> None:
+        """Write the slots in turn, so that one is always whole, and a later flipped bit loses no commit."""
+        first, second = SLOT_OFFSETS
+        self._write(pack_slot(commit), first)
+        if not self._hidden:
+            os.fsync(self._fd)
+        self._write(pack_slot(commit), second)
+        if self._hidden:
+            os.fsync(self._fd)
+
+    def _write(self, data: bytes, offset: int) -> None:
+        rest = memoryview(data)
+        while rest:
+            written = os.pwrite(self._fd, rest, offset)
+            rest, offset = rest[written:], offset + written
+
+    def close(self) -> None:
+        """Let go of the file, and of whatever is not committed."""
+        try:
+            if self._hidden:
+                self._hidden.unlink(missing_ok=True)
+            elif self._locks and self.committed > HEADER_SIZE:
+                os.ftruncate(self._fd, self.committed)
+        finally:
+            self._hidden = None
+            while self._locks:
+                os.close(self._locks.pop())

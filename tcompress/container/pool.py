@@ -1,0 +1,90 @@
+"""Threads: chunks run side by side, each with one BLAS thread."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from tcompress.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def positive(name: str, value: Any) -> int:
+    """Return an argument as a positive integer; 1e9 passes too."""
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if not whole or isinstance(value, bool) or value < 1:
+        raise InputError(f"{name} must be a positive whole number, not {value!r}")
+    return int(value)
+
+
+def worker_count(workers: int | None) -> int:
+    """Return `workers`, or by default the number of cores that this process may use."""
+    if workers is not None:
+        return positive("workers", workers)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def share_workers(workers: int, chunks: int, room: int) -> tuple[int, int]:
+    """Return how many chunks run at once, where memory has `room` for so many, and the workers of each."""
+    at_once = max(1, min(workers, chunks, room))
+    return at_once, workers // at_once
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+    """Like `map`, on threads. Items are drawn on the calling thread, and only as workers come free."""
+    if workers == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    free = threading.Semaphore(workers)
+    with ThreadPoolExecutor(workers, "tcompress") as pool:
+        for item in items:
+            free.acquire()
+            pending.append(pool.submit(function, item))
+            pending[-1].add_done_callback(lambda _: free.release())
+            del item
+            while pending and (pending[0].done() or len(pending) > 2 * workers):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import tcompress.codec.chunk  # noqa: F401  (the libraries to control are those that it loads)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while any thread is inside: its sums round by the thread count."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._before = [(lib, n) for lib in _blas().lib_controllers if (n := lib.num_threads) != 1]
+                for library, _ in self._before:
+                    library.set_num_threads(1)
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                for library, count in self._before:
+                    library.set_num_threads(count)
+
+
+one_blas_thread = _OneBlasThread()

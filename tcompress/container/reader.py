@@ -1,0 +1,97 @@
+"""An open .tcz file."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from tcompress.container.frames import HEADER_SIZE, SLOT_OFFSETS, Commit, parse_header
+from tcompress.container.metadata import Root
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.pool import positive, worker_count
+from tcompress.container.scan import scan
+from tcompress.container.storage import Cache, Location, Storage
+from tcompress.container.variable import Variable
+from tcompress.errors import CorruptError, InputError
+
+
+class File(Mapping[str, Variable]):
+    """The variables of a file as they were when it was opened. Any number of threads may read them."""
+
+    def __init__(
+        self,
+        location: Location,
+        workers: int | None = None,
+        memory: int = DEFAULT_MEMORY,
+        storage_options: dict[str, Any] | None = None,
+        commit: Commit | None = None,
+    ) -> None:
+        self.workers, self.memory = worker_count(workers), positive("memory", memory)
+        self.cache, self.pages = Cache(self.memory // 2), Cache(self.memory // 16)
+        self.storage = Storage(location, storage_options)
+        if isinstance(location, str | os.PathLike) and "://" not in str(location):
+            location = Path(location).absolute()
+        self._arguments = location, workers, memory, storage_options
+        try:
+            latest = self.storage.commit()
+            if commit and commit.length > latest.length:
+                raise InputError(f"{location} has been replaced since it was opened")
+            self.commit = commit or latest
+            self._load(self.storage.root(self.commit))
+        except BaseException:
+            self.storage.close()
+            raise
+
+    def _load(self, root: Root) -> None:
+        about = root.about or {}
+        self.attrs, self.groups, self.notes = about["attrs"], about["groups"], about["notes"]
+        self.nbytes = self.commit.length
+        stored = [Variable(self, record) for record in root.records.values()]
+        self._variables = {each.name: each for each in stored if each.declaration.role != "blob"}
+        self.blobs = {each.name: each for each in stored if each.declaration.role == "blob"}
+
+    def __getitem__(self, name: str) -> Variable:
+        return self._variables[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+    def read_blob(self, name: str) -> Iterator[bytes]:
+        """Yield a blob's bytes, piece by piece."""
+        blob = self.blobs[name]
+        for entry in blob.entries():
+            yield blob[entry.box.slices].tobytes()
+
+    def check(self) -> list[str]:
+        """Check every committed byte against its checksum, and describe each fault. Nothing is decoded."""
+        stored = (*self.values(), *self.blobs.values())
+        faults = [fault for variable in stored for fault in variable.damage()]
+        if not faults:
+            checked = {entry.offset: entry.size for variable in stored for entry in variable.entries()}
+            pieces = scan(self.storage, self.nbytes, checked)
+            faults = [f"bytes {p.offset} to {p.offset + p.size} are damaged" for p in pieces if not p.kind]
+        try:
+            if len(parse_header(self.storage.read(0, HEADER_SIZE))) < len(SLOT_OFFSETS):
+                faults.append("one of the two header slots is damaged")
+        except CorruptError as error:
+            faults.append(str(error))
+        return faults
+
+    def close(self) -> None:
+        self.storage.close()
+        self.cache.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return File, (*self._arguments, self.commit)
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"<tcompress.File of {self.nbytes} bytes>", *map(repr, self.values())])

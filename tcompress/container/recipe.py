@@ -1,0 +1,183 @@
+"""Everything that a user asks for one variable, checked once, and the tolerance that follows from it."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, Protocol, get_args
+
+import numpy as np
+
+from tcompress.codec.bounds import Bounds, Packing
+from tcompress.codec.settings import Array, Effort, Method, Missing, Options, Tolerance
+from tcompress.codec.survey import Survey, Surveyor, merged
+from tcompress.container.boxes import Box, Shape, grid
+from tcompress.container.limits import MAX_RANK
+from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
+from tcompress.errors import InputError
+
+# Called with the stage, "survey" or "encode", and the raw bytes that it has just got through.
+Progress = Callable[[str, int], None]
+_INTEGERS = [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)]
+NUMERIC = tuple(map(np.dtype, ["?", *_INTEGERS, "f2", "f4", "f8", "c8", "c16"]))
+ZERO_SHARE = 0.01  # keep_zeros="auto" keeps zeros that make up this much of a variable
+_BOUND_KEYWORDS = tuple(field.name for field in fields(Bounds))
+
+
+class Source(Protocol):
+    """An array, or anything that gives parts of one when sliced."""
+
+    @property
+    def shape(self) -> Shape: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Recipe:
+    dtype: np.dtype
+    bounds: Bounds
+    options: Options
+    missing: Missing
+    keep_zeros: bool | Literal["auto"] = False
+    packing: Packing | None = None
+    level_axis: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        dtype: Any,
+        rank: int,
+        dims: tuple[str, ...] | None = None,
+        *,
+        bounds: Bounds | None = None,
+        effort: Effort = "default",
+        method: Method = "auto",
+        fill_value: Any = None,
+        missing: Missing | None = None,
+        keep_zeros: bool | Literal["auto"] = False,
+        packing: Packing | None = None,
+        **bound_keywords: Any,
+    ) -> "Recipe":
+        """Check the keywords that `encode`, `write` and `stream` share."""
+        dtype = storable(dtype)
+        if rank > MAX_RANK:
+            raise InputError(f"an array can have at most {MAX_RANK} axes, not {rank}")
+        _check_keywords(bound_keywords)
+        if bounds is not None and bound_keywords:
+            raise InputError(f"give bounds= or {', '.join(bound_keywords)}, not both")
+        bounds = bounds or Bounds(**bound_keywords)
+        if dtype not in NUMERIC and not bounds.lossless:
+            raise InputError(f"values of dtype {dtype} are not numbers: store them with lossless=True")
+        _check_choice("effort", effort, get_args(Effort))
+        _check_choice("method", method, get_args(Method))
+        _check_choice("keep_zeros", keep_zeros, (False, True, "auto"))
+        missing = missing or Missing()
+        if fill_value is not None:
+            missing = replace(missing, values=_fill_values(fill_value, dtype) + missing.values)
+        level_axis = bounds.level_axis(rank, dims)
+        return cls(dtype, bounds, Options(effort, method), missing, keep_zeros, packing, level_axis)
+
+    def read(self, source: Source, box: Box) -> Array:
+        """Return a box of a source as a plain array, with a missing value in each masked cell."""
+        values = source[box.slices or ...]
+        if np.ma.is_masked(values):
+            if not self.missing.values and self.dtype.kind not in "fc":
+                raise InputError(f"masked values of dtype {self.dtype} need a fill_value to stand for them")
+            values = np.ma.asarray(values, self.dtype).filled((*self.missing.values, math.nan)[0])
+        values = np.asarray(values)
+        if values.shape != box.shape or not np.can_cast(values.dtype, self.dtype, "safe"):
+            raise InputError(
+                f"the source gave {values.dtype} of shape {values.shape} for {box}, "
+                f"where {self.dtype} of shape {box.shape} was expected"
+            )
+        return values.astype(self.dtype, copy=False)
+
+    def surveyor(self, sentinels: tuple[float, ...] = ()) -> Surveyor:
+        """Return what finds the statistics that this recipe needs, and no more."""
+        origin = None if self.bounds.l2_error is None else self.packing.origin if self.packing else 0.0
+        return Surveyor(self._missing(sentinels), self.keep_zeros == "auto", origin, self.level_axis)
+
+    def gather(self, run: Callable[[Surveyor], Survey]) -> Survey:
+        """Return a variable's survey, given a way to run a surveyor over all of it."""
+        if self.bounds.lossless:
+            return Survey()
+        surveyor = self.surveyor()
+        survey = run(surveyor).without_sentinels()
+        if survey.sentinels and not surveyor.extremes_only:
+            survey = replace(run(self.surveyor(survey.sentinels)), sentinels=survey.sentinels)
+        return survey
+
+    def survey(
+        self, source: Source, progress: Progress | None = None, boxes: Iterable[Box] | None = None
+    ) -> Survey:
+        """Survey a source, one box at a time."""
+        shape = tuple(source.shape)
+        if boxes is None:
+            boxes = grid(shape, chunk_shape(shape, self.dtype, self.options.effort, DEFAULT_MEMORY))
+        boxes = list(boxes)
+
+        def survey_box(surveyor: Surveyor, box: Box) -> Survey:
+            survey = surveyor(self.read(source, box), box.start, shape)
+            if progress and surveyor.missing == self.missing:
+                progress("survey", box.size * self.dtype.itemsize)
+            return survey
+
+        return self.gather(lambda surveyor: merged(survey_box(surveyor, box) for box in boxes))
+
+    def tolerance(self, survey: Survey) -> Tolerance:
+        """Return the tolerance of the whole variable."""
+        many_zeros = survey.zeros > 0 and survey.zeros >= ZERO_SHARE * survey.count
+        return replace(
+            self.bounds.tolerance(survey, self.packing),
+            missing=self._missing(survey.sentinels),
+            keep_zeros=many_zeros if self.keep_zeros == "auto" else bool(self.keep_zeros),
+        )
+
+    def _missing(self, sentinels: tuple[float, ...]) -> Missing:
+        return replace(self.missing, values=self.missing.values + sentinels) if sentinels else self.missing
+
+
+def storable(dtype: Any) -> np.dtype:
+    """Return a dtype in native byte order, if it is one of numbers, fixed-length text or times."""
+    try:
+        dtype = np.dtype(np.dtype(dtype).newbyteorder("=").str)
+    except TypeError as error:
+        raise InputError(f"an array of dtype {dtype} cannot be stored") from error
+    if dtype not in NUMERIC and (dtype.kind not in "SUMm" or not dtype.itemsize):
+        raise InputError(f"an array of dtype {dtype} cannot be stored: convert it to numbers")
+    return dtype
+
+
+def _check_keywords(keywords: Iterable[str]) -> None:
+    for name in keywords:
+        if name == "rel_error":
+            raise InputError("rel_error is ambiguous: use range_error, pointwise_rel_error or l2_error")
+        if name not in _BOUND_KEYWORDS:
+            raise InputError(f"unknown argument {name}; the bounds are {', '.join(_BOUND_KEYWORDS)}")
+
+
+def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def _fill_values(fill_value: Any, dtype: np.dtype) -> tuple[float, ...]:
+    """Return one fill value, or several, as the dtype holds them."""
+    given = np.ravel(fill_value)
+    if given.dtype.kind not in "biuf" or dtype not in NUMERIC:
+        raise InputError(f"fill_value must be a real number, for an array of numbers, not {fill_value!r}")
+    given = given[np.isfinite(given)]
+    with np.errstate(all="ignore"):
+        held = given.astype(dtype).real
+    if not np.all(np.isfinite(held) if dtype.kind in "fc" else held == given):
+        raise InputError(f"fill_value {fill_value!r} does not fit the dtype {dtype}")
+    return tuple(held.tolist())
+
+
+def as_array(values: Any) -> Array:
+    """Return values as an array, which stays masked if it was."""
+    try:
+        return values if np.ma.isMaskedArray(values) else np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"the values do not form an array: {error}") from error

@@ -1,0 +1,163 @@
+"""Reading a committed file's frames, from a path, a URL or a file object."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from tcompress.container.boxes import Box
+from tcompress.container.frames import HEADER_SIZE, Commit, Kind, parse_frame, parse_header
+from tcompress.container.index import Entry, parse_entries
+from tcompress.container.metadata import Root
+from tcompress.errors import CorruptError, InputError
+
+Location = str | os.PathLike[str] | IO[bytes]
+Value = TypeVar("Value")
+# Frames this close come in one request, up to this much in all.
+NEAR_BYTES = 1 << 14
+REQUEST_BYTES = 1 << 24
+
+
+class Storage:
+    """Byte ranges of one file, for any number of threads."""
+
+    def __init__(self, location: Location, storage_options: dict[str, Any] | None = None) -> None:
+        self._lock = threading.Lock()
+        self._owned = isinstance(location, str | os.PathLike)
+        if isinstance(location, str) and "://" in location:
+            self._file = _open_url(location, storage_options or {})
+        elif isinstance(location, str | os.PathLike):
+            self._file = Path(location).open("rb", buffering=0)  # noqa: SIM115
+        elif hasattr(location, "seek") and isinstance(location.read(0), bytes):
+            self._file = location
+        else:
+            raise InputError(f"expected a path, a URL or a binary file, not a {type(location).__name__}")
+
+    def size(self) -> int:
+        with self._lock:
+            self._file.seek(0, os.SEEK_END)
+            return self._file.tell()
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return a range of bytes, or as much of it as the file has."""
+        if self._file.closed:
+            raise InputError("the file is closed")
+        if self._owned and hasattr(self._file, "fs"):
+            return self._file.fs.cat_file(self._file.path, offset, offset + size) if size else b""
+        parts = []
+        with self._lock:
+            self._file.seek(offset)
+            while size and (part := self._file.read(size)):
+                parts.append(part)
+                size -= len(part)
+        return b"".join(parts)
+
+    def frames(self, entries: Iterable[Entry]) -> Iterator[memoryview]:
+        """Yield the entries' frames, unchecked, fetching neighbours together."""
+        run: list[Entry] = []
+        for entry in entries:
+            if run and not (
+                0 <= entry.offset - run[-1].offset - run[-1].size <= NEAR_BYTES
+                and entry.offset + entry.size - run[0].offset <= REQUEST_BYTES
+            ):
+                yield from self._fetch(run)
+                run = []
+            run.append(entry)
+        if run:
+            yield from self._fetch(run)
+
+    def _fetch(self, run: list[Entry]) -> Iterator[memoryview]:
+        start = run[0].offset
+        data = memoryview(self.read(start, run[-1].offset + run[-1].size - start))
+        return (data[entry.offset - start :][: entry.size] for entry in run)
+
+    def page(self, entry: Entry) -> list[Entry]:
+        payload = parse_frame(self.read(entry.offset, entry.size), Kind.PAGE)
+        return parse_entries(payload, entry.box, entry.height, entry.offset)
+
+    def commit(self) -> Commit:
+        """Return the latest commit."""
+        commit = max(parse_header(self.read(0, HEADER_SIZE)))
+        if (size := self.size()) < commit.length:
+            raise CorruptError(f"the file is cut short: it has {size} of its {commit.length} bytes")
+        if not HEADER_SIZE <= commit.root < commit.length:
+            raise CorruptError("the header points outside the file")
+        return commit
+
+    def root(self, commit: Commit) -> Root:
+        """Return the whole state of the file at a commit."""
+        try:
+            root = self._root(commit.root, commit.length - commit.root)
+            base = self._root(*root.base) if root.base else Root()
+            about = root.about or base.about
+            if base.base or about is None:
+                raise CorruptError("the root is incomplete")
+        except CorruptError as error:
+            raise CorruptError(f"the index is damaged ({error}); `tcompress recover` rebuilds it") from error
+        return Root(base.records | root.records, about)
+
+    def _root(self, offset: int, size: int) -> Root:
+        return Root.parse(parse_frame(self.read(offset, size), Kind.ROOT), offset)
+
+    def close(self) -> None:
+        if self._owned:
+            self._file.close()
+
+
+def walk(
+    entries: Iterable[Entry], page: Callable[[Entry], list[Entry]], wanted: Callable[[Box], bool]
+) -> Iterator[Entry]:
+    """Yield the chunks under `entries` whose boxes are wanted, opening only the pages that may hold one."""
+    seen = set()
+    pending = list(entries)[::-1]
+    while pending:
+        entry = pending.pop()
+        if entry.offset in seen:
+            raise CorruptError(f"the index lists the frame at byte {entry.offset} twice")
+        seen.add(entry.offset)
+        if wanted(entry.box):
+            if entry.height:
+                pending += page(entry)[::-1]
+            else:
+                yield entry
+
+
+class Cache:
+    """Keeps the values used last, up to a total size."""
+
+    def __init__(self, capacity: int) -> None:
+        self._room = capacity
+        self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            if key not in self._items:
+                return None
+            self._items.move_to_end(key)
+            return self._items[key][0]
+
+    def put(self, key: Hashable, value: Value, size: int) -> Value:
+        """Keep a value. The newest stays whatever its size: its user holds it anyway."""
+        with self._lock:
+            self._room += self._items.pop(key, (None, 0))[1] - size
+            while self._room < 0 and self._items:
+                self._room += self._items.popitem(last=False)[1][1]
+            self._items[key] = value, size
+        return value
+
+    def clear(self) -> None:
+        with self._lock:
+            self._room += sum(size for _, size in self._items.values())
+            self._items.clear()
+
+
+def _open_url(url: str, options: dict[str, Any]) -> Any:
+    try:
+        import fsspec
+    except ImportError as error:
+        raise InputError("reading a URL needs fsspec: pip install 'tcompress[remote]'") from error
+    filesystem, path = fsspec.url_to_fs(url, **options)
+    return filesystem.open(path, "rb", cache_type="none")

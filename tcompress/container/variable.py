@@ -1,0 +1,167 @@
+"""A stored variable, read lazily."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tcompress.codec.settings import Array
+from tcompress.container.boxes import Box, Shape, gaps, tiles
+from tcompress.container.encoding import allocate, parse_chunk, read_chunks
+from tcompress.container.frames import Kind, parse_frame
+from tcompress.container.index import Entry, parse_chunk_payload
+from tcompress.container.metadata import Record, Summary, check_chunk_size
+from tcompress.container.selection import Request
+from tcompress.container.storage import walk
+from tcompress.errors import CorruptError, InputError
+
+if TYPE_CHECKING:
+    from tcompress.container.reader import File
+
+# Parsed index entries take about this many times their bytes in the file.
+_PARSED_SIZE = 6
+
+
+class Variable:
+    """Like a read-only NumPy array. Indexing reads and decodes only the chunks that it touches."""
+
+    def __init__(self, file: "File", record: Record) -> None:
+        self.file, self.record = file, record
+        self.declaration = declared = record.declaration
+        self.name, self.shape, self.dtype = declared.name, declared.shape, declared.dtype
+        self.dims, self.attrs, self.notes = declared.dims, declared.attrs, declared.notes
+        self.bounds, self.missing, self.packing = declared.bounds, declared.missing, declared.packing
+        self.sentinels, self.chunk_shape, self.lost = declared.sentinels, declared.chunk_shape, declared.lost
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+        self.nbytes = self.size * self.dtype.itemsize
+
+    @property
+    def summary(self) -> Summary:
+        return self.record.summary
+
+    def __getitem__(self, key: Any) -> Any:
+        request = Request(key, self.shape)
+        entries = self._covering(request)
+        out = allocate(request.shape, self.dtype)
+        cached = [self.file.cache.get(self._key(entry)) for entry in entries]
+        frames = self.file.storage.frames([entry for entry, held in zip(entries, cached) if held is None])
+
+        def jobs() -> Iterator[tuple[Entry, Any, memoryview | None]]:
+            for place, entry in enumerate(entries):
+                chunk, cached[place] = cached[place], None
+                yield entry, chunk, next(frames) if chunk is None else None
+
+        def read(job: tuple[Entry, Any, memoryview | None], workers: int) -> None:
+            entry, chunk, frame = job
+            place = request.place(entry.box)
+            with self._naming(entry.box):
+                if frame is not None:
+                    chunk = self._parse(entry, frame, keep=place.size < entry.box.size)
+                chunk.read(request.within(entry.box), out[place.key], workers)
+
+        boxes = [entry.box for entry in entries]
+        read_chunks(read, jobs(), boxes, self.dtype, self.file.workers, self.file.memory)
+        return request.arrange(out)
+
+    def entries(self, selection: Any = None) -> list[Entry]:
+        """Return the index entries of the chunks that a key touches: by default, all."""
+        return self._covering(Request(... if selection is None else selection, self.shape))
+
+    def chunk(self, entry: Entry) -> Any:
+        """Return an entry's parsed chunk, which may reach past the entry's box on the first axis."""
+        if (chunk := self.file.cache.get(self._key(entry))) is not None:
+            return chunk
+        with self._naming(entry.box):
+            return self._parse(entry, self.file.storage.read(entry.offset, entry.size), keep=True)
+
+    def payload(self, entry: Entry, frame: bytes | memoryview | None = None) -> tuple[Shape, memoryview]:
+        """Return the shape that a chunk was encoded with, and the codec's bytes."""
+        frame = self.file.storage.read(entry.offset, entry.size) if frame is None else frame
+        number, described, data = parse_chunk_payload(parse_frame(frame, Kind.CHUNK))
+        box = described.box
+        matches = (number, box.start, box.shape[1:]) == (
+            self.record.number,
+            entry.box.start,
+            entry.box.shape[1:],
+        )
+        if not matches or box.shape < entry.box.shape:
+            raise CorruptError(f"the index points to the chunk {box} of variable number {number}")
+        try:
+            check_chunk_size(box.shape, self.dtype)
+        except InputError as error:
+            raise CorruptError(str(error)) from error
+        return box.shape, data
+
+    def damage(self) -> list[str]:
+        """Check that the index covers the variable with intact chunks, and describe each fault."""
+        faults, boxes = [], []
+        for top in self.record.top:
+            try:
+                entries = list(walk([top], self._page, lambda _: True))
+            except CorruptError as error:
+                faults.append(str(error))
+                continue
+            boxes += [entry.box for entry in entries]
+            for entry, frame in zip(entries, self.file.storage.frames(entries)):
+                try:
+                    with self._naming(entry.box):
+                        self.payload(entry, frame)
+                except CorruptError as error:
+                    faults.append(str(error))
+        if not faults and not tiles(boxes, Box.whole(self.shape)):
+            faults.append(self._uncovered(boxes, Request(..., self.shape)))
+        return faults
+
+    def _covering(self, request: Request) -> list[Entry]:
+        entries = list(walk(self.record.top, self._page, request.touches))
+        if not tiles((request.place(entry.box) for entry in entries), Box.whole(request.shape)):
+            raise CorruptError(self._uncovered([entry.box for entry in entries], request))
+        return entries
+
+    def _uncovered(self, boxes: list[Box], request: Request) -> str:
+        around = Box.between((int(a[0]) for a in request.axes), (int(a[-1]) + 1 for a in request.axes))
+        gap = next(filter(request.touches, gaps(boxes, around)), None)
+        return f"{self.name!r} has no data for {gap}" if gap else f"chunks of {self.name!r} overlap"
+
+    def _key(self, entry: Entry) -> tuple[int, Entry]:
+        return self.record.number, entry[:1] + entry[7:10]  # type: ignore[return-value]
+
+    def _page(self, entry: Entry) -> list[Entry]:
+        if (page := self.file.pages.get(self._key(entry))) is not None:
+            return page
+        with self._naming(entry.box, "the index of "):
+            return self.file.pages.put(
+                self._key(entry), self.file.storage.page(entry), _PARSED_SIZE * entry.size
+            )
+
+    def _parse(self, entry: Entry, frame: bytes | memoryview, keep: bool) -> Any:
+        shape, data = self.payload(entry, frame)
+        if not keep:
+            return parse_chunk(data, shape, self.dtype)
+        chunk = parse_chunk(bytes(data), shape, self.dtype)  # a view would hold its neighbours' bytes too
+        return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + entry.size)
+
+    @contextmanager
+    def _naming(self, box: Box, part: str = "") -> Iterator[None]:
+        try:
+            yield
+        except CorruptError as error:
+            raise CorruptError(f"{part}{self.name!r} is damaged in {box}: {error}") from error
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a stored variable cannot be viewed without decoding it")
+        return np.asarray(self[...], dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a variable with no axes has no length")
+        return self.shape[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variable, (self.file, self.record)
+
+    def __repr__(self) -> str:
+        return f"<tcompress.Variable {self.name!r}: {self.dtype} {self.shape}, {self.bounds}>"
