@@ -1,0 +1,47 @@
+"""`tcompress plugin`: the filter for HDF5's and netCDF's own tools."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+@click.group()
+def plugin() -> None:
+    """Let h5dump, ncdump, h5repack and nccopy use the HDF5 filter."""
+
+
+@plugin.command()
+@click.option(
+    "--folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=lambda: Path(click.get_app_dir("tcompress"), "hdf5-plugin"),
+    help="Where the plugin goes; by default, with your other applications' settings.",
+)
+def install(folder: Path) -> None:
+    """Build the C plugin, and print the line that makes HDF5 find it."""
+    from tcompress.filters import build
+
+    click.echo(f"Built {build.install(folder)}. Run this, and add it to your shell's profile:", err=True)
+    click.echo(f"export HDF5_PLUGIN_PATH={shlex.quote(build.plugin_path(folder))}")
+
+
+@plugin.command()
+@click.argument("tool", type=click.Choice(["h5repack", "nccopy"]))
+@click.option("--abs-error", type=float, help="Every value is within this of its original.")
+@click.option("--pointwise-rel-error", type=float, help="Within this fraction of its own magnitude.")
+@click.option("--floor", type=float, help="Smaller magnitudes count as this.")
+@click.option("--lossless", is_flag=True, help="Keep every bit.")
+@click.option("--fill-value", type=float, help="A value that marks missing cells, and stays exact.")
+@click.option("--effort", default="default", metavar="[fast|default|best]")
+def options(tool: str, **settings: Any) -> None:
+    """Print the filter as `h5repack -f NAME:...` or `nccopy -F NAME,...` takes it."""
+    from tcompress.filters.parameters import FILTER_ID, Parameters
+    from tcompress.filters.snapped import Snapped
+
+    words = Parameters(Snapped.of("tcompress encode", **settings)).words()
+    if tool == "h5repack":
+        click.echo("UD=" + ",".join(map(str, (FILTER_ID, 0, len(words), *words))))
+    else:
+        click.echo(",".join(map(str, (FILTER_ID, *words))))

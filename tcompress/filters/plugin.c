@@ -1,0 +1,184 @@
+/* The tcompress filter for programs that are not Python: h5dump, ncdump, h5repack, nccopy.
+ *
+ * It hands each chunk to a Python process over a socket pair; helper.py is the other end. It needs
+ * only libc, and finds HDF5's functions in whichever copy of that library is calling. `build.py`
+ * defines FILTER_ID and HELPER_COMMAND.
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
+#define program_invocation_short_name getprogname()
+#endif
+
+typedef int64_t hid_t;
+enum { MOST = 32, FILL_SIZE = 16, FILL_USER_DEFINED = 2, FILTER = 0, SET_LOCAL = 1 };
+
+struct request {
+    uint64_t payload_size; /* of a chunk, or of an encoded datatype */
+    uint64_t chunk_shape[MOST];
+    uint32_t task, flags, position, rank, has_fill, word_count, words[MOST];
+    unsigned char fill[FILL_SIZE];
+};
+
+struct reply {
+    uint64_t failed, payload_size; /* of a chunk, of words, or of a message */
+};
+
+/* Their types only: the functions themselves are looked up in the calling library. */
+void *H5allocate_memory(size_t, bool);
+int H5free_memory(void *);
+int H5Pget_nfilters(hid_t);
+int H5Pget_filter2(hid_t, unsigned, unsigned *, size_t *, unsigned *, size_t, char *, unsigned *);
+int H5Pmodify_filter(hid_t, int, unsigned, size_t, const unsigned *);
+int H5Pget_chunk(hid_t, int, uint64_t *);
+int H5Pfill_value_defined(hid_t, int *);
+int H5Pget_fill_value(hid_t, hid_t, void *);
+size_t H5Tget_size(hid_t);
+int H5Tencode(hid_t, void *, size_t *);
+#define CALL(name) ((__typeof__(name) *)dlsym(hdf5, #name))
+
+extern char **environ;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int channel = -1;
+static pid_t helper, owner;
+
+static void complain(const char *text, size_t length) {
+    fprintf(stderr, "%.*s\n", (int)length, text);
+    /* h5repack would go on without the filter, and report success. */
+    if (strncmp(program_invocation_short_name, "h5repack", 8) == 0) _exit(EXIT_FAILURE);
+}
+#define COMPLAIN(text) complain(text, sizeof text - 1)
+
+/* Return the library that holds `address`, or the program itself if HDF5 is linked into that. */
+static void *library_at(void *address) {
+    Dl_info info;
+    void *hdf5 = dladdr(address, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!hdf5) hdf5 = dlopen(NULL, RTLD_LAZY);
+    if (CALL(H5allocate_memory)) return hdf5;
+    COMPLAIN("tcompress filter: this program does not export HDF5's functions");
+    return NULL;
+}
+
+static void stop_helper(void) {
+    close(channel);
+    channel = -1;
+    if (owner == getpid()) waitpid(helper, NULL, 0);
+}
+
+static bool start_helper(void) {
+    if (channel >= 0 && owner == getpid()) return true;
+    if (channel >= 0) stop_helper(); /* inherited through fork: the parent still talks on it */
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) return false;
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    char *command[] = {HELPER_COMMAND, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    bool started = posix_spawn(&helper, command[0], &actions, NULL, command, environ) == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (started) channel = ends[0], owner = getpid();
+    else close(ends[0]);
+    return started;
+}
+
+static bool transfer(void *data, size_t size, bool sending) {
+    for (char *at = data; size;) {
+        ssize_t done = sending ? send(channel, at, size, MSG_NOSIGNAL) : recv(channel, at, size, 0);
+        if (done < 0 && errno == EINTR) continue;
+        if (done <= 0) return false;
+        at += done, size -= done;
+    }
+    return true;
+}
+
+/* Return the helper's answer in memory that HDF5 owns, or NULL after saying what went wrong. */
+static void *ask(void *hdf5, struct request *request, void *payload, size_t *size) {
+    struct reply reply = {0};
+    char *answer = NULL;
+    pthread_mutex_lock(&lock);
+    bool answered = start_helper() && transfer(request, sizeof *request, true) &&
+                    transfer(payload, request->payload_size, true) && transfer(&reply, sizeof reply, false) &&
+                    (answer = CALL(H5allocate_memory)(reply.payload_size, false)) &&
+                    transfer(answer, reply.payload_size, false);
+    if (!answered && channel >= 0) stop_helper();
+    pthread_mutex_unlock(&lock);
+    *size = reply.payload_size;
+    if (answered && !reply.failed) return answer;
+    if (answered) complain(answer, *size);
+    else COMPLAIN("tcompress filter: Python did not answer; if it has moved, run `tcompress plugin install`");
+    CALL(H5free_memory)(answer);
+    return NULL;
+}
+
+static int set_local(hid_t properties, hid_t type, hid_t space) {
+    (void)space;
+    void *hdf5 = library_at(__builtin_return_address(0));
+    if (!hdf5) return -1;
+    struct request request = {.task = SET_LOCAL};
+    size_t count = 0, size = 0;
+    for (; (int)request.position < CALL(H5Pget_nfilters)(properties); request.position++) {
+        count = MOST;
+        if (CALL(H5Pget_filter2)(properties, request.position, &request.flags, &count, request.words, 0, NULL,
+                                 NULL) == FILTER_ID)
+            break;
+    }
+    request.word_count = count;
+    request.rank = CALL(H5Pget_chunk)(properties, MOST, request.chunk_shape);
+    int fill = 0;
+    CALL(H5Pfill_value_defined)(properties, &fill);
+    request.has_fill = fill == FILL_USER_DEFINED && CALL(H5Tget_size)(type) <= FILL_SIZE &&
+                       CALL(H5Pget_fill_value)(properties, type, request.fill) >= 0;
+    CALL(H5Tencode)(type, NULL, &size);
+    void *encoded = malloc(request.payload_size = size);
+    unsigned *words = NULL;
+    if (encoded && CALL(H5Tencode)(type, encoded, &size) >= 0) words = ask(hdf5, &request, encoded, &size);
+    int status = words ? CALL(H5Pmodify_filter)(properties, FILTER_ID, request.flags, size / 4, words) : -1;
+    free(encoded);
+    CALL(H5free_memory)(words);
+    dlclose(hdf5);
+    return status;
+}
+
+static size_t filter(unsigned flags, size_t count, const unsigned *words, size_t size, size_t *capacity,
+                     void **buffer) {
+    void *hdf5 = library_at(__builtin_return_address(0));
+    if (!hdf5) return 0;
+    struct request request = {.payload_size = size, .task = FILTER, .flags = flags, .word_count = count};
+    for (size_t i = 0; i < count && i < MOST; i++) request.words[i] = words[i];
+    void *result = ask(hdf5, &request, *buffer, &size);
+    if (result) {
+        CALL(H5free_memory)(*buffer);
+        *buffer = result, *capacity = size;
+    }
+    dlclose(hdf5);
+    return result ? size : 0;
+}
+
+/* H5Z_class2_t */
+static const struct {
+    int version, id;
+    unsigned encodes, decodes;
+    const char *name;
+    void *can_apply;
+    __typeof__(set_local) *set_local;
+    __typeof__(filter) *filter;
+} definition = {1, FILTER_ID, 1, 1, "tcompress", NULL, set_local, filter};
+
+int H5PLget_plugin_type(void) { return 0; /* H5PL_TYPE_FILTER */ }
+const void *H5PLget_plugin_info(void) { return &definition; }

@@ -1,0 +1,142 @@
+"""Opens .tcz files as lazy Datasets and DataTrees."""
+
+import os
+import posixpath
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import AbstractDataStore, BackendArray, BackendEntrypoint, StoreBackendEntrypoint
+from xarray.core import indexing
+
+from tcompress.container.frames import MAGIC
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.reader import File
+from tcompress.container.variable import Variable
+from tcompress.errors import InputError
+
+
+class Backend(BackendEntrypoint):
+    description = "Open tcompress (.tcz) files"
+    supports_groups = True
+
+    def guess_can_open(self, filename_or_obj: Any) -> bool:
+        if hasattr(filename_or_obj, "read") and hasattr(filename_or_obj, "seek"):
+            position = filename_or_obj.tell()
+            filename_or_obj.seek(0)
+            start = filename_or_obj.read(len(MAGIC))
+            filename_or_obj.seek(position)
+            return start == MAGIC
+        if not isinstance(filename_or_obj, str | os.PathLike):
+            return False
+        if (path := Path(filename_or_obj).expanduser()).is_file():
+            with path.open("rb") as file:
+                return self.guess_can_open(file)
+        return path.name.partition("?")[0].lower().endswith(".tcz")
+
+    def open_dataset(
+        self,
+        filename_or_obj: Any,
+        *,
+        drop_variables: str | Iterable[str] | None = None,
+        mask_and_scale: Any = True,
+        decode_times: Any = True,
+        decode_timedelta: Any = None,
+        decode_coords: Any = True,
+        concat_characters: Any = True,
+        use_cftime: Any = None,
+        group: str | None = None,
+        workers: int | None = None,
+        memory: int = DEFAULT_MEMORY,
+        storage_options: dict[str, Any] | None = None,
+    ) -> xr.Dataset:
+        file = _open(filename_or_obj, workers, memory, storage_options)
+        return StoreBackendEntrypoint().open_dataset(
+            _Group(file, group),
+            drop_variables=drop_variables,
+            mask_and_scale=mask_and_scale,
+            decode_times=decode_times,
+            decode_timedelta=decode_timedelta,
+            decode_coords=decode_coords,
+            concat_characters=concat_characters,
+            use_cftime=use_cftime,
+        )
+
+    def open_groups_as_dict(
+        self,
+        filename_or_obj: Any,
+        *,
+        group: str | None = None,
+        workers: int | None = None,
+        memory: int = DEFAULT_MEMORY,
+        storage_options: dict[str, Any] | None = None,
+        **decoding: Any,
+    ) -> dict[str, xr.Dataset]:
+        file = _open(filename_or_obj, workers, memory, storage_options)
+        top = _Group(file, group).path
+        return {
+            "/" + path.removeprefix(top).lstrip("/"): StoreBackendEntrypoint().open_dataset(
+                _Group(file, path), **decoding
+            )
+            for path in _groups(file)
+            if not top or f"{path}/".startswith(f"{top}/")
+        }
+
+    def open_datatree(self, filename_or_obj: Any, **options: Any) -> xr.DataTree:
+        groups = self.open_groups_as_dict(filename_or_obj, **options)
+        tree = xr.DataTree.from_dict(groups)
+        tree.set_close(groups["/"].close)
+        return tree
+
+
+def _open(location: Any, *options: Any) -> File:
+    return File(os.path.expanduser(location) if isinstance(location, str) else location, *options)  # noqa: PTH111
+
+
+def _groups(file: File) -> list[str]:
+    """Return every group's path, parents first; the root's is empty."""
+    paths = {"": None}
+    for leaf in (*file.groups, *map(posixpath.dirname, file)):
+        parts = leaf.strip("/").split("/")
+        paths |= dict.fromkeys("/".join(parts[: depth + 1]) for depth in range(len(parts)))
+    return list(paths)
+
+
+class _Group(AbstractDataStore):
+    def __init__(self, file: File, path: str | None) -> None:
+        self.file, self.path = file, (path or "").strip("/")
+        if self.path and self.path not in _groups(file):
+            file.close()
+            raise InputError(f"there is no group {path!r}; there are {_groups(file)[1:]}")
+
+    def get_variables(self) -> dict[str, xr.Variable]:
+        return {
+            posixpath.basename(name): _lazy(variable)
+            for name, variable in self.file.items()
+            if posixpath.dirname(name).strip("/") == self.path
+        }
+
+    def get_attrs(self) -> dict[str, Any]:
+        return dict(self.file.groups.get(self.path, {}) if self.path else self.file.attrs)
+
+    def close(self) -> None:
+        self.file.close()
+
+
+def _lazy(variable: Variable) -> xr.Variable:
+    dims = variable.dims or tuple(f"dim{axis}_{length}" for axis, length in enumerate(variable.shape))
+    encoding = {"preferred_chunks": dict(zip(dims, variable.chunk_shape)), "original_shape": variable.shape}
+    return xr.Variable(dims, indexing.LazilyIndexedArray(_Array(variable)), dict(variable.attrs), encoding)
+
+
+class _Array(BackendArray):
+    def __init__(self, variable: Variable) -> None:
+        self.variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> Any:
+        return np.asarray(self.variable[key], self.dtype)

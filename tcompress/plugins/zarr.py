@@ -1,0 +1,62 @@
+"""The array-to-bytes codec for zarr format 3. Readers find it by entry point."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tcompress.errors import CorruptError
+from tcompress.filters.framing import Layout
+from tcompress.filters.snapped import Snapped
+from tcompress.plugins.extras import needs
+
+with needs("zarr"):
+    from zarr.abc.buffer import Buffer, NDBuffer
+    from zarr.abc.codec import ArrayBytesCodec
+    from zarr.core.array_spec import ArraySpec
+    from zarr.registry import register_codec
+
+NAME = "tcompress"
+
+
+@dataclass(frozen=True)
+class Codec(ArrayBytesCodec):
+    """A `serializer` for `zarr.create_array`, with the keywords of `hdf5.Filter`."""
+
+    snapped: Snapped
+    is_fixed_size = False
+
+    def __init__(self, **settings: Any) -> None:
+        object.__setattr__(self, "snapped", Snapped.of("tcompress.create", **settings))
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        return cls(**data.get("configuration", {}))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": NAME, "configuration": self.snapped.as_dict()}
+
+    def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
+        # The shape here may be the whole array's, so only the dtype can be checked.
+        self.snapped.recipe(array_spec.dtype.to_native_dtype(), ())
+        return self
+
+    def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
+        raise NotImplementedError("the size of a tcompress chunk depends on its values")
+
+    async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
+        values = np.asarray(chunk_data.as_numpy_array(), chunk_spec.dtype.to_native_dtype())
+        data = await asyncio.to_thread(self.snapped.encode, values, chunk_spec.fill_value)
+        return chunk_spec.prototype.buffer.from_bytes(data)
+
+    async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
+        layout, data = Layout.parse(chunk_data.as_numpy_array())
+        dtype, shape = chunk_spec.dtype.to_native_dtype(), layout.shape[:: -1 if layout.fortran else 1]
+        if (layout.dtype.name, shape) != (dtype.name, chunk_spec.shape):
+            raise CorruptError(f"a chunk holds {layout.dtype} {shape}, not {dtype} {chunk_spec.shape}")
+        values = await asyncio.to_thread(layout.decode, data)
+        return chunk_spec.prototype.nd_buffer.from_numpy_array(values.astype(dtype, copy=False))
+
+
+register_codec(NAME, Codec)

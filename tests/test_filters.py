@@ -1,0 +1,258 @@
+"""What the HDF5 filter and both zarr codecs promise alike."""
+
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+import zarr
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+import tcompress
+from tcompress.container.frames import sealed
+from tcompress.filters.framing import Layout
+from tcompress.filters.snapped import Snapped
+from tcompress.plugins import hdf5, numcodecs
+from tcompress.plugins import zarr as zarr_plugin
+
+
+class Hdf5:
+    make = hdf5.Filter
+
+    def __init__(self, folder):
+        self.path = folder / "a.h5"
+
+    def create(self, shape, dtype, chunks, fill=None, **bound):
+        with h5py.File(self.path, "w") as file:
+            layout = {"chunks": chunks, "maxshape": (None,) * len(shape), "fillvalue": fill}
+            file.create_dataset("a", shape, dtype, **layout, **hdf5.Filter(**bound))
+
+    @contextmanager
+    def open(self):
+        with h5py.File(self.path, "r+") as file:
+            yield file["a"]
+
+    def stored_size(self):
+        with self.open() as array:
+            return array.id.get_storage_size()
+
+
+class Zarr3:
+    make = zarr_plugin.Codec
+
+    def __init__(self, folder):
+        self.path = folder / "a.zarr"
+
+    def options(self, bound):
+        return {"serializer": self.make(**bound), "compressors": None}
+
+    def create(self, shape, dtype, chunks, fill=None, **bound):
+        layout = {"shape": shape, "dtype": dtype, "chunks": chunks, "fill_value": fill or 0}
+        zarr.create_array(self.path, overwrite=True, **layout, **self.options(bound))
+
+    @contextmanager
+    def open(self):
+        yield zarr.open_array(self.path, mode="r+")
+
+    def stored_size(self):
+        return sum(path.stat().st_size for path in self.path.rglob("[0-9]*") if path.is_file())
+
+
+class Zarr2(Zarr3):
+    make = numcodecs.Codec
+
+    def options(self, bound):
+        return {"zarr_format": 2, "compressors": self.make(**bound)}
+
+
+class Zarr2Fortran(Zarr2):
+    def options(self, bound):
+        return super().options(bound) | {"order": "F"}
+
+
+@pytest.fixture(params=[Hdf5, Zarr3, Zarr2, Zarr2Fortran])
+def store(request, tmp_path):
+    return request.param(tmp_path)
+
+
+def smooth(shape, phase=0.0):
+    axes = np.ogrid[tuple(slice(0, length) for length in shape)]
+    return np.sin(sum(axis / (5 + 2 * n) for n, axis in enumerate(axes)) + phase) * np.cos(axes[-1] / 9)
+
+
+def round_trip(store, values, chunks, fill=None, **bound):
+    store.create(values.shape, values.dtype, chunks, fill, **bound)
+    with store.open() as array:
+        array[...] = values
+    with store.open() as array:
+        return array[...]
+
+
+def largest_error(decoded, values):
+    return np.abs(np.asarray(decoded, "c16") - values).max()
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f4", "f8", "f2", "i2", ">i4", "c8"])
+def test_each_dtype_keeps_the_bound(store, dtype):
+    values = (100 * smooth((9, 20, 23))).astype(dtype)
+    assert largest_error(round_trip(store, values, (8, 16, 16), abs_error=2), values) <= 2
+
+
+def test_lossless_keeps_every_bit(store):
+    values = np.random.default_rng(0).integers(2**32, size=(7, 9), dtype="u4").view("f4")
+    assert round_trip(store, values, (4, 4), lossless=True).tobytes(order="C") == values.tobytes()
+
+
+def test_rows_written_one_by_one_with_reopening(store):
+    values = (300 + smooth((24, 40))).astype("f4")
+    store.create(values.shape, "f4", values.shape, abs_error=0.01)
+    for row in range(len(values)):
+        with store.open() as array:
+            array[row] = values[row]
+    with store.open() as array:
+        assert largest_error(array[...], values) <= 0.01
+
+
+@pytest.mark.parametrize("fill", [0, 1e36])
+def test_padding_does_not_loosen_the_bound(store, fill):
+    values = np.array([300.1234, 300.2468, 299.9753, 300.0001, 300.777], "f4")
+    assert largest_error(round_trip(store, values, (4,), fill, abs_error=1e-3), values) <= 1e-3
+
+
+@pytest.mark.parametrize(("marker", "fill"), [(-1, None), (-999.9, None), (9.97e36, None), (np.nan, None)])
+def test_undeclared_missing_values_stay_exact(store, marker, fill):
+    values = (50 + 50 * smooth((30, 40))).astype("f4")
+    holes = np.zeros(values.shape, bool)
+    holes[5:9, 3:20] = True
+    values[holes] = marker
+    decoded = round_trip(store, values, (30, 40), fill, abs_error=0.35)
+    np.testing.assert_array_equal(decoded[holes], values[holes])
+    assert largest_error(decoded[~holes], values[~holes]) <= 0.35
+
+
+def test_a_fill_value_among_the_data_stays_exact(store):
+    values = smooth((30, 40))
+    values[3:6] = 0.123
+    declared = {"fill_value": 0.123} if isinstance(store, Zarr2) else {}
+    decoded = round_trip(store, values, (30, 40), 0.123, abs_error=0.05, **declared)
+    np.testing.assert_array_equal(decoded == 0.123, values == 0.123)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [
+        ({"range_error": 1e-3}, "cannot keep range_error"),
+        ({"psnr": 60}, "cannot keep psnr"),
+        ({"abs_error": 1, "pointwise_rel_error": 0.1}, "one bound"),
+        ({"abs_error": -1}, "abs_error must be"),
+        ({"abs_error": 1, "effort": "hard"}, "effort must be"),
+        ({}, "no bound is assumed"),
+    ],
+)
+def test_what_a_filter_cannot_keep_is_refused(store, keywords, cause):
+    with pytest.raises(tcompress.InputError, match=cause):
+        store.make(**keywords)
+
+
+@pytest.mark.parametrize("kind", [Hdf5, Zarr3])
+def test_random_writes_resizes_and_reopenings_keep_the_bound(kind):
+    lengths = st.tuples(st.integers(1, 9), st.integers(1, 24), st.integers(1, 24))
+    bounds = [{"abs_error": 0.01}, {"abs_error": 2e-5}, {"pointwise_rel_error": 1e-3}]
+
+    class Machine(RuleBasedStateMachine):
+        @initialize(
+            shape=lengths,
+            bound=st.sampled_from(bounds),
+            dtype=st.sampled_from(["f4", "f8"]),
+            method=st.sampled_from(["auto", "tucker", "predict"]),
+        )
+        def create(self, shape, bound, dtype, method):
+            self.folder = tempfile.TemporaryDirectory()
+            self.store, self.bound = kind(Path(self.folder.name)), bound | {"method": method}
+            self.truth = np.zeros(shape, dtype)
+            self.store.create(shape, dtype, (8, 16, 16), **self.bound)
+
+        @rule(corner=lengths, extent=lengths, offset=st.sampled_from([0, 300]), seed=st.integers(0, 99))
+        def write(self, corner, extent, offset, seed):
+            box = tuple(slice(c % n, min(c % n + e, n)) for c, e, n in zip(corner, extent, self.truth.shape))
+            shape = self.truth[box].shape
+            noise = np.random.default_rng(seed).normal(0, 0.02 * (seed % 2), shape)
+            self.truth[box] = offset + smooth(shape, seed) + noise
+            with self.store.open() as array:
+                array[box] = self.truth[box]
+            self.check()
+
+        @rule(shape=lengths)
+        def resize(self, shape):
+            # zarr keeps the cut-off part of an edge chunk, so it only grows here.
+            shape = shape if kind is Hdf5 else tuple(map(max, shape, self.truth.shape))
+            kept = self.truth[tuple(map(slice, shape))]
+            self.truth = np.pad(kept, [(0, new - old) for new, old in zip(shape, kept.shape)])
+            with self.store.open() as array:
+                array.resize(shape)
+            self.check()
+
+        @rule(chunks=st.sampled_from([(9, 24, 24), (5, 13, 20)]))
+        def copy_with_other_chunks(self, chunks):
+            with self.store.open() as array:
+                decoded = array[...]
+            round_trip(self.store, decoded, chunks, **self.bound)
+            self.check()
+
+        def check(self):
+            truth = self.truth.astype("f8")
+            allowed = self.bound.get("abs_error") or self.bound["pointwise_rel_error"] * np.abs(truth)
+            with self.store.open() as array:
+                assert np.all(np.abs(array[...] - truth) <= allowed)
+
+        def teardown(self):
+            if hasattr(self, "folder"):
+                self.folder.cleanup()
+
+    options = settings(max_examples=25, stateful_step_count=12, deadline=None, derandomize=True)
+    run_state_machine_as_test(Machine, settings=options)
+
+
+@pytest.mark.parametrize("kind", [Zarr3, Zarr2])
+def test_a_zarr_reader_imports_nothing(tmp_path, kind):
+    store, values = kind(tmp_path), smooth((20, 30))
+    expected = round_trip(store, values, (16, 16), abs_error=0.01)
+    script = "import sys, zarr; print(zarr.open_array(sys.argv[1])[...].tobytes().hex())"
+    printed = subprocess.check_output([sys.executable, "-c", script, store.path], text=True)
+    assert printed.strip() == expected.tobytes().hex()
+
+
+def test_zarr_shards(tmp_path):
+    values = smooth((32, 40))
+    layout = {"chunks": (16, 20), "shards": (32, 40), "compressors": None}
+    array = zarr.create_array(tmp_path, data=values, serializer=zarr_plugin.Codec(abs_error=0.01), **layout)
+    assert largest_error(array[3:20, 7], values[3:20, 7]) <= 0.01
+
+
+def test_zarr_refuses_what_is_not_numbers():
+    with pytest.raises(tcompress.InputError, match="datetime64"):
+        zarr.create_array({}, shape=(4,), dtype="M8[s]", serializer=zarr_plugin.Codec(abs_error=1))
+    with pytest.raises(tcompress.InputError, match="not its bytes"):
+        numcodecs.Codec(abs_error=1).encode(smooth((4, 4)).tobytes())
+
+
+def test_every_cut_and_flipped_bit_of_a_chunk_is_noticed():
+    chunk = Snapped.of("", abs_error=0.01).encode(smooth((5, 6)))
+    flips = [(int.from_bytes(chunk) ^ 1 << bit).to_bytes(len(chunk)) for bit in range(8 * len(chunk))]
+    for damaged in [chunk[:end] for end in range(len(chunk))] + flips:
+        with pytest.raises(tcompress.CorruptError):
+            Layout.parse(damaged)
+
+
+def test_a_chunk_that_claims_too_much_is_refused():
+    with pytest.raises(tcompress.CorruptError, match="claims"):
+        Layout.parse(Layout(np.dtype("f4"), (2**31, 2**31), (1, 1), bytes(4)).pack(b""))
+    chunk = Snapped.of("", lossless=True).encode(np.ones(3))
+    with pytest.raises(tcompress.InputError, match="upgrade"):
+        Layout.parse(sealed(chunk[:3] + b"\x09" + chunk[4:-4]))
