@@ -3,6 +3,8 @@
 from tcompress.api.arrays import create, decode, encode, open
 from tcompress.codec.bounds import Bounds
 from tcompress.container.reader import File
+from tcompress.container.recovery import recover
+from tcompress.container.stream import Stream
 from tcompress.container.variable import Variable
 from tcompress.container.writer import Writer
 from tcompress.errors import CorruptError, Error, InputError
@@ -13,10 +15,12 @@ __all__ = [
     "Error",
     "File",
     "InputError",
+    "Stream",
     "Variable",
     "Writer",
     "create",
     "decode",
     "encode",
     "open",
+    "recover",
 ]

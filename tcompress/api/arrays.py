@@ -1,22 +1,27 @@
 """Arrays to bytes and back, and .tcz files to write and to read."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from tcompress.codec.points import as_points
 from tcompress.codec.settings import Array
 from tcompress.container import blob
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import worker_count
 from tcompress.container.reader import File
-from tcompress.container.recipe import NUMERIC, Recipe, as_array
+from tcompress.container.recipe import Recipe
 from tcompress.container.storage import Location
+from tcompress.container.values import NUMERIC, as_array
 from tcompress.container.writer import Writer
 from tcompress.errors import InputError
 
 
-def encode(array: ArrayLike, *, workers: int | None = None, **settings: Any) -> bytes:
+def encode(
+    array: ArrayLike, *, workers: int | None = None, coords: ArrayLike | None = None, **settings: Any
+) -> bytes:
     """Compress an array of numbers, keeping every bound that is named.
 
     Bounds:
@@ -31,6 +36,7 @@ def encode(array: ArrayLike, *, workers: int | None = None, **settings: Any) -> 
         method: "auto", "tucker", "tt", "functional" or "predict".
         fill_value: a value, or several, that marks missing cells. Like NaN it comes back exactly.
         keep_zeros: whether exact zeros stay zero; "auto" keeps them if 1% of the values are.
+        coords: the points of a mesh, shaped like the trailing axes plus one; `decode` needs them again.
         workers: threads; by default one for each core. The bytes do not depend on it.
 
     >>> import numpy as np
@@ -41,16 +47,21 @@ def encode(array: ArrayLike, *, workers: int | None = None, **settings: Any) -> 
     array = as_array(array)
     if array.dtype.kind not in "biufc" or array.dtype.newbyteorder("=") not in NUMERIC:
         raise InputError(f"array must hold numbers of up to 64 bits, not values of dtype {array.dtype}")
-    return blob.pack(array, Recipe.of(array.dtype, array.ndim, **settings), worker_count(workers))
+    recipe = Recipe.of(array.dtype, array.ndim, **settings)
+    if coords is not None:
+        recipe = replace(recipe, points=as_points(coords, array.shape))
+    return blob.pack(array, recipe, worker_count(workers))
 
 
-def decode(data: bytes | bytearray | memoryview, *, workers: int | None = None) -> Array:
+def decode(
+    data: bytes | bytearray | memoryview, *, workers: int | None = None, coords: ArrayLike | None = None
+) -> Array:
     """Return the array that `encode` made these bytes of, with its shape, its dtype and any mask."""
     try:
         view = memoryview(data).cast("B")
     except TypeError as error:
         raise InputError(f"decode takes the bytes that encode gave, not a {type(data).__name__}") from error
-    return blob.unpack(view, worker_count(workers))
+    return blob.unpack(view, worker_count(workers), coords)
 
 
 def create(

@@ -96,8 +96,14 @@ class Bounds:
             raise InputError(f"range_per={axis} is not an axis of an array of rank {rank}")
         return None if axis is None else axis % rank
 
-    def tolerance(self, survey: Survey, packing: Packing | None = None) -> Tolerance:
-        """Return the limits, in stored units, that keep every bound on the surveyed values."""
+    def tolerance(
+        self, survey: Survey, packing: Packing | None = None, ranges: Survey | None = None
+    ) -> Tolerance:
+        """Return the limits, in stored units, that keep every bound on the surveyed values.
+
+        `range_error` refers to `ranges`, if that is given.
+        """
+        ranges = ranges or survey
         if self.lossless or not survey.extremes:
             return LOSSLESS
         unit = abs(float(packing.scale)) if packing else 1.0
@@ -110,9 +116,9 @@ class Bounds:
         if self.abs_error is not None:
             absolute.append(stored(self.abs_error / unit))
         if self.range_error is not None and self.range_per is None:
-            absolute.append(stored(_share(self.range_error, survey.spread)))
+            absolute.append(stored(_share(self.range_error, ranges.spread)))
         elif self.range_error is not None:
-            level_errors = tuple(stored(_share(self.range_error, each)) for each in survey.level_spreads)
+            level_errors = tuple(stored(_share(self.range_error, each)) for each in ranges.level_spreads)
         if self.pointwise_rel_error is not None and packing:
             nearest = max(survey.minimum - packing.origin, packing.origin - survey.maximum, floor)
             absolute.append(stored(min(_share(self.pointwise_rel_error, nearest), _gap(survey, packing))))

@@ -47,10 +47,10 @@ class Survey:
 
     @property
     def level_spreads(self) -> list[float]:
-        """Each level's spread. A level with no values constrains nothing, and gets the whole's."""
+        """Each level's spread. A level with no values has none."""
         if self.levels is None:
             return []
-        own = [high - low if low <= high else self.spread for low, high in self.levels.T.tolist()]
+        own = [max(high - low, 0.0) for low, high in self.levels.T.tolist()]
         return list(map(max, own, self.imaginary.level_spreads)) if self.imaginary else own
 
     def merge(self, other: "Survey") -> "Survey":

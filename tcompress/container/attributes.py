@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tcompress.container.limits import MAX_NESTING
-from tcompress.container.recipe import storable
+from tcompress.container.values import storable
 from tcompress.errors import InputError
 
 DTYPE = re.compile(r"[<|]([biufcSU][0-9]{1,9}|[Mm]8(\[[0-9]{0,9}[A-Za-z]{1,2}\])?)")

@@ -4,22 +4,27 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import IntFlag
+from typing import Any
 
 import numpy as np
 import zstandard
 
 from tcompress.codec.bounds import Bounds
+from tcompress.codec.points import as_points, digest
 from tcompress.codec.settings import Array
-from tcompress.container.boxes import Box, grid, grid_size
-from tcompress.container.encoding import allocate, encode_chunks, parse_chunk, read_chunks
+from tcompress.container.boxes import Box, Shape, grid, grid_size
+from tcompress.container.encoding import allocate, parse_chunk, read_chunks
 from tcompress.container.frames import MAGIC as FILE_MAGIC
 from tcompress.container.frames import VERSION, check_version, inflate, is_sealed, sealed
 from tcompress.container.limits import MAX_BYTES, MAX_CHUNK_VALUES, MAX_RANK
-from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
-from tcompress.container.recipe import NUMERIC, Recipe
+from tcompress.container.mesh import points_in
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.recipe import Recipe
+from tcompress.container.values import NUMERIC, is_masked
 from tcompress.errors import CorruptError, InputError
 
 MAGIC = b"\x89tc"
+_DIGEST_SIZE = 16
 
 
 class Flag(IntFlag):
@@ -27,33 +32,35 @@ class Flag(IntFlag):
     SPLIT = 2  # into several chunks
     MASKED = 4  # the cells that hold the fill value are masked
     MASK_STORED = 8  # a stored mask says which are
+    MESH = 16  # decoding needs the nodes' coordinates
 
 
 def pack(array: Array, recipe: Recipe, workers: int) -> bytes:
     flags = Flag.BIG_ENDIAN if array.dtype.str[0] == ">" else Flag(0)
     shape, mask_part = array.shape, b""
-    if isinstance(array, np.ma.MaskedArray):
+    if is_masked(array):
         array, recipe, mask_flags, mask_part = _unmask(array, recipe)
         flags |= mask_flags
-    step = chunk_shape(shape, recipe.dtype, recipe.options.effort, DEFAULT_MEMORY)
+    step = recipe.chunk_shape(shape)
     boxes = list(grid(shape, step))
     tolerance = recipe.tolerance(recipe.survey(array, boxes=boxes))
     # The caller holds the whole array, so the chunks in flight may take as much again.
     memory = DEFAULT_MEMORY + array.nbytes
-    encoded = encode_chunks(array, boxes, tolerance, recipe.options, workers, memory, recipe.read)
-    chunks = [chunk.data for _, chunk in encoded]
+    chunks = [chunk.data for _, chunk in recipe.encode(array, boxes, tolerance, workers, memory)]
+    mesh_part = b"" if recipe.points is None else digest(recipe.points)
+    flags |= Flag.MESH if mesh_part else 0
     numbers = [VERSION, NUMERIC.index(recipe.dtype), 0, len(shape), *shape]
     if len(boxes) > 1:
         flags |= Flag.SPLIT
         numbers += [*step, *map(len, chunks[:-1])]
     numbers[2] = int(flags)
-    return sealed(b"".join([MAGIC, _varints(numbers), mask_part, *chunks]))
+    return sealed(b"".join([MAGIC, _varints(numbers), mask_part, mesh_part, *chunks]))
 
 
-def unpack(blob: memoryview, workers: int) -> Array:
+def unpack(blob: memoryview, workers: int, coords: Any = None) -> Array:
     cursor = _Cursor(_checked(blob))
     check_version(cursor.number())
-    dtype, flags = NUMERIC[cursor.number(len(NUMERIC) - 1)], cursor.number(15)
+    dtype, flags = NUMERIC[cursor.number(len(NUMERIC) - 1)], cursor.number(31)
     shape = tuple(cursor.number() for _ in range(cursor.number(MAX_RANK)))
     step = tuple(cursor.number() if flags & Flag.SPLIT else max(length, 1) for length in shape)
     huge = math.prod(max(length, 1) for length in shape) * dtype.itemsize > MAX_BYTES
@@ -66,12 +73,13 @@ def unpack(blob: memoryview, workers: int) -> Array:
         else None
     )
     mask = cursor.take(cursor.number()) if flags & Flag.MASK_STORED else None
+    points = _matching_points(coords, shape, cursor.take(_DIGEST_SIZE)) if flags & Flag.MESH else None
     chunks = [*map(cursor.take, sizes), cursor.rest()]
     boxes, out = list(grid(shape, step)), allocate(shape, dtype)
 
     def read(job: tuple[Box, memoryview], workers: int) -> None:
         box, data = job
-        parse_chunk(data, box.shape, dtype).read(None, out[box.key], workers)
+        parse_chunk(data, box.shape, dtype, **points_in(points, box)).read(None, out[box.key], workers)
 
     read_chunks(read, zip(boxes, chunks), boxes, dtype, workers, DEFAULT_MEMORY + out.nbytes)
     out = out.astype(dtype.newbyteorder(">"), copy=False) if flags & Flag.BIG_ENDIAN else out
@@ -90,7 +98,16 @@ def _checked(blob: memoryview) -> memoryview:
     return blob[len(MAGIC) : -4]
 
 
-def _unmask(array: np.ma.MaskedArray, recipe: Recipe) -> tuple[Array, Recipe, Flag, bytes]:
+def _matching_points(coords: Any, shape: Shape, stored: memoryview) -> Array:
+    if coords is None:
+        raise InputError("these values lie on a mesh: pass the coords that they were encoded with")
+    points = as_points(coords, shape)
+    if digest(points) != stored:
+        raise InputError("coords differs from the coordinates that these values were encoded with")
+    return points
+
+
+def _unmask(array: Any, recipe: Recipe) -> tuple[Array, Recipe, Flag, bytes]:
     """Return plain values and their recipe, and the flags and bytes that bring the mask back.
 
     Masked cells take a value that no other cell has, which then counts as missing.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import zstandard
@@ -12,9 +12,10 @@ import zstandard
 from tcompress.codec.settings import Array, EncodedChunk, Options, Selection, Tolerance
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.frames import inflate
+from tcompress.container.mesh import points_in
 from tcompress.container.plan import DEFAULT_MEMORY, working_bytes
 from tcompress.container.pool import one_blas_thread, ordered_map, share_workers
-from tcompress.container.recipe import NUMERIC, Source
+from tcompress.container.values import NUMERIC, Source
 from tcompress.errors import CorruptError, TooLargeError
 
 if TYPE_CHECKING:
@@ -32,7 +33,12 @@ def chunk_tolerance(tolerance: Tolerance, box: Box) -> Tolerance:
 
 
 def encode_box(
-    values: Array, box: Box, tolerance: Tolerance, options: Options, workers: int = 1
+    values: Array,
+    box: Box,
+    tolerance: Tolerance,
+    options: Options,
+    workers: int = 1,
+    points: Array | None = None,
 ) -> EncodedChunk:
     """Encode the values that lie in `box` of a variable with the given tolerance."""
     if values.dtype.kind in "SUMm":
@@ -41,7 +47,9 @@ def encode_box(
     from tcompress.codec.chunk import encode_chunk
 
     with one_blas_thread:
-        return encode_chunk(values, chunk_tolerance(tolerance, box), options, workers)
+        return encode_chunk(
+            values, chunk_tolerance(tolerance, box), options, workers, **points_in(points, box)
+        )
 
 
 def encode_chunks(
@@ -52,6 +60,7 @@ def encode_chunks(
     workers: int = 1,
     memory: int = DEFAULT_MEMORY,
     read: Callable[[Source, Box], Array] = lambda source, box: np.asarray(source[box.slices]),
+    points: Array | None = None,
 ) -> Iterator[tuple[Box, EncodedChunk]]:
     """Encode boxes of a source, in order, with as many in flight as `memory` allows."""
     boxes = list(boxes)
@@ -60,7 +69,7 @@ def encode_chunks(
 
     def encode(job: tuple[Box, Array]) -> tuple[Box, EncodedChunk]:
         box, values = job
-        return box, encode_box(values, box, tolerance, options, each)
+        return box, encode_box(values, box, tolerance, options, each, points)
 
     return ordered_map(encode, ((box, read(source, box)) for box in boxes), at_once)
 
@@ -83,13 +92,15 @@ class PlainChunk:
         return out
 
 
-def parse_chunk(data: bytes | memoryview, shape: Shape, dtype: np.dtype) -> "Chunk | PlainChunk":
+def parse_chunk(
+    data: bytes | memoryview, shape: Shape, dtype: np.dtype, **points: Any
+) -> "Chunk | PlainChunk":
     if dtype not in NUMERIC:
         return PlainChunk(data, shape, dtype)
     from tcompress.codec.chunk import Chunk
 
     with one_blas_thread:
-        return Chunk(data, shape, dtype)
+        return Chunk(data, shape, dtype, **points)
 
 
 def allocate(shape: Shape, dtype: np.dtype) -> Array:

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tcompress.codec.settings import EncodedChunk
-from tcompress.container.boxes import Box, hull
+from tcompress.container.boxes import Box, Shape, hull
 from tcompress.errors import CorruptError
 
 FANOUT = 32
 MAX_HEIGHT = 12
 _PLACE = struct.Struct("<BQQQQ")
-_FIGURES = struct.Struct("<QddddB")
+_FIGURES = struct.Struct("<QddddIB")
 _VARIABLE = struct.Struct("<IB")
 
 
@@ -28,11 +28,17 @@ class Entry(NamedTuple):
     max_error: float
     rms_error: float
     models: tuple[str, ...]
+    surplus: int = 0  # steps that the chunk holds beyond its box, since its stream was cut
     height: int = 0  # 0 for a chunk
     offset: int = 0  # of the frame
     size: int = 0  # of the frame
     chunks: int = 1
     nbytes: int = 0  # of all the chunks' frames
+
+    @property
+    def encoded_shape(self) -> Shape:
+        shape = self.box.shape
+        return (shape[0] + self.surplus, *shape[1:]) if shape else shape
 
     @classmethod
     def of(cls, box: Box, chunk: EncodedChunk) -> "Entry":
@@ -69,22 +75,22 @@ def append(top: list[Entry], entry: Entry, write_page: Callable[[bytes], tuple[i
 def _pack_description(entry: Entry) -> bytes:
     models = ",".join(entry.models).encode("ascii")
     box = struct.pack(f"<{2 * len(entry.box.shape)}Q", *entry.box.start, *entry.box.shape)
-    return box + _FIGURES.pack(*entry[1:6], len(models)) + models
+    return box + _FIGURES.pack(*entry[1:6], entry.surplus, len(models)) + models
 
 
 def _parse_description(data: bytes | memoryview, at: int, rank: int) -> tuple[Entry, int]:
     numbers = struct.unpack_from(f"<{2 * rank}Q", data, at)
-    *figures, length = _FIGURES.unpack_from(data, at + 16 * rank)
+    *figures, surplus, length = _FIGURES.unpack_from(data, at + 16 * rank)
     at += 16 * rank + _FIGURES.size
     models = struct.unpack_from(f"{length}s", data, at)[0].decode("ascii")
     box = Box(numbers[:rank], numbers[rank:])
     if not box.size or figures[0] > box.size:
         raise CorruptError(f"an entry claims {figures[0]} values in {box}")
-    return Entry(box, *figures, tuple(models.split(",")) if models else ()), at + length  # type: ignore[call-arg, arg-type]
+    return Entry(box, *figures, tuple(models.split(",")) if models else (), surplus), at + length  # type: ignore[call-arg, arg-type]
 
 
 def pack_entries(entries: Iterable[Entry]) -> bytes:
-    return b"".join(_PLACE.pack(*entry[7:]) + _pack_description(entry) for entry in entries)
+    return b"".join(_PLACE.pack(*entry[8:]) + _pack_description(entry) for entry in entries)
 
 
 def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int) -> list[Entry]:
@@ -94,7 +100,7 @@ def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int
         while at < len(data):
             place = _PLACE.unpack_from(data, at)
             described, at = _parse_description(data, at + _PLACE.size, len(within.shape))
-            entry = Entry(*described[:7], *place)
+            entry = Entry(*described[:8], *place)
             if entry.height >= below or entry.offset + entry.size > before or not within.contains(entry.box):
                 raise CorruptError(f"the index entry for {entry.box} is out of place")
             entries.append(entry)

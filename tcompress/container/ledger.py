@@ -10,12 +10,13 @@ from typing import Any
 from tcompress.container import index
 from tcompress.container.attributes import to_json
 from tcompress.container.boxes import Box, tiles
-from tcompress.container.frames import Kind
+from tcompress.container.frames import Commit, Kind
 from tcompress.container.index import Entry
 from tcompress.container.metadata import Declaration, Record, Root, check_chunk_size
 from tcompress.container.output import Output
+from tcompress.container.reader import File
 from tcompress.container.storage import Storage
-from tcompress.errors import InputError
+from tcompress.errors import CorruptError, InputError
 
 # A full root is written once the partial ones since the last have taken this many times its bytes.
 _ROOT_RATIO = 4
@@ -31,15 +32,16 @@ class Ledger:
         self._lock = threading.RLock()
         self._changed: dict[int, Record] = {}  # since the base
         self._base: tuple[int, int] | None = None
-        self._partial_bytes = 0
-        self._base_about = self._committed_about = None
+        self._partial_bytes = self._numbers = 0
+        self._base_about = self._committed_about = self._announced_about = ""
+        self._announced_at = 0  # the file's length when `about` was last announced
+        self._unchecked: list[str] = []  # variables whose coordinates may not be in the file yet
         if self.output.existed:
             try:
                 self._resume()
             except BaseException:
                 self.output.close()
                 raise
-        self._numbers = max((record.number + 1 for record in self._records.values()), default=0)
 
     def _resume(self) -> None:
         storage = Storage(self.output.path)
@@ -48,8 +50,8 @@ class Ledger:
             root = storage.root(commit)
         finally:
             storage.close()
-        self.about = root.about or self.about
-        self._committed_about = self._about_json()
+        self.about, self._numbers = root.about or self.about, root.numbers
+        self._committed_about = self._about_text()
         self._records = {_key(record.declaration): record for record in root.records.values()}
         self.output.resume(commit)
 
@@ -68,13 +70,27 @@ class Ledger:
             record = Record(self._numbers, copy.deepcopy(declaration))
             self._numbers += 1
             self.announce(record)
+            if declaration.coords:
+                self._unchecked.append(declaration.name)
         return record
 
-    def announce(self, record: Record) -> None:
-        """Write a declaration where a scan of the file will find it."""
+    def announce(self, record: Record | None) -> None:
+        """Write a declaration, and the file's attributes, where a scan will find them without a root."""
         with self._lock:
-            bare = Record(record.number, record.declaration)
-            self.output.append(Kind.DECLARATION, Root({record.number: bare}).pack())
+            records = {record.number: Record(record.number, record.declaration)} if record else {}
+            about = self._announced_about
+            # Comparing the attributes for each of many variables would take quadratic time.
+            if record is None or self.output.length > 2 * self._announced_at:
+                about, self._announced_at = self._about_text(), self.output.length
+            root = Root(records, None if about == self._announced_about else self.about, None, self._numbers)
+            self.output.append(Kind.DECLARATION, root.pack())
+            self._announced_about = about
+
+    def reader(self) -> File:
+        """Open the file as it stands, committed or not."""
+        with self._lock:
+            root = Root({record.number: record for record in self._records.values()}, self.about)
+            return File(self.output.current_path, 1, commit=Commit(self.output.length, 0), root=root)
 
     def extended(
         self, record: Record, chunks: Iterable[tuple[Entry, bytes | memoryview]], cover: Box | None
@@ -82,7 +98,7 @@ class Ledger:
         """Write chunks, which must tile `cover`, and return the record that has them too."""
         record, boxes = replace(record, top=list(record.top)), []
         for entry, data in chunks:
-            check_chunk_size(entry.box.shape, record.declaration.dtype)
+            check_chunk_size(entry.encoded_shape, record.declaration.dtype)
             if len(entry.box.shape) != len(record.declaration.shape) or min(entry.box.shape, default=1) < 1:
                 raise InputError(f"{entry.box} is no chunk of {record.declaration.name!r}")
             with self._lock:
@@ -107,14 +123,16 @@ class Ledger:
     def commit(self) -> None:
         """Write a root, and make the file durable up to it."""
         with self._lock:
-            about = self._about_json()
+            about = self._about_text()
             if self.output.length == self.output.committed and about == self._committed_about:
                 return
+            self._check_meshes()
+            self.announce(None)
             if self._base and self._partial_bytes < _ROOT_RATIO * self._base[1]:
                 root = Root(self._changed, None if about == self._base_about else self.about, self._base)
             else:
                 root = Root({record.number: record for record in self._records.values()}, self.about)
-            offset, size = self.output.append(Kind.ROOT, root.pack())
+            offset, size = self.output.append(Kind.ROOT, replace(root, numbers=self._numbers).pack())
             self.output.commit(offset)
             self._committed_about = about
             if root.base:
@@ -127,7 +145,18 @@ class Ledger:
                     0,
                 )
 
-    def _about_json(self) -> Any:
+    def _check_meshes(self) -> None:
+        """Refuse to commit a variable that could not be decoded for lack of its coordinates."""
+        if self._unchecked:
+            with self.reader() as file:
+                try:
+                    for name in filter(file.__contains__, self._unchecked):
+                        _ = file[name].points
+                except CorruptError as error:
+                    raise InputError(str(error)) from error
+            self._unchecked.clear()
+
+    def _about_text(self) -> str:
         return repr([to_json(value, key) for key, value in self.about.items()])
 
 

@@ -6,13 +6,14 @@ import operator
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import zstandard
 
 from tcompress.codec.bounds import Bounds, Packing
+from tcompress.codec.points import as_points, digest
 from tcompress.codec.settings import Missing
 from tcompress.container.attributes import from_json, parse_dtype, to_json
 from tcompress.container.boxes import Box, Shape
@@ -25,7 +26,7 @@ from tcompress.container.limits import (
     MAX_METADATA_BYTES,
     MAX_RANK,
 )
-from tcompress.container.plan import chunk_shape
+from tcompress.container.mesh import Coords, are_names
 from tcompress.container.recipe import Recipe
 from tcompress.errors import CorruptError, InputError
 
@@ -50,6 +51,8 @@ class Declaration:
     keep_zeros: bool = False
     role: str = "array"  # or "stream", which grows along its first axis, or "blob"
     lost: tuple[Box, ...] = ()  # the regions that `recover` could not save
+    coords: Coords | None = None  # the variables that hold its mesh
+    points_digest: str | None = None
 
     def __post_init__(self) -> None:
         rank = len(self.shape)
@@ -64,6 +67,8 @@ class Declaration:
         check_chunk_size(self.chunk_shape, self.dtype)
         if self.dims is not None and [isinstance(name, str) for name in self.dims] != [True] * rank:
             raise InputError(f"dims must be {rank} names, one for each axis of {self.name!r}: {self.dims}")
+        if self.coords is not None and not (are_names(self.coords) and isinstance(self.points_digest, str)):
+            raise InputError(f"coords must name variables, not be {self.coords!r}")
         if self.role not in ("array", "stream", "blob") or (self.role != "array" and not rank):
             raise InputError(f"{self.name!r} of shape {self.shape} cannot be a {self.role!r}")
 
@@ -81,6 +86,8 @@ class Declaration:
             "sentinels": self.sentinels,
             "keep_zeros": self.keep_zeros,
             "lost": self.lost,
+            "coords": self.coords,
+            "points_digest": self.points_digest,
             "attrs": to_json(self.attrs),
             "notes": to_json(self.notes, "notes"),
         }
@@ -103,6 +110,8 @@ class Declaration:
             bool(data["keep_zeros"]),
             data["role"],
             tuple(Box(tuple(map(int, start)), tuple(map(int, shape))) for start, shape in data["lost"]),
+            tuple(data["coords"]) if isinstance(data["coords"], list) else data["coords"],
+            data["points_digest"],
         )
 
 
@@ -166,6 +175,7 @@ class Root:
     # "attrs", "groups" and "notes"; None where they are the base's.
     about: dict[str, dict[str, Any]] | None = None
     base: tuple[int, int] | None = None  # offset and size
+    numbers: int = 0  # how many variables have been declared, those whose writing failed included
 
     def pack(self) -> bytes:
         tops = [pack_entries(record.top) for record in self.records.values()]
@@ -174,7 +184,8 @@ class Root:
             for record, top in zip(self.records.values(), tops)
         ]
         about = self.about and {key: to_json(value, key) for key, value in self.about.items()}
-        text = json.dumps({"base": self.base, "about": about, "variables": variables}, separators=(",", ":"))
+        data = {"base": self.base, "numbers": self.numbers, "about": about, "variables": variables}
+        text = json.dumps(data, separators=(",", ":"))
         raw = b"".join([_LENGTH.pack(len(text)), text.encode("ascii"), *tops])
         if len(raw) > MAX_METADATA_BYTES:
             raise InputError(f"names and attributes take {len(raw)} bytes; the limit is {MAX_METADATA_BYTES}")
@@ -187,6 +198,9 @@ class Root:
         with _parsing():
             at = _LENGTH.size + _LENGTH.unpack_from(raw)[0]
             data, root = json.loads(raw[_LENGTH.size : at].decode("ascii")), cls()
+            root.numbers = operator.index(data["numbers"])
+            if not 0 <= root.numbers < 2**31:
+                raise ValueError("the number of variables is out of range")
             if data["about"] is not None:
                 root.about = {
                     key: dict(from_json(data["about"][key])) for key in ("attrs", "groups", "notes")
@@ -196,7 +210,7 @@ class Root:
                 if not _are_lengths(root.base, 0) or start + size > offset:
                     raise ValueError("the base is out of place")
             for number, size, declared in data["variables"]:
-                if not _are_lengths((number, size), 0) or number >= 2**32 - 1 or at + size > len(raw):
+                if not _are_lengths((number, size), 0) or number >= root.numbers or at + size > len(raw):
                     raise ValueError("a variable's number or index is out of range")
                 declaration = Declaration.from_json(declared)
                 top = parse_entries(raw[at : at + size], Box.whole(declaration.shape), MAX_HEIGHT, offset)
@@ -214,18 +228,35 @@ def describe(
     attrs: Mapping[str, Any] | None = None,
     notes: Mapping[str, Any] | None = None,
     chunks: Sequence[int] | None = None,
+    coords: Coords | None = None,
+    points: Any = None,
     **settings: Any,
 ) -> tuple[Declaration, Recipe]:
     """Check what a user says of a new variable, and plan its chunks."""
     shape = lengths("shape", shape)
     names = None if dims is None else (dims,) if isinstance(dims, str) else tuple(dims)
     recipe = Recipe.of(dtype, len(shape), names, **settings)
+    if points is not None:
+        recipe = replace(recipe, points=as_points(points, shape))
     if chunks is None:
-        chunks = chunk_shape(shape, recipe.dtype, recipe.options.effort, memory)
+        chunks = recipe.chunk_shape(shape, memory)
     elif len(chunks := lengths("chunks", chunks)) == len(shape):
         chunks = tuple(min(step, max(length, 1)) for step, length in zip(chunks, shape))
-    described = names, dict(attrs or {}), dict(notes or {}), recipe.missing, recipe.packing
-    return Declaration(name, shape, recipe.dtype, tuple(chunks), recipe.bounds, *described), recipe
+    declaration = Declaration(
+        name,
+        shape,
+        recipe.dtype,
+        tuple(chunks),
+        recipe.bounds,
+        names,
+        dict(attrs or {}),
+        dict(notes or {}),
+        recipe.missing,
+        recipe.packing,
+        coords=coords,
+        points_digest=None if recipe.points is None else digest(recipe.points).hex(),
+    )
+    return declaration, recipe
 
 
 def lengths(name: str, values: Any) -> Shape:

@@ -70,6 +70,10 @@ class Output:
         self._locks.append(fd)
         return fd
 
+    @property
+    def current_path(self) -> Path:
+        return self._hidden or self.path
+
     def resume(self, commit: Commit) -> None:
         """Carry on after the latest commit, dropping whatever a killed writer left behind it."""
         self.length = self.committed = commit.length

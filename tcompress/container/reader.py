@@ -12,7 +12,7 @@ from tcompress.container.pool import positive, worker_count
 from tcompress.container.scan import scan
 from tcompress.container.storage import Cache, Location, Storage
 from tcompress.container.variable import Variable
-from tcompress.errors import CorruptError, InputError
+from tcompress.errors import CorruptError
 
 
 class File(Mapping[str, Variable]):
@@ -25,19 +25,19 @@ class File(Mapping[str, Variable]):
         memory: int = DEFAULT_MEMORY,
         storage_options: dict[str, Any] | None = None,
         commit: Commit | None = None,
+        root: Root | None = None,
     ) -> None:
+        """`commit` opens the file as it was then, and `root` as its writer has it now."""
         self.workers, self.memory = worker_count(workers), positive("memory", memory)
         self.cache, self.pages = Cache(self.memory // 2), Cache(self.memory // 16)
+        self.meshes = Cache(self.memory // 8)
         self.storage = Storage(location, storage_options)
         if isinstance(location, str | os.PathLike) and "://" not in str(location):
             location = Path(location).absolute()
         self._arguments = location, workers, memory, storage_options
         try:
-            latest = self.storage.commit()
-            if commit and commit.length > latest.length:
-                raise InputError(f"{location} has been replaced since it was opened")
-            self.commit = commit or latest
-            self._load(self.storage.root(self.commit))
+            self.commit = commit or self.storage.commit()
+            self._load(root or self.storage.root(self.commit))
         except BaseException:
             self.storage.close()
             raise

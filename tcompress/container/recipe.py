@@ -1,36 +1,27 @@
 """Everything that a user asks for one variable, checked once, and the tolerance that follows from it."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Protocol, get_args
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from tcompress.codec.bounds import Bounds, Packing
-from tcompress.codec.settings import Array, Effort, Method, Missing, Options, Tolerance
+from tcompress.codec.settings import Array, Effort, EncodedChunk, Method, Missing, Options, Tolerance
 from tcompress.codec.survey import Survey, Surveyor, merged
+from tcompress.container import mesh
 from tcompress.container.boxes import Box, Shape, grid
+from tcompress.container.encoding import encode_chunks
 from tcompress.container.limits import MAX_RANK
-from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.values import NUMERIC, Source, is_masked, storable
 from tcompress.errors import InputError
 
 # Called with the stage, "survey" or "encode", and the raw bytes that it has just got through.
 Progress = Callable[[str, int], None]
-_INTEGERS = [f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)]
-NUMERIC = tuple(map(np.dtype, ["?", *_INTEGERS, "f2", "f4", "f8", "c8", "c16"]))
 ZERO_SHARE = 0.01  # keep_zeros="auto" keeps zeros that make up this much of a variable
-_BOUND_KEYWORDS = tuple(field.name for field in fields(Bounds))
-
-
-class Source(Protocol):
-    """An array, or anything that gives parts of one when sliced."""
-
-    @property
-    def shape(self) -> Shape: ...
-    @property
-    def dtype(self) -> np.dtype: ...
-    def __getitem__(self, key: Any, /) -> Any: ...
+_BOUND_KEYWORDS = tuple(each.name for each in fields(Bounds))
 
 
 @dataclass(frozen=True)
@@ -42,6 +33,7 @@ class Recipe:
     keep_zeros: bool | Literal["auto"] = False
     packing: Packing | None = None
     level_axis: int | None = None
+    points: Array | None = field(default=None, compare=False)  # of a mesh, on the trailing axes
 
     @classmethod
     def of(
@@ -78,14 +70,20 @@ class Recipe:
         level_axis = bounds.level_axis(rank, dims)
         return cls(dtype, bounds, Options(effort, method), missing, keep_zeros, packing, level_axis)
 
+    def chunk_shape(self, shape: Shape, memory: int = DEFAULT_MEMORY) -> Shape:
+        return mesh.plan(shape, self.dtype, self.options.effort, memory, self.points)
+
+    def unmasked(self, values: Any) -> Array:
+        """Return a plain array, with a missing value in each masked cell."""
+        if not is_masked(values) or not np.ma.is_masked(values):
+            return np.asarray(values)
+        if not self.missing.values and self.dtype.kind not in "fc":
+            raise InputError(f"masked values of dtype {self.dtype} need a fill_value to stand for them")
+        return np.where(values.mask, self.dtype.type((*self.missing.values, math.nan)[0]), values.data)
+
     def read(self, source: Source, box: Box) -> Array:
-        """Return a box of a source as a plain array, with a missing value in each masked cell."""
-        values = source[box.slices or ...]
-        if np.ma.is_masked(values):
-            if not self.missing.values and self.dtype.kind not in "fc":
-                raise InputError(f"masked values of dtype {self.dtype} need a fill_value to stand for them")
-            values = np.ma.asarray(values, self.dtype).filled((*self.missing.values, math.nan)[0])
-        values = np.asarray(values)
+        """Return a box of a source as a plain array in native byte order."""
+        values = self.unmasked(source[box.slices or ...])
         if values.shape != box.shape or not np.can_cast(values.dtype, self.dtype, "safe"):
             raise InputError(
                 f"the source gave {values.dtype} of shape {values.shape} for {box}, "
@@ -114,7 +112,7 @@ class Recipe:
         """Survey a source, one box at a time."""
         shape = tuple(source.shape)
         if boxes is None:
-            boxes = grid(shape, chunk_shape(shape, self.dtype, self.options.effort, DEFAULT_MEMORY))
+            boxes = grid(shape, self.chunk_shape(shape))
         boxes = list(boxes)
 
         def survey_box(surveyor: Surveyor, box: Box) -> Survey:
@@ -125,28 +123,22 @@ class Recipe:
 
         return self.gather(lambda surveyor: merged(survey_box(surveyor, box) for box in boxes))
 
-    def tolerance(self, survey: Survey) -> Tolerance:
+    def tolerance(self, survey: Survey, ranges: Survey | None = None) -> Tolerance:
         """Return the tolerance of the whole variable."""
         many_zeros = survey.zeros > 0 and survey.zeros >= ZERO_SHARE * survey.count
         return replace(
-            self.bounds.tolerance(survey, self.packing),
+            self.bounds.tolerance(survey, self.packing, ranges),
             missing=self._missing(survey.sentinels),
             keep_zeros=many_zeros if self.keep_zeros == "auto" else bool(self.keep_zeros),
         )
 
+    def encode(
+        self, source: Source, boxes: Iterable[Box], tolerance: Tolerance, workers: int, memory: int
+    ) -> Iterator[tuple[Box, EncodedChunk]]:
+        return encode_chunks(source, boxes, tolerance, self.options, workers, memory, self.read, self.points)
+
     def _missing(self, sentinels: tuple[float, ...]) -> Missing:
         return replace(self.missing, values=self.missing.values + sentinels) if sentinels else self.missing
-
-
-def storable(dtype: Any) -> np.dtype:
-    """Return a dtype in native byte order, if it is one of numbers, fixed-length text or times."""
-    try:
-        dtype = np.dtype(np.dtype(dtype).newbyteorder("=").str)
-    except TypeError as error:
-        raise InputError(f"an array of dtype {dtype} cannot be stored") from error
-    if dtype not in NUMERIC and (dtype.kind not in "SUMm" or not dtype.itemsize):
-        raise InputError(f"an array of dtype {dtype} cannot be stored: convert it to numbers")
-    return dtype
 
 
 def _check_keywords(keywords: Iterable[str]) -> None:
@@ -173,11 +165,3 @@ def _fill_values(fill_value: Any, dtype: np.dtype) -> tuple[float, ...]:
     if not np.all(np.isfinite(held) if dtype.kind in "fc" else held == given):
         raise InputError(f"fill_value {fill_value!r} does not fit the dtype {dtype}")
     return tuple(held.tolist())
-
-
-def as_array(values: Any) -> Array:
-    """Return values as an array, which stays masked if it was."""
-    try:
-        return values if np.ma.isMaskedArray(values) else np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"the values do not form an array: {error}") from error

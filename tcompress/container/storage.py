@@ -96,7 +96,7 @@ class Storage:
                 raise CorruptError("the root is incomplete")
         except CorruptError as error:
             raise CorruptError(f"the index is damaged ({error}); `tcompress recover` rebuilds it") from error
-        return Root(base.records | root.records, about)
+        return Root(base.records | root.records, about, None, max(base.numbers, root.numbers))
 
     def _root(self, offset: int, size: int) -> Root:
         return Root.parse(parse_frame(self.read(offset, size), Kind.ROOT), offset)

@@ -1,17 +1,19 @@
 """A stored variable, read lazily."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tcompress.codec.points import digest
 from tcompress.codec.settings import Array
 from tcompress.container.boxes import Box, Shape, gaps, tiles
 from tcompress.container.encoding import allocate, parse_chunk, read_chunks
 from tcompress.container.frames import Kind, parse_frame
 from tcompress.container.index import Entry, parse_chunk_payload
+from tcompress.container.mesh import load_points, points_in
 from tcompress.container.metadata import Record, Summary, check_chunk_size
 from tcompress.container.selection import Request
 from tcompress.container.storage import walk
@@ -34,6 +36,7 @@ class Variable:
         self.dims, self.attrs, self.notes = declared.dims, declared.attrs, declared.notes
         self.bounds, self.missing, self.packing = declared.bounds, declared.missing, declared.packing
         self.sentinels, self.chunk_shape, self.lost = declared.sentinels, declared.chunk_shape, declared.lost
+        self.coords = declared.coords
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
 
@@ -69,6 +72,10 @@ class Variable:
         """Return the index entries of the chunks that a key touches: by default, all."""
         return self._covering(Request(... if selection is None else selection, self.shape))
 
+    def stored_entries(self) -> Iterator[Entry]:
+        """Yield the entries of all chunks, whether or not they cover the variable."""
+        return walk(self.record.top, self._page, lambda _: True)
+
     def chunk(self, entry: Entry) -> Any:
         """Return an entry's parsed chunk, which may reach past the entry's box on the first axis."""
         if (chunk := self.file.cache.get(self._key(entry))) is not None:
@@ -80,19 +87,29 @@ class Variable:
         """Return the shape that a chunk was encoded with, and the codec's bytes."""
         frame = self.file.storage.read(entry.offset, entry.size) if frame is None else frame
         number, described, data = parse_chunk_payload(parse_frame(frame, Kind.CHUNK))
-        box = described.box
-        matches = (number, box.start, box.shape[1:]) == (
-            self.record.number,
-            entry.box.start,
-            entry.box.shape[1:],
-        )
-        if not matches or box.shape < entry.box.shape:
-            raise CorruptError(f"the index points to the chunk {box} of variable number {number}")
+        if (number, described.box, described.surplus) != (self.record.number, entry.box, entry.surplus):
+            raise CorruptError(f"the index points to the chunk {described.box} of variable number {number}")
         try:
-            check_chunk_size(box.shape, self.dtype)
+            check_chunk_size(entry.encoded_shape, self.dtype)
         except InputError as error:
             raise CorruptError(str(error)) from error
-        return box.shape, data
+        return entry.encoded_shape, data
+
+    @property
+    def points(self) -> Array | None:
+        """The coordinates of the mesh that the variable lies on, if it does."""
+        if self.coords is None:
+            return None
+        key = self.coords, self.declaration.points_digest
+        if (points := self.file.meshes.get(key)) is not None:
+            return points
+        try:
+            points = load_points(self.file, self.coords, self.shape)
+            if digest(points).hex() != self.declaration.points_digest:
+                raise InputError(f"{self.coords} are not the coordinates that it was encoded with")
+        except InputError as error:
+            raise CorruptError(f"{self.name!r} cannot be decoded: {error}") from error
+        return self.file.meshes.put(key, points, points.nbytes)
 
     def damage(self) -> list[str]:
         """Check that the index covers the variable with intact chunks, and describe each fault."""
@@ -125,8 +142,8 @@ class Variable:
         gap = next(filter(request.touches, gaps(boxes, around)), None)
         return f"{self.name!r} has no data for {gap}" if gap else f"chunks of {self.name!r} overlap"
 
-    def _key(self, entry: Entry) -> tuple[int, Entry]:
-        return self.record.number, entry[:1] + entry[7:10]  # type: ignore[return-value]
+    def _key(self, entry: Entry) -> Hashable:
+        return self.record.number, entry.offset, entry.size, entry.height, entry.box
 
     def _page(self, entry: Entry) -> list[Entry]:
         if (page := self.file.pages.get(self._key(entry))) is not None:
@@ -138,9 +155,10 @@ class Variable:
 
     def _parse(self, entry: Entry, frame: bytes | memoryview, keep: bool) -> Any:
         shape, data = self.payload(entry, frame)
+        points = points_in(self.points, Box(entry.box.start, shape))
         if not keep:
-            return parse_chunk(data, shape, self.dtype)
-        chunk = parse_chunk(bytes(data), shape, self.dtype)  # a view would hold its neighbours' bytes too
+            return parse_chunk(data, shape, self.dtype, **points)
+        chunk = parse_chunk(bytes(data), shape, self.dtype, **points)  # a view would hold its neighbours too
         return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + entry.size)
 
     @contextmanager

@@ -2,23 +2,31 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import IO, Any, Self
 
 import numpy as np
 
 from tcompress.codec.bounds import Bounds
+from tcompress.codec.points import as_points, digest
 from tcompress.codec.settings import LOSSLESS, EncodedChunk, Options
 from tcompress.codec.survey import Survey
-from tcompress.container.boxes import Box, grid, grid_size
-from tcompress.container.encoding import encode_box, encode_chunks
+from tcompress.container import series
+from tcompress.container.background import Background
+from tcompress.container.boxes import Box, Shape, grid, grid_size
+from tcompress.container.encoding import encode_box
 from tcompress.container.index import Entry
 from tcompress.container.ledger import Ledger
-from tcompress.container.metadata import Declaration, Summary, describe
+from tcompress.container.mesh import are_names, load_points
+from tcompress.container.metadata import Declaration, Summary, describe, lengths
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
-from tcompress.container.recipe import Progress, Source, as_array
+from tcompress.container.recipe import Progress, Recipe
+from tcompress.container.stream import BLOCK_SHARE, ENCODER_SHARE, Stream, block_steps
+from tcompress.container.values import Source, as_array, storable
 from tcompress.errors import InputError
 
 _BLOB_PIECE = 1 << 23
@@ -37,7 +45,10 @@ class Writer:
     ) -> None:
         self.workers, self.memory = worker_count(workers), positive("memory", memory)
         self.ledger = Ledger(path, append, overwrite)
+        self.background = Background(self.memory // BLOCK_SHARE)
         self.closed = False
+        self._streams: dict[str, Stream] = {}
+        _open_writers[self] = os.getpid()
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -56,51 +67,101 @@ class Writer:
     def __contains__(self, name: str) -> bool:
         return self.ledger.find(name) is not None
 
-    def write(
+    def write(self, name: str, source: Source | Any, **keywords: Any) -> Summary:
+        """Store an array, or anything with a shape and a dtype that can be sliced, a chunk at a time.
+
+        The keywords are those of `prepare`.
+        """
+        return self.write_encoded(*self.prepare(name, source, **keywords))
+
+    def prepare(
         self,
         name: str,
         source: Source | Any,
         *,
-        dims: Sequence[str] | None = None,
-        attrs: Mapping[str, Any] | None = None,
-        notes: Mapping[str, Any] | None = None,
-        chunks: Sequence[int] | None = None,
         survey: Survey | None = None,
         progress: Progress | None = None,
-        **settings: Any,
-    ) -> Summary:
-        """Store an array, or anything with a shape and a dtype that can be sliced, a chunk at a time.
+        workers: int | None = None,
+        **keywords: Any,
+    ) -> tuple[Declaration, Iterator[tuple[Box, EncodedChunk]]]:
+        """Survey a variable, and return its declaration and an iterator that encodes its chunks.
 
-        `settings` are the bounds and options of `tcompress.encode`. The source is read twice, on
-        this thread only, unless it is lossless or its `survey` is given.
+        The keywords are `dims`, `attrs`, `notes`, `chunks`, `coords`, and those of `tcompress.encode`.
+        The source is read on the calling thread: twice, unless it is lossless or its `survey` is given.
         """
-        self._check_open()
+        self.check()
         if not (hasattr(source, "shape") and hasattr(source, "dtype")) or isinstance(source, np.generic):
             source = as_array(source)
-        declaration, recipe = describe(
-            name, source.shape, source.dtype, self.memory, dims, attrs, notes, chunks, **settings
-        )
+        declaration, recipe = self.describe(name, source.shape, source.dtype, self.memory, **keywords)
         self.ledger.check_new(declaration)
         shape, step = declaration.shape, declaration.chunk_shape
         if grid_size(shape, step) == 1:
             source = recipe.read(source, Box.whole(shape))
         survey = survey or recipe.survey(source, progress, grid(shape, step))
-        tolerance = recipe.tolerance(survey)
+        tolerance, threads = recipe.tolerance(survey), worker_count(workers or self.workers)
 
         def encoded() -> Iterator[tuple[Box, EncodedChunk]]:
-            for box, chunk in encode_chunks(
-                source, grid(shape, step), tolerance, recipe.options, self.workers, self.memory, recipe.read
-            ):
+            for box, chunk in recipe.encode(source, grid(shape, step), tolerance, threads, self.memory):
                 yield box, chunk
                 if progress:
                     progress("encode", box.size * recipe.dtype.itemsize)
 
-        settled = replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros)
-        return self.write_encoded(settled, encoded())
+        return replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros), encoded()
+
+    def describe(
+        self,
+        name: str,
+        shape: Shape,
+        dtype: Any,
+        memory: int,
+        coords: Any = None,
+        points: Any = None,
+        **more: Any,
+    ) -> tuple[Declaration, Recipe]:
+        """Declare a variable. `coords` is points, or names; with names, `points` spares reading those."""
+        if are_names(coords):
+            coords = coords if isinstance(coords, str) else tuple(coords)
+            if points is None:
+                with self.ledger.reader() as file:
+                    points = load_points(file, coords, shape)
+        elif coords is not None:
+            points = as_points(coords, shape)
+            coords = f"points_{digest(points).hex()[:12]}"
+        described = describe(name, shape, dtype, memory, coords=coords, points=points, **more)
+        if (
+            points is not None
+            and coords == f"points_{str(described[0].points_digest)[:12]}"
+            and coords not in self
+        ):
+            self.write(coords, points, lossless=True)
+        return described
+
+    def stream(self, name: str, shape: Sequence[int] = (), dtype: Any = "f8", **keywords: Any) -> Stream:
+        """Start a variable that grows by steps of `shape`, or carry on with the file's stream of that name.
+
+        The keywords are those of `write`; `dims`, `chunks` and `range_per` count the steps as axis 0.
+        """
+        self.check()
+        if name in self._streams:
+            raise InputError(f"the stream {name!r} is already open")
+        shape, dtype, chunks = lengths("shape", shape), storable(dtype), keywords.get("chunks")
+        steps = block_steps(shape, dtype, self.memory) if chunks is None else lengths("chunks", chunks)[0]
+        declaration, recipe = self.describe(
+            name, (steps, *shape), dtype, self.memory // ENCODER_SHARE, **keywords
+        )
+        record = series.start(self.ledger, series.as_stream(declaration, recipe))
+        self._streams[name] = Stream(
+            self, record, recipe, None if chunks is None else declaration.chunk_shape
+        )
+        for stream in self._streams.values():
+            stream.plan_blocks(self.memory // len(self._streams))
+        if self.ledger.output.current_path != self.ledger.output.path:
+            self.ledger.commit()
+        return self._streams[name]
 
     def write_encoded(self, declaration: Declaration, chunks: Iterable[tuple[Box, EncodedChunk]]) -> Summary:
         """Store a variable from chunks that were encoded elsewhere: any boxes that tile it, in any order."""
-        self._check_open()
+        self.check()
         described = ((Entry.of(box, chunk), chunk.data) for box, chunk in chunks)
         record = self.ledger.extended(
             self.ledger.declare(declaration), described, Box.whole(declaration.shape)
@@ -130,7 +191,13 @@ class Writer:
     def flush(self) -> None:
         """Make everything written and appended so far durable."""
         self._check_open()
-        self.ledger.commit()
+        for stream in self._streams.values():
+            stream.hand_over()
+        self.background.wait()
+        try:
+            self.ledger.commit()
+        finally:
+            self.background.check()
 
     def close(self) -> None:
         if not self.closed:
@@ -142,7 +209,14 @@ class Writer:
     def abort(self) -> None:
         """Close the file as it was at the last flush. One that was never flushed does not appear."""
         self.closed = True
+        self.background.close()
         self.ledger.output.close()
+        _open_writers.pop(self, None)
+
+    def check(self) -> None:
+        """Raise the error, if any, that has stopped the streams."""
+        self._check_open()
+        self.background.check()
 
     def _check_open(self) -> None:
         if self.closed:
@@ -152,7 +226,20 @@ class Writer:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
+        """After an exception, a file with streams is kept: its steps exist nowhere else."""
+        if kind is None or self._streams:
             self.close()
         else:
             self.abort()
+
+
+def _close_open_writers() -> None:
+    with ExitStack() as stack:
+        for writer, process in list(_open_writers.items()):
+            if process == os.getpid():
+                stack.callback(writer.close)
+
+
+_open_writers: dict[Writer, int] = {}
+# `atexit` would be too late: by then thread pools take no more work.
+threading._register_atexit(_close_open_writers)  # type: ignore[attr-defined]

@@ -1,0 +1,45 @@
+"""The thread that compresses streams while the simulation goes on."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+
+class Background:
+    """Runs jobs in order. After one fails the rest are skipped, and every call raises its error."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._pool = ThreadPoolExecutor(1, "tcompress-stream")
+        self._pending: deque[tuple[Future[None], int]] = deque()
+        self.error: BaseException | None = None
+
+    def submit(self, job: Callable[[], None], nbytes: int) -> None:
+        """Queue a job that holds `nbytes`, first waiting until those fit beside the others'."""
+        while self._pending and (
+            self._pending[0][0].done() or sum(size for _, size in self._pending) + nbytes > self._capacity
+        ):
+            self._finish_oldest()
+        self._pending.append((self._pool.submit(self._run, job), nbytes))
+
+    def _run(self, job: Callable[[], None]) -> None:
+        try:
+            if self.error is None:
+                job()
+        except BaseException as error:
+            self.error = error
+
+    def _finish_oldest(self) -> None:
+        self._pending[0][0].result()
+        self._pending.popleft()
+
+    def wait(self) -> None:
+        while self._pending:
+            self._finish_oldest()
+
+    def check(self) -> None:
+        if self.error is not None:
+            raise self.error
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)

@@ -1,0 +1,126 @@
+"""Bounds for a variable whose later steps are not known yet, and may yet be dropped.
+
+Each run of steps gets a tolerance that keeps the bounds however the variable goes on:
+- `range_error` takes the range up to the run's first step, so a cut at any step keeps it;
+- `psnr` takes the range up to the run's last step, and `l2_error` the run's own norm, so a cut
+  between runs keeps them.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tcompress.codec.settings import Tolerance
+from tcompress.codec.survey import Survey, Surveyor
+from tcompress.container.metadata import Record
+from tcompress.container.recipe import Recipe
+from tcompress.errors import InputError
+
+# Surveys the steps from start to stop of a block, as an array of their own.
+SurveySteps = Callable[[Surveyor, int, int], Survey]
+# A run ends before the range has grown by this many bits: that is what its later steps pay for each value.
+GROWTH_BITS = 1.0
+_MOST_BITS = 8.0  # that one level's growth counts for
+MAX_SENTINELS = 16
+
+
+class Horizon:
+    """What a stream has seen so far."""
+
+    def __init__(self, recipe: Recipe, record: Record) -> None:
+        self.recipe = replace(recipe, keep_zeros=bool(recipe.keep_zeros))
+        self.sentinels = record.declaration.sentinels
+        # Decoded values lie within the originals' range, so the index gives a range that is safe.
+        summary = record.summary
+        exact = recipe.dtype.kind == "f" or max(-summary.minimum, summary.maximum) < 2.0**53
+        known = exact and summary.minimum <= summary.maximum
+        self._seen = Survey(tuple(sorted({summary.minimum, summary.maximum})) if known else ())
+
+    def runs(self, steps: int, survey: SurveySteps, rounded: bool) -> Iterator[tuple[int, int, Tolerance]]:
+        """Cut a block into runs, and yield each one's start, stop and tolerance.
+
+        `rounded` says that the steps were rounded to the dtype, which has used up part of each bound.
+        """
+        if self.recipe.bounds.lossless:
+            yield 0, steps, self.recipe.tolerance(Survey())
+            return
+        start, rest = 0, self._find_sentinels(steps, survey)
+        surveyor = self.recipe.surveyor(self.sentinels)
+        while start < steps:
+            rest = survey(surveyor, start, steps) if start else rest
+            stop, own, first = steps, rest, None
+            if self.recipe.bounds.range_error is not None and self.recipe.level_axis != 0:
+                first = self._with(survey(surveyor, start, start + 1))
+                if _growth(first, self._with(rest)) > GROWTH_BITS:
+                    stop = self._end_of_run(first, start, steps, lambda a, b: survey(surveyor, a, b))
+                    own = survey(surveyor, start, stop)
+            self._seen = self._with(own)
+            tolerance = self._tolerance(own, first)
+            yield start, stop, self._less_rounding(tolerance, own) if rounded else tolerance
+            start = stop
+
+    def _with(self, survey: Survey) -> Survey:
+        """Return what has been seen, and more. Steps as levels share nothing with the earlier ones."""
+        if self.recipe.level_axis == 0:
+            return replace(
+                survey, extremes=Survey(self._seen.extremes).merge(Survey(survey.extremes)).extremes
+            )
+        return self._seen.merge(survey)
+
+    def _find_sentinels(self, steps: int, survey: SurveySteps) -> Survey:
+        """Return a block's survey without sentinels. What has once counted as data never becomes one."""
+        block = survey(self.recipe.surveyor(self.sentinels), 0, steps)
+        found = self._with(block).without_sentinels().sentinels
+        new = tuple(value for value in found if not self._seen.minimum <= value <= self._seen.maximum)
+        if not new or len(self.sentinels + new) > MAX_SENTINELS:
+            return block
+        self.sentinels = tuple(sorted(self.sentinels + new))
+        return survey(self.recipe.surveyor(self.sentinels), 0, steps)
+
+    def _end_of_run(self, first: Survey, start: int, steps: int, survey: Callable[[int, int], Survey]) -> int:
+        """Bisect for the last stop at which the range has not outgrown the first step's."""
+        fits, grown, so_far = start + 1, steps, first
+        while grown - fits > 1:
+            middle = (fits + grown) // 2
+            longer = so_far.merge(survey(fits, middle))
+            if _growth(first, longer) > GROWTH_BITS:
+                grown = middle
+            else:
+                fits, so_far = middle, longer
+        return fits
+
+    def _tolerance(self, own: Survey, first: Survey | None) -> Tolerance:
+        known = replace(self._seen, magnitude=own.magnitude, sentinels=self.sentinels)
+        return self.recipe.tolerance(known, ranges=first)
+
+    def _less_rounding(self, tolerance: Tolerance, own: Survey) -> Tolerance:
+        dtype, bounds = self.recipe.dtype, self.recipe.bounds
+        half = float(np.finfo(dtype).eps) / 2
+        ends = [abs(end) for part in (own, own.imaginary) if part for end in part.extremes]
+        rounding = max(half * max(ends, default=0.0), float(np.finfo(dtype).smallest_subnormal))
+        rounding *= math.sqrt(2) if own.imaginary else 1.0
+        for name, least in (("abs_error", rounding), ("rms_error", rounding), ("pointwise_rel_error", half)):
+            if (limit := getattr(bounds, name)) is not None and limit < least:
+                raise InputError(
+                    f"{name}={limit} is finer than {dtype} can hold these steps: use a wider dtype"
+                )
+        # Once for the value itself, and once for each end of the range.
+        slack = 3 * rounding
+        return replace(
+            tolerance,
+            absolute=max(0.0, tolerance.absolute - slack),
+            rms=max(0.0, tolerance.rms - slack),
+            relative=max(0.0, tolerance.relative * (1 - 2 * half) - 2 * half),
+            level_errors=tuple(max(0.0, limit - slack) for limit in tolerance.level_errors),
+        )
+
+
+def _growth(before: Survey, after: Survey) -> float:
+    """Return by how many bits the range has grown, on average over the levels."""
+    pairs = list(zip(before.level_spreads, after.level_spreads)) or [(before.spread, after.spread)]
+    bits = (
+        _MOST_BITS if new > old * 2**_MOST_BITS else math.log2(new / old) for old, new in pairs if new > old
+    )
+    return sum(bits) / len(pairs)
