@@ -73,24 +73,24 @@ class _Findings:
         self._chunks: dict[int, dict[Shape, Entry]] = defaultdict(dict)
         self._reach: dict[int, int] = defaultdict(int)  # how far along its first axis a variable has chunks
         self._committed: set[int] = set()
+        self._damaged: list[tuple[int, int]] = []  # offsets and sizes
         self._settled = 0  # variables numbered below this that no root lists were abandoned by their writer
         self._intact_roots: set[int] = set()
         self._ended = False  # the last commit was seen whole, and what follows was never committed
         header, self._last_root = storage.read(0, HEADER_SIZE), None
         with suppress(CorruptError):
             self._last_root = max(parse_header(header)).root
-        piece, damaged = Piece(0, 0), []
+        piece = Piece(0, 0)
         for piece in scan(storage, storage.size(), {}):
-            damaged += [] if piece.kind else [piece.offset]
+            self._damaged += [] if piece.kind else [piece[:2]]
             with suppress(CorruptError, InputError):
                 if piece.kind == Kind.CHUNK:
                     self._add_chunk(piece)
                 elif piece.kind in (Kind.ROOT, Kind.DECLARATION) and not self._ended:
                     self._add_root(piece)
         # The frames before a root say all that it does, so its loss alone loses nothing.
-        self._only_root_lost = damaged[:1] == [self._last_root] or (
-            not damaged and piece.offset + piece.size == self._last_root
-        )
+        first_loss = self._damaged[0][0] if self._damaged else piece.offset + piece.size
+        self._only_root_lost = first_loss == self._last_root
         if self._about is None and not self._declared and not self._chunks:
             cause = "it is too damaged" if header.startswith(MAGIC) else "it is not a .tcz file"
             raise CorruptError(f"nothing can be saved from the file: {cause}")
@@ -120,7 +120,9 @@ class _Findings:
                 }
         if piece.kind == Kind.ROOT:
             self._committed |= root.records.keys()
-            if root.base is None or root.base[0] in self._intact_roots:
+            if only_base_lost := self._damaged == [root.base]:
+                self._committed |= self._declared.keys()
+            if root.base is None or root.base[0] in self._intact_roots or only_base_lost:
                 self._intact_roots.add(piece.offset)
                 self._ended = piece.offset == self._last_root
                 self._settled = root.numbers

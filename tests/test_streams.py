@@ -1,0 +1,292 @@
+"""Appending steps, and surviving whatever ends the writer."""
+
+import errno
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from promises import assert_promises, same_bits, smooth
+
+import tcompress
+from tcompress.container import encoding
+
+TIMES = np.arange(24)[:, None, None]
+HISTORIES = {
+    "steady": smooth((24, 10, 12)),
+    "growing": (smooth((24, 10, 12)) * TIMES**3).astype("f4"),
+    "decaying": (smooth((24, 10, 12)) * 0.5**TIMES).astype("f4"),
+}
+BOUNDS = [
+    {"abs_error": 1e-2},
+    {"range_error": 1e-2},
+    {"range_error": 1e-2, "range_per": 0},
+    {"range_error": 1e-2, "range_per": 1},
+    {"pointwise_rel_error": 1e-2},
+    {"rms_error": 1e-2},
+    {"psnr": 40},
+    {"l2_error": 1e-2},
+]
+
+
+def read(path, name="v"):
+    with tcompress.open(path) as f:
+        assert not f.check()
+        return f[name][...]
+
+
+def append_all(stream, steps):
+    for step in steps:
+        stream.append(step)
+
+
+@pytest.mark.parametrize("bounds", BOUNDS, ids=str)
+@pytest.mark.parametrize("history", HISTORIES)
+def test_bounds_hold_at_each_flush_and_across_reopening(tmp_path, history, bounds):
+    path, values = tmp_path / "f.tcz", HISTORIES[history]
+    for start, stop in ((0, 9), (9, 24)):
+        with tcompress.create(path, append=True) as f:
+            stream = f.stream("v", (10, 12), "f4", chunks=(7, 10, 8), **bounds)
+            assert len(stream) == start
+            append_all(stream, values[start:stop])
+        assert_promises(values[:stop], read(path), **bounds)
+
+
+@pytest.mark.parametrize("bounds", BOUNDS[:5], ids=str)
+@pytest.mark.parametrize("length", [0, 5, 12, 14])
+def test_a_cut_keeps_the_values_and_forgets_the_blow_up(tmp_path, length, bounds):
+    path, values = tmp_path / "f.tcz", HISTORIES["steady"]
+    with tcompress.create(path) as f:
+        stream = f.stream("v", (10, 12), "f4", chunks=(12, 3, 2), **bounds)
+        append_all(stream, [*values[:14], *values[14:] * 1.7, *values * 1e4])
+    before = read(path)
+    with tcompress.create(path, append=True) as f:
+        stream = f.stream("v", (10, 12), "f4", **bounds)
+        stream.truncate(length)
+        assert same_bits(read(path), before[:length])
+        assert stream.summary.count == before[:length].size
+        assert length == 0 or stream.summary.maximum == before[:length].max()
+        append_all(stream, values[length:])
+    assert_promises(values, read(path), **bounds)
+
+
+def test_an_average_bound_is_cut_only_where_it_still_holds(tmp_path):
+    path, values = tmp_path / "f.tcz", HISTORIES["steady"]
+    with tcompress.create(path) as f:
+        stream = f.stream("v", (10, 12), "f4", psnr=30)
+        append_all(stream, values[:8])
+        f.flush()
+        append_all(stream, values[8:])
+        stream.truncate(20)
+        if stream.summary.max_error:
+            with pytest.raises(tcompress.InputError, match="steps 8 to 20"):
+                stream.truncate(10)
+        with pytest.raises(tcompress.InputError, match="has 20 steps"):
+            stream.truncate(21)
+        stream.truncate(8)
+    assert_promises(values[:8], read(path), psnr=30)
+
+
+def test_a_sentinel_that_comes_late_stays_out_of_the_range(tmp_path):
+    values = HISTORIES["steady"].copy()
+    values[15:, 2, 3] = -9999
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        append_all(stream := f.stream("v", (10, 12), "f4", range_error=1e-3, chunks=(6, 10, 12)), values)
+    assert stream.summary.sentinels == (-9999,)
+    assert_promises(values, read(tmp_path / "f.tcz"), fill_value=-9999, range_error=1e-3)
+
+
+@pytest.mark.parametrize(
+    "bounds", [{"abs_error": 1e-4}, {"range_error": 2e-5}, {"pointwise_rel_error": 3e-7}]
+)
+def test_the_bound_holds_against_wider_steps(tmp_path, bounds):
+    values = 300 + smooth((24, 20, 20), "f8")
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        append_all(f.stream("v", (20, 20), "f4", **bounds), values)
+    error = np.abs(read(tmp_path / "f.tcz") - values)
+    ((name, bound),) = bounds.items()
+    assert np.all(error <= bound * {"abs_error": 1, "range_error": np.ptp(values)}.get(name, values))
+
+
+def test_steps_that_do_not_fit_are_refused(tmp_path):
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        lossy, exact = f.stream("v", 2, "f4", abs_error=1), f.stream("n", (), "i2", lossless=True)
+        for stream, step in (
+            (lossy, [1]),
+            (lossy, [1, 1e60]),
+            (lossy, [1, 1j]),
+            (exact, 0.5),
+            (exact, 2**20),
+        ):
+            with pytest.raises(tcompress.InputError):
+                stream.append(step)
+        exact.append(3)
+    assert read(tmp_path / "f.tcz", "n").tolist() == [3]
+    with tcompress.create(tmp_path / "f.tcz", append=True) as f:
+        with pytest.raises(tcompress.InputError, match="abs_error=1, and cannot go on with abs_error=2"):
+            f.stream("v", 2, "f4", abs_error=2)
+        with pytest.raises(tcompress.InputError, match="shape"):
+            f.stream("v", 3, "f4", abs_error=1)
+    with pytest.raises(tcompress.InputError, match="wider dtype"), tcompress.create(tmp_path / "g.tcz") as f:
+        f.stream("v", (), "f4", abs_error=1e-9).append(300.1)
+
+
+def test_append_copies_and_waits_only_when_memory_is_full(tmp_path, monkeypatch):
+    gate, encode_box = threading.Event(), encoding.encode_box
+    monkeypatch.setattr(encoding, "encode_box", lambda *args: gate.wait() and encode_box(*args))
+    step = np.zeros(1000)
+
+    def simulate():
+        for step[:] in range(40):
+            stream.append(step)
+
+    with tcompress.create(tmp_path / "f.tcz", memory=20 * step.nbytes) as f:
+        stream = f.stream("v", 1000, lossless=True)
+        (simulation := threading.Thread(target=simulate)).start()
+        simulation.join(0.3)
+        held = len(stream)
+        gate.set()
+        simulation.join()
+    assert held == 10
+    assert read(tmp_path / "f.tcz")[:, 0].tolist() == list(range(40))
+
+
+def test_a_reader_sees_flushed_steps_and_a_second_writer_is_refused(tmp_path):
+    path = tmp_path / "f.tcz"
+    with tcompress.create(path) as f:
+        with pytest.raises(tcompress.InputError, match="another writer"):
+            tcompress.create(path)
+        stream = f.stream("v", lossless=True, chunks=(2,))
+        append_all(stream, range(5))
+        f.flush()
+        with tcompress.open(path) as early:
+            stream.truncate(1)
+            append_all(stream, range(10, 15))
+            assert early["v"][:].tolist() == [0, 1, 2, 3, 4]
+        assert read(path).tolist() == [0]
+        for mode in ("append", "overwrite"):
+            with pytest.raises(tcompress.InputError, match="another writer"):
+                tcompress.create(path, **{mode: True})
+    assert read(path).tolist() == [0, 10, 11, 12, 13, 14]
+
+
+def test_an_exception_in_the_simulation_loses_no_step(tmp_path):
+    with pytest.raises(ZeroDivisionError), tcompress.create(tmp_path / "f.tcz") as f:
+        append_all(f.stream("v", lossless=True), (1 / n for n in (2, 1, 0)))
+    assert read(tmp_path / "f.tcz").tolist() == [0.5, 1]
+
+
+def test_a_writer_left_open_is_closed_at_exit(tmp_path):
+    code = "import tcompress; tcompress.create('f.tcz').stream('v', (), 'S2', lossless=True).append(b'ok')"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+    assert read(tmp_path / "f.tcz").tolist() == [b"ok"]
+
+
+def test_many_flushes_cost_a_bounded_number_of_bytes_each(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    path, sizes = tmp_path / "f.tcz", []
+    with tcompress.create(path) as f:
+        for n in range(100):
+            f.write(f"fixed{n}", b"a", lossless=True, attrs={"id": np.random.default_rng(n).bytes(50)})
+        stream = f.stream("v", (), "S4", lossless=True)
+        for n in range(1100):
+            stream.append(b"%d" % n)
+            f.flush()
+            sizes.append(path.stat().st_size)
+    assert sizes[-1] - sizes[-101] < 100 * 2000
+    assert read(path).tolist() == [b"%d" % n for n in range(1100)]
+
+
+def simulate(path, steps, flushed):
+    """Carry on with two streams from where both have got to, and tell each flush."""
+    with tcompress.create(path, append=True, workers=1) as f:
+        streams = [f.stream(name, (10, 12), "f4", abs_error=1e-2, chunks=(3, 10, 6)) for name in "vw"]
+        start = min(map(len, streams))
+        for stream in streams:
+            stream.truncate(start)
+        for n in range(start, len(steps)):
+            for stream in streams:
+                stream.append(steps[n])
+            if n % 5 == 4:
+                f.flush()
+                flushed(n + 1)
+
+
+def assert_survives(path, steps, flushed):
+    for name in "vw" if flushed else "":
+        kept = read(path, name)
+        assert len(kept) >= flushed
+        assert_promises(steps[: len(kept)], kept, abs_error=1e-2)
+    simulate(path, steps, lambda _: None)
+    for name in "vw":
+        assert_promises(steps, read(path, name), abs_error=1e-2)
+
+
+def fail_at(monkeypatch, budget, failure):
+    """Let so many writes through. The next gets half way, if it is a frame, and then all fail."""
+    calls, pwrite = itertools.count(), os.pwrite
+
+    def limited(fd, data, offset):
+        call = next(calls)
+        if call == budget and len(data) > 56:
+            return pwrite(fd, data[: len(data) // 2], offset)
+        return pwrite(fd, data, offset) if call < budget else failure()
+
+    monkeypatch.setattr(os, "pwrite", limited)
+    return calls
+
+
+@pytest.fixture
+def writes(tmp_path, monkeypatch):
+    """How many writes a whole simulation takes."""
+    with monkeypatch.context() as patch:
+        calls = fail_at(patch, 10**9, None)
+        simulate(tmp_path / "whole.tcz", HISTORIES["steady"], lambda _: None)
+    return next(calls)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_writer_killed_at_50_points_loses_no_flushed_step(tmp_path, monkeypatch, writes):
+    steps = HISTORIES["steady"]
+    for point in np.random.default_rng(0).choice(writes, 50, replace=False):
+        path, (receiver, sender) = tmp_path / f"{point}.tcz", os.pipe()
+        if not (child := os.fork()):
+            try:
+                fail_at(monkeypatch, point, lambda: os.kill(os.getpid(), signal.SIGKILL))
+                simulate(path, steps, lambda n, sender=sender: os.write(sender, bytes([n])))
+            finally:
+                os._exit(0)
+        os.close(sender)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
+        with os.fdopen(receiver, "rb") as pipe:
+            assert_survives(path, steps, max(pipe.read(), default=0))
+
+
+def test_a_full_disk_is_reported_and_loses_no_flushed_step(tmp_path, monkeypatch, writes):
+    def full():
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    for point in range(0, writes, 3):
+        path, flushed = tmp_path / f"{point}.tcz", [0]
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+            fail_at(patch, point, full)
+            simulate(path, HISTORIES["steady"], flushed.append)
+        assert_survives(path, HISTORIES["steady"], flushed[-1])
+
+
+def test_a_quota_that_the_system_enforces_loses_no_flushed_step(tmp_path):
+    import resource
+
+    simulate(tmp_path / "whole.tcz", HISTORIES["steady"], lambda _: None)
+    flushed, limits = [], resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, ((tmp_path / "whole.tcz").stat().st_size * 2 // 3, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            simulate(tmp_path / "f.tcz", HISTORIES["steady"], flushed.append)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert_survives(tmp_path / "f.tcz", HISTORIES["steady"], flushed[-1])
