@@ -1,6 +1,7 @@
 """The coordinates of a mesh's nodes, as the codec takes them."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,7 @@ def as_points(coords: ArrayLike, shape: tuple[int, ...]) -> Array:
     >>> as_points([[0, 0], [1, 0], [0, 1]], shape=(12, 3)).shape
     (3, 2)
     """
-    given = np.ma.asarray(coords)
+    given: Any = np.ma.asarray(coords)
     if given.dtype.kind not in "fiu":
         raise InputError(f"coords must hold real numbers, not {given.dtype}")
     mesh_shape = given.shape[:-1]

@@ -1,0 +1,224 @@
+"""Functions of one input, orthonormal under that input's probability distribution.
+
+The first axis of a fitted tensor runs over the functions of the first input's basis, and so on.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import hermite_e, legendre
+
+from tcompress.errors import InputError
+from tcompress.tensors.checks import Array, one_of, unit_of, whole_number
+
+MAX_FUNCTIONS = 512
+
+
+class Basis(ABC):
+    """Called on n values, a basis returns an (n, size) matrix."""
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array: ...
+
+    @property
+    @abstractmethod
+    def roughness(self) -> Array:
+        """The degree or level of each function: a fit takes rougher ones less readily."""
+
+    @property
+    def size(self) -> int:
+        return len(self.roughness)
+
+    @property
+    def means(self) -> Array:
+        """The mean of each function, which is also its coefficient in the constant 1."""
+        return np.eye(self.size)[0]
+
+
+@dataclass(frozen=True)
+class Hermite(Basis):
+    """Polynomials for a normal input; with `log`, in the logarithm of a log-normal one."""
+
+    mean: float = 0.0
+    std: float = 1.0
+    degree: int = 8
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.mean) and 0 < self.std < math.inf):
+            raise InputError(f"a Hermite basis needs a finite mean and a positive std, not {self}")
+        _check_size(whole_number(self.degree, "degree", least=0) + 1)
+
+    def __call__(self, x: Array) -> Array:
+        standard = ((_logarithm(x) if self.log else x) - self.mean) / self.std
+        norms = np.cumprod(np.sqrt(np.maximum(self.roughness, 1)))
+        return hermite_e.hermevander(standard, self.degree) / norms
+
+    @property
+    def roughness(self) -> Array:
+        return np.arange(self.degree + 1)
+
+
+@dataclass(frozen=True)
+class _OnInterval(Basis):
+    low: float = -1.0
+    high: float = 1.0
+    degree: int = 8
+
+    def __post_init__(self) -> None:
+        if not -math.inf < self.low < self.high < math.inf:
+            raise InputError(f"a basis needs finite limits with low < high, not {self}")
+        _check_size((whole_number(self.degree, "degree", least=0) + 1) * self._pieces())
+
+    @property
+    def roughness(self) -> Array:
+        return np.tile(np.arange(self.degree + 1), self._pieces())
+
+    def _pieces(self) -> int:
+        return 1
+
+    def _fraction(self, x: Array) -> Array:
+        return (x - self.low) / (self.high - self.low)
+
+
+@dataclass(frozen=True)
+class Legendre(_OnInterval):
+    """Polynomials for an input that is uniform on [low, high].
+
+    >>> Legendre(0, 2, degree=1)(np.array([1.0, 2.0])).round(3)
+    array([[1.   , 0.   ],
+           [1.   , 1.732]])
+    """
+
+    def __call__(self, x: Array) -> Array:
+        return _piecewise(self._fraction(x), self.degree, 1)
+
+
+@dataclass(frozen=True)
+class Cosine(_OnInterval):
+    """Cosines of up to `degree` half periods, for an input that is uniform on [low, high]."""
+
+    def __call__(self, x: Array) -> Array:
+        waves = np.cos(np.pi * np.outer(self._fraction(x), self.roughness))
+        return waves * np.where(self.roughness > 0, math.sqrt(2), 1.0)
+
+
+@dataclass(frozen=True)
+class PiecewisePolynomial(_OnInterval):
+    """Separate polynomials on equal intervals of [low, high], which may jump between them."""
+
+    degree: int = 2
+    intervals: int = 4
+
+    def __call__(self, x: Array) -> Array:
+        return _piecewise(self._fraction(x), self.degree, self.intervals)
+
+    @property
+    def means(self) -> Array:
+        return (self.roughness == 0) / math.sqrt(self.intervals)
+
+    def _pieces(self) -> int:
+        return whole_number(self.intervals, "intervals")
+
+
+@dataclass(frozen=True)
+class Wavelet(_OnInterval):
+    """Polynomial multiwavelets (Haar's at degree 0): a local feature takes few of them.
+
+    They span the piecewise polynomials on 2**levels intervals.
+    """
+
+    degree: int = 2
+    levels: int = 3
+
+    def __call__(self, x: Array) -> Array:
+        fraction, details = self._fraction(x), _details(self.degree)
+        blocks = [_piecewise(fraction, self.degree, 1)]
+        for level in range(self.levels):
+            halves = _piecewise(fraction, self.degree, 2 << level).reshape(len(x), 1 << level, len(details))
+            blocks.append((halves @ details).reshape(len(x), (self.degree + 1) << level))
+        return np.hstack(blocks)
+
+    @property
+    def roughness(self) -> Array:
+        counts = (self.degree + 1) << np.arange(self.levels)
+        return np.concatenate([np.arange(self.degree + 1), np.repeat(np.arange(self.levels) + 2, counts)])
+
+    def _pieces(self) -> int:
+        return 2 ** min(whole_number(self.levels, "levels", least=0), 64)
+
+
+def basis_for(name: str, x: Array) -> Basis:
+    """Return the basis of a name, such as "legendre" or "piecewise:2:6", for the samples of one input.
+
+    The numbers are the degree, and then the intervals or levels. The limits, or the mean and the
+    deviation, are those of the samples.
+
+    >>> basis_for("cosine:3", np.arange(10.0))
+    Cosine(low=0.0, high=9.0, degree=3)
+    """
+    kind, *numbers = str(name).strip().lower().split(":")
+    one_of(kind, "a basis", tuple(NAMED))
+    if len(numbers) > 1 + (kind in ("piecewise", "wavelet")) or not all(map(str.isdecimal, numbers)):
+        raise InputError(f"cannot read the basis {name!r}: write it like legendre:8 or piecewise:2:6")
+    x = _logarithm(x) if kind == "log-hermite" else x
+    low, high, unit = float(x.min()), float(x.max()), unit_of(x)
+    if low == high:
+        return Legendre(degree=0)
+    limits = (
+        (float(np.mean(x / unit) * unit), float(np.std(x / unit) * unit))
+        if "hermite" in kind
+        else (low, high)
+    )
+    basis = NAMED[kind](*limits, *map(int, numbers))
+    if kind in ("piecewise", "wavelet"):
+        return basis
+    # On k distinct values, only k functions differ.
+    return replace(basis, degree=min(basis.degree, len(np.unique(x)) - 1))
+
+
+NAMED: dict[str, Any] = {
+    "legendre": Legendre,
+    "hermite": Hermite,
+    "log-hermite": partial(Hermite, log=True),
+    "cosine": Cosine,
+    "piecewise": PiecewisePolynomial,
+    "wavelet": Wavelet,
+}
+
+
+def _logarithm(x: Array) -> Array:
+    if (x <= 0).any():
+        raise InputError(f"a log-normal input must be positive, but one value is {x.min()}")
+    return np.log(x)
+
+
+def _piecewise(fraction: Array, degree: int, intervals: int) -> Array:
+    """Evaluate Legendre polynomials on each interval of [0, 1]; the outer ones go on beyond it."""
+    interval = np.clip(np.floor(fraction * intervals), 0, intervals - 1).astype(np.intp)
+    local = legendre.legvander(2 * (fraction * intervals - interval) - 1, degree)
+    values = np.zeros((len(fraction), intervals, degree + 1))
+    values[np.arange(len(fraction)), interval] = local * np.sqrt(intervals * (2 * np.arange(degree + 1) + 1))
+    return values.reshape(len(fraction), intervals * (degree + 1))
+
+
+def _details(degree: int) -> Array:
+    """Return the combinations of polynomials on two halves that are orthogonal to those on the whole.
+
+    Orthogonalising the polynomials of the next degrees in turn makes them unique, so that a saved
+    model means the same under any LAPACK.
+    """
+    nodes, weights = legendre.leggauss(2 * degree + 2)
+    fraction = np.concatenate([nodes + 1, nodes + 3]) / 4
+    weighted = _piecewise(fraction, degree, 2).T * np.tile(weights, 2)
+    basis, triangle = np.linalg.qr(weighted @ _piecewise(fraction, 2 * degree + 1, 1))
+    return (basis * np.sign(np.diag(triangle)))[:, degree + 1 :]
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FUNCTIONS:
+        raise InputError(f"a basis may have {MAX_FUNCTIONS} functions, not {size}")
