@@ -1,46 +1,183 @@
-"""How a chunk becomes bytes, and the way back.
+"""How a chunk becomes bytes. `reading` is the way back.
+
+A chunk is holes + lattice + model + stragglers. The holes are set aside. The lattice turns the other
+values into whole numbers, and the bound into a step. A model, with its corrections, returns each
+number to within half a step. The audit then measures the very values that will be decoded, and any
+straggler that rounding left outside the bound is stored exactly.
 
 The bytes hold no shape, dtype or checksum: whoever stores them keeps those.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
-import zstandard
 
-from tcompress.codec.settings import Array, EncodedChunk, Options, Selection, Tolerance
-from tcompress.errors import CorruptError
+from tcompress.codec import exceptions, labels, plain, wire
+from tcompress.codec.audit import audit
+from tcompress.codec.lattices import choice as lattices
+from tcompress.codec.lattices import exact
+from tcompress.codec.lattices.base import Placed
+from tcompress.codec.models import choice as models
+from tcompress.codec.models.base import ABSENT, Encoded
+from tcompress.codec.reading import COMPLEX, CONSTANT, MODELLED, PLAIN, Chunk, model_shape
+from tcompress.codec.settings import LOSSLESS, Array, EncodedChunk, Options, Tolerance
+
+__all__ = ["Chunk", "encode_chunk"]
+
+_FEWEST_TO_MODEL = 24
+_RMS_MARGIN = 1 - 2.0**-30
 
 
-def encode_chunk(values: Array, tolerance: Tolerance, options: Options, workers: int = 1) -> EncodedChunk:
+def encode_chunk(
+    values: Array, tolerance: Tolerance, options: Options, workers: int = 1, coords: Array | None = None
+) -> EncodedChunk:
     """Encode a non-empty numeric array of any layout. The bytes do not depend on `workers`."""
-    values = np.asarray(values, values.dtype.newbyteorder("<"))
-    present = values[~tolerance.missing.mask(values.real)]
-    ordered = present.size and values.dtype.kind != "c"
-    low, high = (float(present.min()), float(present.max())) if ordered else (math.nan, math.nan)
-    return EncodedChunk(zstandard.compress(values.tobytes(), 1), ("exact",), present.size, low, high, 0, 0)
+    values = np.require(values, values.dtype.newbyteorder("="), ("C", "A"))
+    values = values.view(np.uint8) if values.dtype == bool else values
+    with np.errstate(all="ignore"):
+        if values.dtype.kind == "c":
+            return _encode_complex(values, tolerance, options, workers, coords)
+        job = _Job(np.atleast_1d(values), tolerance, options, workers, coords)
+        return job.lossy() or job.lossless()
 
 
-class Chunk:
-    """A parsed chunk, from which any number of threads may read."""
+class _Job:
+    """The encoding of one real chunk."""
 
-    def __init__(self, data: bytes | memoryview, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        try:
-            self._values = np.frombuffer(zstandard.decompress(data), dtype.newbyteorder("<")).reshape(shape)
-        except (zstandard.ZstdError, ValueError) as error:
-            raise CorruptError(f"the chunk does not parse: {error}") from error
+    def __init__(
+        self, values: Array, tolerance: Tolerance, options: Options, workers: int, coords: Array | None
+    ) -> None:
+        self.values, self.tolerance, self.options, self.workers, self.coords = (
+            values,
+            tolerance,
+            options,
+            workers,
+            coords,
+        )
 
-    @property
-    def nbytes(self) -> int:
-        """The most memory that this object comes to hold."""
-        return self._values.nbytes
+    def lossy(self) -> EncodedChunk | None:
+        """Return None where the values' own bits serve as well."""
+        values, tolerance = self.values, self.tolerance
+        if 0 in (tolerance.absolute, tolerance.rms, tolerance.relative) or values.size < _FEWEST_TO_MODEL:
+            return None
+        floats, zeros = _with_holes_blanked(values, tolerance)
+        for attempt in range(4):
+            placed = lattices.place(floats, values.dtype, tolerance, self.options)
+            if placed is None:
+                return None
+            model = self._model(placed)
+            checked = audit(
+                floats,
+                values.dtype,
+                placed.lattice,
+                model.decoded,
+                self.tolerance,
+                self.options.snapped,
+                self.workers,
+            )
+            count = placed.field.count + zeros
+            rms = checked.norm / math.sqrt(count)
+            if rms <= self.tolerance.rms * _RMS_MARGIN:
+                data = self._bytes(placed, model, checked.stragglers)
+                low, high = (min(checked.minimum, 0), max(checked.maximum, 0)) if zeros else checked[1:3]
+                chunk = EncodedChunk(data, model.names, count, low, high, checked.max_error, rms)
+                return chunk if 2 * len(data) < values.nbytes else min(self.lossless(), chunk, key=_size)
+            tolerance = replace(
+                tolerance, rms=tolerance.rms * self.tolerance.rms / rms * (1 - 0.002 * 8**attempt)
+            )
+        return None
 
-    def read(self, selection: Selection | None = None, out: Array | None = None, workers: int = 1) -> Array:
-        """Return the selected values, with every axis kept; `out` may be a strided view."""
-        values = self._values
-        for axis, index in enumerate(selection or ()):
-            values = values[(slice(None),) * axis + (index,)]
-        if out is None:
-            return values.copy()
-        out[...] = values
-        return out
+    def lossless(self) -> EncodedChunk:
+        values, bits = self.values, plain.bits_of(self.values).reshape(-1)
+        holes = self.tolerance.missing.mask(values)
+        present = values[~holes] if holes.any() else values
+        low, high = (float(present.min()), float(present.max())) if present.size else (math.nan, math.nan)
+        if bits[0] == bits[-1] and bits.min() == bits.max():
+            choices = [(wire.counts(CONSTANT) + plain.item_bytes(bits[0]), "constant")]
+        else:
+            choices = [
+                (
+                    wire.counts(PLAIN) + plain.encode(values, 1 if self.options.effort == "fast" else 3),
+                    "exact",
+                )
+            ]
+            if present.size >= _FEWEST_TO_MODEL:
+                placed = exact.place(values, holes if present.size < values.size else None)
+                choices.append((self._bytes(placed, self._model(placed), np.zeros(0, int)), "exact"))
+        data, name = min(choices, key=lambda choice: len(choice[0]))
+        return EncodedChunk(data, (name,), present.size, low, high, 0.0, 0.0)
+
+    def _model(self, placed: Placed) -> Encoded:
+        numbers = placed.field.values.reshape(model_shape(self.values.shape, self.coords))
+        model = models.encode(
+            replace(placed.field, values=numbers, coords=self.coords), self.options, self.workers
+        )
+        return model._replace(decoded=model.decoded.reshape(self.values.shape))
+
+    def _bytes(self, placed: Placed, model: Encoded, stragglers: Array) -> bytes:
+        field = placed.field
+        holes = field.values == ABSENT if field.holes else None
+        return b"".join(
+            [
+                wire.counts(MODELLED, field.top, field.step),
+                wire.sized(exceptions.encode_holes(self.values, holes, self.options.effort, self.workers)),
+                wire.sized(exceptions.encode_stragglers(self.values, stragglers)),
+                placed.lattice.to_bytes(),
+                model.data,
+            ]
+        )
+
+
+def _size(chunk: EncodedChunk) -> int:
+    return len(chunk.data)
+
+
+def _with_holes_blanked(values: Array, tolerance: Tolerance) -> tuple[Array, int]:
+    """Return the values as floats that are not finite in the holes, and how many of the holes are zeros."""
+    floats = values.astype(np.result_type(values.dtype, np.float32), copy=False)
+    keep_zeros = tolerance.keep_zeros or (tolerance.relative < math.inf and not tolerance.floor)
+    if tolerance.missing == LOSSLESS.missing and not keep_zeros:
+        return floats, 0
+    holes = tolerance.missing.mask(values)
+    zeros = (values == 0) & ~holes if keep_zeros else np.False_
+    holes |= zeros
+    return np.where(holes, np.nan, floats) if holes.any() else floats, int(np.count_nonzero(zeros))
+
+
+def _encode_complex(
+    values: Array, tolerance: Tolerance, options: Options, workers: int, coords: Array | None
+) -> EncodedChunk:
+    """Each part gets 1/√2 of every limit. Where one part is missing, both are stored exactly."""
+    share = math.sqrt(0.5) * (1 - 2.0**-40)
+    limits = {name: getattr(tolerance, name) * share for name in ("absolute", "rms", "floor")}
+    each = replace(
+        tolerance,
+        **limits,
+        relative=tolerance.relative * (share if tolerance.floor else 1 - 2.0**-40),
+        level_errors=tuple(error * share for error in tolerance.level_errors),
+    )
+    values = np.atleast_1d(values)
+    holes = tolerance.missing.mask(values.real) | tolerance.missing.mask(values.imag)
+    parts = [
+        encode_chunk(np.where(holes, np.nan, part), each, options, workers, coords)
+        for part in (values.real, values.imag)
+    ]
+    hole_bytes = b""
+    if holes.any():
+        hole_bytes = wire.sized(labels.encode(holes.view(np.uint8), options.effort, workers)) + plain.encode(
+            values[holes]
+        )
+    data = wire.counts(COMPLEX) + wire.sized(parts[0].data) + wire.sized(parts[1].data) + hole_bytes
+    errors = (
+        math.hypot(parts[0].max_error, parts[1].max_error),
+        math.hypot(parts[0].rms_error, parts[1].rms_error),
+    )
+    return EncodedChunk(
+        data,
+        tuple(dict.fromkeys(parts[0].models + parts[1].models)),
+        parts[0].count,
+        math.nan,
+        math.nan,
+        *errors,
+    )

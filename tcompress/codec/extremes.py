@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from tcompress.codec.settings import Array
-from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.jit import allocating_kernel, inline
 
 BLOCK = 1024
 
@@ -51,7 +51,7 @@ def _span(bits: Array, low: int, high: int, mask: int) -> tuple[int, int]:
     return least, greatest
 
 
-@kernel
+@allocating_kernel
 def _peel(bits: Array, window: Array, found: Array) -> int:
     """Take off the least and the greatest in turns; only the blocks that held them are read again."""
     mask = window[2]

@@ -13,13 +13,20 @@ from numba.core.caching import FunctionCache, NullCache
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Counting references to arrays takes locked instructions, which can cost more than a kernel's work.
+_UNCOUNTED: dict[str, Any] = {"_nrt": False}
 # `from tcompress.a.b import c, d`, at the start of a line; c and d may be modules too.
 _IMPORT = re.compile(rb"^from tcompress\.([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls, and keep the machine code on disk."""
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    """Compile a function that Python calls, and keep the machine code on disk. It may make no array."""
+    return allocating_kernel(function, **_UNCOUNTED)
+
+
+def allocating_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Like `kernel`, for a function that makes arrays of its own."""
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     try:
         compiled._cache = _DiskCache(function)
     except RuntimeError:  # neither the installation nor the user's cache folder can be written to
@@ -29,7 +36,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, as a part of each caller."""
-    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+    options: dict[str, Any] = {**_OPTIONS, **_UNCOUNTED, "no_cpython_wrapper": True, "forceinline": True}
     return numba.njit(**options)(function)
 
 

@@ -1,0 +1,1 @@
+"""The context entropy coder that every model shares. `integers` is the way in."""

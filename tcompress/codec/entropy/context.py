@@ -1,0 +1,71 @@
+"""How large a value is expected to be: a weighted mean over the neighbours already coded.
+
+Each cell leaves behind a blend of its own magnitude and of what was expected of it, so that the
+mean reaches far beyond the few neighbours read.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32
+
+from tcompress.codec import wire
+from tcompress.codec.entropy.sweep import Ring, Sweep
+from tcompress.codec.settings import Array
+from tcompress.compiled.jit import inline
+from tcompress.compiled.lanes import Vector, fma, full, greater, lesser, load, store, where
+
+MOST_TAPS = 24
+_SMALLEST = 2.0**-10
+_UNKNOWN = 4.0  # what is expected of a cell without neighbours
+
+
+class Recipe(NamedTuple):
+    """The weights of the nearest neighbours, and a cell's own share of what it leaves, out of 64."""
+
+    weights: tuple[int, ...]
+    own_share: int
+
+    def to_bytes(self) -> bytes:
+        return wire.counts(self.own_share, len(self.weights), *self.weights)
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, sweep: Sweep) -> "Recipe":
+        own_share = reader.count(64, "context")
+        taps = reader.count(min(MOST_TAPS, len(sweep.neighbours)), "context")
+        return Recipe(tuple(reader.count(127, "context") for _ in range(taps)), own_share)
+
+
+class Context(NamedTuple):
+    ring: Ring  # 0 where there is no cell
+    weights: Array
+    own_share: float
+
+
+def by_distance(sweep: Sweep, taps: int, own_share: int) -> Recipe:
+    """Return a recipe that trusts the nearest neighbours most."""
+    return Recipe(tuple(max(1, 24 // sum(d * d for d in o)) for o in sweep.neighbours[:taps]), own_share)
+
+
+def start(sweep: Sweep, recipe: Recipe) -> Context:
+    used = [(offset, weight) for offset, weight in zip(sweep.neighbours, recipe.weights) if weight]
+    ring = sweep.ring(tuple(offset for offset, _ in used))
+    return Context(ring, np.array([weight for _, weight in used], float32), recipe.own_share / 64)
+
+
+@inline
+def expect(context: Context, lane: int) -> Vector:
+    """Return the expected magnitudes, all positive, of a vector of the ring's current step."""
+    mass, weight = full(0, float32), full(0, float32)
+    for tap in range(context.weights.size):
+        left = load(context.ring.cells, context.ring.places[tap] + lane)
+        mass = fma(left, context.weights[tap], mass)
+        weight = where(left > 0, weight + context.weights[tap], weight)
+    return where(weight > 0, mass / weight, _UNKNOWN)
+
+
+@inline
+def leave(context: Context, place: int, size: Vector, expected: Vector) -> None:
+    """Note a vector's magnitudes for its later neighbours; lanes where `expected` is 0 have no cell."""
+    blend = greater(fma(size - expected, context.own_share, expected), _SMALLEST)
+    store(context.ring.cells, place, where(expected > 0, lesser(blend, 2.0**30), 0))

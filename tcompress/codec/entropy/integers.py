@@ -1,0 +1,117 @@
+"""Arrays of integers whose magnitudes cluster: cores, factors, corrections and masks."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, int32
+
+from tcompress.codec import wire
+from tcompress.codec.entropy import context, golomb, rans, sweep, trellis
+from tcompress.codec.entropy.context import Context, Recipe
+from tcompress.codec.entropy.rans import Coder
+from tcompress.codec.entropy.sweep import DIAGONALS, NO_CELL, ROWS, Grid, Sweep
+from tcompress.codec.entropy.tables import MOST_KINDS
+from tcompress.codec.settings import Array
+from tcompress.compiled.jit import kernel
+from tcompress.compiled.lanes import WIDTH, convert, load, magnitude, store, store_where, where
+
+SKIP = MOST_KINDS  # the kind of a cell that is not coded, and decodes as 0
+_SHORT = 320  # lists up to this size go without tables
+_NO_KINDS = np.zeros(0, int32)
+
+
+@kernel
+def _code(
+    grid: Grid, near: Context, coder: Coder, sheet: Array, kinds: Array, lines: Array, trellised: bool
+) -> None:
+    """Code a sheet's cells; the decoder's sheet shows only which there are, and is filled in."""
+    codes, expected, kind, states = lines[0], lines[1].view(float32), lines[2], lines[3]
+    for step in range(grid.steps):
+        start, stop = sweep.span(grid, step)
+        at, place = grid.origin + step * grid.pitch, sweep.turn(grid, near.ring, step)
+        for lane in range(start, stop, WIDTH):
+            value = load(sheet, at + lane)
+            present = value != NO_CELL
+            if kinds.size:
+                store(kind, lane, load(kinds, at + lane))
+                present &= load(kind, lane) < SKIP
+            elif trellised:
+                store(kind, lane, load(states, lane) & 1)
+            store(expected, lane, where(present, context.expect(near, lane), 0))
+            store(codes, lane, trellis.index_of(value) if trellised else value)
+        rans.code(coder, codes, expected, kind, start, stop)
+        for lane in range(start, stop, WIDTH):
+            value, present, weight = load(codes, lane), load(expected, lane) > 0, 1.0
+            if trellised:
+                value, following = trellis.follow(load(states, lane), value)
+                store(states, lane, where(present, following, load(states, lane)))
+                weight = 0.5
+            context.leave(
+                near, place + lane, convert(magnitude(value), float32) * weight, load(expected, lane)
+            )
+            store_where(sheet, at + lane, value, present)
+
+
+class Plan(NamedTuple):
+    """The encoder's choices for one array."""
+
+    sweep: Sweep
+    recipe: Recipe
+
+
+def plan(shape: tuple[int, ...], thorough: bool = False, own_share: int = 28) -> Plan:
+    """Return a plan for any shape. A thorough one is slower, and sees neighbours along every axis."""
+    order = sweep.fastest(sweep.coded_shape(shape), DIAGONALS if thorough else ROWS)
+    taps = (2, 4, 9, 12)[len(order.shape) - 1] - (0 if thorough else len(order.shape) - 1)
+    return Plan(order, context.by_distance(order, taps, own_share))
+
+
+def _kind_count(kinds: Array | None, trellised: bool) -> int:
+    return 2 if trellised else 1 if kinds is None else int(kinds.max(initial=0, where=kinds < SKIP)) + 1
+
+
+def _run(chosen: Plan, coder: Coder, sheet: Array, kinds: Array | None, trellised: bool) -> None:
+    order = chosen.sweep
+    kind_sheet = _NO_KINDS if kinds is None else order.sheet(kinds.astype(int32, copy=False))
+    _code(
+        order.grid, context.start(order, chosen.recipe), coder, sheet, kind_sheet, order.lines(4), trellised
+    )
+
+
+def encode(
+    values: Array, chosen: Plan | None = None, kinds: Array | None = None, trellised: bool = False
+) -> bytes:
+    """Encode integers of magnitude up to `rans.LARGEST`.
+
+    `kinds`, which the decoder must be given too, puts each cell in one of MOST_KINDS classes with
+    statistics of their own, or SKIPs it. `trellised` is for the levels that `trellis.quantise` chose.
+    """
+    values = np.ascontiguousarray(values, int32)
+    if values.size <= _SHORT:
+        return golomb.encode(values.reshape(-1) if kinds is None else values[kinds < SKIP])
+    chosen = chosen or plan(values.shape)
+    signed = trellised or bool(values.min() < 0)
+    coder = rans.recorder(chosen.sweep.most_vectors, signed)
+    _run(chosen, coder, chosen.sweep.sheet(values), kinds, trellised)
+    header = wire.counts(signed + 2 * trellised) + chosen.sweep.to_bytes() + chosen.recipe.to_bytes()
+    return header + rans.finish(coder, _kind_count(kinds, trellised))
+
+
+def decode(data: wire.Buffer, shape: tuple[int, ...], kinds: Array | None = None) -> Array:
+    """Return the int32 array that `encode` was given, with 0 in the cells that it skipped."""
+    if math.prod(shape) <= _SHORT:
+        values, coded = np.zeros(shape, int32), np.ones(shape, bool) if kinds is None else kinds < SKIP
+        values[coded] = golomb.decode(data, int(coded.sum()))
+        return values
+    reader = wire.Reader(data)
+    trellised, signed = map(bool, divmod(reader.count(3 if kinds is None else 1, "array style"), 2))
+    order = Sweep.from_bytes(reader, sweep.coded_shape(shape))
+    chosen = Plan(order, Recipe.from_bytes(reader, order))
+    coder, sheet = (
+        rans.decoder(reader.rest(), _kind_count(kinds, trellised), signed),
+        order.sheet(np.zeros(1, int32)),
+    )
+    _run(chosen, coder, sheet, kinds, trellised)
+    rans.check_end(coder)
+    return order.array(sheet).reshape(shape)

@@ -1,0 +1,306 @@
+"""Interleaved rANS, sixteen values at a time.
+
+A value is a token, coded with its context's table, and then plain bits. The encoder first records
+tokens, since the tables must be measured and rANS runs backwards; `finish` makes the bytes.
+Kernels reach both directions through `code`, so that a model is written once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, float64, int32, uint32
+
+from tcompress.codec import wire
+from tcompress.codec.entropy import golomb, tables
+from tcompress.codec.entropy.tables import LEVELS, PRECISION, SLOTS, TOKENS
+from tcompress.codec.settings import Array
+from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.lanes import (
+    WIDTH,
+    Vector,
+    aligned,
+    compress,
+    convert,
+    count,
+    expand,
+    gather,
+    greater,
+    lesser,
+    load,
+    magnitude,
+    reinterpret,
+    store,
+    where,
+)
+
+LARGEST = (1 << 30) - 1  # magnitude of a value
+_WORD = 16  # bits; a state lies in [2**16, 2**32)
+_MOST_STATE_SETS = 8
+_BYTES_PER_STATE_SET = 24000  # each set wastes about 48 bytes, and lets one more vector be in flight
+
+# Level = 4 * log2(expected magnitude) + 32, read from the bits of the float.
+_LEVEL_SHIFT, _LEVEL_ZERO = 21, 4 * 127 - 32
+_FIRST_SHIFTED_OCTAVE = 11  # from an expected 8 up, low bits are plain
+
+
+class Coder(NamedTuple):
+    """One stream. `cursor` holds the number of vectors coded and of words read."""
+
+    decoding: bool
+    signed: bool
+    cursor: Array
+    words: Array  # decoding: the stream; encoding: per vector, WIDTH symbols and WIDTH plain bits
+    states: Array
+    entries: Array
+    lowest: int
+    per_kind: int
+    sharing: int
+
+
+@inline
+def _level_and_shift(expected: Vector) -> tuple[Vector, Vector]:
+    level = lesser(greater((reinterpret(expected, int32) >> _LEVEL_SHIFT) - _LEVEL_ZERO, 0), 147)
+    shift = greater((level >> 2) - (_FIRST_SHIFTED_OCTAVE - 1), 0)
+    return lesser(level, (level & 3) + (LEVELS - 4)), shift
+
+
+@inline
+def _record(coder: Coder, vector: int, value: Vector, expected: Vector, kind: Vector, active: Vector) -> None:
+    level, shift = _level_and_shift(expected)
+    negative = value < 0
+    size = where(shift > 0, value ^ (value >> 31), magnitude(value))
+    high = size >> shift
+    exponent = (reinterpret(convert(high & ~(high >> 8), float32), int32) >> 23) - 127
+    dropped = greater(exponent - 2, 0)
+    token = (dropped << 2) + (high >> dropped)
+    length = dropped + shift
+    plain = size - (size >> length << length)
+    if coder.signed:
+        plain = plain << 1 | convert(negative, int32)
+        length += convert((size | shift) != 0, int32)
+    # Symbol 0 stands for an idle lane.
+    symbol = (kind * LEVELS + level) * TOKENS + token + 1 | length << 24
+    store(coder.words, 2 * WIDTH * vector, where(active, symbol, 0))
+    store(coder.words, 2 * WIDTH * vector + WIDTH, where(active, plain, 0))
+
+
+@inline
+def _refill(words: Array, position: int, state: Vector) -> tuple[Vector, int]:
+    low = reinterpret(state, uint32) < 1 << _WORD
+    state = where(low, state << _WORD | expand(words, position, low), state)
+    return state, position + count(low)
+
+
+@inline
+def _take_bits(words: Array, position: int, state: Vector, length: Vector) -> tuple[Vector, Vector, int]:
+    rest = reinterpret(reinterpret(state, uint32) >> reinterpret(length, uint32), int32)
+    refilled, position = _refill(words, position, rest)
+    return state - (rest << length), refilled, position
+
+
+@inline
+def _decode(
+    coder: Coder, vector: int, position: int, expected: Vector, kind: Vector, active: Vector
+) -> tuple[Vector, int]:
+    level, shift = _level_and_shift(expected)
+    table = lesser(greater((level >> coder.sharing) - coder.lowest, 0), coder.per_kind - 1)
+    table += kind * coder.per_kind
+    state_set = vector * WIDTH & coder.states.size - 1
+    position = min(position, coder.words.size - 3 * WIDTH)
+    state = load(coder.states, state_set)
+    entry = gather(coder.entries, table << PRECISION | state & SLOTS - 1, active)
+    quotient = reinterpret(reinterpret(state, uint32) >> PRECISION, int32)
+    advanced = (entry >> PRECISION & SLOTS - 1) * quotient + (quotient + (entry & SLOTS - 1))
+    state, position = _refill(coder.words, position, where(active, advanced, state))
+
+    token = entry >> 24
+    dropped = greater((token >> 2) - 1, 0)
+    length = lesser(dropped + shift, 30)
+    size = token - (dropped << 2) << length
+    if coder.signed:
+        length += convert((token | shift) != 0, int32)
+    length = where(active, length, 0)
+    plain, state, position = _take_bits(coder.words, position, state, lesser(length, _WORD))
+    if count(length > _WORD):
+        more, state, position = _take_bits(coder.words, position, state, greater(length - _WORD, 0))
+        plain |= more << _WORD
+    store(coder.states, state_set, state)
+    if not coder.signed:
+        return (size | plain) & LARGEST, position
+    size = (size | plain >> 1) & LARGEST
+    return where(plain & 1 != 0, where(shift > 0, -1 - size, 0 - size), size), position
+
+
+@inline
+def code(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
+    """Record values[start:stop], or decode into it. Lanes with `expected` 0 are idle, and decode as 0."""
+    vector, position = coder.cursor[0], coder.cursor[1]
+    for lane in range(start, stop, WIDTH):
+        scale, kind = load(expected, lane), load(kinds, lane)
+        active = scale > 0
+        if not count(active):
+            store(values, lane, 0)
+            continue
+        if coder.decoding:
+            value, position = _decode(coder, vector, position, scale, kind, active)
+            store(values, lane, value)
+        else:
+            _record(coder, vector, load(values, lane), scale, kind, active)
+        vector += 1
+    coder.cursor[0], coder.cursor[1] = vector, position
+
+
+@kernel
+def _count_symbols(records: Array, vectors: int, counts: Array) -> int:
+    """Count into four interleaved copies, so that a run of one symbol does not wait on itself."""
+    plain_bits = 0
+    for vector in range(vectors):
+        for lane in range(WIDTH):
+            symbol = records[np.uint64(2 * WIDTH * vector + lane)]
+            counts[np.uint64((symbol & 0xFFFFFF) * 4 + (lane & 3))] += 1
+            plain_bits += symbol >> 24
+    return plain_bits
+
+
+@kernel
+def _add_copies(copies: Array, counts: Array) -> tuple[int, int]:
+    """Return the lowest and highest level in use."""
+    lowest, highest = LEVELS - 1, 0
+    for index in range(counts.size):
+        at = 4 * index + 4
+        counts[index] = copies[at] + copies[at + 1] + copies[at + 2] + copies[at + 3]
+        if counts[index]:
+            lowest, highest = min(lowest, index // TOKENS % LEVELS), max(highest, index // TOKENS % LEVELS)
+    return min(lowest, highest), highest
+
+
+@inline
+def _spill(words: Array, position: int, state: Vector, full: Vector) -> tuple[Vector, int]:
+    position -= count(full)
+    compress(words, position, reinterpret(state, int32), full)
+    return where(full, state >> _WORD, state), position
+
+
+@inline
+def _put_bits(words: Array, position: int, state: Vector, bits: Vector, length: Vector) -> tuple[Vector, int]:
+    state, position = _spill(words, position, state, state >> _WORD >> _WORD - length != 0)
+    return state << length | bits, position
+
+
+@kernel
+def _encode_backwards(records: Array, vectors: int, entries: Array, states: Array, words: Array) -> int:
+    """Write words from the end of `words`, and return where they start."""
+    position = words.size - WIDTH
+    for vector in range(vectors - 1, -1, -1):
+        symbol = load(records, 2 * WIDTH * vector)
+        plain = reinterpret(load(records, 2 * WIDTH * vector + WIDTH), uint32)
+        length = reinterpret(symbol >> 24, uint32)
+        entry = gather(entries, symbol & 0xFFFFFF, symbol != 0)
+        state_set = vector * WIDTH & states.size - 1
+        state = load(states, state_set)
+        if count(length > _WORD):
+            state, position = _put_bits(
+                words, position, state, plain >> _WORD, greater(length, _WORD) - _WORD
+            )
+        state, position = _put_bits(words, position, state, plain & 0xFFFF, lesser(length, _WORD))
+        frequency = SLOTS - (entry & 0xFFFF)
+        state, position = _spill(words, position, state, state >> 32 - PRECISION >= frequency)
+        inverse = 1.0 / convert(frequency, float64)
+        quotient = reinterpret(convert((convert(state, float64) + 0.5) * inverse, int32), uint32)
+        store(states, state_set, state + quotient * (entry & 0xFFFF) + (entry >> 16))
+    return position
+
+
+_UNUSED = np.zeros(1, int32)
+
+
+def recorder(vectors: int, signed: bool) -> Coder:
+    """Return a coder with room to record this many vectors."""
+    return Coder(
+        False, signed, np.zeros(2, np.int64), aligned(2 * WIDTH * vectors, int32), _UNUSED, _UNUSED, 0, 0, 0
+    )
+
+
+class _Tables(NamedTuple):
+    bits: float
+    header: bytes
+    roots: Array
+    lowest: int
+    sharing: int
+
+
+def _measure_tables(counts: Array, lowest: int, highest: int, sharing: int) -> _Tables:
+    lowest >>= sharing
+    per_kind = (highest >> sharing) - lowest + 1
+    roots, cursor = np.zeros((len(counts) * per_kind, TOKENS), np.int64), np.zeros(2, np.int64)
+    data = np.zeros(roots.size * golomb.MOST_BYTES_PER_VALUE, np.uint8)
+    bits = tables.measure(counts, lowest, sharing, roots, data, cursor)
+    header = wire.counts(sharing, lowest, per_kind) + wire.sized(data[: (cursor[0] + 7) // 8].tobytes())
+    return _Tables(bits, header, roots, lowest, sharing)
+
+
+def _best_tables(coder: Coder, kinds: int) -> tuple[_Tables, int]:
+    """Return the tables that make the stream smallest, and the number of plain bits."""
+    vectors = int(coder.cursor[0])
+    copies, counts = (
+        np.zeros(4 * (kinds * LEVELS * TOKENS + 1), int32),
+        np.empty((kinds, LEVELS, TOKENS), int32),
+    )
+    plain_bits = _count_symbols(coder.words, vectors, copies)
+    lowest, highest = _add_copies(copies, counts.reshape(-1))
+    finest = 0 if vectors > 12000 else 1 if vectors > 1000 else 2
+    best = _measure_tables(counts, lowest, highest, finest)
+    for sharing in range(finest + 1, tables.MOST_SHARING + 1):
+        coarser = _measure_tables(counts, lowest, highest, sharing)
+        # Fewer tables also decode faster, which is worth a thousandth.
+        if coarser.bits > best.bits * 1.001:
+            break
+        best = coarser
+    return best, plain_bits
+
+
+def recorded_bits(coder: Coder, kinds: int) -> float:
+    """Return about what `finish` would write, sooner."""
+    best, plain_bits = _best_tables(coder, kinds)
+    return best.bits + plain_bits
+
+
+def finish(coder: Coder, kinds: int) -> bytes:
+    """Return the stream of what was recorded."""
+    best, plain_bits = _best_tables(coder, kinds)
+    tables.normalise(best.roots)
+    entries = np.empty(kinds * LEVELS * TOKENS + 1, uint32)
+    tables.for_encoding(best.roots, best.lowest, best.sharing, entries[1:].reshape(kinds, LEVELS, TOKENS))
+    wanted_sets = 1 + int((best.bits + plain_bits) / 8 / _BYTES_PER_STATE_SET)
+    log_sets = min(wanted_sets, _MOST_STATE_SETS).bit_length() - 1
+    states = np.full(WIDTH << log_sets, 1 << _WORD, uint32)
+    vectors = int(coder.cursor[0])
+    words = np.empty(WIDTH * (vectors + 1) + plain_bits // _WORD + states.size, int32)
+    start = _encode_backwards(coder.words, vectors, entries, states, words)
+    body = states.astype("<u4").tobytes() + words[start:-WIDTH].astype("<u2").tobytes()
+    return best.header + wire.counts(log_sets) + body
+
+
+def decoder(data: wire.Buffer, kinds: int, signed: bool) -> Coder:
+    """Return a coder that reads what `finish` wrote."""
+    reader = wire.Reader(data)
+    sharing = reader.count(tables.MOST_SHARING, "table sharing")
+    lowest, per_kind = reader.count(LEVELS, "lowest level"), reader.count(LEVELS, "table count", least=1)
+    frequencies = np.zeros((kinds * per_kind, TOKENS), np.int64)
+    tables.read(np.frombuffer(bytes(reader.sized()), np.uint8), np.zeros(2, np.int64), frequencies)
+    tables.normalise(frequencies)
+    entries = np.empty(len(frequencies) * SLOTS + WIDTH, int32)
+    tables.for_decoding(frequencies, entries)
+    state_count = WIDTH << reader.count(_MOST_STATE_SETS.bit_length() - 1, "state count")
+    states = np.frombuffer(reader.take(4 * state_count), "<i4").astype(int32)
+    stream = reader.rest()
+    wire.require(len(stream) % 2 == 0, "stream length")
+    words = np.empty(len(stream) // 2 + 3 * WIDTH, int32)
+    words[: -3 * WIDTH], words[-3 * WIDTH :] = np.frombuffer(stream, "<u2"), 0
+    return Coder(True, signed, np.zeros(2, np.int64), words, states, entries, lowest, per_kind, sharing)
+
+
+def check_end(coder: Coder) -> None:
+    """A whole stream uses every word, and leaves every state where the encoder began."""
+    used_all = coder.cursor[1] == coder.words.size - 3 * WIDTH
+    wire.require(used_all and (coder.states == 1 << _WORD).all(), "entropy-coded stream")

@@ -1,0 +1,266 @@
+"""The order in which an array is coded, so that sixteen cells never depend on each other.
+
+One axis runs across the lanes, and the others, flattened, number the rows. At step t, lane x
+holds row t - skew * x. With a skew of 2 the steps are diagonal wavefronts, and a cell has earlier
+neighbours along every axis. With a skew of 0 a step is a plain row, which is faster to read but
+has no neighbour along the lanes. Where no axis suits, the longest is folded into segments, one to
+a lane. Kernels work on a sheet, the array laid out step by step, where each neighbour of a vector
+is one unaligned load. What they need of the last few steps only, they keep in a ring.
+"""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from tcompress.codec import wire
+from tcompress.codec.settings import Array
+from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.lanes import WIDTH, aligned, lane_numbers, load_where, padded, store_where
+
+MOST_AXES = 4
+REACH = 2  # of a neighbour along any axis but the outermost; so many empty rows follow each
+ROWS, DIAGONALS, FOLDED = range(3)
+NO_CELL = -(1 << 31)  # in a sheet; as a float32 it is -0.0
+Offset = tuple[int, ...]
+_TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH  # a copy between array and sheet stays in the first cache
+
+
+class Grid(NamedTuple):
+    """A sweep, as kernels see it. Lane x of step t is at origin + t * pitch + x in a sheet."""
+
+    starts: Array  # index in the array of each row's first cell, or -1
+    steps: int
+    lanes: int
+    full_rows: int  # later rows lack the last lane
+    lane_stride: int
+    skew: int
+    pitch: int
+    origin: int
+    line: int  # room for any step's lanes, with a margin
+
+
+@inline
+def span(grid: Grid, step: int) -> tuple[int, int]:
+    """Return the lanes at work in a step; the first starts a vector."""
+    if grid.skew:
+        return max(0, (step - grid.starts.size + 2) >> 1) & -WIDTH, min(grid.lanes, (step >> 1) + 1)
+    return 0, grid.lanes
+
+
+@inline
+def _copy_run(source: Array, start: int, stride: int, target: Array, at: int, pace: int, size: int) -> None:
+    if stride == 1 and pace == 1:
+        for lane in range(0, size, WIDTH):
+            inside = lane_numbers() < size - lane
+            store_where(target, at + lane, load_where(source, start + lane, inside), inside)
+    else:
+        while size > 0:
+            target[uint64(at)] = source[uint64(start)]
+            start, at, size = start + stride, at + pace, size - 1
+
+
+@kernel
+def _copy(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
+    """An array of one item stands for that value in every cell."""
+    rows, pace = grid.starts.size, grid.skew * grid.pitch + 1
+    spread = int(array.size > 1)
+    tile_lanes = grid.lanes if grid.lane_stride == 1 and pace == 1 else _TILE_LANES
+    for first_row in range(0, rows, _TILE_ROWS):
+        for lane in range(0, grid.lanes, tile_lanes):
+            for row in range(first_row, min(first_row + _TILE_ROWS, rows)):
+                if grid.starts[row] >= 0:
+                    cell, stride = (
+                        (grid.starts[row] + lane * grid.lane_stride) * spread,
+                        grid.lane_stride * spread,
+                    )
+                    place = grid.origin + row * grid.pitch + lane * pace
+                    size = min(tile_lanes, grid.lanes - (row >= grid.full_rows) - lane)
+                    if to_sheet:
+                        _copy_run(array, cell, stride, sheet, place, pace, size)
+                    else:
+                        _copy_run(sheet, place, pace, array, cell, stride, size)
+
+
+class Ring(NamedTuple):
+    """One float32 per cell of the last steps, 0 where there is none, and where a cell's neighbours are."""
+
+    cells: Array
+    last_step: int  # a power of two, less one
+    delays: Array
+    shifts: Array
+    places: Array  # of each neighbour of lane 0, in the current step
+
+
+@inline
+def turn(grid: Grid, ring: Ring, step: int) -> int:
+    """Point the ring's places at this step's neighbours, and return the place of its own lane 0."""
+    for tap in range(ring.places.size):
+        ring.places[tap] = (step - ring.delays[tap] & ring.last_step) * grid.line + WIDTH + ring.shifts[tap]
+    return (step & ring.last_step) * grid.line + WIDTH
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """An order through a C-contiguous array of at most MOST_AXES axes."""
+
+    shape: tuple[int, ...]
+    style: int
+    axis: int
+    lanes: int
+
+    def to_bytes(self) -> bytes:
+        return wire.counts(self.style * MOST_AXES + self.axis, *[self.lanes] * (self.style == FOLDED))
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, shape: tuple[int, ...]) -> "Sweep":
+        style, axis = divmod(reader.count(3 * MOST_AXES - 1, "sweep"), MOST_AXES)
+        wire.require(axis < len(shape), "sweep")
+        if style != FOLDED:
+            return _sweep(shape, style, axis, shape[axis])
+        lanes = reader.count(8 * WIDTH, "sweep", least=1)
+        wire.require((lanes - 1) * -(-shape[axis] // lanes) < shape[axis], "sweep")
+        return _sweep(shape, style, axis, lanes)
+
+    @functools.cached_property
+    def _row_axes(self) -> dict[int, int]:
+        """The length of each axis that numbers the rows, outermost first."""
+        others = {axis: length for axis, length in enumerate(self.shape) if axis != self.axis}
+        return ({self.axis: -(-self.shape[self.axis] // self.lanes)} if self.style == FOLDED else {}) | others
+
+    @functools.cached_property
+    def _row_strides(self) -> dict[int, int]:
+        strides, stride = {}, 1
+        for axis, length in reversed(self._row_axes.items()):
+            strides[axis], stride = stride, stride * (length + REACH)
+        return strides
+
+    @functools.cached_property
+    def grid(self) -> Grid:
+        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        starts = np.zeros(1, np.int64)
+        for axis, length in self._row_axes.items():
+            along = np.append(np.arange(length) * strides[axis], [-(1 << 40)] * REACH)
+            starts = np.add.outer(starts, along).ravel()
+        starts = np.maximum(starts[: np.flatnonzero(starts >= 0)[-1] + 1 + REACH], -1).astype(np.int32)
+        rows = full_rows = len(starts)
+        lane_stride, skew = strides[self.axis], 2 * (self.style == DIAGONALS)
+        if self.style == FOLDED:
+            segment = self._row_axes[self.axis]
+            full_rows = (self.shape[self.axis] - (self.lanes - 1) * segment) * self._row_strides[self.axis]
+            lane_stride *= segment
+        # Steps may overlap in the sheet where few lanes are at work. An odd pitch spreads them over the cache.
+        longest_delay = max((self._delay_and_shift(offset)[0] for offset in self.neighbours), default=0)
+        busy_lanes = min(self.lanes, (rows + longest_delay) // 2 + 4 * WIDTH) if skew else self.lanes
+        pitch = padded(busy_lanes + REACH) | (WIDTH if skew else 0)
+        origin, line = longest_delay * pitch + WIDTH, padded(self.lanes + REACH)
+        return Grid(
+            starts,
+            rows + skew * (self.lanes - 1),
+            self.lanes,
+            full_rows,
+            lane_stride,
+            skew,
+            pitch,
+            origin,
+            line,
+        )
+
+    def sheet(self, array: Array) -> Array:
+        """Lay out an array of 4-byte items, or one item for all cells, as int32 with NO_CELL between."""
+        grid = self.grid
+        sheet = aligned(grid.origin + grid.steps * grid.pitch + grid.line + WIDTH, np.int32)
+        sheet.fill(NO_CELL)
+        _copy(grid, np.require(array, None, ("C", "W")).reshape(-1).view(np.int32), sheet, True)
+        return sheet
+
+    def array(self, sheet: Array) -> Array:
+        """The reverse of `sheet`."""
+        array = np.empty(self.shape, np.int32)
+        _copy(self.grid, array.reshape(-1), sheet, False)
+        return array
+
+    @property
+    def most_vectors(self) -> int:
+        """A limit on the vectors that hold a cell."""
+        rows = (
+            math.prod(self._row_axes.values())
+            if self.style != DIAGONALS
+            else self.grid.starts.size + 2 * WIDTH
+        )
+        return rows * padded(self.lanes) // WIDTH
+
+    def _delay_and_shift(self, offset: Offset) -> tuple[int, int]:
+        """Return how many steps earlier a neighbour comes (0 if it may not be used), and how many lanes on."""
+        shift = 0 if self.style == FOLDED else offset[self.axis]
+        rows = sum(offset[axis] * stride for axis, stride in self._row_strides.items())
+        return (-rows - 2 * shift * (self.style == DIAGONALS) if rows <= REACH else 0), shift
+
+    @functools.cached_property
+    def neighbours(self) -> tuple[Offset, ...]:
+        """The offsets of the cells coded before a cell, nearest first, and backward ones before others."""
+        outermost = next(iter(self._row_axes), None)
+        far = 4 * REACH if len(self.shape) == 1 else 2 * REACH if len(self.shape) == 2 else REACH
+        reaches = [min(far if axis == outermost else REACH, n - 1) for axis, n in enumerate(self.shape)]
+        offsets = itertools.product(*(range(-reach, reach + 1) for reach in reaches))
+        earlier = [offset for offset in offsets if self._delay_and_shift(offset)[0] > 0]
+        return tuple(sorted(earlier, key=lambda o: (sum(d * d for d in o), max(o) > 0, [-d for d in o])))
+
+    @functools.lru_cache(maxsize=256)  # noqa: B019 - sweeps are small, and cached anyway
+    def _taps(self, offsets: tuple[Offset, ...]) -> tuple[Array, Array, int]:
+        delays, shifts = (
+            np.array([self._delay_and_shift(o) for o in offsets], np.int64).reshape(-1, 2).T.copy()
+        )
+        return delays, shifts, 1 << int(delays.max(initial=0)).bit_length()
+
+    def distances(self, offsets: tuple[Offset, ...]) -> Array:
+        """Return where these neighbours are in a sheet, from a cell."""
+        delays, shifts, _ = self._taps(offsets)
+        return shifts - delays * self.grid.pitch
+
+    def ring(self, offsets: tuple[Offset, ...]) -> Ring:
+        """Return an empty ring that reaches these neighbours."""
+        delays, shifts, depth = self._taps(offsets)
+        memory = aligned(depth * self.grid.line + 2 * WIDTH, np.float32)
+        memory.fill(0)
+        return Ring(memory, depth - 1, delays, shifts, np.empty(len(offsets), np.int64))
+
+    def lines(self, count: int) -> Array:
+        """Return so many zeroed int32 rows, each with room for one step."""
+        memory = aligned(count * self.grid.line, np.int32).reshape(count, -1)
+        memory.fill(0)
+        return memory
+
+
+_sweep = functools.lru_cache(maxsize=128)(Sweep)
+
+
+def coded_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Drop axes of length 1, and merge the leading ones until MOST_AXES are left."""
+    lengths = tuple(length for length in shape if length > 1) or (1,)
+    merged = max(1, len(lengths) - MOST_AXES + 1)
+    return (math.prod(lengths[:merged]), *lengths[merged:])
+
+
+@functools.lru_cache(maxsize=256)
+def fastest(shape: tuple[int, ...], style: int) -> Sweep:
+    """Return the quickest sweep of a style, or a folded one where that style would leave lanes idle."""
+    size, last = math.prod(shape), len(shape) - 1
+
+    def time(axis: int) -> float:
+        lanes, rows = shape[axis], size // shape[axis]
+        vectors = (rows + 2 * WIDTH * (style == DIAGONALS)) * padded(lanes) / WIDTH
+        steps = rows + 2 * lanes * (style == DIAGONALS)
+        far_apart = 1.0 if axis == last else 1.25 if style == DIAGONALS else 1.5
+        return (vectors + 1.5 * steps) * far_apart
+
+    axis = min(range(len(shape)), key=time)
+    longest = max(range(len(shape)), key=lambda axis: shape[axis])
+    if len(shape) > 1 and (time(axis) < 3.5 * size / WIDTH or shape[longest] < 16 * WIDTH):
+        return _sweep(shape, style, axis, shape[axis])
+    segment = max(min(8, shape[longest]), -(-shape[longest] // (4 * WIDTH if size > 1 << 16 else WIDTH)))
+    return _sweep(shape, FOLDED, longest, -(-shape[longest] // segment))

@@ -1,0 +1,88 @@
+"""The cells that come back bit for bit whatever the model says: holes, and stragglers.
+
+Holes are the missing values and the kept zeros. They have a mask, and the model skips them.
+Stragglers are a list of the few cells that rounding left outside the bound.
+"""
+
+import math
+
+import numpy as np
+
+from tcompress.codec import labels, plain, wire
+from tcompress.codec.entropy import integers
+from tcompress.codec.models.base import Indices, select
+from tcompress.codec.settings import Array, Effort
+
+_MOST_KINDS = 254  # of hole with a label of their own; the label after them is for all the others
+
+
+def encode_holes(values: Array, holes: Array | None, effort: Effort, workers: int) -> bytes:
+    if holes is None:
+        return b""
+    bits = plain.bits_of(values[holes])
+    kinds, marks, others = bits[:1], holes.view(np.uint8), bits[:0]
+    if (bits != bits[0]).any():
+        distinct, which, counts = np.unique(bits, return_inverse=True, return_counts=True)
+        common = np.argsort(-counts, kind="stable")[: _MOST_KINDS if len(distinct) <= _MOST_KINDS else 8]
+        numbers = np.full(len(distinct), len(common) + 1, np.uint8)
+        numbers[common] = np.arange(len(common)) + 1
+        kinds, marks, others = distinct[common], marks.copy(), bits[numbers[which] > len(common)]
+        marks[holes] = numbers[which]
+    palette = wire.counts(len(kinds)) + plain.item_bytes(kinds)
+    return (
+        palette
+        + wire.sized(labels.encode(marks, effort, workers))
+        + (plain.encode(others) if others.size else b"")
+    )
+
+
+class Holes:
+    def __init__(self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        reader = wire.Reader(data)
+        self._kinds = plain.read_items(reader, reader.count(_MOST_KINDS, "hole count", least=1), dtype)
+        marks = labels.decode(reader.sized(), shape)
+        self._marks, self._others = np.broadcast_to(marks, shape), None
+        if marks.max() > len(self._kinds):
+            rare = self._marks > len(self._kinds)
+            self._others = np.zeros(shape, dtype)
+            self._others[rare] = plain.decode(reader.rest(), (int(np.count_nonzero(rare)),), dtype)
+        self.mask = np.broadcast_to(marks != 0, shape)
+
+    def restore(self, indices: Indices, out: Array) -> None:
+        if self._others is not None:
+            np.copyto(out, select(self._others, indices), where=select(self.mask, indices))
+        elif len(self._kinds) == 1:
+            np.putmask(
+                out, select(self.mask, indices), self._kinds[0]
+            ) if out.flags.c_contiguous else np.copyto(out, self._kinds[0], where=select(self.mask, indices))
+            return
+        marks = select(self._marks, indices)
+        for number, value in enumerate(self._kinds, 1):
+            np.copyto(out, value, where=marks == number)
+
+
+def encode_stragglers(values: Array, places: Array) -> bytes:
+    """Encode the cells at these ascending flat places."""
+    if not places.size:
+        return b""
+    gaps = integers.encode(np.diff(places, prepend=-1) - 1)
+    return wire.counts(len(places)) + wire.sized(gaps) + plain.encode(values.reshape(-1)[places])
+
+
+class Stragglers:
+    def __init__(self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        reader = wire.Reader(data)
+        count = reader.count(math.prod(shape), "straggler count", least=1)
+        self.places = np.cumsum(integers.decode(reader.sized(), (count,)) + 1, dtype=np.int64) - 1
+        wire.require(self.places.min() >= 0 and self.places.max() < math.prod(shape), "straggler")
+        self.values, self._shape = plain.decode(reader.rest(), (count,), dtype), shape
+
+    def restore(self, indices: Indices, out: Array) -> None:
+        cells = np.unravel_index(self.places, self._shape)
+        targets = [
+            np.searchsorted(along, cell).clip(max=len(along) - 1) for along, cell in zip(indices, cells)
+        ]
+        wanted = np.logical_and.reduce(
+            [along[target] == cell for along, target, cell in zip(indices, targets, cells)]
+        )
+        out[tuple(target[wanted] for target in targets)] = self.values[wanted]

@@ -1,0 +1,52 @@
+"""Arrays of small labels, such as masks and signs, which often repeat along some axes."""
+
+import math
+
+import numpy as np
+
+from tcompress.codec import plain, wire
+from tcompress.codec.models import choice, registry
+from tcompress.codec.models.base import Field, Frame, assemble
+from tcompress.codec.settings import Array, Effort
+
+_WORTH_MODELLING = 400  # bytes
+
+
+def _unrepeated(labels: Array) -> Array:
+    for axis in range(labels.ndim):
+        first, second = (labels[(slice(None),) * axis + (slice(start, start + 1),)] for start in (0, 1))
+        if np.array_equal(first, second) and (labels == first).all():
+            labels = first
+    return labels
+
+
+def encode(labels: Array, effort: Effort, workers: int) -> bytes:
+    """Encode a uint8 array."""
+    kept = _unrepeated(labels)
+    top = int(kept.max())
+    head = wire.counts(sum(1 << axis for axis, length in enumerate(kept.shape) if length > 1), top)
+    choices = [wire.counts(0) + plain.encode(np.packbits(kept) if top < 2 else kept)]
+    # Predicting a label takes as long as predicting a value, so it must stand to save something.
+    if effort != "fast" and len(choices[0]) > max(
+        _WORTH_MODELLING, kept.size / (4000 if effort == "best" else 250)
+    ):
+        field = Field(np.ascontiguousarray(kept, np.int32), top, 1)
+        choices.append(
+            wire.counts(1) + choice.predicted(field, "default" if effort == "best" else "fast", workers).data
+        )
+    return head + min(choices, key=len)
+
+
+def decode(data: wire.Buffer, shape: tuple[int, ...]) -> Array:
+    """Return the labels, with a length of 1 along the axes that they repeat on."""
+    reader = wire.Reader(data)
+    varying, top = reader.count((1 << len(shape)) - 1, "mask"), reader.count(255, "mask")
+    shape = tuple(length if varying >> axis & 1 else 1 for axis, length in enumerate(shape))
+    if reader.count(1, "mask"):
+        return assemble(registry.parse(reader.rest(), Frame(shape, top, 1)), shape).astype(np.uint8)
+    if top >= 2:
+        return plain.decode(reader.rest(), shape, np.dtype(np.uint8))
+    size = math.prod(shape)
+    return np.unpackbits(
+        plain.decode(reader.rest(), (-(-size // 8),), np.dtype(np.uint8)), count=size
+    ).reshape(shape)

@@ -1,0 +1,96 @@
+"""Lattices that lose nothing: the values' own bits, or their places in a table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tcompress.codec import plain, wire
+from tcompress.codec.lattices.base import BITS, TABLE, LowBits, Placed
+from tcompress.codec.models import rates
+from tcompress.codec.models.base import Indices
+from tcompress.codec.settings import Array
+
+_CELLS_PER_ENTRY = 6  # of a table, at least
+
+
+def _keys(values: Array) -> Array:
+    """Return int64 keys that sort as the values do, but for the upper half of uint64."""
+    if values.dtype.kind != "f":
+        return values.astype(np.int64)
+    signed = values.view(f"i{values.itemsize}").astype(np.int64)
+    return signed ^ (signed >> 63 & np.iinfo(f"i{values.itemsize}").max)
+
+
+def _values(keys: Array, dtype: np.dtype) -> Array:
+    if dtype.kind != "f":
+        return keys.astype(dtype)
+    return (keys ^ (keys >> 63 & np.iinfo(f"i{dtype.itemsize}").max)).astype(f"i{dtype.itemsize}").view(dtype)
+
+
+@dataclass(frozen=True)
+class Bits:
+    """The key is the integer, or the float's bits, less the `idle` lowest, which are 0 in every value."""
+
+    idle: int
+    low_bits: LowBits
+
+    def to_bytes(self) -> bytes:
+        return wire.counts(BITS, self.idle) + self.low_bits.to_bytes()
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype) -> "Bits":
+        return Bits(reader.count(8 * dtype.itemsize - 1, "shift"), LowBits.from_bytes(reader, shape))
+
+    def restore(self, numbers: Array, indices: Indices, out: Array) -> None:
+        keys = self.low_bits.keys(numbers, indices)
+        # The idle bits of a negative float's key are ones.
+        ones = keys >> 63 & (1 << self.idle) - 1 if out.dtype.kind == "f" else 0
+        out[...] = _values(keys << self.idle | ones, out.dtype)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The number is a place in the sorted list of the distinct values."""
+
+    entries: Array
+
+    def to_bytes(self) -> bytes:
+        gaps = np.diff(_keys(self.entries), prepend=0)
+        return wire.counts(TABLE, len(gaps)) + wire.sized(plain.encode(gaps, 9))
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype) -> "Table":
+        count = reader.count(int(np.prod(shape)), "table", least=1)
+        return Table(_values(np.cumsum(plain.decode(reader.sized(), (count,), np.dtype(np.int64))), dtype))
+
+    def restore(self, numbers: Array, indices: Indices, out: Array) -> None:
+        out[...] = self.entries.take(numbers, mode="clip")
+
+
+def _may_be_few(present: Array) -> bool:
+    """Guess, from the values that a sample holds only once or twice, whether a table could pay."""
+    sample = present[:: rates.stride(present.size, 1 << 13)]
+    counts = np.unique(sample, return_counts=True)[1]
+    unseen = np.count_nonzero(counts == 1) ** 2 / (2 * np.count_nonzero(counts == 2) + 1)
+    return float(len(counts) + unseen * (sample.size < present.size)) * _CELLS_PER_ENTRY < present.size
+
+
+def place(values: Array, holes: Array | None) -> Placed:
+    """Put real values, not all holes, on a lattice that gives back their bits."""
+    keys = _keys(values)
+    present = keys.reshape(-1) if holes is None else keys[~holes]
+    if _may_be_few(present):
+        entries = np.sort(present)
+        entries = entries[np.append(True, entries[1:] != entries[:-1])]
+        if len(entries) * _CELLS_PER_ENTRY < present.size and 2 * len(entries) <= int(entries[-1]) - int(
+            entries[0]
+        ):
+            return Placed(
+                Table(_values(entries, values.dtype)), LowBits.split(np.searchsorted(entries, keys), holes)[1]
+            )
+    used = int(
+        np.bitwise_or.reduce(plain.bits_of(values), axis=None, where=True if holes is None else ~holes)
+    )
+    idle = (used & -used).bit_length() - 1 if used else 0
+    low_bits, field = LowBits.split(keys >> idle, holes)
+    return Placed(Bits(idle, low_bits), field)

@@ -1,0 +1,1 @@
+"""The models that approximate a chunk. `base` says what one is, and `registry` lists them."""

@@ -1,0 +1,129 @@
+"""What a model is given, and what it gives back.
+
+Models know nothing of dtypes or bounds. They see whole numbers from 0 to `top`, and must return each
+to within half a `step`, and all of them to within `rms`.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tcompress.codec.entropy.sweep import NO_CELL
+from tcompress.codec.settings import Array
+
+ABSENT = NO_CELL  # the value of a cell that need not be reproduced
+HIGHEST_TOP = (1 << 29) - 1
+ANY_STEP = (1 << 30) - 1  # puts no limit on a single value
+Region = tuple[slice, ...]
+Indices = tuple[Array, ...]  # ascending and distinct, for each axis
+
+
+@dataclass(frozen=True)
+class Field:
+    """A model's input. A value may be off by step // 2, so a step of 1 asks for the values themselves."""
+
+    values: Array  # int32, C-contiguous
+    top: int
+    step: int
+    rms: float = math.inf
+    holes: int = 0  # the number of ABSENT cells
+    coords: Array | None = None  # of the nodes that the trailing axes number
+
+    @property
+    def count(self) -> int:
+        return self.values.size - self.holes
+
+    @property
+    def error_scale(self) -> float:
+        """The step of a plain quantiser that would just meet the limits."""
+        return max(1.0, min(self.step, self.rms * math.sqrt(12), 2.0 * self.top))
+
+    def with_values(self, values: Array) -> "Field":
+        """Return the same demands on other values, such as a part of these."""
+        holes = int(np.count_nonzero(values == ABSENT)) if self.holes else 0
+        return replace(self, values=np.ascontiguousarray(values), holes=holes)
+
+    def rms_error(self, decoded: Array) -> float:
+        misses = np.subtract(self.values, decoded, dtype=np.float32).reshape(-1)
+        if self.holes:
+            misses[self.values.reshape(-1) == ABSENT] = 0
+        parts = np.array_split(misses, 1 + misses.size // (1 << 16))
+        return math.sqrt(sum(float(part @ part) for part in parts) / max(self.count, 1))
+
+
+class Encoded(NamedTuple):
+    """A model's output."""
+
+    data: bytes
+    decoded: Array  # int32, exactly what the decoder will return; anything in the ABSENT cells
+    names: tuple[str, ...] = ()  # of the models used
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a decoder knows of its field."""
+
+    shape: tuple[int, ...]
+    top: int
+    step: int
+    absent: Callable[[], Array] | None = None  # True in the ABSENT cells
+    coords: Array | None = None
+    depth: int = 0  # of models within models
+
+
+Piece = tuple[Region, Array]  # a part of the selection, and its int32 values
+Task = Callable[[], Iterable[Piece]]
+
+
+class Decoder(Protocol):
+    """A parsed model. Its tasks may run on any threads, and together yield each selected cell once."""
+
+    def tasks(self, indices: Indices) -> Iterator[Task]: ...
+
+
+def everything(shape: tuple[int, ...]) -> Indices:
+    return tuple(np.arange(length) for length in shape)
+
+
+def whole(indices: Indices) -> Region:
+    return tuple(slice(0, len(along)) for along in indices)
+
+
+def select(array: Array, indices: Indices) -> Array:
+    """Return the outer selection, as a view where each axis's indices are a run."""
+    runs = [along[-1] - along[0] == len(along) - 1 for along in indices]
+    array = array[tuple(slice(along[0], along[-1] + 1) for along in indices)]
+    for axis, along in enumerate(indices):
+        if not runs[axis]:
+            array = array.take(along - along[0], axis)
+    return array
+
+
+def assemble(decoder: Decoder, shape: tuple[int, ...]) -> Array:
+    """Return all of a model's values."""
+    values = np.empty(shape, np.int32)
+    for task in decoder.tasks(everything(shape)):
+        for region, piece in task():
+            values[region] = piece
+    return values
+
+
+class DecodedWhole:
+    """The decoder of a model that cannot decode a part. After a partial read it keeps its values."""
+
+    def __init__(self, decode: Callable[[], Array]) -> None:
+        self._decode = decode
+        self._kept: Array | None = None
+
+    def tasks(self, indices: Indices) -> Iterator[Task]:
+        def task() -> Iterator[Piece]:
+            values = self._decode() if self._kept is None else self._kept
+            chosen = select(values, indices)
+            if chosen.size < values.size:
+                self._kept = values
+            yield whole(indices), chosen
+
+        yield task

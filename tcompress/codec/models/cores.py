@@ -1,0 +1,117 @@
+"""The quantiser and coder of a decomposition's core, shared by the models that have one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import int32
+
+from tcompress.codec import wire
+from tcompress.codec.entropy import integers, trellis
+from tcompress.codec.models import rates
+from tcompress.codec.settings import Array, Effort
+from tcompress.compiled.jit import kernel
+from tcompress.compiled.lanes import (
+    WIDTH,
+    convert,
+    lane_numbers,
+    load_where,
+    magnitude,
+    nearest,
+    store_where,
+    where,
+)
+
+_TRELLIS_LIMIT = 1 << 23
+_ROUNDING = 0.38  # below a half, since a smaller level costs fewer bits
+_TRELLIS_UNIT = 0.62  # in steps
+_OWN_SHARE = 28
+
+
+class Core(NamedTuple):
+    """Level k stands for k * unit, but ±1 and ±2 for the mean of the values that they were given to."""
+
+    levels: Array
+    unit: float
+    first: int  # in 64ths of the unit
+    second: int
+    trellised: bool
+
+    def values(self, dtype: type) -> Array:
+        out: Array = np.empty(self.levels.shape, dtype)
+        _dequantise(self.levels.reshape(-1), self.unit, self.first / 64, self.second / 64, out.reshape(-1))
+        return out
+
+    def to_bytes(self, effort: Effort) -> bytes:
+        chosen = _plan(self.levels.shape, effort)
+        stream = integers.encode(self.levels, chosen, trellised=self.trellised)
+        return wire.reals(self.unit) + wire.counts(self.first, self.second) + wire.sized(stream)
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, shape: tuple[int, ...]) -> "Core":
+        unit, first, second = reader.real(), reader.count(255), reader.count(255)
+        return Core(integers.decode(reader.sized(), shape), unit, first, second, False)
+
+
+@kernel
+def _dequantise(levels: Array, unit: float, first: float, second: float, out: Array) -> None:
+    for at in range(0, levels.size, WIDTH):
+        inside = lane_numbers() < levels.size - at
+        level = load_where(levels, at, inside)
+        gain = where(
+            magnitude(level) == 1,
+            first,
+            where(magnitude(level) == 2, second / 2, convert(inside, np.float64)),
+        )
+        store_where(out, at, convert(convert(level, np.float64) * gain * unit, out.dtype), inside)
+
+
+@kernel
+def _round(values: Array, step: float, out: Array) -> None:
+    for at in range(0, values.size, WIDTH):
+        inside = lane_numbers() < values.size - at
+        steps = load_where(values, at, inside) * (1 / step)
+        store_where(
+            out,
+            at,
+            nearest(steps - where(steps < 0, 0 * steps + (_ROUNDING - 0.5), 0.5 - _ROUNDING)) * step,
+            inside,
+        )
+
+
+def rounded(values: Array, step: float) -> Array:
+    """Return the values as a plain quantiser with a dead zone leaves them."""
+    out = np.empty_like(values, order="C")
+    _round(np.ascontiguousarray(values).reshape(-1), step, out.reshape(-1))
+    return out
+
+
+def _plan(shape: tuple[int, ...], effort: Effort) -> integers.Plan:
+    return integers.plan(shape, thorough=effort == "best", own_share=_OWN_SHARE)
+
+
+def extent(mask: Array) -> tuple[slice, ...]:
+    """Return the smallest corner box, of at least one cell, that holds every True."""
+    box = []
+    for _ in range(mask.ndim):
+        box.append(slice(int(np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1)).max(initial=0)) + 1))
+        mask = np.logical_or.reduce(mask[box[-1]])
+    return tuple(box)
+
+
+def quantise(values: Array, step: float, effort: Effort, crop: bool = True) -> Core:
+    """Quantise with about the error of a plain quantiser of this step; `crop` drops trailing zero slices."""
+    if crop:
+        values = values[extent((values > 0.85 * step) | (values < -0.85 * step))]
+    largest = max(float(values.max()), -float(values.min()))
+    trellised = effort != "fast" and largest < _TRELLIS_LIMIT * step
+    if trellised:
+        unit = step * _TRELLIS_UNIT
+        levels = trellis.quantise(values, unit, *_plan(values.shape, effort))
+    else:
+        unit = max(step, largest * 2.0**-29)
+        levels = rounded(values / unit, 1.0).astype(int32)
+    stride = rates.stride(levels.size, 1 << 14)
+    sizes, given = np.abs(levels.flat[::stride]), np.abs(values.flat[::stride]) / unit
+    sums, counts = (np.bincount(np.minimum(sizes, 3), weights, 3) for weights in (given, None))
+    first, second = (min(255, round(64 * (sums[k] + 8 * k) / (counts[k] + 8))) for k in (1, 2))
+    return Core(levels, unit, first, second, trellised)

@@ -1,0 +1,1 @@
+"""The neighbour predictor: least-squares weights, refined by a small network."""

@@ -1,0 +1,290 @@
+"""Predict a cell as a weighted sum of its earlier neighbours.
+
+The weights apply to differences from a base, the first of the nearest neighbours that is there; a
+neighbour that is not there differs by 0. Cells beside an edge or a hole fall into classes with
+weights of their own, by the first of a few probed neighbours that they lack. The weights are fitted
+by least squares on sampled cells, reweighted so that large misses count for little.
+"""
+
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, int32
+
+from tcompress.codec import wire
+from tcompress.codec.entropy import golomb
+from tcompress.codec.entropy.sweep import Offset, Sweep
+from tcompress.codec.models.base import ABSENT, Field
+from tcompress.codec.settings import Array
+from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.lanes import (
+    WIDTH,
+    Vector,
+    convert,
+    fma,
+    full,
+    gather,
+    lane_numbers,
+    load,
+    look_up,
+    nearest,
+    padded,
+    store,
+    total,
+    where,
+)
+
+MOST_TAPS = 96
+CLASSES = WIDTH
+_FINEST = 24  # a weight is a multiple of 2**-precision
+
+
+class Weights(NamedTuple):
+    """A linear predictor, as kernels see it."""
+
+    bases: int  # the first so many taps may serve as the base
+    distances: Array  # of the taps, in the sheet; an even number
+    probes: Array  # distances; the last one that is missing gives the class, counted from 1
+    table: Array  # [tap * CLASSES + class]
+
+
+class Linear(NamedTuple):
+    """A linear predictor, as it is stored."""
+
+    taps: int  # the nearest so many of the sweep's neighbours
+    probes: tuple[int, ...]
+    precisions: Array  # per class
+    multiples: Array  # [class, tap]
+
+    def to_bytes(self) -> bytes:
+        header = wire.counts(self.taps, len(self.probes), *self.probes, *self.precisions.tolist())
+        return header + wire.sized(golomb.encode(self.multiples.reshape(-1)))
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, sweep: Sweep) -> "Linear":
+        taps = reader.count(min(MOST_TAPS, len(sweep.neighbours)), "tap count")
+        probes = tuple(
+            reader.count(taps - 1, "probe") for _ in range(reader.count(CLASSES - 1, "probe count"))
+        )
+        precisions = np.array([reader.count(_FINEST, "precision") for _ in range(len(probes) + 1)])
+        multiples = golomb.decode(reader.sized(), len(precisions) * taps).reshape(len(precisions), taps)
+        return Linear(taps, probes, precisions, multiples)
+
+    def weights(self, distances: Array, axes: int) -> Weights:
+        table = np.zeros((self.taps + self.taps % 2, CLASSES), float32)
+        table[: self.taps, : len(self.precisions)] = np.ldexp(self.multiples.T, -self.precisions)
+        paired = np.append(distances, distances[:1]) if self.taps % 2 else distances
+        return Weights(min(self.taps, axes), paired, distances[list(self.probes)], table.reshape(-1))
+
+
+@inline
+def base_and_class(weights: Weights, sheet: Array, at: int, fallback: Vector) -> tuple[Vector, Vector]:
+    base, kind = fallback, full(0, int32)
+    for tap in range(weights.bases - 1, -1, -1):
+        neighbour = load(sheet, at + weights.distances[tap])
+        base = where(neighbour != ABSENT, neighbour, base)
+    for probe in range(weights.probes.size):
+        kind = where(load(sheet, at + weights.probes[probe]) == ABSENT, probe + 1, kind)
+    return base, kind
+
+
+@inline
+def difference(sheet: Array, at: int, base: Vector) -> Vector:
+    neighbour = load(sheet, at)
+    return convert(where(neighbour != ABSENT, neighbour - base, 0), float32)
+
+
+@inline
+def predict(weights: Weights, sheet: Array, at: int, base: Vector, kind: Vector) -> Vector:
+    """Return the prediction less the base: the sum over the even taps plus that over the odd ones."""
+    even = odd = full(0, float32)
+    for pair in range(weights.distances.size >> 1):
+        tap = 2 * pair
+        even = fma(
+            look_up(weights.table, tap * CLASSES, kind),
+            difference(sheet, at + weights.distances[tap], base),
+            even,
+        )
+        tap += 1
+        odd = fma(
+            look_up(weights.table, tap * CLASSES, kind),
+            difference(sheet, at + weights.distances[tap], base),
+            odd,
+        )
+    return even + odd
+
+
+@kernel
+def _sample(
+    values: Array, step: int, shape: Array, offsets: Array, origins: Array, weights: Weights,
+    cells: Array, rows: Array, kinds: Array,
+) -> None:  # fmt: skip
+    """Fill rows[sample] with a cell's neighbours and then itself, less its base, in steps.
+
+    The neighbours are rounded to whole steps, as a stand-in for the decoded ones that the weights
+    will meet. A cell that is absent gets the class -1.
+    """
+    size, taps = kinds.size, len(offsets) - 1
+    for first in range(0, size, WIDTH):
+        for tap in range(taps + 1):
+            index, inside = full(0, int32), lane_numbers() >= 0
+            for axis in range(shape.size):
+                position = load(origins, axis * size + first) + offsets[tap, axis]
+                index = index * shape[axis] + position
+                inside &= (position >= 0) & (position < shape[axis])
+            value = gather(values, index, inside)
+            inside &= value != ABSENT
+            if step > 1 and tap < taps:
+                value = convert(nearest(convert(value, np.float64) * (1 / step)), int32) * step
+            store(cells, tap * WIDTH, where(inside, value, ABSENT))
+        base, kind = base_and_class(weights, cells, 0, full(ABSENT, int32))
+        store(kinds, first, where((load(cells, taps * WIDTH) != ABSENT) & (base != ABSENT), kind, -1))
+        for tap in range(taps + 1):
+            store(cells, tap * WIDTH, convert(difference(cells, tap * WIDTH, base), int32))
+        for lane in range(WIDTH):
+            for tap in range(taps + 1):
+                rows[first + lane, tap] = cells[tap * WIDTH + lane] * (1 / step)
+
+
+@inline
+def _add_outer_products(rows: Array, weights: Array, columns: int, gram: Array) -> None:
+    """Set the lower triangle of gram to the weighted sum over the rows, four of its lines at a time."""
+    pitch, flat = rows.shape[1], rows.reshape(-1)
+    for line in range(0, columns, 4):
+        for start in range(0, line + 1, WIDTH):
+            a = b = c = d = full(0, np.float64)
+            for sample in range(weights.size):
+                row, weighted = rows[sample], load(flat, sample * pitch + start) * weights[sample]
+                a, b = fma(weighted, row[line], a), fma(weighted, row[line + 1], b)
+                c, d = fma(weighted, row[line + 2], c), fma(weighted, row[line + 3], d)
+            store(gram[line], start, a)
+            store(gram[line + 1], start, b)
+            store(gram[line + 2], start, c)
+            store(gram[line + 3], start, d)
+
+
+@inline
+def _factorise(gram: Array, columns: int, ridge: float) -> None:
+    """Cholesky, in place in the lower triangle."""
+    for line in range(columns):
+        gram[line, line] = gram[line, line] * (1 + 1e-12) + ridge
+        for column in range(line + 1):
+            rest = gram[line, column]
+            for earlier in range(column):
+                rest -= gram[line, earlier] * gram[column, earlier]
+            gram[line, column] = rest / gram[column, column] if column < line else math.sqrt(max(rest, ridge))
+
+
+@inline
+def _substitute(factor: Array, taps: int, unit: float, solution: Array) -> None:
+    """Solve in multiples of `unit`; each weight makes up for the rounding of those before it."""
+    for tap in range(taps - 1, -1, -1):
+        rest = factor[taps, tap]
+        for later in range(tap + 1, taps):
+            rest -= factor[later, tap] * solution[later]
+        solution[tap] = np.rint(min(max(rest / factor[tap, tap], -16.0), 16.0) / unit) * unit
+
+
+@kernel
+def _fit_class(
+    rows: Array,
+    taps: int,
+    rounds: int,
+    cells: float,
+    trust: Array,
+    gram: Array,
+    solution: Array,
+    misses: Array,
+) -> int:
+    """Fit the weights of a class of so many cells, and return the precision that they deserve."""
+    samples, near = rows.shape[0], min(taps, 6)
+    precision = _FINEST
+    for round_ in range(rounds):
+        typical = 0.0
+        for sample in range(samples):
+            typical += abs(misses[sample]) / samples if round_ else 0.0
+        for sample in range(samples):
+            activity = 0.5
+            for tap in range(near):
+                activity += abs(rows[sample, tap]) / near
+            trust[sample] = 1 / (
+                activity * (abs(misses[sample]) + 0.3 * typical + 0.2 if round_ else activity)
+            )
+        _add_outer_products(rows, trust, taps + 1, gram)
+        _factorise(gram, taps + 1, 1.0)
+        # Rounding adds unit**2 / 12 of each pivot to the squared misses; each halving costs a bit a tap.
+        pivots = 0.0
+        for tap in range(taps):
+            pivots += gram[tap, tap] ** 2 / taps
+        if round_ == rounds - 1:
+            wanted = -0.5 * math.log2(12 * gram[taps, taps] ** 2 / (cells * pivots + 1e-9))
+            precision = min(max(int(wanted + 0.5), 0), _FINEST)
+        _substitute(gram, taps, 2.0**-precision, solution)
+        for sample in range(samples):
+            miss = load(rows[sample], 0) * load(solution, 0)
+            for start in range(WIDTH, taps, WIDTH):
+                miss = fma(load(rows[sample], start), load(solution, start), miss)
+            misses[sample] = rows[sample, taps] - total(miss)
+    return precision
+
+
+def _probes(offsets: tuple[Offset, ...]) -> tuple[int, ...]:
+    """Probe the nearest tap that crosses each face of the array, at each depth; the nearest last."""
+    crossings: dict[tuple[int, int], int] = {}
+    for tap, offset in enumerate(offsets):
+        for axis, distance in enumerate(offset):
+            if distance:
+                crossings.setdefault((axis, distance), tap)
+    return tuple(sorted(set(crossings.values()))[: CLASSES - 1][::-1])
+
+
+@functools.lru_cache(maxsize=16)
+def _even_points(count: int) -> Array:
+    """An additive recurrence with these irrational strides fills the unit box evenly."""
+    points = np.outer([1 / count, 0.8191725134, 0.6710436067, 0.5497004779], np.arange(count) + 0.5)
+    return (points - np.floor(points)).astype(float32).clip(0, 1 - 2.0**-20)
+
+
+def spread_cells(shape: tuple[int, ...], count: int, edges: float = 0.0) -> Array:
+    """Return so many spread-out cells, as [axis, cell]; about `edges` more of them lie at each axis's ends."""
+    lengths = np.array(shape, int32)[:, None]
+    cells = np.floor((_even_points(count)[: len(shape)] * (1 + edges) - edges * 2 / 3) * lengths).astype(
+        int32
+    )
+    return np.minimum(np.maximum(cells, cells & 1), lengths - 1)
+
+
+class Fit(NamedTuple):
+    linear: Linear
+    misses: Array  # of the sampled cells, in steps
+
+
+def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: int) -> Fit:
+    """Fit the nearest so many taps on cells[axis, sample], which are whole vectors."""
+    offsets = sweep.neighbours[: min(taps, MOST_TAPS)]
+    taps, samples, probes = len(offsets), cells.shape[1], _probes(offsets)
+    linear = Linear(
+        taps, probes, np.zeros(len(probes) + 1, np.int64), np.zeros((len(probes) + 1, taps), int32)
+    )
+    rows, kinds = np.zeros((samples, padded(taps + 1))), np.empty(samples, int32)
+    _sample(
+        field.values.reshape(-1), step, np.array(sweep.shape), np.array([*offsets, (0,) * len(sweep.shape)]),
+        cells.reshape(-1), linear.weights(np.arange(taps) * WIDTH, len(sweep.shape)),
+        np.empty((taps + 1) * WIDTH, int32), rows, kinds,
+    )  # fmt: skip
+    by_class = np.argsort(kinds.astype(np.int8), kind="stable")
+    rows, edges = rows[by_class], np.cumsum(np.bincount(kinds + 1, minlength=len(probes) + 2)).tolist()
+    trust, misses, gram = np.empty(samples), np.zeros(samples), np.empty((rows.shape[1],) * 2)
+    for kind, (start, stop) in enumerate(itertools.pairwise(edges)):
+        if start < stop and taps:
+            solution, part = np.zeros(rows.shape[1]), slice(start, stop)
+            members = field.values.size * (stop - start) / samples * (0.5 if kind else 1)
+            precision = _fit_class(
+                rows[part], taps, rounds, members, trust[part], gram, solution, misses[part]
+            )
+            linear.precisions[kind], linear.multiples[kind] = precision, solution[:taps] * 2.0**precision
+    trust[by_class] = misses
+    return Fit(linear, trust)

@@ -1,0 +1,100 @@
+"""A grid of blocks, each with a model of its own, which decode alone."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from tcompress.codec import wire
+from tcompress.codec.models import registry
+from tcompress.codec.models.base import Decoder, Encoded, Field, Frame, Indices, Piece, Region, Task
+from tcompress.codec.threads import each
+
+
+def regions(shape: tuple[int, ...], parts: tuple[int, ...]) -> list[Region]:
+    """Cut each axis into so many even parts."""
+    cuts = ([length * index // count for index in range(count + 1)] for length, count in zip(shape, parts))
+    return list(itertools.product(*([slice(*ends) for ends in itertools.pairwise(along)] for along in cuts)))
+
+
+def parts_within(shape: tuple[int, ...], most_cells: int, longest: float = math.inf) -> tuple[int, ...]:
+    """Return cuts that leave blocks of at most this size and side, with as little surface as may be.
+
+    >>> parts_within((600, 72, 80), 2_000_000)
+    (2, 1, 1)
+    """
+    parts = [max(1, math.ceil(length / longest)) for length in shape]
+    while math.prod(sides := [-(-length // count) for length, count in zip(shape, parts)]) > most_cells:
+        axis = sides.index(max(sides))
+        parts[axis] = -(-shape[axis] // (sides[axis] - 1))
+    return tuple(parts)
+
+
+def join(field: Field, parts: tuple[int, ...], blocks: list[Encoded]) -> Encoded:
+    """Return the encoding made of those of the blocks."""
+    if len(blocks) == 1:
+        return blocks[0]
+    decoded = np.empty(field.values.shape, np.int32)
+    for region, block in zip(regions(field.values.shape, parts), blocks):
+        decoded[region] = block.decoded
+    data = b"".join(
+        [registry.tag("split"), wire.counts(*parts), *(wire.sized(block.data) for block in blocks)]
+    )
+    return Encoded(data, decoded, tuple(dict.fromkeys(name for block in blocks for name in block.names)))
+
+
+def blocks_of(field: Field, parts: tuple[int, ...]) -> list[Field]:
+    return [field.with_values(field.values[region]) for region in regions(field.values.shape, parts)]
+
+
+def encode(
+    field: Field, parts: tuple[int, ...], inner: Callable[[Field, int], Encoded], workers: int
+) -> Encoded:
+    """Encode each block with `inner(block, workers)`."""
+    if math.prod(parts) == 1:
+        return inner(field, workers)
+
+    def encode_block(region: Region) -> Encoded:
+        return inner(field.with_values(field.values[region]), max(1, workers // math.prod(parts)))
+
+    return join(field, parts, each(encode_block, regions(field.values.shape, parts), workers))
+
+
+class Split:
+    def __init__(self, reader: wire.Reader, frame: Frame) -> None:
+        parts = tuple(reader.count(length, "split", least=1) for length in frame.shape)
+        self._frame, self._data = frame, [reader.sized() for _ in range(math.prod(parts))]
+        self.regions = regions(frame.shape, parts)
+        self.block = functools.cache(self._parse_block)
+
+    def _parse_block(self, number: int) -> Decoder:
+        region, absent = self.regions[number], self._frame.absent
+        shape = tuple(side.stop - side.start for side in region)
+        frame = replace(self._frame, shape=shape, absent=absent and (lambda: absent()[region]), coords=None)
+        return registry.parse(self._data[number], frame)
+
+    def tasks(self, indices: Indices) -> Iterator[Task]:
+        for number, region in enumerate(self.regions):
+            places = [
+                slice(*np.searchsorted(along, (side.start, side.stop)))
+                for along, side in zip(indices, region)
+            ]
+            if all(place.start < place.stop for place in places):
+                inside = tuple(
+                    along[place] - side.start for along, place, side in zip(indices, places, region)
+                )
+                yield functools.partial(self._read_block, number, inside, places)
+
+    def _read_block(self, number: int, indices: Indices, places: list[slice]) -> Iterator[Piece]:
+        for task in self.block(number).tasks(indices):
+            for region, values in task():
+                yield (
+                    tuple(slice(p.start + r.start, p.start + r.stop) for p, r in zip(places, region)),
+                    values,
+                )
+
+
+parse = Split

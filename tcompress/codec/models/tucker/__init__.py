@@ -1,0 +1,1 @@
+"""The Tucker model: a quantised core, and a learned or fixed basis along each axis."""

@@ -1,0 +1,108 @@
+"""Fitting the Tucker model: the analysis, the search for the core's step, and the corrections."""
+
+import math
+
+import numpy as np
+
+from tcompress.codec.models import cores, correction, filling, rates, search
+from tcompress.codec.models.base import ABSENT, Encoded, Field
+from tcompress.codec.models.tucker import analysis
+from tcompress.codec.models.tucker.model import Tucker
+from tcompress.codec.settings import Array, Effort
+from tcompress.tensors.product import product
+
+_SAMPLED_CELLS = 1 << 15
+_STEPS = 1.15 ** np.arange(-4, 19)  # tried for the core, in steps of the field
+_USUAL_STEP = 1.8
+_CLUSTERING = 0.9
+_ERROR_GAIN = 1.0
+
+
+def _correction_bits(errors: Array) -> float:
+    """Return about the bits per cell that correcting these errors takes; they are sizes, in steps."""
+    shares = np.bincount(np.minimum(errors + 0.5, 63).astype(np.intp)) / errors.size
+    return _CLUSTERING * float(1 - shares[0] - shares @ np.log2(shares + 1e-12))
+
+
+class Fit:
+    """A field's factors and unquantised core."""
+
+    def __init__(self, field: Field, effort: Effort, workers: int) -> None:
+        self._field, self._effort, self._workers = field, effort, workers
+        self._guess = (
+            0.4 if field.step == 1 else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
+        )
+        values, self._middle = filling.centred(field)
+        self._factors, self._core = analysis.analyse(values, self._guess, effort, workers)
+        self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(
+            np.float32
+        )
+
+    def _bits_and_rms(self, step: float) -> tuple[float, float]:
+        """Return the core's bits per cell of the field, and the error that quantising it leaves."""
+        bits, error = rates.bits_and_error(self._sample, step)
+        share = self._core.size / self._sample.size / self._field.values.size
+        return bits * share, math.sqrt(error * share) + 1e-9 * step
+
+    def _sampled_errors(self, step: float) -> Array:
+        """Return the sizes of the errors on a coarse grid of cells, under a plain quantiser."""
+        field, indices = self._field, rates.coarse_grid(self._field.values.shape, _SAMPLED_CELLS)
+        tensor = cores.rounded(self._core, step)
+        for axis, (factor, along) in enumerate(zip(self._factors, indices)):
+            tensor = product(factor.columns[along].astype(tensor.dtype), tensor, axis)
+        values = field.values[np.ix_(*indices)]
+        errors = np.abs((tensor + self._middle).clip(0, field.top) - values)[values != ABSENT]
+        return errors.astype(np.float32) if errors.size else np.zeros(1, np.float32)
+
+    def _cheapest_step(self) -> float:
+        """Balance the core against the corrections, taking the errors to keep their shape as they grow."""
+        if self._field.step == 1:
+            return self._guess
+        errors = (
+            self._sampled_errors(self._guess)
+            / (self._field.step * self._bits_and_rms(self._guess)[1])
+            * _ERROR_GAIN
+        )
+
+        def bits(step: float) -> float:
+            core_bits, rms = self._bits_and_rms(step)
+            return core_bits + _correction_bits(errors * rms)
+
+        steps = (_STEPS * self._field.step).tolist()
+        at = int(np.searchsorted(steps, self._guess))
+        least = bits(steps[at])
+        for direction in (1, -1):
+            while 0 <= at + direction < len(steps) and (next_bits := bits(steps[at + direction])) < least:
+                at, least = at + direction, next_bits
+        return steps[at]
+
+    def _attempt(self, step: float) -> tuple[Tucker, Encoded]:
+        core = cores.quantise(self._core, step, self._effort)
+        cropped = [factor.cropped(rank) for factor, rank in zip(self._factors, core.levels.shape)]
+        tucker = Tucker(self._middle, self._core.dtype.type, cropped, core)
+        return tucker, correction.encode(self._field, tucker.synthesise, self._effort, self._workers)
+
+    def _meet_rms(self) -> tuple[Tucker, Encoded]:
+        field = self._field
+        largest = (
+            self._cheapest_step() if field.step < 8 * field.rms else 1e3 * (field.top + 1) * field.values.size
+        )
+        start, _ = search.coarsest(
+            lambda step: (self._bits_and_rms(step)[1], None), self._guess, field.rms, 0.01, 6, largest
+        )
+
+        def attempt(step: float) -> tuple[float, tuple[Tucker, Encoded]]:
+            result = self._attempt(step)
+            return field.rms_error(result[1].decoded), result
+
+        return search.coarsest(attempt, start, field.rms, search.SLACK[self._effort], 6, largest)[1]
+
+    def encode(self) -> Encoded:
+        limited = self._field.rms < math.inf
+        tucker, corrections = self._meet_rms() if limited else self._attempt(self._cheapest_step())
+        return Encoded(tucker.to_bytes(self._effort) + corrections.data, corrections.decoded, ("tucker",))
+
+
+def encode(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Encode a field with no axis longer than `factors.LONGEST`."""
+    return Fit(field, effort, workers).encode()

@@ -1,0 +1,73 @@
+"""The Tucker model's bytes, and its synthesis."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tcompress.codec import wire
+from tcompress.codec.models import registry
+from tcompress.codec.models.base import Frame, Indices
+from tcompress.codec.models.cores import Core
+from tcompress.codec.models.correction import Corrected
+from tcompress.codec.models.tucker import factors
+from tcompress.codec.models.tucker.factors import Factor
+from tcompress.codec.settings import Array, Effort
+from tcompress.tensors.product import Operator
+
+_SLAB_CELLS = 1 << 16
+_PRECISIONS = (np.float32, np.float64)
+
+
+@dataclass(frozen=True)
+class Tucker:
+    """The approximation is `middle` plus the core, multiplied by each factor along its axis in turn."""
+
+    middle: int
+    precision: type
+    factors: list[Factor]
+    core: Core
+
+    def to_bytes(self, effort: Effort) -> bytes:
+        header = registry.tag("tucker") + wire.counts(self.middle, _PRECISIONS.index(self.precision))
+        return header + factors.to_bytes(self.factors) + self.core.to_bytes(effort)
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, frame: Frame) -> "Tucker":
+        middle, precision = reader.count(frame.top, "offset"), _PRECISIONS[reader.count(1, "precision")]
+        stored = factors.from_bytes(reader, frame.shape)
+        return Tucker(middle, precision, stored, Core.from_bytes(reader, tuple(each.rank for each in stored)))
+
+    @cached_property
+    def coefficients(self) -> Array:
+        return self.core.values(self.precision)
+
+    @cached_property
+    def operators(self) -> list[Operator]:
+        return [Operator(factor.columns.astype(self.precision)) for factor in self.factors]
+
+    def synthesise(self, indices: Indices) -> Iterator[Array]:
+        """Yield the approximation of a selection, from just the rows of the factors that it needs."""
+        first, *others = (
+            operator if len(along) == len(operator.matrix) else Operator(operator.matrix[along])
+            for operator, along in zip(self.operators, indices)
+        )
+        rows = first.apply(self.coefficients, 0)
+        height = max(1, _SLAB_CELLS // math.prod(map(len, indices[1:])))
+        for start in range(0, len(rows), height):
+            slab = rows[start : start + height]
+            for axis, operator in enumerate(others, 1):
+                slab = operator.apply(slab, axis)
+            slab += self.middle
+            yield slab
+
+
+class TuckerDecoder(Corrected):
+    def __init__(self, reader: wire.Reader, frame: Frame) -> None:
+        self.tucker = Tucker.from_bytes(reader, frame)
+        super().__init__(reader, frame, self.tucker.synthesise)
+
+
+parse = TuckerDecoder

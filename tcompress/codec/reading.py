@@ -1,0 +1,126 @@
+"""From a chunk's bytes to any selection of its values."""
+
+import math
+
+import numpy as np
+
+from tcompress.codec import labels, plain, wire
+from tcompress.codec.exceptions import Holes, Stragglers
+from tcompress.codec.lattices import choice as lattices
+from tcompress.codec.models import registry
+from tcompress.codec.models.base import ANY_STEP, HIGHEST_TOP, Frame, Indices, Task, everything, select
+from tcompress.codec.settings import Array, Selection
+from tcompress.codec.threads import each
+
+CONSTANT, PLAIN, MODELLED, COMPLEX = range(4)
+
+
+def model_shape(shape: tuple[int, ...], coords: Array | None) -> tuple[int, ...]:
+    """Models see no axis of length 1, unless the chunk lies on a mesh."""
+    return shape if coords is not None else tuple(length for length in shape if length > 1) or (1,)
+
+
+class Stored:
+    """Values that are at hand."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+
+    def read(self, indices: Indices, out: Array, workers: int) -> None:
+        out[...] = select(self.values, indices)
+
+
+class Modelled:
+    """Holes, a lattice, a model and stragglers."""
+
+    def __init__(
+        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None
+    ) -> None:
+        top, step = reader.count(HIGHEST_TOP, "top"), reader.count(ANY_STEP, "step", least=1)
+        holes, stragglers = reader.sized(), reader.sized()
+        self.holes = Holes(holes, shape, dtype) if holes else None
+        self.stragglers = Stragglers(stragglers, shape, dtype) if stragglers else None
+        self.lattice = lattices.parse(reader, shape, dtype)
+        seen, mask = model_shape(shape, coords), self.holes.mask if self.holes else None
+        self.axes = [axis for axis, length in enumerate(shape) if length > 1 or seen == shape] or [0]
+        self.frame = Frame(seen, top, step, None if mask is None else lambda: mask.reshape(seen), coords)
+        self.model = registry.parse(reader.rest(), self.frame)
+
+    def read(self, indices: Indices, out: Array, workers: int) -> None:
+        def run(task: Task) -> None:
+            with np.errstate(all="ignore"):
+                for region, numbers in task():
+                    sides = dict(zip(self.axes, region))
+                    place = tuple(sides.get(axis, slice(None)) for axis in range(out.ndim))
+                    inside, target = tuple(along[side] for along, side in zip(indices, place)), out[place]
+                    self.lattice.restore(numbers.reshape(target.shape), inside, target)
+                    if self.holes:
+                        self.holes.restore(inside, target)
+
+        each(run, self.model.tasks(tuple(indices[axis] for axis in self.axes)), workers)
+        if self.stragglers:
+            self.stragglers.restore(indices, out)
+
+
+class Complex:
+    """A chunk for each part, and the cells in which either part is missing."""
+
+    def __init__(
+        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None
+    ) -> None:
+        self._parts = [_parse(reader.sized(), shape, np.finfo(dtype).dtype, coords) for _ in range(2)]
+        self._holes: tuple[Array, Array] | None = None
+        if rest := reader.rest():
+            reader = wire.Reader(rest)
+            mask, values = (
+                np.broadcast_to(labels.decode(reader.sized(), shape) != 0, shape),
+                np.zeros(shape, dtype),
+            )
+            values[mask] = plain.decode(reader.rest(), (int(np.count_nonzero(mask)),), dtype)
+            self._holes = mask, values
+
+    def read(self, indices: Indices, out: Array, workers: int) -> None:
+        for part, target in zip(self._parts, (out.real, out.imag)):
+            part.read(indices, target, workers)
+        if self._holes:
+            np.copyto(out, select(self._holes[1], indices), where=select(self._holes[0], indices))
+
+
+def _parse(
+    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None
+) -> Stored | Modelled | Complex:
+    reader = wire.Reader(data)
+    kind = reader.count(COMPLEX, "kind")
+    wire.require((kind == COMPLEX) == (dtype.kind == "c"), "kind")
+    if kind == CONSTANT:
+        return Stored(np.broadcast_to(plain.read_items(reader, 1, dtype)[0], shape))
+    if kind == PLAIN:
+        return Stored(plain.decode(reader.rest(), shape, dtype))
+    return (Modelled if kind == MODELLED else Complex)(reader, shape, dtype, coords)
+
+
+class Chunk:
+    """A parsed chunk, from which any number of threads may read."""
+
+    def __init__(
+        self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None = None
+    ) -> None:
+        self._shape, self._dtype = shape, dtype.newbyteorder("=")
+        self._stored_dtype = np.dtype(np.uint8) if self._dtype.kind == "b" else self._dtype
+        with np.errstate(all="ignore"):
+            self.content = _parse(data, shape or (1,), self._stored_dtype, coords)
+        # The most memory that this object comes to hold: the bytes, and a core or the decoded numbers.
+        self.nbytes = len(data) + math.prod(shape) * max(dtype.itemsize, 4)
+
+    def read(self, selection: Selection | None = None, out: Array | None = None, workers: int = 1) -> Array:
+        """Return the selected values, with every axis kept; `out` may be a strided view."""
+        selection = selection or (slice(None),) * len(self._shape)
+        indices = tuple(
+            np.arange(*index.indices(length)) if isinstance(index, slice) else index
+            for index, length in zip(selection, self._shape)
+        )
+        out = np.empty(tuple(map(len, indices)), self._dtype) if out is None else out
+        target = out.view(np.uint8) if out.dtype == bool else out
+        if out.size:
+            self.content.read(indices or everything((1,)), target if indices else target[None], workers)
+        return out

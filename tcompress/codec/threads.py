@@ -1,0 +1,35 @@
+"""Work on threads, with results in order."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+    """Like `map`, on threads. Items are drawn on the calling thread, and only as workers come free."""
+    if workers == 1:
+        yield from map(function, items)
+        return
+    pending: deque[Future[Result]] = deque()
+    free = threading.Semaphore(workers)
+    with ThreadPoolExecutor(workers, "tcompress") as pool:
+        for item in items:
+            free.acquire()
+            pending.append(pool.submit(function, item))
+            pending[-1].add_done_callback(lambda _: free.release())
+            del item
+            while pending and (pending[0].done() or len(pending) > 2 * workers):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def each(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> list[Result]:
+    """Return the result for every item; a single item runs on the calling thread."""
+    listed = list(items)
+    return list(ordered_map(function, listed, max(1, min(workers, len(listed)))))

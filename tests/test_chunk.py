@@ -1,0 +1,145 @@
+"""One chunk, under every model, effort and kind of limit."""
+
+import math
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tcompress.codec.chunk import Chunk, encode_chunk
+from tcompress.codec.settings import LOSSLESS, Missing, Options, Tolerance
+
+SHAPES = [(25,), (3000,), (70001,), (2, 13), (3, 5000), (4000, 3), (60, 70), (1, 40, 1, 50), (1100, 70)]
+SHAPES += [(2, 3, 40), (36, 35, 34), (5, 6, 7, 8), (9, 12, 20, 21), (2, 3, 4, 5, 6), (2,) * 8]
+DTYPES = ["f2", "f4", "f4", "f4", "f8", "f8", "i1", "u2", "i4", "i8", "u8", "c8", "c16"]
+EXAMPLES = int(os.environ.get("TCOMPRESS_EXAMPLES", "250"))
+
+
+def wavy(shape, random, noise):
+    axes = np.meshgrid(*(np.linspace(0, 1, length) for length in shape), indexing="ij", sparse=True)
+    waves = (
+        np.sin(sum(random.uniform(0, 9) * axis for axis in axes) + random.uniform(0, 6)) for _ in range(3)
+    )
+    return sum(waves) / 3 + noise * random.standard_normal(shape)
+
+
+@st.composite
+def fields(draw):
+    shape, dtype = draw(st.sampled_from(SHAPES)), np.dtype(draw(st.sampled_from(DTYPES)))
+    random = np.random.default_rng(draw(st.integers(0, 99)))
+    values = wavy(shape, random, draw(st.sampled_from([0, 1e-3, 0.3])))
+    values = draw(
+        st.sampled_from(
+            [values, values + 50, np.maximum(values, 0), np.exp(9 * values), np.round(4 * values)]
+        )
+    )
+    values /= np.abs(values).max() or 1
+    if dtype.kind in "iu":
+        values = np.abs(values) if dtype.kind == "u" else values
+        return (values * np.iinfo(dtype).max ** draw(st.sampled_from([0.4, 0.7, 0.999]))).astype(dtype)
+    limits = np.finfo(dtype)
+    values *= draw(st.sampled_from([1, 1, 300, float(limits.max) * 0.9, float(limits.tiny) * 9]))
+    values = (values + 1j * np.roll(values, 3) if dtype.kind == "c" else values).astype(dtype)
+    if draw(st.booleans()):
+        values[wavy(shape, random, 0.1) > 0.3] = np.nan
+        values.flat[random.integers(0, values.size, 2)] = np.inf, -np.inf
+    return values
+
+
+@st.composite
+def cases(draw):
+    values = draw(fields())
+    size = float(np.abs(values[np.isfinite(values)].real.astype("f8")).max(initial=0)) or 1.0
+    share = st.sampled_from([0.7, 1e-2, 1e-2, 1e-3, 1e-4, 1e-7, 1e-11, 1e-17])
+    limits = {}
+    for name in draw(
+        st.lists(st.sampled_from(["absolute", "rms", "relative", "level_errors"]), min_size=1, max_size=2)
+    ):
+        if name == "relative":
+            limits |= {name: draw(share | st.just(3.0)), "floor": size * draw(st.sampled_from([0, 0, 1e-3]))}
+        elif name == "level_errors":
+            axis = draw(st.integers(0, values.ndim - 1))
+            limits |= {
+                "level_axis": axis,
+                name: tuple(size * draw(share) * np.linspace(0.5, 1, values.shape[axis])),
+            }
+        else:
+            limits[name] = size * draw(share)
+    fills = draw(st.sampled_from([(), (), (0,), (values.real.flat[5].item(),)]))
+    tolerance = Tolerance(**limits, missing=Missing(fills), keep_zeros=draw(st.booleans()))
+    effort = draw(st.sampled_from(["fast", "default", "best"]))
+    return (
+        values,
+        draw(st.sampled_from([tolerance] * 7 + [LOSSLESS])),
+        Options(effort, draw(st.sampled_from(["auto", "tucker", "predict"]))),
+    )
+
+
+def check(values, tolerance, encoded, decoded):
+    holes = tolerance.missing.mask(values.real) | tolerance.missing.mask(
+        values.imag if values.dtype.kind == "c" else values
+    )
+    assert decoded[holes].tobytes() == values[holes].tobytes()
+    assert not tolerance.missing.mask(decoded.real)[~holes].any()
+    if tolerance is LOSSLESS:
+        assert decoded.tobytes() == values.tobytes()
+    wide = np.clongdouble if values.dtype.kind == "c" else np.longdouble
+    original, back = values[~holes].astype(wide), decoded[~holes].astype(wide)
+    assert encoded.count == original.size
+    if not original.size:
+        return
+    errors = np.abs(back - original)
+    assert errors.max() <= min(tolerance.absolute, encoded.max_error * (1 + 1e-12) + 5e-324)
+    assert np.sqrt(np.mean(errors**2)) <= tolerance.rms
+    if tolerance.relative < math.inf:
+        assert (errors <= tolerance.relative * np.maximum(np.abs(original), tolerance.floor)).all()
+        assert tolerance.floor or (np.sign(back.real) == np.sign(original.real)).all()
+    if tolerance.level_errors:
+        assert (errors <= np.take(tolerance.level_errors, np.nonzero(~holes)[tolerance.level_axis])).all()
+    if tolerance.keep_zeros:
+        assert not back[original == 0].any()
+    if values.dtype.kind != "c":
+        assert original.min() <= back.min() and back.max() <= original.max()
+        assert (encoded.minimum, encoded.maximum) == (float(back.min()), float(back.max()))
+
+
+@settings(max_examples=EXAMPLES, deadline=None, derandomize=True)
+@given(cases(), st.integers(0, 99))
+def test_every_limit_holds_and_a_selection_equals_that_of_the_whole(case, seed):
+    values, tolerance, options = case
+    encoded = encode_chunk(values, tolerance, options)
+    chunk = Chunk(encoded.data, values.shape, values.dtype)
+    random = np.random.default_rng(seed)
+    indices = tuple(np.unique(random.integers(0, n, random.choice([1, 3, n]))) for n in values.shape)
+    part, decoded = chunk.read(indices), chunk.read()
+    check(values, tolerance, encoded, decoded)
+    assert part.tobytes() == decoded[np.ix_(*indices)].tobytes()
+    assert len(encoded.data) <= values.nbytes + 16 or values.dtype.kind == "c"
+
+
+@pytest.mark.parametrize("method", ["tucker", "predict"])
+@pytest.mark.parametrize("limit", ["absolute", "rms"])
+def test_workers_change_neither_bytes_nor_values(method, limit):
+    values = wavy((50, 210, 220), np.random.default_rng(0), 1e-3).astype("f4")
+    one, two = (
+        encode_chunk(values, Tolerance(**{limit: 3e-3}), Options(method=method), workers)
+        for workers in (1, 2)
+    )
+    assert one == two
+    chunk = Chunk(one.data, values.shape, values.dtype)
+    assert np.array_equal(chunk.read(workers=1), chunk.read(workers=2))
+
+
+@pytest.mark.parametrize(("noise", "model"), [(0, "tucker"), (1, "predict")])
+def test_smooth_fields_get_tucker_and_rough_ones_the_predictor(noise, model):
+    random = np.random.default_rng(0)
+    values = wavy((40, 50, 60), random, 0) + noise * 0.01 * random.laplace(size=(40, 50, 60)).cumsum(2) ** 2
+    assert encode_chunk(values, Tolerance(absolute=1e-3), Options()).models == (model,)
+
+
+@pytest.mark.parametrize("method", ["tucker", "predict"])
+def test_an_rms_limit_is_used_up_to_a_hundredth(method):
+    values = wavy((40, 50, 60), np.random.default_rng(0), 0.01)
+    assert 0.99e-3 <= encode_chunk(values, Tolerance(rms=1e-3), Options(method=method)).rms_error <= 1e-3
