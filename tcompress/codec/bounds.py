@@ -129,7 +129,7 @@ class Bounds:
         if self.psnr is not None:
             rms.append(stored(_share(10 ** (-self.psnr / 20), survey.spread)))
         if self.l2_error is not None:
-            rms.append(stored(_share(self.l2_error, survey.magnitude)))
+            rms.append(stored(_share(self.l2_error, _rounded_down(survey.magnitude))))
         return Tolerance(min(absolute), min(rms), relative, floor, survey.level_axis or 0, level_errors)
 
 
@@ -144,6 +144,12 @@ def _checked_limit(name: str, value: Any) -> float:
 def _share(fraction: float, whole: float) -> float:
     """Return a little less than fraction · whole, also where that overflows or is subnormal."""
     return math.nextafter(fraction * min(whole, sys.float_info.max) * MARGIN, 0.0)
+
+
+def _rounded_down(total: float) -> float:
+    """Keep 20 bits of a sum, so that the order in which it was added up leaves the limit as it is."""
+    fraction, exponent = math.frexp(min(total, sys.float_info.max))
+    return math.ldexp(math.floor(fraction * 2**20), exponent - 20)
 
 
 def _gap(survey: Survey, packing: Packing) -> float:

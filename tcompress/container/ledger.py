@@ -145,6 +145,11 @@ class Ledger:
                     0,
                 )
 
+    def publish(self) -> None:
+        """Give a new file its name now, so that it outlives a writer that is killed."""
+        if self.output.current_path != self.output.path:
+            self.commit()
+
     def _check_meshes(self) -> None:
         """Refuse to commit a variable that could not be decoded for lack of its coordinates."""
         if self._unchecked:

@@ -23,7 +23,7 @@ class Output:
     def __init__(self, path: str | os.PathLike[str], append: bool, overwrite: bool) -> None:
         if append and overwrite:
             raise InputError("give append=True or overwrite=True, not both")
-        self.path, self._overwrite = Path(path).resolve(), overwrite
+        self.path, self._overwrite = Path(path).expanduser().resolve(), overwrite
         self.length = self.committed = HEADER_SIZE
         self._hidden: Path | None = None
         self._locks: list[int] = []

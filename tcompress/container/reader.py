@@ -33,7 +33,7 @@ class File(Mapping[str, Variable]):
         self.meshes = Cache(self.memory // 8)
         self.storage = Storage(location, storage_options)
         if isinstance(location, str | os.PathLike) and "://" not in str(location):
-            location = Path(location).absolute()
+            location = Path(location).expanduser().absolute()
         self._arguments = location, workers, memory, storage_options
         try:
             self.commit = commit or self.storage.commit()
@@ -79,6 +79,15 @@ class File(Mapping[str, Variable]):
         except CorruptError as error:
             faults.append(str(error))
         return faults
+
+    def reopened(self, workers: int) -> "File":
+        """Open the same state again, with other threads. A file object has one position, and is shared."""
+        location, _, memory, options = self._arguments
+        return (
+            File(location, workers, memory, options, self.commit)
+            if isinstance(location, str | Path)
+            else self
+        )
 
     def close(self) -> None:
         self.storage.close()

@@ -82,8 +82,11 @@ class Recipe:
         return np.where(values.mask, self.dtype.type((*self.missing.values, math.nan)[0]), values.data)
 
     def read(self, source: Source, box: Box) -> Array:
-        """Return a box of a source as a plain array in native byte order."""
-        values = self.unmasked(source[box.slices or ...])
+        return self.checked(source[box.slices or ...], box)
+
+    def checked(self, values: Any, box: Box) -> Array:
+        """Return what a source gave for a box, as a plain array in native byte order."""
+        values = self.unmasked(values)
         if values.shape != box.shape or not np.can_cast(values.dtype, self.dtype, "safe"):
             raise InputError(
                 f"the source gave {values.dtype} of shape {values.shape} for {box}, "

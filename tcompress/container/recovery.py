@@ -45,7 +45,9 @@ def recover(source: Location, target: str | os.PathLike[str], *, overwrite: bool
     """
     storage = Storage(source)
     try:
-        if isinstance(source, str | os.PathLike) and _same_file(Path(source), Path(target)):
+        if isinstance(source, str | os.PathLike) and _same_file(
+            *(Path(each).expanduser() for each in (source, target))
+        ):
             raise InputError(f"the output {target} is the damaged file itself: name another")
         found = _Findings(storage)
         ledger = Ledger(target, append=False, overwrite=overwrite)

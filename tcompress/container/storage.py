@@ -29,7 +29,7 @@ class Storage:
         if isinstance(location, str) and "://" in location:
             self._file = _open_url(location, storage_options or {})
         elif isinstance(location, str | os.PathLike):
-            self._file = Path(location).open("rb", buffering=0)  # noqa: SIM115
+            self._file = Path(location).expanduser().open("rb", buffering=0)
         elif hasattr(location, "seek") and isinstance(location.read(0), bytes):
             self._file = location
         else:
@@ -45,7 +45,10 @@ class Storage:
         if self._file.closed:
             raise InputError("the file is closed")
         if self._owned and hasattr(self._file, "fs"):
-            return self._file.fs.cat_file(self._file.path, offset, offset + size) if size else b""
+            data = self._file.fs.cat_file(self._file.path, offset, offset + size) if size else b""
+            if len(data) > size:
+                raise InputError(f"the server of {self._file.path} gives no byte ranges: download the file")
+            return data
         parts = []
         with self._lock:
             self._file.seek(offset)

@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,13 +75,11 @@ class Block:
                 raise InputError(refusal)
             self.rounded = True
 
-    def surveyor(self, start: Shape, whole: Shape) -> Callable[[Surveyor, int, int], Survey]:
-        """Return a way to survey some of the steps, which lie at `start` in steps of shape `whole`."""
-
-        def survey(surveyor: Surveyor, first: int, stop: int) -> Survey:
-            return surveyor(self.values[first:stop], (0, *start), (stop - first, *whole))
-
-        return survey
+    def drop(self, steps: int) -> int:
+        """Forget up to so many of the last steps, and return how many that was."""
+        dropped = min(steps, self.length)
+        self.length -= dropped
+        return dropped
 
 
 class Stream:
@@ -123,9 +120,7 @@ class Stream:
         self._writer.check()
         length = checked_length(self.name, length, self._length)
         if self._block is not None:
-            dropped = min(self._length - length, self._block.length)
-            self._block.length -= dropped
-            self._length -= dropped
+            self._length -= self._block.drop(self._length - length)
         self._writer.flush()
         if length < self._length:
             self._record = series.cut(self._writer.ledger, self._record, length)
@@ -148,7 +143,10 @@ class Stream:
         block.taken = True
         recipe, writer = self._recipe, self._writer
         memory = writer.memory // ENCODER_SHARE
-        survey = block.surveyor(Box.whole(self.step_shape).start, self.step_shape)
+
+        def survey(surveyor: Surveyor, start: int, stop: int) -> Survey:
+            return surveyor(block.values[start:stop], *Box.whole((stop - start, *self.step_shape)))
+
         for start, stop, tolerance in self._horizon.runs(block.length, survey, block.rounded):
             values = block.values[start:stop]
             boxes = grid(values.shape, self._chunks or recipe.chunk_shape(values.shape, memory))

@@ -76,6 +76,17 @@ class Variable:
         """Yield the entries of all chunks, whether or not they cover the variable."""
         return walk(self.record.top, self._page, lambda _: True)
 
+    def block_lengths(self) -> tuple[Shape, ...]:
+        """Return, for each axis, the lengths of the chunks along a line through the variable."""
+        if not self.size:
+            return tuple((length,) for length in self.shape)
+        centre, lengths = tuple(length // 2 for length in self.shape), []
+        for axis, length in enumerate(self.shape):
+            line = Request((*centre[:axis], slice(None), *centre[axis + 1 :]), self.shape)
+            cuts = {entry.box.start[axis] for entry in walk(self.record.top, self._page, line.touches)}
+            lengths.append(tuple(np.diff(sorted({0, *cuts, length})).tolist()))
+        return tuple(lengths)
+
     def chunk(self, entry: Entry) -> Any:
         """Return an entry's parsed chunk, which may reach past the entry's box on the first axis."""
         if (chunk := self.file.cache.get(self._key(entry))) is not None:

@@ -155,8 +155,7 @@ class Writer:
         )
         for stream in self._streams.values():
             stream.plan_blocks(self.memory // len(self._streams))
-        if self.ledger.output.current_path != self.ledger.output.path:
-            self.ledger.commit()
+        self.ledger.publish()
         return self._streams[name]
 
     def write_encoded(self, declaration: Declaration, chunks: Iterable[tuple[Box, EncodedChunk]]) -> Summary:

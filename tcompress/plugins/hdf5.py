@@ -12,7 +12,7 @@ from tcompress.container.index import Entry
 from tcompress.container.metadata import Record, describe
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
-from tcompress.container.recipe import NUMERIC, as_array
+from tcompress.container.values import NUMERIC, as_array
 from tcompress.errors import InputError
 from tcompress.filters import register, sealed
 from tcompress.filters.parameters import FILTER_ID, Parameters

@@ -1,0 +1,91 @@
+"""What each rank does in test_mpi.py: mpiexec -n N python mpi_ranks.py SCENARIO..."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+from promises import smooth
+
+import tcompress
+
+VALUES = smooth((14, 20, 24)) * np.linspace(1, 5, 14, dtype="f4")[:, None, None]
+VALUES[9:, 2, 3] = -9999
+BOUNDS = {
+    "range": {"range_error": 1e-3},
+    "levels": {"range_error": 1e-3, "range_per": 1},
+    "l2": {"l2_error": 1e-3},
+}
+
+
+def run(regions, first, stop):
+    region = regions[comm.rank]
+    with mpi.create("run.tcz", append=True, memory=40_000) as f:
+        f.attrs["ranks"] = comm.size
+        streams = [f.stream(name, (20, 24), "f4", region, **bounds) for name, bounds in BOUNDS.items()]
+        for stream in streams:
+            stream.truncate(first)
+        for n in range(first, stop):
+            for stream in streams:
+                stream.append(None if region is None else VALUES[n][region])
+            if n == 6:
+                f.flush()
+        if not first:
+            f.write("last", None if region is None else VALUES[-1][region], (20, 24), region, psnr=60)
+            f.write("x", np.arange(24), lossless=True)
+
+
+def start():
+    run([None, np.s_[:3, :], np.s_[3:, :17], np.s_[3:, 17:]], 0, 10)
+
+
+def restart():
+    run([np.s_[:, :9], np.s_[:, 9:9], np.s_[:, 9:]], 7, 14)
+
+
+def expect(culprit, error, text):
+    return pytest.raises(error if comm.rank == culprit else mpi.RankError, match=text)
+
+
+def errors():
+    mine = np.s_[comm.rank : comm.rank + 1]
+    with expect(0, tcompress.InputError, "exists"):
+        mpi.create("run.tcz")
+    with expect(2, ZeroDivisionError, "rank 2|division"), mpi.create("errors.tcz") as f:
+        with pytest.raises(tcompress.InputError, match="overlap"):
+            f.stream("v", comm.size, "f8", np.s_[:2], lossless=True)
+        stream = f.stream("v", comm.size, "f8", mine, lossless=True)
+        with expect(1, tcompress.InputError, "must have the shape"):
+            stream.append([1, 2] if comm.rank == 1 else [1])
+        with pytest.raises(mpi.RankError, match="different calls"):
+            f.flush() if comm.rank else stream.append([1])
+        for n in range(5):
+            stream.append([n if n < 3 or comm.rank != 2 else n / 0])
+    with expect(0, OSError, "disk is full"), mpi.create("full.tcz") as f:
+        stream = f.stream("v", comm.size, "f8", mine, lossless=True)
+        stream.append([1])
+        f.flush()
+        stream.append([2])
+        os.pwrite = full
+
+
+def full(*_):
+    raise OSError("the disk is full")
+
+
+def deadlock():
+    """One rank fails while the others wait for it in an exchange of the solver's own."""
+    mpi.team.PATIENCE_SECONDS = 0.2
+    with mpi.create("deadlock.tcz"):
+        if comm.rank == 1:
+            raise ArithmeticError("the solver diverged")
+        comm.barrier()
+
+
+if __name__ == "__main__":
+    from mpi4py.MPI import COMM_WORLD as comm
+
+    from tcompress.plugins import mpi
+
+    for scenario in sys.argv[1:]:
+        globals()[scenario]()

@@ -1,0 +1,94 @@
+"""Encoding on a two-worker cluster on loopback."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from promises import assert_promises, same_bits, smooth
+
+import tcompress
+
+distributed = pytest.importorskip("distributed")
+da = pytest.importorskip("dask.array")
+tdask = pytest.importorskip("tcompress.plugins.dask")
+
+VALUES = smooth((24, 30, 36))
+VALUES[3, 4, 5], VALUES[10:, :9] = -9999, np.nan
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "set_as_default": False}
+    with distributed.Client(n_workers=2, threads_per_worker=1, **options) as client:
+        yield client
+
+
+def assert_same_as_local(tmp_path, source, client, **settings):
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        local = f.write("local", VALUES, chunks=(8, 16, 36), **settings)
+        remote = tdask.write(f, "remote", source, client=client, chunks=(8, 16, 36), **settings)
+    assert (remote.sentinels, remote.nbytes) == ((-9999,), local.nbytes)
+    with tcompress.open(tmp_path / "f.tcz") as f:
+        assert same_bits(f["remote"][...], f["local"][...])
+        assert_promises(VALUES, f["remote"][...], fill_value=-9999, **settings)
+
+
+@pytest.mark.parametrize("bounds", [{"l2_error": 1e-3}, {"range_error": 1e-3, "range_per": 1}])
+def test_a_cluster_gives_the_values_of_a_local_run(tmp_path, client, bounds):
+    assert_same_as_local(tmp_path, da.from_array(VALUES, (5, 30, 7)), client, **bounds)
+
+
+def test_so_do_threads_with_no_cluster(tmp_path):
+    assert_same_as_local(tmp_path, da.from_array(VALUES, (5, 30, 7)), None, psnr=60)
+    with tcompress.create(tmp_path / "odd.tcz") as f:
+        assert tdask.write(f, "scalar", da.ones(3).sum(), psnr=60).maximum == 3
+        assert tdask.write(f, "empty", da.ones((0, 3)), psnr=60).chunks == 0
+        with pytest.raises(tcompress.InputError, match="shape"):
+            tdask.write(f, "unknown", da.ones(3)[da.ones(3) > 0], psnr=60)
+
+
+def test_workers_read_for_themselves_and_one_may_die(tmp_path, client):
+    np.save(tmp_path / "v.npy", VALUES)
+    home = os.getpid()
+
+    class Source:
+        shape, dtype = VALUES.shape, VALUES.dtype
+
+        def __getitem__(self, key):
+            assert os.getpid() != home
+            if key[0].start == 8 and (tmp_path / "armed").exists():
+                try:
+                    (tmp_path / "armed").rename(tmp_path / "fired")
+                    os.kill(os.getpid(), signal.SIGKILL)
+                except FileNotFoundError:
+                    pass
+            return np.load(tmp_path / "v.npy")[key]
+
+    def arm(stage, _):
+        seen.append(stage)
+        if seen.count("survey") == 6 and stage == "survey":
+            (tmp_path / "armed").touch()
+
+    seen = []
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        f.write("local", VALUES, chunks=(8, 16, 36), range_error=1e-3)
+        tdask.write(f, "remote", Source(), client=client, chunks=(8, 16, 36), range_error=1e-3, progress=arm)
+    assert (tmp_path / "fired").exists()
+    assert seen.count("encode") == 6
+    with tcompress.open(tmp_path / "f.tcz") as f:
+        assert same_bits(f["remote"][...], f["local"][...])
+
+
+def test_variables_open_as_dask_arrays(tmp_path, client):
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        stream = f.stream("v", (30, 36), "f4", abs_error=1e-3, chunks=(10, 16, 36))
+        for n, step in enumerate(VALUES):
+            stream.append(step)
+            if n == 2:
+                f.flush()
+    with tcompress.open(tmp_path / "f.tcz") as f:
+        array, whole = tdask.to_dask(f["v"]), f["v"][...]
+    assert array.chunks == ((3, 10, 10, 1), (16, 14), (36,))
+    assert same_bits(client.compute(array[2:, ::2]).result(), whole[2:, ::2])
+    assert same_bits(array[:, [5, 1]].compute(), whole[:, [5, 1]])

@@ -1,0 +1,59 @@
+"""Many ranks write one file."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mpi_ranks import BOUNDS, VALUES
+from promises import assert_promises
+
+import tcompress
+
+HERE = Path(__file__).parent
+# MPICH's launcher for one machine, which unlike its usual one opens no port.
+MPIEXEC = shutil.which("mpiexec.gforker", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+pytestmark = pytest.mark.skipif(not (MPIEXEC and find_spec("mpi4py")), reason="needs mpi4py and mpich")
+
+
+def mpiexec(folder, ranks, *arguments, script=HERE / "mpi_ranks.py"):
+    command = [MPIEXEC, "-n", str(ranks), sys.executable, "-m", "mpi4py", script, *arguments]
+    # All ranks are on this machine, so they need only shared memory.
+    local = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "PYTHONPATH": str(HERE)}
+    return subprocess.run(
+        command, cwd=folder, env=os.environ | local, capture_output=True, text=True, timeout=300
+    )
+
+
+def test_uneven_regions_a_restart_on_fewer_ranks_and_errors(tmp_path):
+    for ranks, scenarios in ((4, ["start"]), (3, ["restart", "errors"])):
+        result = mpiexec(tmp_path, ranks, *scenarios)
+        assert result.returncode == 0, result.stderr
+    with tcompress.open(tmp_path / "run.tcz") as f:
+        assert (f.check(), f.attrs, f["x"][5]) == ([], {"ranks": 3}, 5)
+        for name, bounds in BOUNDS.items():
+            assert_promises(VALUES, f[name][...], fill_value=-9999, **bounds)
+        assert_promises(VALUES[-1], f["last"][...], fill_value=-9999, psnr=60)
+    with tcompress.open(tmp_path / "errors.tcz") as f:
+        assert np.array_equal(f["v"], [[0] * 3, [1] * 3, [2] * 3])
+    with tcompress.open(tmp_path / "full.tcz") as f:
+        assert np.array_equal(f["v"], [[1] * 3])
+
+
+def test_a_rank_that_fails_inside_the_solver_ends_the_job(tmp_path):
+    result = mpiexec(tmp_path, 2, "deadlock")
+    assert result.returncode != 0
+    assert "the solver diverged" in result.stderr
+
+
+def test_the_example_restarts(tmp_path):
+    for ranks, steps in ((2, "25"), (1, "30")):
+        result = mpiexec(tmp_path, ranks, steps, script=HERE.parent / "examples" / "heat_mpi.py")
+        assert result.stdout.startswith(f"{steps} steps"), result.stderr
+    with tcompress.open(tmp_path / "heat.tcz") as f:
+        heat = f["T"][...].mean(axis=(1, 2, 3))
+    assert np.ptp(heat) <= 0.02  # conduction conserves it

@@ -1,0 +1,74 @@
+"""Reading by URL, from an HTTP server on loopback."""
+
+import pickle
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from promises import same_bits, smooth
+
+import tcompress
+
+pytest.importorskip("aiohttp")
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("remote") / "f.tcz"
+    with tcompress.create(path) as f:
+        f.write("v", smooth((160, 32, 32), noise=1), abs_error=1e-3, chunks=(2, 16, 32))
+    return path
+
+
+@pytest.fixture
+def server(path):
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.answer()
+
+        def do_GET(self):
+            data = self.answer()
+            server.sent.append(len(data))
+            self.wfile.write(data)
+
+        def answer(self):
+            data, status = path.read_bytes() if self.path == "/f.tcz" else b"", 200
+            if server.ranges and (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")):
+                data, status = data[int(wanted[1]) : int(wanted[2]) + 1], 206
+            self.send_response(status if data else 404)
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            return data
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.sent, server.ranges, server.url = [], True, f"http://127.0.0.1:{server.server_port}/f.tcz"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_only_the_index_and_the_needed_chunks_are_fetched(server, path):
+    with tcompress.open(path) as local, tcompress.open(server.url) as f:
+        assert len(server.sent) == 2
+        assert same_bits(f["v"][70:76], local["v"][70:76])
+        assert len(server.sent) == 4  # a page, and six neighbouring chunks
+        assert sum(server.sent) < path.stat().st_size / 10
+        assert same_bits(f["v"][...], local["v"][...])
+        assert len(server.sent) <= 9
+        assert same_bits(pickle.loads(pickle.dumps(f))["v"][3], local["v"][3])
+        assert not f.check()
+
+
+def test_a_server_that_ignores_ranges_is_named(server):
+    server.ranges = False
+    with pytest.raises(tcompress.InputError, match="byte ranges"):
+        tcompress.open(server.url)
+
+
+def test_a_missing_object_is_named(server):
+    with pytest.raises(FileNotFoundError, match="other"):
+        tcompress.open(server.url.replace("f.tcz", "other"))
