@@ -160,9 +160,9 @@ class _Library:
         return size
 
     def _recover(self, kind: Any, error: BaseException, traceback: Any) -> int:
-        """Ctrl-C ends a read, but waits for a write: HDF5 would store a failed chunk raw, or drop it."""
-        call = traceback.tb_frame.f_locals
-        if isinstance(error, Exception) or call["flags"] & pipeline.REVERSE:
+        """Let Ctrl-C wait, as it does in a C filter: HDF5 would store a failed chunk raw, or drop it."""
+        if isinstance(error, Exception):
             return _report(0, kind, error, traceback)
+        call = traceback.tb_frame.f_locals
         names = ("flags", "count", "words", "nbytes", "capacity", "buffer")
         return _Interrupted(self._filter(*(call[name] for name in names)))
