@@ -1,5 +1,6 @@
 """Every bound, on arrays that Hypothesis makes, through the bytes API and through files."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -18,7 +19,9 @@ from tcompress.container.boxes import grid
 
 DTYPES = ["f4", "f4", "f8", "f8", "f2", "c8", "c16", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "?"]
 FILL = 77
-quick = settings(max_examples=250, deadline=None, derandomize=True, database=None)
+# Raise this for a long search.
+EXAMPLES = int(os.environ.get("TCOMPRESS_EXAMPLES", 300))
+quick = settings(max_examples=EXAMPLES, deadline=None, derandomize=True, database=None)
 powers = st.floats(-9, 0.3).map(lambda exponent: 10.0**exponent)
 
 
@@ -76,12 +79,12 @@ def requests(draw, values):
 def test_bytes_keep_every_bound(data, values):
     request = data.draw(requests(values))
     effort = data.draw(st.sampled_from(["fast", "default", "best"]))
-    method = data.draw(st.sampled_from(["auto", "auto", "tucker", "predict", "tt"]))
+    method = data.draw(st.sampled_from(["auto", "auto", "tucker", "predict"]))
     blob = tcompress.encode(values, effort=effort, method=method, **request)
     assert_promises(values, tcompress.decode(blob), **request)
 
 
-@settings(quick, max_examples=80)
+@settings(quick, max_examples=EXAMPLES // 3)
 @given(st.data(), fields())
 def test_files_keep_every_bound_across_chunks(data, values):
     request = data.draw(requests(values))

@@ -224,3 +224,28 @@ def test_opening_a_file_loads_no_numba(stored):
         "sys.exit('numba' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_mesh_coordinates_are_stored_once_and_checked(tmp_path):
+    points = np.random.default_rng(0).random((500, 2))
+    values = np.sin(3 * points.sum(axis=1) + np.arange(4)[:, None])
+    data = tcompress.encode(values, abs_error=1e-3, coords=points)
+    assert_promises(values, tcompress.decode(data, coords=points), abs_error=1e-3)
+    for wrong in (None, points[::-1]):
+        with pytest.raises(tcompress.InputError, match="coords"):
+            tcompress.decode(data, coords=wrong)
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        f.write("x", points[:, 0], lossless=True)
+        f.write("y", points[:, 1], lossless=True)
+        f.write("named", values, abs_error=1e-3, coords=("x", "y"), chunks=(2, 300))
+        f.write("given", values, abs_error=1e-3, coords=points)
+        stream = f.stream("streamed", 500, abs_error=1e-3, coords=points)
+        for step in values:
+            stream.append(step)
+    with tcompress.open(tmp_path / "f.tcz") as f:
+        assert len(f) == 6
+        for name in ("named", "given", "streamed"):
+            assert_promises(values, f[name][...], abs_error=1e-3)
+    with pytest.raises(tcompress.InputError, match="'x'"), tcompress.create(tmp_path / "g.tcz") as f:
+        f.write("orphan", values, abs_error=1e-3, coords=("x", "y"), points=points)
+    assert not (tmp_path / "g.tcz").exists()

@@ -62,8 +62,11 @@ def test_a_range_that_overflows(round_trip):
         round_trip(values / np.abs(values).max() * 1.7e308, **bounds)
 
 
-def test_a_very_high_psnr(round_trip):
-    round_trip(smooth((32, 32, 32), "f8", noise=0), psnr=250)
+def test_psnr_is_met_and_not_wasted(round_trip):
+    values = smooth((32, 32, 32), "f8", noise=0) ** 3
+    round_trip(values, psnr=250)
+    error = round_trip(values, psnr=60) - values
+    assert 20 * np.log10(np.ptp(values) / np.sqrt(np.mean(error**2))) <= 60.2
 
 
 @pytest.mark.parametrize("bounds", [*RELATIVE, {"abs_error": 0.01}])
@@ -79,10 +82,10 @@ def test_special_values(round_trip, bounds):
 @pytest.mark.parametrize("bounds", RELATIVE)
 @pytest.mark.parametrize("value", [0, 7])
 def test_constants_are_exact_and_tiny(value, bounds):
-    values = np.full((20, 30, 40), value, "f4")
+    values = np.full((40, 50, 60), value, "f4")
     blob = tcompress.encode(values, **bounds)
     assert same_bits(values, tcompress.decode(blob))
-    assert len(blob) <= 72
+    assert len(blob) <= 48
 
 
 def test_small_and_empty_shapes(round_trip):

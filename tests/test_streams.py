@@ -82,9 +82,8 @@ def test_an_average_bound_is_cut_only_where_it_still_holds(tmp_path):
         f.flush()
         append_all(stream, values[8:])
         stream.truncate(20)
-        if stream.summary.max_error:
-            with pytest.raises(tcompress.InputError, match="steps 8 to 20"):
-                stream.truncate(10)
+        with pytest.raises(tcompress.InputError, match="steps 8 to 20"):
+            stream.truncate(10)
         with pytest.raises(tcompress.InputError, match="has 20 steps"):
             stream.truncate(21)
         stream.truncate(8)

@@ -1,7 +1,6 @@
 """One array as one checksummed string of bytes."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from enum import IntFlag
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import zstandard
 
+from tcompress.codec import wire
 from tcompress.codec.bounds import Bounds
 from tcompress.codec.points import as_points, digest
 from tcompress.codec.settings import Array
@@ -54,32 +54,32 @@ def pack(array: Array, recipe: Recipe, workers: int) -> bytes:
         flags |= Flag.SPLIT
         numbers += [*step, *map(len, chunks[:-1])]
     numbers[2] = int(flags)
-    return sealed(b"".join([MAGIC, _varints(numbers), mask_part, mesh_part, *chunks]))
+    return sealed(b"".join([MAGIC, wire.counts(*numbers), mask_part, mesh_part, *chunks]))
 
 
 def unpack(blob: memoryview, workers: int, coords: Any = None) -> Array:
-    cursor = _Cursor(_checked(blob))
-    check_version(cursor.number())
-    dtype, flags = NUMERIC[cursor.number(len(NUMERIC) - 1)], cursor.number(31)
-    shape = tuple(cursor.number() for _ in range(cursor.number(MAX_RANK)))
-    step = tuple(cursor.number() if flags & Flag.SPLIT else max(length, 1) for length in shape)
+    reader = wire.Reader(_checked(blob))
+    check_version(reader.count(MAX_BYTES, "version"))
+    dtype, flags = NUMERIC[reader.count(len(NUMERIC) - 1, "dtype")], reader.count(31, "set of flags")
+    shape = tuple(reader.count(MAX_BYTES, "shape") for _ in range(reader.count(MAX_RANK, "rank")))
+    step = tuple(reader.count(MAX_BYTES, "shape") if flags & Flag.SPLIT else max(n, 1) for n in shape)
     huge = math.prod(max(length, 1) for length in shape) * dtype.itemsize > MAX_BYTES
     if huge or 0 in step or (0 not in shape and math.prod(step) > MAX_CHUNK_VALUES):
         raise CorruptError(f"the data claims the shape {shape}, in chunks of {step}")
-    sizes = [cursor.number() for _ in range(grid_size(shape, step) - 1)]
+    sizes = [reader.count(len(blob), "length") for _ in range(grid_size(shape, step) - 1)]
     fill = (
-        np.frombuffer(cursor.take(dtype.itemsize), dtype.newbyteorder("<"))[0]
+        np.frombuffer(reader.take(dtype.itemsize), dtype.newbyteorder("<"))[0]
         if flags & Flag.MASKED
         else None
     )
-    mask = cursor.take(cursor.number()) if flags & Flag.MASK_STORED else None
-    points = _matching_points(coords, shape, cursor.take(_DIGEST_SIZE)) if flags & Flag.MESH else None
-    chunks = [*map(cursor.take, sizes), cursor.rest()]
+    mask = reader.sized() if flags & Flag.MASK_STORED else None
+    points = _matching_points(coords, shape, reader.take(_DIGEST_SIZE)) if flags & Flag.MESH else None
+    chunks = [*map(reader.take, sizes), reader.rest()]
     boxes, out = list(grid(shape, step)), allocate(shape, dtype)
 
     def read(job: tuple[Box, memoryview], workers: int) -> None:
         box, data = job
-        parse_chunk(data, box.shape, dtype, **points_in(points, box)).read(None, out[box.key], workers)
+        parse_chunk(data, box.shape, dtype, points_in(points, box)).read(None, out[box.key], workers)
 
     read_chunks(read, zip(boxes, chunks), boxes, dtype, workers, DEFAULT_MEMORY + out.nbytes)
     out = out.astype(dtype.newbyteorder(">"), copy=False) if flags & Flag.BIG_ENDIAN else out
@@ -123,7 +123,7 @@ def _unmask(array: Any, recipe: Recipe) -> tuple[Array, Recipe, Flag, bytes]:
             part = np.asarray(fill, little).tobytes()
             return np.where(mask, fill, data), replace(recipe, missing=missing), Flag.MASKED, part
     packed = zstandard.compress(np.packbits(mask.ravel()).tobytes())
-    part = np.asarray(own, little).tobytes() + _varints([len(packed)]) + packed
+    part = np.asarray(own, little).tobytes() + wire.sized(packed)
     return data, replace(recipe, bounds=Bounds(lossless=True)), Flag.MASKED | Flag.MASK_STORED, part
 
 
@@ -133,39 +133,3 @@ def _parse_mask(data: memoryview, values: Array) -> Array:
     if bits.size != size:
         raise CorruptError(f"the mask has {bits.size} bytes, not {size}")
     return np.unpackbits(bits, count=values.size).view(bool).reshape(values.shape)
-
-
-def _varints(numbers: Iterable[int]) -> bytearray:
-    """Write seven bits a byte, lowest first; the top bit says that more follow."""
-    data = bytearray()
-    for number in numbers:
-        while number > 0x7F:
-            data.append(number & 0x7F | 0x80)
-            number >>= 7
-        data.append(number)
-    return data
-
-
-class _Cursor:
-    def __init__(self, data: memoryview) -> None:
-        self._data, self._at = data, 0
-
-    def take(self, size: int) -> memoryview:
-        if self._at + size > len(self._data):
-            raise CorruptError("the data ends before all that its header claims")
-        self._at += size
-        return self._data[self._at - size : self._at]
-
-    def rest(self) -> memoryview:
-        return self._data[self._at :]
-
-    def number(self, largest: int = MAX_BYTES) -> int:
-        number = 0
-        for shift in range(0, 63, 7):
-            byte = self.take(1)[0]
-            number |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                break
-        if byte >= 0x80 or number > largest:
-            raise CorruptError(f"the header holds {number}, where at most {largest} can be")
-        return number

@@ -2,24 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import zstandard
 
 from tcompress.codec.settings import Array, EncodedChunk, Options, Selection, Tolerance
+from tcompress.codec.threads import ordered_map
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.frames import inflate
 from tcompress.container.mesh import points_in
 from tcompress.container.plan import DEFAULT_MEMORY, working_bytes
-from tcompress.container.pool import one_blas_thread, ordered_map, share_workers
+from tcompress.container.pool import one_blas_thread, share_workers
 from tcompress.container.values import NUMERIC, Source
 from tcompress.errors import CorruptError, TooLargeError
 
 if TYPE_CHECKING:
-    from tcompress.codec.chunk import Chunk
+    from tcompress.codec.reading import Chunk
 
 
 Job = TypeVar("Job")
@@ -47,9 +47,7 @@ def encode_box(
     from tcompress.codec.chunk import encode_chunk
 
     with one_blas_thread:
-        return encode_chunk(
-            values, chunk_tolerance(tolerance, box), options, workers, **points_in(points, box)
-        )
+        return encode_chunk(values, chunk_tolerance(tolerance, box), options, workers, points_in(points, box))
 
 
 def encode_chunks(
@@ -93,14 +91,13 @@ class PlainChunk:
 
 
 def parse_chunk(
-    data: bytes | memoryview, shape: Shape, dtype: np.dtype, **points: Any
+    data: bytes | memoryview, shape: Shape, dtype: np.dtype, points: Array | None = None
 ) -> "Chunk | PlainChunk":
     if dtype not in NUMERIC:
         return PlainChunk(data, shape, dtype)
-    from tcompress.codec.chunk import Chunk
+    from tcompress.codec.reading import Chunk
 
-    with one_blas_thread:
-        return Chunk(data, shape, dtype, **points)
+    return Chunk(data, shape, dtype, points)
 
 
 def allocate(shape: Shape, dtype: np.dtype) -> Array:
@@ -122,6 +119,5 @@ def read_chunks(
     largest = max((box.size for box in boxes), default=1)
     # A decoder takes at most half of an encoder's memory.
     at_once, each = share_workers(workers, len(boxes), 2 * memory // working_bytes(largest, dtype))
-    with one_blas_thread if boxes and dtype in NUMERIC else nullcontext():
-        for _ in ordered_map(lambda job: read(job, each), jobs, at_once):
-            pass
+    for _ in ordered_map(lambda job: read(job, each), jobs, at_once):
+        pass

@@ -37,9 +37,8 @@ def load_points(variables: Mapping[str, Any], coords: Coords, shape: Shape) -> A
     return as_points(arrays[0] if isinstance(coords, str) else np.stack(arrays, -1), shape)
 
 
-def points_in(points: Array | None, box: Box) -> dict[str, Any]:
-    """Return the keyword that hands the codec a box's points, if there are any."""
-    return {} if points is None else {"coords": points[box.slices[1 - points.ndim :]]}
+def points_in(points: Array | None, box: Box) -> Array | None:
+    return None if points is None else points[box.slices[1 - points.ndim :]]
 
 
 def plan(shape: Shape, dtype: np.dtype, effort: Effort, memory: int, points: Array | None) -> Shape:

@@ -2,19 +2,13 @@
 
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from tcompress.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def positive(name: str, value: Any) -> int:
@@ -36,25 +30,6 @@ def share_workers(workers: int, chunks: int, room: int) -> tuple[int, int]:
     """Return how many chunks run at once, where memory has `room` for so many, and the workers of each."""
     at_once = max(1, min(workers, chunks, room))
     return at_once, workers // at_once
-
-
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
-    """Like `map`, on threads. Items are drawn on the calling thread, and only as workers come free."""
-    if workers == 1:
-        yield from map(function, items)
-        return
-    pending: deque[Future[Result]] = deque()
-    free = threading.Semaphore(workers)
-    with ThreadPoolExecutor(workers, "tcompress") as pool:
-        for item in items:
-            free.acquire()
-            pending.append(pool.submit(function, item))
-            pending[-1].add_done_callback(lambda _: free.release())
-            del item
-            while pending and (pending[0].done() or len(pending) > 2 * workers):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 @cache

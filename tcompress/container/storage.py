@@ -12,6 +12,7 @@ from tcompress.container.frames import HEADER_SIZE, Commit, Kind, parse_frame, p
 from tcompress.container.index import Entry, parse_entries
 from tcompress.container.metadata import Root
 from tcompress.errors import CorruptError, InputError
+from tcompress.extras import needs
 
 Location = str | os.PathLike[str] | IO[bytes]
 Value = TypeVar("Value")
@@ -158,9 +159,7 @@ class Cache:
 
 
 def _open_url(url: str, options: dict[str, Any]) -> Any:
-    try:
+    with needs("remote"):
         import fsspec
-    except ImportError as error:
-        raise InputError("reading a URL needs fsspec: pip install 'tcompress[remote]'") from error
     filesystem, path = fsspec.url_to_fs(url, **options)
     return filesystem.open(path, "rb", cache_type="none")

@@ -168,8 +168,8 @@ class Variable:
         shape, data = self.payload(entry, frame)
         points = points_in(self.points, Box(entry.box.start, shape))
         if not keep:
-            return parse_chunk(data, shape, self.dtype, **points)
-        chunk = parse_chunk(bytes(data), shape, self.dtype, **points)  # a view would hold its neighbours too
+            return parse_chunk(data, shape, self.dtype, points)
+        chunk = parse_chunk(bytes(data), shape, self.dtype, points)  # a view would hold its neighbours too
         return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + entry.size)
 
     @contextmanager

@@ -21,7 +21,7 @@ from tcompress.container.pool import worker_count
 from tcompress.container.recipe import Progress, Recipe
 from tcompress.container.variable import Variable
 from tcompress.container.writer import Writer
-from tcompress.plugins.extras import needs
+from tcompress.extras import needs
 
 with needs("dask"):
     import dask

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tcompress.errors import Error, InputError
-from tcompress.plugins.extras import needs
+from tcompress.extras import needs
 
 with needs("mpi"):
     from mpi4py import MPI
