@@ -1,6 +1,10 @@
 """Error-bounded compression of scientific simulation data."""
 
 from tcompress.api.arrays import create, decode, encode, open
+from tcompress.api.files.decode import decode_file
+from tcompress.api.files.encode import encode_file
+from tcompress.api.files.tune import tune_file
+from tcompress.api.files.verify import verify_file
 from tcompress.codec.bounds import Bounds
 from tcompress.container.reader import File
 from tcompress.container.recovery import recover
@@ -20,7 +24,11 @@ __all__ = [
     "Writer",
     "create",
     "decode",
+    "decode_file",
     "encode",
+    "encode_file",
     "open",
     "recover",
+    "tune_file",
+    "verify_file",
 ]

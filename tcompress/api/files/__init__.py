@@ -1,0 +1,1 @@
+"""Whole files in and out: netCDF, HDF5, .npy and raw binary."""

@@ -1,0 +1,36 @@
+"""Opening a compressed file."""
+
+from pathlib import Path
+from typing import cast
+
+from tcompress.api.files.origin import Origin
+from tcompress.api.files.work import Work
+from tcompress.container.frames import MAGIC
+from tcompress.container.reader import File
+from tcompress.errors import InputError
+from tcompress.sources.bare import NPY_MAGIC
+from tcompress.sources.classic import FORMATS
+from tcompress.sources.detect import is_hdf5, require_file
+
+
+def open_archive(path: Path, work: Work | None = None) -> File:
+    """Open a .tcz file, or a filtered netCDF-4 or HDF5 file as if it were one."""
+    require_file(path)
+    work = work or Work.of()
+    with path.open("rb") as file:
+        head = file.read(len(MAGIC))
+    if head[:4] in FORMATS or head.startswith(NPY_MAGIC):
+        raise InputError(f"{path} was not compressed by tcompress")
+    if head != MAGIC and is_hdf5(path):
+        from tcompress.api.files.filtered import FilteredFile
+
+        return cast(File, FilteredFile(path, work))
+    return File(path, work.workers, work.memory // 2)
+
+
+def carried_by(file: File) -> dict[str, str]:
+    """Name what a file holds beside its variables, and say why each is not one."""
+    if not isinstance(file, File):
+        return file.source.carried
+    origin = Origin.of(file)
+    return origin.carried if origin else {}

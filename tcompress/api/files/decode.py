@@ -1,0 +1,152 @@
+"""A compressed file back to netCDF, HDF5, .npy or raw binary."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+from tcompress.api.files.archive import carried_by, open_archive
+from tcompress.api.files.origin import Origin
+from tcompress.api.files.restore import joins_by_records, restore, restore_records
+from tcompress.api.files.views import Patched, Picks, contents_of, refuse_to_drop, select
+from tcompress.api.files.work import Progress, Work
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.reader import File
+from tcompress.errors import CorruptError, InputError
+from tcompress.sources.export import (
+    SUFFIXES,
+    Contents,
+    family_of_format,
+    family_of_suffix,
+    new_bare,
+    new_hdf5,
+)
+from tcompress.sources.export_netcdf import new_netcdf
+from tcompress.sources.model import Slot
+from tcompress.sources.output import PathLike, new_file, new_files
+from tcompress.sources.tiles import copy
+
+
+def decode_file(
+    source: PathLike,
+    target: PathLike,
+    *,
+    variables: Sequence[str] | None = None,
+    slices: Picks | None = None,
+    format: str | None = None,
+    split: bool = False,
+    fill_lost: bool = False,
+    force: bool = False,
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: Progress | None = None,
+) -> list[Path]:
+    """Restore the file that was encoded, or write a part of it or another format. Return the paths written.
+
+    Args:
+        variables: names or patterns; their coordinates come along.
+        slices: a slice or an index for each dimension's name or axis's number.
+        format: "netcdf", "hdf5", "npy" or "raw". By default the suffix tells, or else the source's format.
+        split: give files that were joined back one by one, in the folder `target`.
+        fill_lost: put missing values where a recovered file has lost data.
+    """
+    source, target, work = Path(source), Path(target), Work.of(workers, memory, progress)
+    words = [variables] if isinstance(variables, str) else variables
+    with open_archive(source, work) as file:
+        origin = Origin.of(file)
+        stored = {name: Patched(each) if each.lost and fill_lost else each for name, each in file.items()}
+        is_whole = not words and not slices
+        if is_whole and not fill_lost and (lost := next((each for each in file.values() if each.lost), None)):
+            raise CorruptError(f"{lost.name} has lost {lost.lost[0]}; --fill-lost puts missing values there")
+        if split:
+            if origin is None or not is_whole or format:
+                raise InputError(
+                    "--split gives back whole encoded files, so it takes no --var, --slice or --format"
+                )
+            return decode_split(file, stored, origin, source, target, force, work)
+        with new_file(target, force, [source]) as draft:
+            family = output_family(target, format, origin)
+            if not (is_whole and restored(file, stored, origin, family, draft, work)):
+                if not words:
+                    whole = "--split" if origin and origin.concat else "decoding it whole, in its own format,"
+                    refuse_to_drop(carried_by(file), f"{whole} keeps those, and --var '*' leaves them out")
+                chosen = select(stored, words, slices or {}, companions=family in ("netcdf", "hdf5"))
+                export(draft, family, contents_of(file, chosen), work)
+    return [target]
+
+
+def restored(
+    file: File, stored: Mapping[str, Any], origin: Origin | None, family: str, path: Path, work: Work
+) -> bool:
+    """Write the source's own structure, if that is what is wanted and the file has it."""
+    if not isinstance(file, File) and is_own(family, file.source.format):
+        file.write_plain(path)
+    elif origin is None or len(file) != origin.variables or not is_own(family, origin.files[0].format):
+        return False
+    elif len(origin.files) == 1 and not any(map(is_stacked, file.values())):
+        restore(file, stored, origin, [path], work)
+    elif joins_by_records(stored, origin):
+        restore_records(file, stored, origin, path, work)
+    else:
+        return False
+    return True
+
+
+def is_stacked(variable: Any) -> bool:
+    return "seam" in variable.notes and variable.notes["seam"][1]
+
+
+def is_own(family: str, format: str) -> bool:
+    return family == family_of_format(format) or (family == "hdf5" and format.startswith("NETCDF4"))
+
+
+def output_family(target: Path, format: str | None, origin: Origin | None) -> str:
+    if format is not None:
+        if format not in SUFFIXES:
+            raise InputError(f"format must be one of {', '.join(SUFFIXES)}, not {format!r}")
+        return format
+    if target.suffix.lower() == ".tcz":
+        raise InputError(f"{target} would hold decoded data; give it another suffix")
+    family = family_of_suffix(target)
+    if origin and (family is None or target.suffix.lower() == Path(origin.files[0].name).suffix.lower()):
+        return family_of_format(origin.files[0].format)
+    if family is None:
+        raise InputError(
+            f"the suffix of {target} names no format; use .nc, .h5, .npy or .raw, or give --format"
+        )
+    return family
+
+
+def decode_split(
+    file: File, stored: Mapping[str, Any], origin: Origin, source: Path, folder: Path, force: bool, work: Work
+) -> list[Path]:
+    if len(file) != origin.variables:
+        raise InputError(
+            f"{source} no longer has just the variables of its sources; decode it without --split"
+        )
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--split writes into a folder, and {folder} is not one")
+    paths, is_new = [folder / each.name for each in origin.files], not folder.exists()
+    folder.mkdir(exist_ok=True)
+    try:
+        with new_files(paths, force, [source]) as drafts:
+            restore(file, stored, origin, drafts, work)
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+        raise
+    return paths
+
+
+def new_slots(path: Path, family: str, contents: Contents) -> AbstractContextManager[dict[str, Slot]]:
+    if family in ("npy", "raw"):
+        return new_bare(path, contents, family)
+    return new_netcdf(path, contents) if family == "netcdf" else new_hdf5(path, contents)
+
+
+def export(path: Path, family: str, contents: Contents, work: Work) -> None:
+    advance = work.stage("decode", sum(variable.nbytes for variable in contents.variables.values()))
+    with new_slots(path, family, contents) as slots:
+        for name, variable in contents.variables.items():
+            copy(variable.values, variable.grain, slots[name], work.space(path.parent), advance)

@@ -1,0 +1,156 @@
+"""A file, or a series of files, into one compressed file."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tcompress.api.files.inputs import Paths, as_paths, open_inputs, raw_layout
+from tcompress.api.files.plan import Plan, Planner
+from tcompress.api.files.ratio import RatioSearch, with_ratio
+from tcompress.api.files.summary import FileSummary, summarize_file
+from tcompress.api.files.work import Progress, Work
+from tcompress.api.files.write import write_tcz
+from tcompress.codec.bounds import Packing
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.errors import InputError
+from tcompress.sources.export import family_of_suffix
+from tcompress.sources.output import PathLike, new_file
+
+
+def encode_file(
+    source: Paths,
+    target: PathLike,
+    *,
+    ratio: float | None = None,
+    concat: str | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: Any = None,
+    order: str = "C",
+    force: bool = False,
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> FileSummary:
+    """Compress a netCDF, HDF5, .npy or raw file. Only its fields are lossy; all else comes back as it was.
+
+    Args:
+        source: a path or, with `concat`, several, which are joined along that dimension in natural order.
+        target: a .tcz file, or a .nc or .h5 file whose fields go through the HDF5 filter.
+        ratio: find the tightest `range_error` at which the whole file reaches this ratio.
+        shape, dtype, order: the layout of a raw file.
+        force: overwrite `target`.
+        memory: about how many bytes to use.
+        progress: called with a stage's name, its bytes done, and its bytes in all.
+        settings: the bounds and options of `tcompress.encode`. A bound, `keep_zeros` or `fill_value` may
+            be a mapping from variables' names to values, with "*" for the other fields. `lossless` may be
+            a list of names. `coords` names a mesh's coordinates, where the file's attributes do not.
+    """
+    work, layout = Work.of(workers, memory, progress), raw_layout(shape, dtype, order)
+    paths, family = as_paths(source), filtered_family(Path(target))
+    with new_file(target, force, paths) as draft, open_inputs(paths, concat, layout) as inputs:
+        planner = Planner(inputs, work, family, **with_ratio(settings, ratio))
+        plans = planner.plans()
+        if refusal := planner.refusal(plans):
+            raise InputError(refusal)
+
+        def write(plans: Mapping[str, Plan]) -> int:
+            draft.unlink(missing_ok=True)
+            if family:
+                from tcompress.api.files.filtered import write_filtered
+
+                write_filtered(draft, family, inputs, plans, work)
+            else:
+                write_tcz(draft, inputs, plans, work)
+            return draft.stat().st_size
+
+        notes: list[str] = []
+        if ratio is None:
+            write(plans)
+        else:
+            plans, notes = RatioSearch(ratio, plans, planner).run(write)
+        summary = summarize_file(draft)
+    variables = [
+        replace(each, exact=plans[each.name].exact) if each.name in plans else each
+        for each in summary.variables
+    ]
+    return replace(summary, path=str(target), variables=variables, notes=summary.notes + notes)
+
+
+def filtered_family(target: Path) -> str | None:
+    """Tell whether a suffix asks for an ordinary netCDF or HDF5 file."""
+    family = family_of_suffix(target)
+    if family == "npy":
+        raise InputError(f"{target} would not be a .npy file; use the suffix .tcz, .nc or .h5")
+    return family if family in ("netcdf", "hdf5") else None
+
+
+@dataclass(frozen=True)
+class VariablePlan:
+    """Figures are in physical units."""
+
+    name: str
+    raw_bytes: int
+    bounds: dict[str, Any]
+    exact: str  # why it stays exact, if it does
+    minimum: float
+    maximum: float
+    max_error: float | None  # the largest that the bounds allow, if they limit it
+    keep_zeros: bool
+    sentinels: tuple[float, ...]
+    coords: tuple[str, ...]
+
+    @classmethod
+    def of(cls, plan: Plan) -> "VariablePlan":
+        recipe, survey = plan.recipe, plan.survey
+        tolerance, packing = recipe.tolerance(survey), recipe.packing or Packing()
+        low, high = sorted(
+            x * float(packing.scale) + float(packing.offset) for x in (survey.minimum, survey.maximum)
+        )
+        limit = min(tolerance.absolute, max(tolerance.level_errors, default=math.inf)) * plan.unit
+        figures = low, high, limit if limit < math.inf else None, tolerance.keep_zeros, survey.sentinels
+        return cls(
+            plan.variable.name,
+            plan.variable.nbytes,
+            recipe.bounds.as_dict(),
+            plan.exact,
+            *figures,
+            plan.coords,
+        )
+
+
+@dataclass(frozen=True)
+class FilePlan:
+    target: str
+    variables: list[VariablePlan]
+    carried: dict[str, str]
+    notes: list[str]
+    refusal: str  # why encoding would be refused, if it would
+
+
+def plan_file(
+    source: Paths,
+    target: PathLike,
+    *,
+    ratio: float | None = None,
+    concat: str | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: Any = None,
+    order: str = "C",
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> FilePlan:
+    """Tell what `encode_file` would give each variable, and write nothing."""
+    work = Work.of(workers, memory, progress)
+    with open_inputs(source, concat, raw_layout(shape, dtype, order)) as inputs:
+        planner = Planner(inputs, work, filtered_family(Path(target)), **with_ratio(settings, ratio))
+        plans, notes = planner.plans(), inputs.whole.notes
+        if ratio is not None:
+            plans = RatioSearch(ratio, plans, planner).estimated_plans()
+            notes = [*notes, "the bound for --ratio is an estimate from samples; encoding refines it"]
+        variables = [VariablePlan.of(plan) for plan in plans.values()]
+        return FilePlan(str(target), variables, inputs.whole.carried, notes, planner.refusal(plans))

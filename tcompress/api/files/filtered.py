@@ -1,0 +1,225 @@
+"""Ordinary netCDF-4 and HDF5 files whose fields go through the tcompress filter."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from h5py import h5z
+
+from tcompress.api.files.inputs import Inputs
+from tcompress.api.files.plan import Plan
+from tcompress.api.files.views import View, contents_of, refuse_to_drop, select
+from tcompress.api.files.work import Work
+from tcompress.api.files.write import write_tcz
+from tcompress.codec.bounds import Bounds
+from tcompress.container.metadata import Summary
+from tcompress.container.reader import File
+from tcompress.container.recipe import storable
+from tcompress.errors import InputError
+from tcompress.filters import register, sealed
+from tcompress.sources.conventions import missing_of, packing_of
+from tcompress.sources.detect import open_source
+from tcompress.sources.export import chunks_for
+from tcompress.sources.export_netcdf import Layout
+from tcompress.sources.hdf5 import datasets
+from tcompress.sources.hdf5_rewrite import rewrite
+from tcompress.sources.hdf5_storage import ChunkedSlot, hdf5_errors
+from tcompress.sources.model import Variable
+from tcompress.sources.tiles import blocks, copy
+
+
+def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, Plan], work: Work) -> None:
+    """Encode to a scratch .tcz file, lay the output out, and move the chunks across."""
+    register()
+    scratch, copied = path.with_name(path.name + ".tcz"), inputs.is_copied_to(family)
+    if not copied:
+        refuse_to_drop(inputs.whole.carried, "a .tcz file keeps those")
+    fields = {name: plan for name, plan in plans.items() if not plan.exact}
+    if not fields:
+        raise InputError(f"no variable would be lossy, so {path.name} would gain nothing; write a .tcz file")
+    write_tcz(scratch, inputs, fields if copied else plans, work)
+    is_netcdf = not copied or inputs.whole.format != "HDF5"
+    with File(scratch, work.workers, work.memory // 2) as file:
+        if copied:
+            with h5py.File(inputs.paths[0], "r") as source:
+                found = datasets(source, is_netcdf)
+                rewrite(
+                    source, path, {found[name].id: with_filter(found[name], file[name]) for name in fields}
+                )
+        else:
+            define_netcdf(path, file, fields, work)
+        with hdf5_errors(f"cannot write {path.name}"), h5py.File(path, "r+") as target:
+            found = datasets(target, is_netcdf)
+            for name, plan in fields.items():
+                sealed.fill(found[name], file[name])
+                note_more(found[name], file[name], plan)
+    scratch.unlink()
+    inputs.check_unchanged()
+
+
+def without_filters(dataset: h5py.Dataset, chunks: tuple[int, ...]) -> Any:
+    properties = dataset.id.get_create_plist()
+    if properties.get_nfilters():
+        properties.remove_filter(h5z.FILTER_ALL)
+    properties.set_chunk(chunks)
+    properties.set_alloc_time(h5py.h5d.ALLOC_TIME_INCR)
+    return properties
+
+
+def with_filter(dataset: h5py.Dataset, stored: Any) -> Any:
+    properties = without_filters(dataset, stored.chunk_shape)
+    properties.set_filter(sealed.FILTER_ID, h5z.FLAG_OPTIONAL, sealed.WORDS)
+    return properties
+
+
+def define_netcdf(path: Path, file: File, fields: Mapping[str, Plan], work: Work) -> None:
+    contents = contents_of(file, select(file, None, {}, companions=False))
+    with Layout.of(path, contents) as layout:
+        slots = {}
+        for name, variable in contents.variables.items():
+            if name not in fields:
+                slots[name] = layout.add(variable)
+            elif (
+                slot := layout.add(replace(variable, deflate=0), file[name].chunk_shape)
+            ).stored == slot.dtype:
+                sealed.define(slot.target)
+            else:
+                raise InputError(f"netCDF has no type {slot.dtype} for {name}; write a .tcz file")
+        for name, slot in slots.items():
+            variable = contents.variables[name]
+            copy(variable.values, variable.grain, slot, work.space(path.parent), lambda _: None)
+
+
+def note_more(dataset: h5py.Dataset, stored: Any, plan: Plan) -> None:
+    """Add what `verify` and `decode` need to the filter's own note."""
+    more = {
+        "missing": list(stored.missing.values),
+        "sentinels": stored.sentinels,
+        "deflate": plan.variable.deflate,
+    }
+    noted = json.loads(dataset.attrs[sealed.ATTRIBUTE]) | more | {"keep_zeros": stored.summary.keep_zeros}
+    dataset.attrs[sealed.ATTRIBUTE] = np.bytes_(json.dumps(noted))
+
+
+class FilteredVariable:
+    """A variable of a filtered file, with as much of `tcompress.Variable` as the file commands use."""
+
+    lost = ()
+
+    def __init__(self, variable: Variable, dataset: h5py.Dataset) -> None:
+        self.variable, self.name, self.dims = variable, variable.name, variable.dims
+        self.shape, self.dtype, self.nbytes = (
+            variable.values.shape,
+            storable(variable.values.dtype),
+            variable.nbytes,
+        )
+        described = sealed.describe(dataset)
+        self.is_filtered, noted = described is not None, {}
+        if described and described["sealed"]:
+            noted = json.loads(dataset.attrs[sealed.ATTRIBUTE])
+        described = described or {"bound": {"lossless": True}, "max_error": 0.0, "rms_error": 0.0}
+        self.attrs = {
+            key: value for key, value in variable.attrs.items() if not (noted and key == sealed.ATTRIBUTE)
+        }
+        self.bounds, self.packing = Bounds(**described["bound"]), packing_of(variable.attrs)
+        self.missing, self.sentinels = missing_of(variable), tuple(noted.get("sentinels", ()))
+        self.missing = replace(self.missing, values=tuple(noted.get("missing", self.missing.values)))
+        self.chunk_shape = variable.grain or (1,) * len(self.shape)
+        self.notes = {"deflate": noted.get("deflate", variable.deflate)}
+        self.notes |= {} if self.is_filtered else {"exact": "not filtered"}
+        errors = described.get("max_error", math.nan), described.get("rms_error", math.nan)
+        chunks = dataset.id.get_num_chunks() if dataset.chunks else 1
+        sizes = self.nbytes, dataset.id.get_storage_size()
+        kept = self.sentinels, noted.get("keep_zeros", False)
+        models = tuple(described.get("models", ()))
+        self.summary = Summary(
+            self.name, *sizes, self.bounds, *errors, 0, math.nan, math.nan, models, chunks, *kept
+        )
+
+    def __getitem__(self, key: tuple[slice | int, ...]) -> Any:
+        picks = [range(length)[index] for index, length in zip(key, self.shape)]
+        spans = [pick if isinstance(pick, range) else range(pick, pick + 1) for pick in picks]
+        box = tuple(
+            slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1) if span else slice(0, 0)
+            for span in spans
+        )
+        steps = tuple(slice(None, None, pick.step) if isinstance(pick, range) else 0 for pick in picks)
+        return self.variable.values[box][(*steps, ...)]
+
+
+class FilteredFile(Mapping[str, Any]):
+    """A filtered file, with as much of `tcompress.File` as the file commands use."""
+
+    def __init__(self, path: Path, work: Work) -> None:
+        self.path, self.work, self.source = path, work, open_source(path)
+        self.nbytes = path.stat().st_size
+        self.notes: dict[str, Any] = {}
+        self.groups = dict(self.source.groups)
+        self.attrs = self.groups.pop("")
+        with hdf5_errors(f"cannot read {path}"), h5py.File(path, "r") as file:
+            found = datasets(file, self.source.format != "HDF5")
+            self._variables = {
+                name: FilteredVariable(each, found[name]) for name, each in self.source.variables.items()
+            }
+        if not any(each.is_filtered for each in self._variables.values()):
+            raise InputError(f"{path} has no variable that was compressed by tcompress")
+
+    def __getitem__(self, name: str) -> FilteredVariable:
+        return self._variables[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.source.release()
+
+    def check(self) -> list[str]:
+        """Read every variable, which checks the checksum of each filtered chunk."""
+        faults = []
+        for variable in self.source.variables.values():
+            try:
+                for box in blocks(variable.values, variable.grain, self.work.space()):
+                    variable.values[box]
+            except InputError as error:
+                faults.append(str(error))
+        return faults
+
+    def write_plain(self, path: Path) -> None:
+        """Write the same file without the filter."""
+        filtered = {name: each for name, each in self.items() if each.is_filtered}
+        is_netcdf = self.source.format != "HDF5"
+        with h5py.File(self.path, "r") as source:
+            found = datasets(source, is_netcdf)
+            storage = {found[name].id: plain_storage(found[name], each) for name, each in filtered.items()}
+            rewrite(source, path, storage, omit=sealed.ATTRIBUTE)
+        advance = self.work.stage("decode", sum(each.nbytes for each in filtered.values()))
+        with (
+            hdf5_errors(f"cannot write {path.name}"),
+            h5py.File(path, "r+") as target,
+            ThreadPoolExecutor(self.work.workers) as pool,
+        ):
+            found = datasets(target, is_netcdf)
+            for name, each in filtered.items():
+                slot = ChunkedSlot(found[name], np.dtype(found[name].dtype.str), pool, is_new=True)
+                part = View(each, tuple(map(range, slot.shape)))
+                copy(part, part.grain, slot, self.work.space(path.parent), advance)
+
+
+def plain_storage(dataset: h5py.Dataset, stored: FilteredVariable) -> Any:
+    properties = without_filters(dataset, chunks_for(stored.variable, growable=True) or ())
+    if level := stored.notes["deflate"]:
+        properties.set_shuffle()
+        properties.set_deflate(level)
+    return properties

@@ -1,0 +1,189 @@
+"""What each variable of a file is to get, settled before any output appears."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tcompress.api.files.inputs import Inputs, loaded
+from tcompress.api.files.wishes import Wishes, find, option
+from tcompress.api.files.work import Work
+from tcompress.codec.bounds import Bounds
+from tcompress.codec.settings import Effort, Method
+from tcompress.codec.survey import Survey
+from tcompress.container.boxes import Box, Shape
+from tcompress.container.plan import chunk_shape
+from tcompress.container.recipe import Recipe
+from tcompress.errors import InputError
+from tcompress.filters import sealed
+from tcompress.sources import roles
+from tcompress.sources.conventions import Reinterpreted, missing_of, packing_of
+from tcompress.sources.mesh import lies_on, mesh_coordinates
+from tcompress.sources.model import Variable, box_shape
+from tcompress.sources.tiles import Advance, Workspace, blocks
+
+EXACT = Bounds(lossless=True)
+# One absolute bound for a whole file may be at most this share of any field's range.
+LARGEST_SHARE = 0.1
+RELATIVE = ("range_error", "pointwise_rel_error", "psnr", "l2_error")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one variable is to be stored."""
+
+    variable: Variable
+    settings: dict[str, Any]  # the keywords of `Writer.write`
+    exact: str = ""  # why it stays exact, if it does
+    survey: Survey = field(default_factory=Survey)
+    coords: tuple[str, ...] = ()
+    chunks: Shape = ()
+
+    @property
+    def recipe(self) -> Recipe:
+        values = self.variable.values
+        return Recipe.of(values.dtype, len(values.shape), self.variable.dims, **self.settings)
+
+    @property
+    def unit(self) -> float:
+        """The physical size of one stored unit."""
+        packing = self.settings["packing"]
+        return abs(float(packing.scale)) if packing else 1.0
+
+    def with_bounds(self, bounds: Bounds) -> "Plan":
+        return replace(self, settings=self.settings | {"bounds": bounds})
+
+
+class Planner:
+    """Decides which variables are fields, and surveys those."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        work: Work,
+        filtered: str | None = None,  # the family of an output that uses the HDF5 filter
+        /,
+        effort: Effort = "default",
+        method: Method = "auto",
+        coords: Sequence[str] | None = None,
+        **settings: Any,
+    ) -> None:
+        self.inputs, self.variables, self.filtered = inputs, inputs.whole.variables, filtered
+        self.work, self.options = work, {"effort": effort, "method": method}
+        self.wishes = Wishes.of(settings, self.variables)
+        self.reasons = roles.exact_reasons(self.variables)
+        self.coords = coords if coords is None else self._given_coords(coords)
+        if filtered:
+            self.coords = ()  # The filter sees one chunk, and nothing else.
+
+    def _given_coords(self, words: Sequence[str]) -> tuple[str, ...]:
+        words = words.split(",") if isinstance(words, str) else words
+        names = tuple(name for word in words for name in find(word.strip(), self.variables))
+        self.reasons |= dict.fromkeys(names, "mesh geometry")
+        given = [self.variables[name] for name in names]
+        if given and not any(lies_on(v, given) for name, v in self.variables.items() if name not in names):
+            raise InputError(f"--coords: no variable's last dimensions are those of {', '.join(names)}")
+        return names
+
+    def plans(self) -> dict[str, Plan]:
+        space = self.work.space()
+        plans = {name: self._by_name(variable) for name, variable in self.variables.items()}
+        fields = [name for name, plan in plans.items() if not plan.exact]
+        advance = self.work.stage("survey", sum(self.variables[name].nbytes for name in fields))
+        room = space.tile_bytes // 2
+        for name in fields:
+            variable = self.variables[name]
+            # Small fields stay in memory while there is room, and so are inflated only once.
+            fits = variable.nbytes <= space.tile_bytes // 8
+            surveyed = self._by_values(
+                replace(plans[name], variable=loaded(variable) if fits else variable), space, advance
+            )
+            stays = fits and variable.nbytes <= room
+            room -= variable.nbytes * stays
+            plans[name] = surveyed if stays else replace(surveyed, variable=variable)
+        return {name: self._on_mesh(plan, plans) for name, plan in plans.items()}
+
+    def _by_name(self, variable: Variable) -> Plan:
+        name, wishes = variable.name, self.wishes
+        bounds = wishes.bounds(variable)
+        exact = roles.stored_reason(variable) if name in wishes.named else self.reasons.get(name, "")
+        exact = exact or self._unfit_for_filter(variable)
+        exact = exact or ("no bound given" if bounds is None else "as asked" if bounds.lossless else "")
+        is_real = variable.values.dtype.kind in "iuf"
+        packing = packing_of(variable.attrs) if is_real else None
+        zeros_are_zeros = not exact and not (packing and packing.offset)
+        settings: dict[str, Any] = self.options | {
+            "bounds": EXACT if exact else bounds,
+            "missing": missing_of(variable),
+            "packing": packing,
+            "fill_value": None if exact else wishes.get(name, "fill_value"),
+            "keep_zeros": zeros_are_zeros and wishes.get(name, "keep_zeros", "auto"),
+        }
+        if not exact and sealed.ATTRIBUTE in variable.attrs and variable.grain:
+            raise InputError(
+                f"{name} is compressed already, and a second error would add to the first; decode it first"
+            )
+        values, plan_chunks = variable.values, sealed.chunk_shape if self.filtered else chunk_shape
+        chunks = plan_chunks(values.shape, values.dtype, settings["effort"], self.work.codec_memory)
+        plan = Plan(variable, settings, exact, chunks=chunks)
+        try:
+            plan.recipe  # noqa: B018  (making it checks the settings)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+        return plan
+
+    def _unfit_for_filter(self, variable: Variable) -> str:
+        if self.filtered and not variable.values.shape:
+            return "scalar"
+        keeps_type = self.filtered and self.inputs.is_copied_to(self.filtered)
+        return "_Unsigned" if keeps_type and isinstance(variable.values, Reinterpreted) else ""
+
+    def _by_values(self, plan: Plan, space: Workspace, advance: Advance) -> Plan:
+        variable, recipe = plan.variable, plan.recipe
+        exact = ""
+        if variable.name not in self.wishes.named and roles.holds_categories(variable, recipe.missing, space):
+            exact = "category codes"
+        elif self.wishes.get(variable.name, "keep_zeros", "auto") and roles.has_offset_zeros(variable, space):
+            exact = "zeros behind an offset"
+        if exact:
+            advance(variable.nbytes)
+            return replace(plan.with_bounds(EXACT), exact=exact)
+        parts = blocks(variable.values, variable.grain, space)
+        boxes = [Box(tuple(side.start for side in part), box_shape(part)) for part in parts]
+        return replace(plan, survey=recipe.survey(variable.values, lambda _, count: advance(count), boxes))
+
+    def _on_mesh(self, plan: Plan, plans: Mapping[str, Plan]) -> Plan:
+        if plan.exact or self.coords == ():
+            return plan
+        if self.coords and lies_on(plan.variable, [self.variables[name] for name in self.coords]):
+            names = tuple(self.coords)
+        else:
+            names = mesh_coordinates(plan.variable, self.variables)
+        return replace(plan, coords=names) if all(plans[name].exact for name in names) else plan
+
+    def refusal(self, plans: Mapping[str, Plan]) -> str:
+        """Refuse one absolute bound for the whole file where it would wipe out a field of small values."""
+        for keyword in ("abs_error", "rms_error"):
+            limit = self.wishes.everywhere.get(keyword, 0)
+            spreads = {name: plan.survey.spread * plan.unit for name, plan in plans.items()}
+            harmed = [
+                name
+                for name, plan in plans.items()
+                if 0 < LARGEST_SHARE * spreads[name] < limit
+                and name not in self.wishes.named
+                and keyword not in self.wishes.own.get(name, {})
+                and not any(getattr(plan.settings["bounds"], other) is not None for other in RELATIVE)
+            ]
+            if harmed:
+                worst = min(harmed, key=spreads.__getitem__)
+                listed = ", ".join(f"{name} ({spreads[name]:.3g})" for name in harmed[:8])
+                listed += f" and {len(harmed) - 8} more" if harmed[8:] else ""
+                suggestion = 10.0 ** math.floor(np.log10(spreads[worst]) - 3)
+                return (
+                    f"{option(keyword)} {limit:g} is more than a tenth of the range of {listed}. "
+                    "Give each its "
+                    f"own bound, as in {option(keyword)} {worst}={suggestion:g}, or add --range-error 1e-3"
+                )
+        return ""

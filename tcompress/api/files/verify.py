@@ -1,0 +1,122 @@
+"""Checking a compressed file: its checksums and, given the original, every promise."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tcompress.api.files.archive import open_archive
+from tcompress.api.files.inputs import Inputs, Paths, as_paths, open_inputs
+from tcompress.api.files.measure import measure
+from tcompress.api.files.origin import Origin
+from tcompress.api.files.work import Progress, Work
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.reader import File
+from tcompress.container.recipe import storable
+from tcompress.errors import CorruptError, InputError
+from tcompress.sources.bare import NAME
+from tcompress.sources.model import Variable
+from tcompress.sources.output import PathLike
+from tcompress.sources.tiles import Advance, Workspace
+
+
+@dataclass(frozen=True)
+class VariableCheck:
+    """Errors are in physical units."""
+
+    name: str
+    bounds: dict[str, Any]
+    breaches: list[str]
+    max_error: float = 0.0
+    rms_error: float = 0.0
+    reached: dict[str, float] = field(default_factory=dict)  # the figure that each bound limits
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True if nothing is wrong."""
+
+    path: str
+    ok: bool
+    compared: bool  # with the original
+    faults: list[str]  # damage, and differences in anything but values
+    variables: list[VariableCheck]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify_file(
+    path: PathLike,
+    original: Paths | None = None,
+    *,
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: Progress | None = None,
+) -> Verification:
+    """Check every byte's checksum and, given the original file or files, measure the errors afresh."""
+    work, checks = Work.of(workers, memory, progress), []
+    try:
+        with open_archive(Path(path), work) as file:
+            faults = file.check()
+            if original is not None and not faults:
+                with open_originals(file, original) as inputs:
+                    faults = list(differences(file, inputs))
+                    checks = check_values(file, inputs, work)
+    except CorruptError as error:
+        faults = [str(error)]
+    ok = not faults and not any(check.breaches for check in checks)
+    return Verification(str(path), ok, bool(checks) or (ok and original is not None), faults, checks)
+
+
+@contextmanager
+def open_originals(file: File, original: Paths) -> Iterator[Inputs]:
+    """Open the originals just as they were opened for encoding."""
+    origin, paths = Origin.of(file), as_paths(original)
+    if len(paths) != (expected := len(origin.files) if origin else 1):
+        raise InputError(
+            f"this was made from {expected} file{'s' * (expected > 1)}, but {len(paths)} were given"
+        )
+    with open_inputs(paths, origin and origin.concat, origin and origin.layout) as inputs:  # type: ignore[arg-type]
+        yield inputs
+
+
+def counterparts(file: File, inputs: Inputs) -> dict[str, Variable]:
+    """Find the original of each stored variable. A file of one array has no name for it."""
+    variables = inputs.whole.variables
+    if len(file) == 1 and inputs.whole.format == "NPY" and NAME in variables:
+        return {next(iter(file)): variables[NAME]}
+    return dict(variables)
+
+
+def differences(file: File, inputs: Inputs) -> Iterator[str]:
+    origin, originals = Origin.of(file), counterparts(file, inputs)
+    yield from (f"{name} is only in the original" for name in originals if name not in file)
+    yield from (f"{name} is not in the original" for name in file if name not in originals)
+    for index, path in enumerate(inputs.paths if origin else ()):
+        if origin and not origin.skeleton(file, index).matches(path):
+            yield f"{path} differs from the file that was encoded, in its structure, attributes or other data"
+
+
+def mismatch(original: Variable, stored: Any) -> str:
+    ours, theirs = (stored.dtype, stored.shape), (storable(original.values.dtype), original.values.shape)
+    return "" if ours == theirs else "it is {} {}, but the original is {} {}".format(*ours, *theirs)
+
+
+def check_values(file: File, inputs: Inputs, work: Work) -> list[VariableCheck]:
+    originals = counterparts(file, inputs)
+    shared = [name for name in file if name in originals]
+    advance = work.stage("verify", sum(file[name].nbytes for name in shared))
+    return [check_variable(originals[name], file[name], work, work.space(), advance) for name in shared]
+
+
+def check_variable(
+    original: Variable, stored: Any, work: Work, space: Workspace, advance: Advance
+) -> VariableCheck:
+    bounds = stored.bounds
+    if difference := mismatch(original, stored):
+        return VariableCheck(stored.name, bounds.as_dict(), [difference])
+    errors = measure(original, stored, work, space, advance)
+    figures = errors.max_error, errors.rms_error, errors.reached(bounds)
+    return VariableCheck(stored.name, bounds.as_dict(), errors.breaches(bounds), *figures)

@@ -1,0 +1,186 @@
+"""Parts of stored variables, as values to write to a file."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tcompress.api.files.origin import Origin
+from tcompress.api.files.wishes import find
+from tcompress.codec.settings import Array
+from tcompress.container.boxes import Box, Shape, gaps, overlap
+from tcompress.container.reader import File
+from tcompress.errors import InputError
+from tcompress.sources.export import Contents
+from tcompress.sources.model import Slices, Variable
+from tcompress.sources.roles import POINTERS, named_by
+
+Picks = Mapping[str | int, slice | int]  # by a dimension's name, or an axis's number
+
+
+@dataclass(frozen=True)
+class View:
+    """A range or one index along each axis of a stored variable. An index drops its axis."""
+
+    stored: Any
+    picks: tuple[range | int, ...]
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(len(pick) for pick in self.picks if isinstance(pick, range))
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.stored.dtype
+
+    @property
+    def grain(self) -> Shape:
+        pairs = zip(self.picks, self.stored.chunk_shape)
+        return tuple(-(-side // abs(pick.step)) for pick, side in pairs if isinstance(pick, range))
+
+    def __getitem__(self, box: Slices) -> Array:
+        sides = iter(box)
+        parts = (pick[next(sides)] if isinstance(pick, range) else pick for pick in self.picks)
+        return np.asarray(
+            self.stored[tuple(as_slice(p) if isinstance(p, range) else p for p in parts)], self.dtype
+        )
+
+
+def as_slice(indices: range) -> slice:
+    return slice(indices.start, None if indices.stop < 0 else indices.stop, indices.step)
+
+
+class Patched:
+    """A recovered variable, with its missing value in the regions that were lost."""
+
+    def __init__(self, stored: Any) -> None:
+        self._stored = stored
+        can_mark = stored.missing.values or stored.dtype.kind in "fc"
+        if not can_mark:
+            raise InputError(
+                f"{stored.name} has lost {stored.lost[0]}, and has no missing value to put there"
+            )
+        self._fill = (*stored.missing.values, np.nan)[0]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stored, name)
+
+    def __getitem__(self, key: tuple[slice | int, ...]) -> Array:
+        indices = [np.arange(length)[index] for index, length in zip(key, self._stored.shape)]
+        around = Box.between((int(i.min()) for i in indices), (int(i.max()) + 1 for i in indices))
+        if not any(overlap(around, lost) for lost in self._stored.lost):
+            return self._stored[key]
+        values = np.full([np.size(axis) for axis in indices], self._fill, self._stored.dtype)
+        for box in gaps(self._stored.lost, around):
+            inside = [np.flatnonzero((a <= i) & (i < b)) for i, a, b in zip(indices, box.start, box.stop)]
+            values[np.ix_(*inside)] = self._stored[tuple(np.ravel(i)[at] for i, at in zip(indices, inside))]
+        return values.reshape([axis.size for axis in indices if axis.ndim])
+
+
+def view(stored: Any, picks: Picks) -> Variable:
+    """Describe the picked part of a stored variable."""
+    chosen = [pick_along(stored, axis, picks) for axis in range(len(stored.shape))]
+    values = View(stored, tuple(chosen))
+    dims = stored.dims and tuple(dim for dim, pick in zip(stored.dims, chosen) if isinstance(pick, range))
+    attrs = dict(stored.attrs)
+    if (
+        stored.missing.values
+        and "exact" not in stored.notes
+        and not attrs.keys() & {"_FillValue", "missing_value"}
+    ):
+        attrs["_FillValue"] = stored.dtype.type(stored.missing.values[0])
+    return Variable(stored.name, values, dims, attrs, values.grain, stored.notes.get("deflate", 0))
+
+
+def pick_along(stored: Any, axis: int, picks: Picks) -> range | int:
+    dim = stored.dims[axis] if stored.dims else axis
+    pick, length = picks.get(dim, picks.get(axis, slice(None))), stored.shape[axis]
+    try:
+        chosen = range(length)[pick]
+    except IndexError as error:
+        raise InputError(
+            f"index {pick} is outside {dim} of {stored.name}, whose length is {length}"
+        ) from error
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cannot slice {dim}: {error}") from error
+    if length and isinstance(chosen, range) and not chosen:
+        raise InputError(f"the slice of {dim} is empty: its length in {stored.name} is {length}")
+    return chosen
+
+
+def select(
+    stored: Mapping[str, Any], words: Sequence[str] | None, picks: Picks, companions: bool
+) -> dict[str, Variable]:
+    """Return the parts asked for; with `companions`, their coordinates, bounds and the like too."""
+    asked = [name for word in words for name in find(word, stored)] if words else list(stored)
+    picks = by_name(picks, [stored[name] for name in asked])
+    wanted = set(asked)
+    if words and companions:
+        described = {name: view(each, {}) for name, each in stored.items()}
+        pending = list(asked)
+        while pending:
+            new = set(companions_of(described[pending.pop()], described)) - wanted
+            wanted |= new
+            pending += new
+    return {name: view(each, picks) for name, each in stored.items() if name in wanted}
+
+
+def by_name(picks: Picks, asked: Sequence[Any]) -> Picks:
+    """Check the picks. Axis numbers become names where they can, so that coordinates are cut alike."""
+    known = dict.fromkeys(dim for each in asked for dim in each.dims or ())
+    layouts = {each.dims or len(each.shape) for each in asked}
+    named: dict[str | int, slice | int] = {}
+    for key, pick in picks.items():
+        if isinstance(key, str) and key not in known:
+            hint = (
+                f"there are: {', '.join(known)}"
+                if known
+                else "the axes have no names, so slice as in 0:10,:,5"
+            )
+            raise InputError(f"there is no dimension {key}; {hint}")
+        if not isinstance(key, str):
+            if len(layouts) != 1:
+                raise InputError(
+                    "the variables' axes differ; name the dimensions to slice, or choose one with --var"
+                )
+            if not 0 <= key < len(asked[0].shape):
+                raise InputError(f"{asked[0].name} has only {len(asked[0].shape)} axes")
+            key = asked[0].dims[key] if asked[0].dims else key
+        named[key] = pick
+    return named
+
+
+def companions_of(variable: Variable, variables: Mapping[str, Variable]) -> list[str]:
+    group = posixpath.dirname(variable.name)
+    own = [
+        next((name for name in (posixpath.join(group, dim), dim) if name in variables), None)
+        for dim in variable.dims or ()
+    ]
+    pointed = [name for attr in (*POINTERS, "mesh") for name in named_by(variable, attr, variables)]
+    return [name for name in own if name] + pointed
+
+
+def contents_of(file: File, chosen: dict[str, Variable]) -> Contents:
+    """Put chosen variables together with their groups."""
+    if not isinstance(file, File):
+        unlimited = file.source.unlimited
+    elif origin := Origin.of(file):
+        unlimited = origin.unlimited
+    else:
+        unlimited = [
+            each.dims[0] for each in file.values() if each.declaration.role == "stream" and each.dims
+        ]
+    groups = {
+        group: attrs
+        for group, attrs in file.groups.items()
+        if len(chosen) == len(file) or any(name.startswith(group + "/") for name in chosen)
+    }
+    return Contents(chosen, {"": file.attrs} | groups, tuple(unlimited))
+
+
+def refuse_to_drop(carried: Mapping[str, str], remedy: str) -> None:
+    if carried:
+        listed = ", ".join(f"{name} ({why})" for name, why in list(carried.items())[:8])
+        raise InputError(f"a newly defined file cannot hold {listed}; {remedy}")

@@ -1,0 +1,124 @@
+"""The bounds that a user asks for a whole file and for single variables."""
+
+import difflib
+import fnmatch
+import posixpath
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tcompress.codec.bounds import LIMITS, Bounds
+from tcompress.errors import InputError
+from tcompress.sources.model import Variable
+
+EVERY = "*"
+QUALIFIERS = {"range_per": "range_error", "floor": "pointwise_rel_error"}
+KEYWORDS = (*LIMITS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value")
+
+
+def option(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+def find(word: str, names: Collection[str]) -> list[str]:
+    """Return the variables that a word means: one by its path, else all of that name, else a pattern's."""
+    path = word.strip("/")
+    if word in names or path in names:
+        return [word if word in names else path]
+    found = [name for name in names if posixpath.basename(name) == word]
+    found = found or [
+        name
+        for name in names
+        if fnmatch.fnmatchcase(name, path) or fnmatch.fnmatchcase(posixpath.basename(name), word)
+    ]
+    if not found:
+        lowered = {name.lower(): name for name in names}
+        near = [lowered[name] for name in difflib.get_close_matches(word.lower(), lowered)]
+        listed = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
+        hint = f"did you mean {' or '.join(near)}?" if near else f"there are: {listed or 'none'}"
+        raise InputError(f"there is no variable {word}; {hint}")
+    return found
+
+
+@dataclass
+class Wishes:
+    """A variable's own value of a keyword replaces the whole file's; bounds of different kinds all hold."""
+
+    everywhere: dict[str, Any] = field(default_factory=dict)
+    own: dict[str, dict[str, Any]] = field(default_factory=dict)
+    named: set[str] = field(default_factory=set)  # given a bound by name, and not just by a pattern
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], variables: Mapping[str, Variable]) -> "Wishes":
+        """Sort keywords, each with a value or a mapping from names to values, where "*" is the rest."""
+        wishes = cls()
+        for keyword, given in settings.items():
+            if keyword not in KEYWORDS:
+                hint = "; rel_error is ambiguous" * (keyword == "rel_error")
+                raise InputError(
+                    f"unknown argument {keyword}{hint}; the bounds are {', '.join(LIMITS)}, lossless"
+                )
+            if keyword == "lossless" and isinstance(given, str | list | tuple | set):
+                given = dict.fromkeys([given] if isinstance(given, str) else given, True)
+            by_word = given if isinstance(given, Mapping) else {EVERY: given}
+            # Patterns first, so that a name overrides them.
+            for word in sorted(by_word, key=lambda word: not is_pattern(word, variables)):
+                wishes._add(keyword, word, by_word[word], variables)
+        wishes._check(variables)
+        return wishes
+
+    def _add(self, keyword: str, word: str, value: Any, variables: Mapping[str, Variable]) -> None:
+        if keyword in LIMITS and value is not None:
+            Bounds(**{keyword: value})
+        if word == EVERY:
+            if value is not None:
+                self.everywhere[keyword] = value
+            return
+        for name in find(word, variables):
+            self.own.setdefault(name, {})[keyword] = value
+            if keyword in LIMITS and value is not None and not is_pattern(word, variables):
+                self.named.add(name)
+
+    def _check(self, variables: Mapping[str, Variable]) -> None:
+        given = {
+            keyword
+            for settings in (self.everywhere, *self.own.values())
+            for keyword, value in settings.items()
+            if value is not None and value is not False
+        }
+        for qualifier, keyword in QUALIFIERS.items():
+            if qualifier in given and keyword not in given:
+                raise InputError(f"{option(qualifier)} needs {option(keyword)}")
+        if not given & {*LIMITS, "lossless"}:
+            raise InputError(
+                "no bound is assumed: name one, such as --range-error 1e-3, or ask for --lossless"
+            )
+        axis = self.everywhere.get("range_per")
+        if axis is not None and not any(has_axis(variable, axis) for variable in variables.values()):
+            raise InputError(f"--range-per {axis}: no variable has that dimension")
+
+    def get(self, name: str, keyword: str, default: Any = None) -> Any:
+        return self.own.get(name, {}).get(keyword, self.everywhere.get(keyword, default))
+
+    def bounds(self, variable: Variable) -> Bounds | None:
+        """Return a field's bounds, if any were given."""
+        own = self.own.get(variable.name, {})
+        has_own = any(own.get(keyword) is not None for keyword in LIMITS)
+        if own.get("lossless", self.everywhere.get("lossless") and not has_own):
+            return Bounds(lossless=True)
+        settings = {keyword: self.get(variable.name, keyword) for keyword in (*LIMITS, *QUALIFIERS)}
+        if "range_per" not in own and not has_axis(variable, settings["range_per"]):
+            settings["range_per"] = None
+        for qualifier, keyword in QUALIFIERS.items():
+            if settings[keyword] is None:
+                settings[qualifier] = None
+        return Bounds(**settings) if any(value is not None for value in settings.values()) else None
+
+
+def is_pattern(word: str, names: Collection[str]) -> bool:
+    return word not in names and any(character in word for character in "*?[")
+
+
+def has_axis(variable: Variable, axis: Any) -> bool:
+    rank = len(variable.values.shape)
+    return axis in (variable.dims or ()) if isinstance(axis, str | None) else -rank <= axis < rank

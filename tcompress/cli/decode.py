@@ -1,0 +1,88 @@
+"""`tcompress decode`"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tcompress.api.files.decode import decode_file
+from tcompress.api.files.summary import summarize_file
+from tcompress.cli import options, show
+from tcompress.errors import InputError
+from tcompress.sources.export import SUFFIXES, family_of_suffix
+
+
+def parse_slices(given: tuple[str, ...]) -> dict[str | int, slice | int]:
+    """
+    >>> parse_slices(("time=0:10,z=5",)), parse_slices(("::2,-1",))
+    ({'time': slice(0, 10, None), 'z': 5}, {0: slice(None, None, 2), 1: -1})
+    """
+    picks: dict[str | int, slice | int] = {}
+    for axis, word in enumerate(options.split_names(tuple(text.strip("[]") for text in given))):
+        dim, _, text = (
+            part.replace(" ", "") if i else part.strip() for i, part in enumerate(word.rpartition("="))
+        )
+        if not re.fullmatch(r"-?\d+|(-?\d+)?(:(-?\d+)?){1,2}", text):
+            raise ValueError(f"{word!r} is not an index or a range of indices, such as z=5 or time=0:10:2")
+        if dim in picks:
+            raise ValueError(f"{dim} is sliced twice")
+        ends = [int(end) if end else None for end in text.split(":")]
+        picks[dim or axis] = slice(*ends) if ":" in text else int(text)
+    return picks
+
+
+@click.command()
+@click.argument("source", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, help="The file to write or, with --split, the folder.")
+@click.option(
+    "--var",
+    "variables",
+    multiple=True,
+    metavar="VAR",
+    callback=options.parsed(options.split_names),
+    help="Only this variable, with its coordinates.",
+)
+@click.option(
+    "--slice",
+    "slices",
+    multiple=True,
+    metavar="DIM=A:B,...",
+    callback=options.parsed(parse_slices),
+    help="Only these indices, as in time=0:10,z=5 or 0:10,:,5.",
+)
+@click.option(
+    "--format", type=click.Choice(list(SUFFIXES), False), help="[default: by the suffix, or the source's]"
+)
+@click.option("--split", is_flag=True, help="Give joined files back one by one.")
+@click.option("--fill-lost", is_flag=True, help="Put missing values where a recovered file has lost data.")
+@options.work_options
+@options.force_option
+@options.json_option
+def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) -> None:
+    """Restore the original file, or write a part of it."""
+    if keywords["split"]:
+        output = output or source.parent
+    elif output is None or output.is_dir():
+        if output is None and (keywords["variables"] or keywords["slices"]):
+            raise InputError("give -o a name for the part, so that nobody takes it for the whole")
+        output = (output or source.parent) / default_name(source, keywords["format"])
+    with show.progress_bar() as progress:
+        paths = decode_file(source, output, progress=progress, **keywords)
+    size = sum(path.stat().st_size for path in paths)
+    if as_json:
+        show.print_json({"paths": list(map(str, paths)), "bytes": size})
+    else:
+        show.say(
+            f"{paths[0] if len(paths) == 1 else f'{len(paths):,} files in {output}'}: {show.size_text(size)}"
+        )
+
+
+def default_name(source: Path, format: str | None) -> str:
+    """Put the original's suffix in the place of .tcz."""
+    if format:
+        return source.stem + SUFFIXES[format][0]
+    names = summarize_file(source).source_files
+    if names and not family_of_suffix(Path(names[0])):
+        return source.stem
+    return source.stem + (Path(names[0]).suffix if names else ".nc")

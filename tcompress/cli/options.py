@@ -1,0 +1,195 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from tcompress.api.files.wishes import EVERY, option
+from tcompress.codec.settings import Effort, Method
+
+Decorator = Callable[[Any], Any]
+PATH = click.Path(path_type=Path, readable=False)
+BOUNDS = {
+    "abs_error": "Every value is within this of its original.",
+    "range_error": "Every value is within this fraction of its variable's max - min.",
+    "pointwise_rel_error": "Every value is within this fraction of its own magnitude.",
+    "rms_error": "The root-mean-square error is at most this.",
+    "psnr": "20 log10(range / rms error) is at least this.",
+    "l2_error": "The error's norm is at most this fraction of the variable's.",
+    "floor": "Smaller magnitudes count as this, for --pointwise-rel-error.",
+    "fill_value": "A missing value that the file does not declare.",
+}
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    """Make a click callback of a function that raises ValueError."""
+
+    def callback(context: click.Context, parameter: click.Parameter, given: Any) -> Any:
+        try:
+            return parse(given) if given else None
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from error
+
+    return callback
+
+
+def parse_size(text: str) -> int:
+    """
+    >>> parse_size("512MB"), parse_size("1.5 GiB"), parse_size("2g")
+    (512000000, 1610612736, 2147483648)
+    """
+    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])(ib|i|b)?|b)?", text.strip().lower())):
+        raise ValueError(f"{text!r} is not a size such as 500MB or 4GiB")
+    return int(float(match[1]) * (1000 if match[3] == "b" else 1024) ** " kmgt".index(match[2] or " "))
+
+
+def parse_shape(text: str) -> tuple[int, ...]:
+    """
+    >>> parse_shape("100x500x500") == parse_shape("(100, 500, 500)")
+    True
+    """
+    words = re.split(r"[\s,x×*]+", text.lower().strip("()[], "))
+    if not all(word.isdecimal() for word in words):
+        raise ValueError(f"{text!r} is not a shape such as 100,500,500")
+    return tuple(map(int, words))
+
+
+def number(text: str) -> float | None:
+    """Read a number, in Fortran's notation and as a percentage too, or "none"."""
+    try:
+        text = text.strip().lower()
+        return (
+            None
+            if text == "none"
+            else float(text[:-1]) / 100
+            if text.endswith("%")
+            else float(text.replace("d", "e"))
+        )
+    except ValueError:
+        raise ValueError(f"{text!r} is not a number") from None
+
+
+def axis(text: str) -> int | str | None:
+    return int(text) if re.fullmatch(r"-?\d+", text) else None if text == "none" else text
+
+
+def by_variable(convert: Callable[[str], Any]) -> Callable[[tuple[str, ...]], dict[str, Any]]:
+    """Parse values such as 0.1, T=0.01, U,V=0.5 and U=1,V=2.
+
+    >>> by_variable(number)(("0.1", "U,V=0.5,T=1e-2"))
+    {'*': 0.1, 'U': 0.5, 'V': 0.5, 'T': 0.01}
+    """
+
+    def parse(given: tuple[str, ...]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for text in given:
+            names: list[str] = []
+            for word in text.split(",") if "=" in text else [f"{EVERY}={text}"]:
+                name, equals, value = word.rpartition("=") if "=" in word else (word, "", "")
+                names.append(name.strip())
+                if equals:
+                    if twice := [
+                        name for name in names if values.get(name, convert(value)) != convert(value)
+                    ]:
+                        raise ValueError(
+                            f"there are two values for {twice[0].replace(EVERY, 'the whole file')}"
+                        )
+                    values |= dict.fromkeys(names, convert(value))
+                    names = []
+            if names:
+                raise ValueError(f"{names[0]!r} has no value; write NAME=VALUE")
+        return values
+
+    return parse
+
+
+def split_names(given: tuple[str, ...]) -> list[str]:
+    return [name.strip() for text in given for name in text.split(",") if name.strip()]
+
+
+def per_variable(
+    keyword: str, help: str, convert: Callable[[str], Any] = number, kind: str = "X"
+) -> Decorator:
+    callback = parsed(by_variable(convert))
+    return click.option(option(keyword), multiple=True, metavar=f"[VAR=]{kind}", callback=callback, help=help)
+
+
+range_per_option = per_variable(
+    "range_per", "Take the range of each level along this dimension.", axis, "DIM"
+)
+bound_options = together(
+    *(per_variable(keyword, help) for keyword, help in BOUNDS.items() if keyword != "fill_value"),
+    range_per_option,
+    click.option(
+        "--lossless", is_flag=True, help="Keep the bits of every variable that has no bound of its own."
+    ),
+)
+source_options = together(
+    click.option(
+        "--exact",
+        multiple=True,
+        metavar="VAR",
+        callback=parsed(split_names),
+        help="Keep this variable's bits.",
+    ),
+    per_variable("fill_value", BOUNDS["fill_value"]),
+    click.option(
+        "--keep-zeros/--no-keep-zeros", default=None, help="Whether zeros stay zero. [default: where 1% are]"
+    ),
+    click.option("--concat", metavar="DIM", help="Join the files along this dimension, in natural order."),
+    click.option(
+        "--coords",
+        multiple=True,
+        metavar="VARS",
+        callback=parsed(split_names),
+        help="A mesh's coordinates, as in lon,lat.",
+    ),
+    click.option(
+        "--shape", callback=parsed(parse_shape), metavar="N,N,...", help="Of raw binary, as in 100,500,500."
+    ),
+    click.option("--dtype", metavar="TYPE", help="Of raw binary, as in float32 or '>f8'."),
+    click.option(
+        "--order",
+        type=click.Choice(["C", "F"], False),
+        default="C",
+        help="Of raw binary: F if the first axis runs fastest.",
+    ),
+    click.option(
+        "--effort", type=click.Choice(get_args(Effort), False), default="default", help="Trade time for size."
+    ),
+    click.option(
+        "--method", type=click.Choice(get_args(Method), False), default="auto", help="Force one model."
+    ),
+)
+work_options = together(
+    click.option("--workers", type=click.IntRange(min=1), help="Threads. [default: one for each core]"),
+    click.option(
+        "--memory",
+        default="1GiB",
+        show_default=True,
+        metavar="SIZE",
+        callback=parsed(parse_size),
+        help="About how much to use.",
+    ),
+)
+force_option = click.option("-f", "--force", is_flag=True, help="Overwrite the output.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def as_keywords(options: dict[str, Any]) -> dict[str, Any]:
+    """Turn the values of `bound_options` and `source_options` into the keywords of `encode_file`."""
+    keywords = {name: value for name, value in options.items() if value is not None}
+    exact = [EVERY] * keywords.pop("lossless", False) + keywords.pop("exact", [])
+    return keywords | ({"lossless": exact} if exact else {})

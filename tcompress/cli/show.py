@@ -1,0 +1,161 @@
+"""Tables, JSON and progress bars."""
+
+import dataclasses
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from tcompress.api.files.summary import FileSummary, VariableSummary
+from tcompress.api.files.work import Progress
+from tcompress.cli import printable
+
+MOST_ROWS = 100
+MOST_NAMES = 40
+
+
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
+def plain(value: Any) -> Any:
+    """Reduce a result to what strict JSON can hold, which is no NaN or infinity."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def print_json(result: Any) -> None:
+    click.echo(json.dumps(plain(result), indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], most: int | None = MOST_ROWS) -> None:
+    """Print rows of text. A heading that starts with ">" aligns its column to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(
+            heading.lstrip(">"), justify="right" if heading[0] == ">" else "left", overflow="fold"
+        )
+    for row in rows[:most]:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    with console.capture() as captured:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    if most is not None and len(rows) > most:
+        say(f"... and {len(rows) - most:,} more; --json lists them all")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress | None]:
+    """Yield what a job reports to; there is a bar only on a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = *progress.Progress.get_default_columns(), progress.TransferSpeedColumn()
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("open", total=None)
+
+        def report(stage: str, done: int, total: int) -> None:
+            (bar.update if done else bar.reset)(task, description=stage, completed=done, total=total)
+
+        yield report
+
+
+def size_text(count: float) -> str:
+    """
+    >>> size_text(999), size_text(3_038_932)
+    ('999 B', '3.04 MB')
+    """
+    power = min(int(math.log10(max(count, 1) * 1.0005)) // 3, 5)
+    return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
+
+
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.1f}"
+
+
+def bounds_text(bounds: Mapping[str, Any]) -> str:
+    words = (
+        name.removesuffix("_error").replace("_", " ")
+        + ("" if value is True else f" {value:g}" if isinstance(value, float) else f" {value}")
+        for name, value in bounds.items()
+    )
+    return ", ".join(words)
+
+
+def kept_text(keep_zeros: bool, sentinels: Sequence[float]) -> str:
+    return ", ".join(["zeros"] * keep_zeros + [f"{value:g}" for value in sentinels])
+
+
+def print_groups(title: str, reasons: Iterable[tuple[str, str]]) -> None:
+    """List names under their reasons."""
+    groups: dict[str, list[str]] = {}
+    for name, reason in reasons:
+        groups.setdefault(reason, []).append(name)
+    for reason, names in groups.items():
+        more = f" and {len(names) - MOST_NAMES:,} more" if names[MOST_NAMES:] else ""
+        say(f"{title} ({reason}): {', '.join(names[:MOST_NAMES])}{more}")
+
+
+def variable_row(variable: VariableSummary, with_shape: bool) -> list[str]:
+    sides = [f"{dim}={n}" for dim, n in zip(variable.dims or (), variable.shape)] or map(str, variable.shape)
+    return [
+        variable.name,
+        *([f"{variable.dtype} ({', '.join(sides)})"] if with_shape else []),
+        size_text(variable.stored_bytes),
+        ratio_text(variable.ratio),
+        f"exact ({variable.exact})" if variable.exact else bounds_text(variable.bounds),
+        "" if variable.exact or math.isnan(variable.max_error) else f"{variable.max_error:.3g}",
+        "" if variable.exact else ", ".join(variable.models),
+        kept_text(variable.keep_zeros, variable.sentinels),
+    ]
+
+
+def print_summary(summary: FileSummary, every: bool = False) -> None:
+    """Print a row for each lossy variable or, with `every`, for each variable."""
+    shown = [variable for variable in summary.variables if every or not variable.exact]
+    if shown:
+        headings = [
+            "variable",
+            *["shape"] * every,
+            ">size",
+            ">ratio",
+            "bound",
+            ">max error",
+            "models",
+            "kept exact",
+        ]
+        print_table(headings, [variable_row(variable, every) for variable in shown])
+    if not every:
+        print_groups("exact", ((each.name, each.exact) for each in summary.variables if each.exact))
+    print_groups("carried untouched", summary.carried.items())
+    for variable in summary.variables:
+        if variable.lost:
+            say(f"lost: {variable.name} {', '.join(variable.lost)}")
+    for note in summary.notes:
+        say(f"note: {note}")
+    line = f"{summary.path}: {size_text(summary.stored_bytes)}, ratio {ratio_text(summary.ratio)}"
+    line += f" to {size_text(summary.raw_bytes)} of values"
+    if names := summary.source_files:
+        source = names[0] if len(names) == 1 else f"{len(names):,} files joined along {summary.concat}"
+        line += f"; from {source} ({summary.source_format}, {size_text(summary.source_bytes)})"
+    say(line)

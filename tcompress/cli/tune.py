@@ -1,0 +1,90 @@
+"""`tcompress tune`"""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tcompress.api.files.tune import LADDER, Tuning, tune_file
+from tcompress.cli import options, show
+
+MOST_FIELDS = 60
+
+
+def parse_ladder(text: str) -> list[float]:
+    return [options.number(word) or 0.0 for word in options.split_names((text,))]
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=options.PATH)
+@click.option(
+    "--ladder",
+    default=",".join(map(str, LADDER)),
+    show_default=True,
+    metavar="X,X,...",
+    callback=options.parsed(parse_ladder),
+    help="The values of --range-error to try.",
+)
+@options.range_per_option
+@options.source_options
+@options.work_options
+@options.json_option
+def tune(sources: tuple[Path, ...], as_json: bool, **given: Any) -> None:
+    """Estimate the ratio and the errors at several bounds."""
+    with show.progress_bar() as progress:
+        tuning = tune_file(sources, progress=progress, **options.as_keywords(given))
+    start = ["tcompress", "encode", *map(str, sources), *repeated_options(given)]
+    commands = [shlex.join([*start, "--range-error", f"{rung:g}"]) for rung in tuning.ladder]
+    if as_json:
+        show.print_json(show.plain(tuning) | {"commands": commands})
+        return
+    print_tuning(tuning)
+    share = "all" if tuning.sampled == 1 else f"about {tuning.sampled:.0%}"
+    show.say(f"\nJudging by {share} of the values, the whole file would take:")
+    for command, ratio, size in zip(commands, tuning.ratios, tuning.stored_bytes):
+        show.say(f"  {command}  # {show.size_text(size)}, ratio {show.ratio_text(ratio)}")
+    if tuning.fields:
+        field = tuning.fields[0]
+        example = shlex.quote(f"{field.name}={tuning.ladder[-1]:g}")
+        show.say(f"One field can have its own bound, as in --range-error {example}")
+
+
+def repeated_options(given: dict[str, Any]) -> list[str]:
+    """Spell the options that shaped the estimate, as `encode` takes them."""
+    context, words = click.get_current_context(), []
+    for parameter in context.command.params:
+        name = parameter.name or ""
+        if (
+            name not in given
+            or name == "ladder"
+            or context.get_parameter_source(name) != click.core.ParameterSource.COMMANDLINE
+        ):
+            continue
+        value, flag = given[name], parameter.opts[-1]
+        if isinstance(value, bool):
+            words.append(flag if value else parameter.secondary_opts[0])
+        elif isinstance(value, dict):
+            words += [f"{flag}={f'{key}={item}'.removeprefix('*=')}" for key, item in value.items()]
+        else:
+            words += [flag, ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)]
+    return words
+
+
+def print_tuning(tuning: Tuning) -> None:
+    rows = []
+    for field in tuning.fields:
+        rows.append([field.name, "ratio", *(show.ratio_text(rung.ratio) for rung in field.rungs)])
+        rows.append(
+            [
+                f"  range {field.range:.3g} {field.units}",
+                "max error",
+                *(f"{r.max_error:.2g}" for r in field.rungs),
+            ]
+        )
+        rows.append(["", "rms error", *(f"{rung.rms_error:.2g}" for rung in field.rungs)])
+    if rows:
+        show.print_table(
+            ["variable", "--range-error", *(f">{rung:g}" for rung in tuning.ladder)], rows, 3 * MOST_FIELDS
+        )
+    show.print_groups("exact", tuning.exact.items())

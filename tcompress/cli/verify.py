@@ -1,0 +1,55 @@
+"""`tcompress verify`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tcompress.api.files.verify import Verification, verify_file
+from tcompress.cli import options, show
+
+
+@click.command()
+@click.argument("path", type=options.PATH)
+@click.argument("originals", nargs=-1, type=options.PATH)
+@options.work_options
+@options.json_option
+def verify(path: Path, originals: tuple[Path, ...], as_json: bool, **keywords: Any) -> None:
+    """Check the checksums and, given the original, every bound.
+
+    The exit status is 0 only if nothing is wrong.
+    """
+    with show.progress_bar() as progress:
+        result = verify_file(path, originals or None, progress=progress, **keywords)
+    (show.print_json if as_json else print_verification)(result)
+    if not result:
+        raise click.exceptions.Exit(1)
+
+
+def print_verification(result: Verification) -> None:
+    lossy = [check for check in result.variables if not check.bounds.get("lossless")]
+    rows = [
+        [
+            check.name,
+            show.bounds_text(check.bounds),
+            ", ".join(f"{figure:.4g}" for figure in check.reached.values()),
+            f"{check.max_error:.3g}",
+            f"{check.rms_error:.3g}",
+            "BREACH" if check.breaches else "ok",
+        ]
+        for check in lossy
+    ]
+    if rows:
+        show.print_table(["variable", "bound", ">reached", ">max error", ">rms error", "result"], rows)
+    faults = result.faults + [
+        f"{check.name}: {breach}" for check in result.variables for breach in check.breaches
+    ]
+    for fault in faults:
+        show.say(f"FAILED: {fault}")
+    if result.ok and result.compared:
+        exact = len(result.variables) - len(lossy)
+        show.say(f"{result.path} is intact: {len(lossy):,} variables within bounds, {exact:,} identical")
+    elif result.ok:
+        show.say(
+            f"{result.path} is intact: every checksum matches. Give the original too, to measure the errors."
+        )

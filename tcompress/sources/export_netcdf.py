@@ -1,0 +1,110 @@
+"""Writing variables to a new netCDF-4 file."""
+
+import math
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tcompress.errors import InputError
+from tcompress.sources.export import Contents, LibrarySlot, attr_value, chunks_for, time_attrs
+from tcompress.sources.model import Attrs, Shape, Slot, Variable
+
+# netCDF keeps these attribute names for itself, so they get a trailing underscore.
+RESERVED = (
+    "CLASS",
+    "NAME",
+    "DIMENSION_LIST",
+    "REFERENCE_LIST",
+    "_Format",
+    "_IsNetcdf4",
+    "_SuperblockVersion",
+)
+# The nearest types that hold every value exactly.
+STAND_INS = {"b1": "i1", "f2": "f4"}
+
+
+@contextmanager
+def new_netcdf(path: Path, contents: Contents) -> Iterator[dict[str, Slot]]:
+    with Layout.of(path, contents) as layout:
+        yield {name: layout.add(variable) for name, variable in contents.variables.items()}
+
+
+class Layout:
+    """Defines the groups, dimensions and variables of an open file."""
+
+    def __init__(self, file: Any, unlimited: tuple[str, ...]) -> None:
+        self.file, self.unlimited = file, unlimited
+        # By group and name. An unlimited dimension cannot tell its length until it is written.
+        self.lengths: dict[tuple[str, str], int] = {}
+
+    @classmethod
+    @contextmanager
+    def of(cls, path: Path, contents: Contents) -> Iterator["Layout"]:
+        import netCDF4
+
+        try:
+            with netCDF4.Dataset(path, "w", auto_complex=True) as file:
+                layout = cls(file, contents.unlimited)
+                for name, attrs in contents.groups.items():
+                    set_attrs(layout.group(name), attrs)
+                yield layout
+        except (RuntimeError, AttributeError) as error:
+            raise InputError(f"cannot write {path.name} as netCDF: {error}") from error
+
+    def group(self, name: str) -> Any:
+        return self.file.createGroup(name) if name else self.file
+
+    def add(self, variable: Variable, chunks: Shape | None = None) -> LibrarySlot:
+        folder, name = posixpath.split(variable.name.strip("/"))
+        shape, dtype = variable.values.shape, variable.values.dtype
+        names = variable.dims or [f"dim{axis}_{length}" for axis, length in enumerate(shape)]
+        dims = [self.dimension(folder, dim, length) for dim, length in zip(names, shape)]
+        chunks = chunks or chunks_for(variable, any(dim.isunlimited() for dim in dims))
+        is_text = dtype.kind == "U" or (dtype.kind == "S" and dtype.itemsize > 1)
+        code = "i8" if dtype.kind in "Mm" else dtype.str[1:]
+        stored = np.dtype(object if is_text else STAND_INS.get(code, code))
+        attrs = variable.attrs | time_attrs(dtype)
+        fill = attrs.pop("_FillValue", None)
+        level = variable.deflate if chunks and not is_text else 0
+        target = self.group(folder).createVariable(
+            name,
+            str if is_text else stored,
+            dims,
+            compression="zlib" if level else None,
+            complevel=level,
+            chunksizes=chunks,
+            fill_value=None if isinstance(fill, str) and not fill else fill,
+        )
+        target.set_auto_maskandscale(False)
+        target.set_auto_chartostring(False)
+        if chunks:
+            # Chunks are written whole, and the caches of many variables would add up.
+            target.set_var_chunk_cache(size=math.prod(chunks))
+        set_attrs(target, attrs)
+        return LibrarySlot(target, shape, dtype, chunks, stored)
+
+    def dimension(self, folder: str, name: str, length: int) -> Any:
+        """Find or make a dimension. A name that another length has taken gets this length added."""
+        owner = folder
+        while owner and (owner, name) not in self.lengths:
+            owner = posixpath.dirname(owner)
+        if self.lengths.get((owner, name)) == length:
+            return self.group(owner).dimensions[name]
+        if (folder, name) in self.lengths:
+            return self.dimension(folder, f"{name}_{length}", length)
+        self.lengths[folder, name] = length
+        return self.group(folder).createDimension(name, None if name in self.unlimited else length)
+
+
+def set_attrs(target: Any, attrs: Attrs) -> None:
+    for name, value in attrs.items():
+        value = attr_value(value)
+        if isinstance(value, np.ndarray) and value.dtype.kind == "c":
+            value = np.stack([value.real, value.imag], axis=-1)
+        if isinstance(value, np.ndarray):
+            value = value.astype(STAND_INS.get(value.dtype.str[1:], value.dtype)).ravel()
+        target.setncattr(name + "_" * (name in RESERVED), value)

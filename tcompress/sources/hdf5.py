@@ -1,0 +1,293 @@
+"""HDF5 files, netCDF-4 and MATLAB 7.3 among them.
+
+The skeleton is the file's own bytes without the storage of its arrays, so links, references, types and
+whatever else HDF5 can hold come back without being understood here.
+"""
+
+import math
+import posixpath
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from tcompress.codec.settings import Array
+from tcompress.errors import InputError
+from tcompress.sources.conventions import netcdf_default_fill
+from tcompress.sources.flat import FlatArray
+from tcompress.sources.hdf5_stale import stale_extents
+from tcompress.sources.hdf5_storage import (
+    ChunkedSlot,
+    DatasetArray,
+    Handle,
+    array_dtype,
+    deflate_level,
+    extents,
+    hdf5_errors,
+    missing_filter,
+)
+from tcompress.sources.model import Attrs, Shape, Slot, Source, Values, Variable, pieces_around, plain_text
+
+BOOKKEEPING = {"DIMENSION_LIST", "REFERENCE_LIST", "DIMENSION_LABELS", "_NCProperties", "_nc3_strict"}
+BOOKKEEPING |= {"_Netcdf4Dimid", "_Netcdf4Coordinates"}
+BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+NON_COORDINATE = "_nc4_non_coord_"
+MOST_LABELS = 1 << 20
+# A larger dataset that is nearly all unwritten would take far longer to read than its file suggests.
+LARGEST_HOLLOW = 1 << 28
+
+
+def objects(file: h5py.File) -> Iterator[tuple[str, Any]]:
+    """Yield each group and dataset once, in the file's own order, following hard links only."""
+    seen = {file["/"].id}
+    pending = [("", file["/"])]
+    while pending:
+        name, item = pending.pop()
+        yield name, item
+        if not isinstance(item, h5py.Group):
+            continue
+        children = []
+        for link in item.id:
+            if item.id.links.get_info(link).type != h5py.h5l.TYPE_HARD:
+                continue
+            child = h5py.h5o.open(item.id, link)
+            if child not in seen and isinstance(child, h5py.h5g.GroupID | h5py.h5d.DatasetID):
+                seen.add(child)
+                wrap = h5py.Group if isinstance(child, h5py.h5g.GroupID) else h5py.Dataset
+                children.append((posixpath.join(name, plain_text(link)), wrap(child)))
+        pending.extend(reversed(children))
+
+
+def variable_name(dataset_name: str) -> str:
+    """Undo netCDF's renaming of a variable that shares its name with a dimension."""
+    group, name = posixpath.split(dataset_name)
+    return posixpath.join(group, name.removeprefix(NON_COORDINATE))
+
+
+def datasets(file: h5py.File, is_netcdf: bool) -> dict[str, h5py.Dataset]:
+    """Find the dataset of each variable."""
+    found = {name: item for name, item in objects(file) if isinstance(item, h5py.Dataset)}
+    renamed = {
+        variable_name(name): item for name, item in found.items() if is_netcdf and NON_COORDINATE in name
+    }
+    return {
+        name: item for name, item in found.items() if not (is_netcdf and NON_COORDINATE in name)
+    } | renamed
+
+
+def plain_attrs(item: Any) -> Attrs:
+    """Read the attributes that are numbers or text. The skeleton holds these and all the others."""
+    attrs = {}
+    for name in item.attrs:
+        if name in ("DIMENSION_LIST", "REFERENCE_LIST"):
+            continue
+        try:
+            value = plain_value(item.attrs[name])
+        except (OSError, TypeError, ValueError, KeyError):  # a type that h5py cannot convert
+            continue
+        if value is not None:
+            attrs[as_text(name)] = value
+    return attrs
+
+
+def as_text(value: str | bytes) -> str:
+    return plain_text(value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(value))
+
+
+def plain_value(value: Any) -> Any:
+    if isinstance(value, h5py.Empty):
+        return "" if value.dtype.kind in "SO" else plain_value(np.empty(0, value.dtype))
+    array = np.asarray(value)
+    if array.dtype.kind in "biufc" and array.dtype.char not in "gG":
+        array = array.astype(array.dtype.str[1:])
+        return array.reshape(())[()] if array.size == 1 else array
+    if all(isinstance(item, str | bytes) for item in array.flat):
+        texts = [as_text(item) for item in array.flat]
+        return texts[0] if len(texts) == 1 else texts
+    return None
+
+
+def open_hdf5(path: Path) -> Source:
+    handle = Handle(path)
+    try:
+        with hdf5_errors(f"cannot read {path}"):
+            return Scan(handle).source()
+    finally:
+        handle.close()
+
+
+@contextmanager
+def hdf5_slots(path: Path, is_netcdf: bool, pool: Executor) -> Iterator[dict[str, Slot]]:
+    """Find the holes in a restored skeleton. Datasets stored in other files are never touched."""
+    with hdf5_errors(f"cannot write {path.name}"), h5py.File(path, "r+", rdcc_nbytes=0) as file:
+        slots: dict[str, Slot] = {}
+        for name, item in datasets(file, is_netcdf).items():
+            dtype = array_dtype(item)
+            if dtype is None or not item.id.get_storage_size():
+                continue
+            if item.chunks:
+                slots[name] = ChunkedSlot(item, dtype, pool)
+            elif (blocks := extents(item)) is not None:
+                slots[name] = FlatArray.packed(path, int(blocks[0, 0]), item.shape, dtype)
+        yield slots
+
+
+class Scan:
+    """One walk through a file."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.handle = handle
+        items = dict(objects(handle.file))
+        self.attrs = {name: plain_attrs(item) for name, item in items.items()}
+        self.datasets = {name: item for name, item in items.items() if isinstance(item, h5py.Dataset)}
+        self.scales = {
+            item.id: name
+            for name, item in self.datasets.items()
+            if str(self.attrs[name].get("CLASS")) == "DIMENSION_SCALE" and item.shape
+        }
+        self.dimension_ids = {
+            int(self.attrs[name]["_Netcdf4Dimid"]): name
+            for name in self.scales.values()
+            if "_Netcdf4Dimid" in self.attrs[name]
+        }
+        self.bare = {
+            n for n in self.scales.values() if str(self.attrs[n].get("NAME")).startswith(BARE_DIMENSION)
+        }
+        self.is_netcdf = bool(self.dimension_ids or self.bare or self.attrs[""].keys() & BOOKKEEPING)
+        self.axes = {name: self.scales_of(name) for name in self.datasets if name not in self.bare}
+        # netCDF lets variables lag behind on an unlimited dimension, whose length is that of the longest.
+        self.lengths: dict[str, int] = {}
+        for name, scales in self.axes.items():
+            for scale, length in zip(scales, self.datasets[name].shape or ()):
+                if scale and self.is_netcdf and self.datasets[scale].maxshape[0] is None:
+                    self.lengths[scale] = max(length, self.lengths.get(scale, 0))
+
+    def source(self) -> Source:
+        path = self.handle.path
+        format = "HDF5"
+        if self.is_netcdf:
+            format = "NETCDF4_CLASSIC" if "_nc3_strict" in self.attrs[""] else "NETCDF4"
+        source = Source(path, format, {}, np.empty(0), release=self.handle.close)
+        source.groups = {name: self.visible_attrs(name) for name in self.attrs if name not in self.datasets}
+        source.unlimited = tuple({posixpath.basename(scale): None for scale in self.lengths})
+        holes = [self.add(source, name) for name in self.axes]
+        source.pieces = pieces_around(np.concatenate([stale_extents(path), *holes]), path.stat().st_size)
+        return source
+
+    def add(self, source: Source, name: str) -> Array:
+        """Enter one dataset, and return the (offset, length) extents that the skeleton can do without."""
+        dataset, nothing = self.datasets[name], np.empty((0, 2), np.int64)
+        shown = variable_name(name) if self.is_netcdf else name
+        if reason := self.carried_reason(source, name):
+            source.carried[shown] = reason
+            return nothing
+        dtype = array_dtype(dataset)
+        if dtype is None:
+            labels = np.array([as_text(label) for label in np.ravel(dataset[()])], str).reshape(dataset.shape)
+            labels = (
+                np.pad(labels, self.lag(name), constant_values="")
+                if any(map(any, self.lag(name)))
+                else labels
+            )
+            source.variables[shown] = replace(self.variable(name, shown, labels), pinned="text")
+            return nothing
+        holes = extents(dataset)
+        shape = tuple(length + lag for length, (_, lag) in zip(dataset.shape, self.lag(name)))
+        values: Values = DatasetArray(self.handle, h5py.h5i.get_name(dataset.id), shape, dtype)
+        if holes is not None and dataset.chunks is None:
+            values = FlatArray.packed(self.handle.path, int(holes[0, 0]), shape, dtype)
+        variable = self.variable(name, shown, values)
+        if holes is None:
+            variable = replace(
+                variable, pinned="in the header" if dataset.id.get_storage_size() else "unwritten"
+            )
+        source.variables[shown] = variable
+        return nothing if holes is None else holes
+
+    def carried_reason(self, source: Source, name: str) -> str:
+        """Say why a dataset cannot be read as an array, if it cannot."""
+        dataset = self.datasets[name]
+        if dataset.is_virtual or dataset.external:
+            files = [entry[0] for entry in dataset.external or ()]
+            files += [entry.file_name for entry in dataset.virtual_sources()] if dataset.is_virtual else []
+            if others := sorted(set(files) - {"."}):
+                listed = ", ".join(others[:3]) + (f" and {len(others) - 3} more" if others[3:] else "")
+                source.notes.append(f"{name} only points to values in {listed}, which must be kept")
+            return "virtual" if dataset.is_virtual else "stored externally"
+        if dataset.shape is None:
+            return "null"
+        dtype, size = array_dtype(dataset), math.prod(dataset.shape)
+        if absent := missing_filter(dataset):
+            if dtype is not None:
+                raise InputError(
+                    f"{self.handle.path}: {name} needs the HDF5 filter {absent}, which is not installed; "
+                    "pip install 'tcompress[hdf5plugin]' provides the common ones"
+                )
+            return f"filter {absent}"
+        if dtype is None:
+            kind = dataset.id.get_type()
+            is_text = kind.get_class() == h5py.h5t.STRING
+            return "" if is_text and size <= MOST_LABELS else "text" if is_text else "not a plain array"
+        if size * dtype.itemsize > LARGEST_HOLLOW:
+            written = dataset.id.get_storage_size()
+            if dataset.chunks:
+                written = dataset.id.get_num_chunks() * math.prod(dataset.chunks) * dtype.itemsize
+            if written * 100 < size * dtype.itemsize:
+                return "mostly unwritten"
+        return ""
+
+    def variable(self, name: str, shown: str, values: Values) -> Variable:
+        dataset = self.datasets[name]
+        fill = netcdf_default_fill(values.dtype) if self.is_netcdf else None
+        if not self.is_netcdf and values.dtype.kind in "iuf" and dataset.fillvalue != 0:
+            fill = dataset.fillvalue
+        is_scale = dataset.id in self.scales
+        attrs, level = self.visible_attrs(name), deflate_level(dataset)
+        return Variable(shown, values, self.dims(name), attrs, dataset.chunks, level, fill, is_scale)
+
+    def visible_attrs(self, name: str) -> Attrs:
+        is_scale = name in self.datasets and self.datasets[name].id in self.scales
+        hidden = BOOKKEEPING | {"CLASS", "NAME"} if is_scale else BOOKKEEPING
+        return {key: value for key, value in self.attrs[name].items() if key not in hidden}
+
+    def scales_of(self, name: str) -> list[str]:
+        """Name the dimension scale of each axis, or nothing where it has none."""
+        dataset = self.datasets[name]
+        rank = len(dataset.shape or ())
+        ids = np.ravel(self.attrs[name].get("_Netcdf4Coordinates", ()))
+        if ids.size == rank and all(number in self.dimension_ids for number in ids):
+            return [self.dimension_ids[number] for number in ids]
+        if dataset.id in self.scales and rank == 1:
+            return [name]
+        try:
+            attached = dataset.attrs.get("DIMENSION_LIST", ())
+            found = [h5py.h5r.dereference(refs[0], dataset.id) if len(refs) else None for refs in attached]
+        except (OSError, TypeError, ValueError, KeyError, RuntimeError):  # a scale that was deleted
+            found = []
+        return [self.scales.get(scale, "") for scale in found] if len(found) == rank else [""] * rank
+
+    def lag(self, name: str) -> list[tuple[int, int]]:
+        """Give the padding before and after each axis that brings it to its dimension's length."""
+        shape: Shape = self.datasets[name].shape
+        return [
+            (0, self.lengths.get(scale, length) - length) for scale, length in zip(self.axes[name], shape)
+        ]
+
+    def dims(self, name: str) -> tuple[str, ...] | None:
+        shape = self.datasets[name].shape
+        labels = np.ravel(self.attrs[name].get("DIMENSION_LABELS", ())).tolist()
+        dims = []
+        for axis, (scale, length) in enumerate(zip(self.axes[name], shape)):
+            fits = scale and (self.is_netcdf or self.datasets[scale].shape == (length,))
+            dims.append(
+                posixpath.basename(scale) if fits else str(labels[axis]) if axis < len(labels) else ""
+            )
+        # Unnamed axes of equal length share a name, as they do in ncdump.
+        return (
+            tuple(dim or f"dim{axis}_{shape[axis]}" for axis, dim in enumerate(dims)) if any(dims) else None
+        )

@@ -1,0 +1,132 @@
+"""Copying an HDF5 file object by object, so that some datasets can be stored another way."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5f, h5g, h5i, h5l, h5o, h5p, h5r, h5t
+
+from tcompress.errors import InputError
+from tcompress.sources.hdf5_storage import hdf5_errors
+
+MERGE_COMMITTED_TYPES = 0x40  # a flag of H5Ocopy that h5py does not name
+
+
+def rewrite(source: h5py.File, path: Path, storage: Mapping[h5d.DatasetID, Any], omit: str = "") -> None:
+    """Copy a file, but give the datasets in `storage` those properties, no values and no attribute `omit`."""
+    properties = ordered_like(source["/"].id, h5p.create(h5p.FILE_CREATE))
+    properties.set_userblock(source.userblock_size)
+    access = h5p.create(h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_LATEST)
+    with (
+        hdf5_errors(f"cannot copy {source.filename}"),
+        h5py.File(h5f.create(bytes(path), fcpl=properties, fapl=access)) as target,
+    ):
+        copier = Copier(source, target, storage)
+        copier.copy_links(source["/"].id, target["/"].id)
+        for old, new in copier.twins.items():
+            copier.copy_attrs(old, new, omit.encode() if old in storage else b"")
+            copier.copy_references(old, new)
+    with Path(source.filename).open("rb") as reader, path.open("r+b") as writer:
+        writer.write(reader.read(source.userblock_size))
+
+
+def ordered_like(group: h5g.GroupID, properties: Any) -> Any:
+    """Copy only a group's ordering: its own property list also holds addresses in its file."""
+    model = group.get_create_plist()
+    properties.set_link_creation_order(model.get_link_creation_order())
+    properties.set_attr_creation_order(model.get_attr_creation_order())
+    return properties
+
+
+class Copier:
+    def __init__(self, source: h5py.File, target: h5py.File, storage: Mapping[h5d.DatasetID, Any]) -> None:
+        self.source, self.target, self.storage = source, target, storage
+        self.twins: dict[Any, Any] = {source["/"].id: target["/"].id}
+        self.bare = h5p.create(h5p.OBJECT_COPY)
+        self.bare.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG | MERGE_COMMITTED_TYPES)
+
+    def copy_links(self, old: h5g.GroupID, new: h5g.GroupID) -> None:
+        for name in old:
+            link = old.links.get_info(name)
+            naming = h5p.create(h5p.LINK_CREATE)
+            naming.set_char_encoding(link.cset)
+            if link.type == h5l.TYPE_SOFT:
+                new.links.create_soft(name, old.links.get_val(name), naming)
+            elif link.type == h5l.TYPE_EXTERNAL:
+                new.links.create_external(name, *old.links.get_val(name), naming)
+            elif (item := h5o.open(old, name)) in self.twins:
+                new.links.create_hard(name, self.twins[item], b".", naming)
+            elif isinstance(item, h5g.GroupID):
+                self.twins[item] = h5g.create(
+                    new, name, naming, ordered_like(item, h5p.create(h5p.GROUP_CREATE))
+                )
+                self.copy_links(item, self.twins[item])
+            elif item in self.storage:
+                kind, space = item.get_type().copy(), item.get_space()
+                self.twins[item] = h5d.create(new, name, kind, space, self.storage[item], naming)
+            else:
+                h5o.copy(old, name, new, name, self.bare, naming)
+                self.twins[item] = h5o.open(new, name)
+
+    def copy_attrs(self, old: Any, new: Any, omit: bytes) -> None:
+        names: list[bytes] = []
+        is_ordered = (
+            old.get_create_plist().get_attr_creation_order() if not isinstance(old, h5t.TypeID) else 0
+        )
+        h5a.iterate(
+            old, names.append, index_type=h5py.h5.INDEX_CRT_ORDER if is_ordered else h5py.h5.INDEX_NAME
+        )
+        for name in (name for name in names if name != omit):
+            attr = h5a.open(old, name)
+            kind = attr.get_type()
+            twin = h5a.create(
+                new, name, self.twins.get(kind, kind) if kind.committed() else kind, attr.get_space()
+            )
+            if attr.shape is None or not attr.get_storage_size():
+                continue
+            # Only references and sequences need converting; anything else is copied as bytes.
+            converted = holds_objects(kind)
+            memory = h5t.py_create(attr.dtype) if converted else kind
+            values = np.zeros(attr.shape, attr.dtype if converted else f"V{kind.get_size()}")
+            attr.read(values, memory)
+            twin.write(self.redirected(values), memory)
+
+    def copy_references(self, old: Any, new: Any) -> None:
+        if (
+            isinstance(old, h5d.DatasetID)
+            and old.get_type().detect_class(h5t.REFERENCE)
+            and old.shape is not None
+        ):
+            values = self.redirected(np.asarray(h5py.Dataset(old)[...]))
+            new.write(h5py.h5s.ALL, h5py.h5s.ALL, values, h5t.py_create(old.dtype))
+
+    def redirected(self, value: Any) -> Any:
+        """Point the references in a value to the copies of their objects."""
+        if isinstance(value, np.ndarray) and value.dtype.hasobject:
+            for name in value.dtype.names or ():
+                self.redirected(value[name])
+            for index in np.ndindex(value.shape) if not value.dtype.names else ():
+                value[index] = self.redirected(value[index])
+        if not isinstance(value, h5r.Reference) or not value:
+            return value
+        old = h5r.dereference(value, self.source.id)
+        if old not in self.twins:
+            raise InputError(
+                f"{self.source.filename} refers to an object with no name; only a .tcz file can hold that"
+            )
+        name = h5i.get_name(self.twins[old])
+        if isinstance(value, h5r.RegionReference):
+            return h5r.create(self.target.id, name, h5r.DATASET_REGION, h5r.get_region(value, self.source.id))
+        return h5r.create(self.target.id, name, h5r.OBJECT)
+
+
+def holds_objects(kind: h5t.TypeID) -> bool:
+    try:
+        return bool(kind.dtype.hasobject)
+    except (TypeError, ValueError):  # no NumPy type is like it
+        if kind.detect_class(h5t.REFERENCE) or kind.detect_class(h5t.VLEN):
+            raise InputError("an attribute has a type that only a .tcz file can hold") from None
+        return False

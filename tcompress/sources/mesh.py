@@ -1,0 +1,70 @@
+"""Finding the coordinates of fields on unstructured meshes."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from tcompress.sources.conventions import text
+from tcompress.sources.model import Variable
+from tcompress.sources.roles import named_by
+
+# By the mesh's dimension, for files that follow no convention: MPAS, CAM-SE and ICON.
+USUAL_NAMES = {
+    "nCells": [("lonCell", "latCell"), ("xCell", "yCell")],
+    "nEdges": [("lonEdge", "latEdge"), ("xEdge", "yEdge")],
+    "nVertices": [("lonVertex", "latVertex"), ("xVertex", "yVertex")],
+    "ncol": [("lon", "lat")],
+    "ncells": [("clon", "clat")],
+}
+LONGITUDE = re.compile(r"lon|degrees?_?e", re.IGNORECASE)
+
+
+def mesh_coordinates(field: Variable, variables: Mapping[str, Variable]) -> tuple[str, ...]:
+    """Name the two or three variables that place each index of a field's last axis, longitude first."""
+    if not field.dims:
+        return ()
+    for names in candidates(field, variables):
+        found = [
+            variables[name]
+            for name in dict.fromkeys(names)
+            if name in variables and name != field.name and is_place(variables[name], field)
+        ]
+        if len(found) in (2, 3):
+            return tuple(each.name for each in sorted(found, key=lambda each: not is_longitude(each)))
+    return ()
+
+
+def candidates(field: Variable, variables: Mapping[str, Variable]) -> Iterator[Sequence[str]]:
+    for mesh in named_by(field, "mesh", variables):
+        yield list(named_by(variables[mesh], f"{text(field.attrs, 'location')}_coordinates", variables))
+    yield list(named_by(field, "coordinates", variables))
+    for names in USUAL_NAMES.get((field.dims or ("",))[-1], ()):
+        yield [posixpath.join(posixpath.dirname(field.name), name) for name in names]
+
+
+def is_place(coordinate: Variable, field: Variable) -> bool:
+    """Leave out times and identifiers, which a `coordinates` attribute may list too."""
+    is_number = coordinate.values.dtype.kind == "f" or "scale_factor" in coordinate.attrs
+    is_time = " since " in text(coordinate.attrs, "units")
+    return is_number and not is_time and len(coordinate.values.shape) == 1 and lies_on(field, [coordinate])
+
+
+def is_longitude(variable: Variable) -> bool:
+    words = (
+        posixpath.basename(variable.name),
+        text(variable.attrs, "units"),
+        text(variable.attrs, "standard_name"),
+    )
+    return any(LONGITUDE.search(word) for word in words)
+
+
+def lies_on(field: Variable, coordinates: Sequence[Variable]) -> bool:
+    """Tell whether a field's last axes are those of some coordinates, or of one table of points."""
+    is_table = len(coordinates) == 1 and len(coordinates[0].values.shape) > 1
+    for coordinate in coordinates:
+        rank = len(coordinate.values.shape) - is_table
+        if not rank or field.values.shape[-rank:] != coordinate.values.shape[:rank]:
+            return False
+        if field.dims and coordinate.dims and field.dims[-rank:] != coordinate.dims[:rank]:
+            return False
+    return True

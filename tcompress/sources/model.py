@@ -1,0 +1,121 @@
+"""What a source file holds, whatever its format."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from tcompress.codec.settings import Array
+from tcompress.container.boxes import Shape
+
+Slices = tuple[slice, ...]  # one slice per axis, with its start and stop given and no step
+Attrs = dict[str, Any]
+
+
+class Values(Protocol):
+    """An array that is read a box at a time."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, box: Slices, /) -> Array: ...
+
+
+class Slot(Protocol):
+    """The place of a variable's values in a file that is being written."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    @property
+    def grain(self) -> Shape | None:
+        """The blocks that must be written whole, if any."""
+
+    def __setitem__(self, box: Slices, values: Array, /) -> None: ...
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One array of a source, as stored: neither unpacked nor masked."""
+
+    name: str  # with its groups, as in "ocean/temp"
+    values: Values
+    dims: tuple[str, ...] | None = None
+    attrs: Attrs = field(default_factory=dict)
+    grain: Shape | None = None  # the blocks that must be inflated whole, if any
+    deflate: int = 0  # the source's zlib level
+    default_fill: Any = None  # what the format puts in cells that nobody wrote
+    is_scale: bool = False
+    pinned: str = ""  # why the values also stay in the skeleton, and so cannot be lossy
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.values.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.values.dtype.itemsize
+
+
+@dataclass
+class Source:
+    """An open file: its arrays, and where the rest of its bytes lie."""
+
+    path: Path
+    format: str
+    variables: dict[str, Variable]
+    # The skeleton, in rows of (offset, length, count, stride): `count` runs of `length` bytes each.
+    pieces: Array
+    groups: dict[str, Attrs] = field(default_factory=dict)  # the root is ""
+    unlimited: tuple[str, ...] = ()
+    carried: dict[str, str] = field(default_factory=dict)  # what only the skeleton holds, and why
+    notes: list[str] = field(default_factory=list)
+    release: Callable[[], None] = lambda: None  # closes the file; a later read reopens it
+
+
+def whole(shape: Shape) -> Slices:
+    return tuple(slice(0, length) for length in shape)
+
+
+def box_shape(box: Slices) -> Shape:
+    return tuple(side.stop - side.start for side in box)
+
+
+def within(box: Slices, outer: Slices) -> Slices:
+    """Express `box` relative to the corner of `outer`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer))
+
+
+def clip(box: Slices, shape: Shape) -> Slices:
+    return tuple(slice(min(side.start, n), min(side.stop, n)) for side, n in zip(box, shape))
+
+
+def pieces_around(holes: Array, size: int) -> Array:
+    """Return the pieces of a file of `size` bytes that lie outside the (offset, length) holes.
+
+    >>> pieces_around(np.array([[6, 2], [2, 4]]), 10).tolist()
+    [[0, 2, 1, 0], [8, 2, 1, 0]]
+    """
+    holes = np.asarray(holes, np.int64).reshape(-1, 2)
+    holes = holes[holes[:, 1] > 0]
+    holes = holes[np.argsort(holes[:, 0])]
+    starts = np.append(0, np.maximum.accumulate(holes.sum(axis=1)))
+    lengths = np.append(holes[:, 0], size) - starts
+    return np.stack([starts, lengths, np.ones_like(starts), np.zeros_like(starts)], axis=1)[lengths > 0]
+
+
+def plain_text(raw: bytes) -> str:
+    """Decode a name or an attribute. Older files often hold Latin-1, as in a degree sign."""
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("latin-1")

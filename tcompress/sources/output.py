@@ -1,0 +1,71 @@
+"""Output that appears whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from tcompress.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_target(path: Path, force: bool, inputs: Sequence[Path]) -> None:
+    """Refuse an output that would destroy something."""
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if not path.exists():
+        return
+    if any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"the output {path} is also an input; choose another name")
+    if not path.is_file():
+        raise InputError(f"cannot write {path}: it exists, and is not a regular file")
+    if not force:
+        raise InputError(f"{path} exists; --force (force=True) overwrites it")
+
+
+@contextmanager
+def new_files(
+    paths: Sequence[Path], force: bool = False, inputs: Iterable[PathLike] = ()
+) -> Iterator[list[Path]]:
+    """Yield unused paths to write to, which replace `paths`, all in one folder, if the block succeeds.
+
+    The drafts' own folder takes scratch files too, and is removed in any case.
+    """
+    sources = [Path(source) for source in inputs]
+    for path in paths:
+        check_target(path, force, sources)
+    try:
+        folder = Path(tempfile.mkdtemp(prefix=".tcompress-", suffix=".partial", dir=paths[0].parent))
+    except OSError as error:
+        raise InputError(f"cannot write in {paths[0].parent}: {error.strerror}") from error
+    try:
+        drafts = [folder / path.name for path in paths]
+        yield drafts
+        for draft, path in zip(drafts, paths):
+            sync(draft)
+            check_target(path, force, sources)
+        for draft, path in zip(drafts, paths):
+            draft.replace(path)
+        if os.name == "posix":
+            sync(folder.parent)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def new_file(path: PathLike, force: bool = False, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+    """Yield an unused path to write to, which replaces `path` if the block succeeds."""
+    with new_files([Path(path)], force, inputs) as (draft,):
+        yield draft
+
+
+def sync(path: Path) -> None:
+    """Wait for the disk: the user's next command may delete the original."""
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

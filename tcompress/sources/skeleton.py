@@ -1,0 +1,110 @@
+"""A source's skeleton: all of its bytes but the values of its arrays.
+
+A skeleton is the file's size and a count, then that many rows of (offset, length, count, stride), all
+little-endian 64-bit integers, and then the bytes of those pieces in order.
+"""
+
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tcompress.codec.settings import Array
+from tcompress.container.variable import Variable
+from tcompress.errors import CorruptError
+from tcompress.sources.flat import FlatArray
+from tcompress.sources.model import Slices, Source, box_shape
+from tcompress.sources.tiles import boxes, grow
+
+WORD = np.dtype("<i8")
+PART_BYTES = 8 << 20
+
+
+def parts(path: Path, pieces: Array) -> Iterator[tuple[FlatArray, Slices]]:
+    """Cut the pieces of a file into parts that fit in memory."""
+    for offset, length, count, stride in pieces.tolist():
+        piece = FlatArray(path, offset, (count, length), np.dtype("u1"), (stride or length, 1))
+        for box in boxes(piece.shape, grow((1, 1), piece.shape, PART_BYTES)):
+            yield piece, box
+
+
+def skeleton_size(source: Source) -> int:
+    return WORD.itemsize * (2 + source.pieces.size) + int(source.pieces[:, 1] @ source.pieces[:, 2])
+
+
+def skeleton_bytes(source: Source) -> Iterator[bytes]:
+    yield (
+        np.concatenate([[source.path.stat().st_size, len(source.pieces)], source.pieces.ravel()])
+        .astype(WORD)
+        .tobytes()
+    )
+    for piece, box in parts(source.path, source.pieces):
+        yield piece[box].tobytes()
+
+
+class Skeletons(io.RawIOBase):
+    """The skeletons of several sources end to end, as a file that can tell its size and be read once."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._size = sum(map(skeleton_size, sources))
+        self._parts = itertools.chain.from_iterable(map(skeleton_bytes, sources))
+        self._rest = memoryview(b"")
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._size if whence == io.SEEK_END else 0
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
+        while filled < len(buffer) and (rest := self._rest or memoryview(next(self._parts, b""))):
+            count = min(len(rest), len(buffer) - filled)
+            buffer[filled : filled + count] = rest[:count]
+            self._rest, filled = rest[count:], filled + count
+        return filled
+
+
+class StoredSkeleton:
+    """One file's skeleton, which starts at an offset in a blob."""
+
+    def __init__(self, blob: Variable, start: int) -> None:
+        self._blob = blob
+        self.size, rows = np.frombuffer(self._read(start, 2 * WORD.itemsize), WORD).tolist()
+        table = self._read(start + 2 * WORD.itemsize, 4 * WORD.itemsize * rows)
+        self._pieces = np.frombuffer(table, WORD).reshape(-1, 4)
+        self._start = start + 2 * WORD.itemsize + len(table)
+        offset, length, count, stride = self._pieces.astype(float).T
+        if (
+            self.size < 0
+            or np.any(self._pieces < 0)
+            or np.any(offset + (count - 1) * stride + length > self.size)
+        ):
+            raise CorruptError("the skeleton has a piece outside its file")
+
+    def _read(self, start: int, count: int) -> bytes:
+        if not 0 <= start <= start + count <= self._blob.size:
+            raise CorruptError("the skeleton is shorter than it claims")
+        return self._blob[start : start + count].tobytes()
+
+    def _parts(self, path: Path) -> Iterator[tuple[FlatArray, Slices, Array]]:
+        at, ahead = self._start, memoryview(b"")
+        for piece, box in parts(path, self._pieces):
+            count, length = box_shape(box)
+            if len(ahead) < count * length:
+                ahead = memoryview(self._read(at, max(count * length, min(1 << 16, self._blob.size - at))))
+            yield piece, box, np.frombuffer(ahead[: count * length], np.uint8).reshape(count, length)
+            at, ahead = at + count * length, ahead[count * length :]
+
+    def restore(self, path: Path) -> None:
+        """Write the file, with zeros where its values go."""
+        with path.open("wb") as file:
+            file.truncate(self.size)
+        for piece, box, stored in self._parts(path):
+            piece[box] = stored
+
+    def matches(self, path: Path) -> bool:
+        """Tell whether a file is the same as the source was, apart from its arrays' values."""
+        if path.stat().st_size != self.size:
+            return False
+        return all(np.array_equal(piece[box], stored) for piece, box, stored in self._parts(path))

@@ -1,0 +1,269 @@
+"""Whole files come back whole."""
+
+import shutil
+
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+from sample_files import (
+    SHARED,
+    add,
+    arrays,
+    assert_close,
+    header,
+    lossy_names,
+    netcdf,
+    rich_hdf5,
+    rich_netcdf4,
+    run,
+    wave,
+)
+
+import tcompress
+from tcompress import InputError, decode_file, encode_file, verify_file
+
+CLASSIC = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"]
+
+
+def round_trip(source, folder, **settings):
+    summary = encode_file(source, folder / "packed.tcz", **settings)
+    (back,) = decode_file(
+        folder / "packed.tcz", folder / f"back{source.suffix}", memory=settings.get("memory", 2**30)
+    )
+    result = verify_file(folder / "packed.tcz", source)
+    assert result, result
+    return summary, back
+
+
+def skeleton(path):
+    with tcompress.open(path) as file:
+        return b"".join(file.read_blob("skeleton"))
+
+
+@pytest.mark.parametrize("format", [*CLASSIC, "NETCDF4_CLASSIC", "NETCDF4"])
+def test_each_netcdf_format(tmp_path, format):
+    source = netcdf(tmp_path / "run.nc", format)
+    summary, back = round_trip(source, tmp_path, range_error=1e-3)
+    assert (summary.source_format, lossy_names(summary)) == (format, {"T", "packed", "rain"})
+    assert_close(source, back, lossy_names(summary), 1e-3)
+    before, after = arrays(source), arrays(back)
+    assert not np.array_equal(before["T"], after["T"])
+    assert not after["rain"][before["rain"] == 0].any()
+    assert after["rain"].min() == 0
+    assert header(back) == header(source)
+
+
+@pytest.mark.parametrize("format", CLASSIC)
+def test_lossless_classic_files_come_back_byte_for_byte(tmp_path, format):
+    source = netcdf(tmp_path / "run.nc", format)
+    assert round_trip(source, tmp_path, lossless=True)[1].read_bytes() == source.read_bytes()
+
+
+def test_a_lone_record_variable_has_no_padding(tmp_path):
+    with netCDF4.Dataset(tmp_path / "one.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.createDimension("n", None)
+        add(file, "v", np.arange(7, dtype="i1"), "n")
+    round_trip(tmp_path / "one.nc", tmp_path, lossless=True)
+    with tcompress.open(tmp_path / "packed.tcz") as file:
+        assert file["v"][:].tolist() == list(range(7))
+
+
+def test_netcdf4_types_and_groups(tmp_path):
+    source = rich_netcdf4(tmp_path / "rich.nc")
+    summary, back = round_trip(source, tmp_path, range_error=1e-3)
+    assert lossy_names(summary) == {"T", "packed", "rain", "lagging", "text", "ocean/deep/salt"}
+    assert summary.carried.keys() == {"pairs", "ragged"}
+    assert_close(source, back, lossy_names(summary), 1e-3)
+    with netCDF4.Dataset(back) as file:
+        assert file["ragged"][1].tolist() == [1, 2, 3]
+        assert file["pairs"][3].tolist() == (3, 1.0)
+        assert file["names"][3] == "Åre"
+    assert header(back) == header(source)
+
+
+def test_every_array_opens_with_its_dimensions_and_attributes(tmp_path):
+    source = rich_netcdf4(tmp_path / "rich.nc")
+    encode_file(source, tmp_path / "rich.tcz", lossless=True)
+    with tcompress.open(tmp_path / "rich.tcz") as ours, netCDF4.Dataset(source) as theirs:
+        theirs.set_auto_maskandscale(False)
+        assert set(ours) == set(theirs.variables) - {"pairs", "ragged"} | {"ocean/deep/salt"}
+        assert list(ours.attrs) == theirs.ncattrs()
+        assert ours.attrs["words"] == ["one", "twö"]
+        assert ours.groups["ocean/deep"] == {"note": "inner"}
+        for name, variable in ours.items():
+            assert (variable.dims or ()) == theirs[name].dimensions, name
+            assert list(variable.attrs) == theirs[name].ncattrs(), name
+            assert np.array_equal(variable[...], theirs[name][...]), name
+
+
+@pytest.mark.parametrize(("libver", "memory"), [(None, 2**30), (("v110", "v110"), 2**20)])
+def test_hdf5_links_references_filters_and_user_block(tmp_path, libver, memory):
+    source = rich_hdf5(tmp_path / "rich.h5", libver)
+    summary, back = round_trip(source, tmp_path, range_error=1e-3, memory=memory)
+    lossy = lossy_names(summary)
+    assert {"big", "half", "complex", "sparse", "g/lzf", "g/rounded", "g/grows"} <= lossy
+    assert "time" not in lossy
+    assert_close(source, back, lossy | {"plain", "g/hard"}, 1e-3)
+    assert back.read_bytes().startswith(b"a user block")
+    with h5py.File(back) as file:
+        assert file[file["refs"][0]].name == "/g/lzf"
+        assert file["plain"][file["big"].attrs["region"]].size == 60
+        assert file["g/hard"] == file["plain"]
+        assert file["plain"].dims[1][0].name == "/scale"
+        assert file["sparse"].id.get_num_chunks() == 2
+    assert header(back) == header(source)
+
+
+def test_plugin_filters_lossless_and_lossy(tmp_path):
+    plugins = pytest.importorskip("hdf5plugin")
+    filters = {
+        "zstd": plugins.Zstd(),
+        "blosc": plugins.Blosc(),
+        "bits": plugins.Bitshuffle(),
+        "zfp": plugins.Zfp(accuracy=0.5),
+    }
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        for name, options in filters.items():
+            file.create_dataset(name, data=wave(), chunks=(4, 16, 25), **options)
+    summary, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-4)
+    assert_close(tmp_path / "in.h5", back, lossy_names(summary), 1e-4)
+    with h5py.File(back) as file:
+        assert file["zstd"].id.get_storage_size() < file["zstd"].nbytes
+
+
+def test_a_missing_filter_is_named(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        dataset = file.create_dataset(
+            "v", (8,), "f4", chunks=(8,), compression=40001, allow_unknown_filter=True
+        )
+        dataset.id.write_direct_chunk((0,), b"opaque")
+    with pytest.raises(InputError, match=r"v needs the HDF5 filter .*40001.*hdf5plugin"):
+        encode_file(tmp_path / "in.h5", tmp_path / "out.tcz", range_error=1e-3)
+    assert [path.name for path in tmp_path.iterdir()] == ["in.h5"]
+
+
+def test_values_in_other_files_are_pointed_to_and_never_written(tmp_path):
+    (tmp_path / "outside.bin").write_bytes(wave().tobytes())
+    with h5py.File(tmp_path / "part.h5", "w") as file:
+        file["v"] = wave()
+    layout = h5py.VirtualLayout(wave().shape, "f4")
+    layout[...] = h5py.VirtualSource("part.h5", "v", wave().shape)
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_virtual_dataset("virtual", layout)
+        file.create_dataset("external", wave().shape, "f4", external=str(tmp_path / "outside.bin"))
+        file["own"] = wave()
+    others = {name: (tmp_path / name).read_bytes() for name in ("part.h5", "outside.bin")}
+    summary, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=0.01)
+    assert all(name in " ".join(summary.notes) for name in others)
+    assert others == {name: (tmp_path / name).read_bytes() for name in others}
+    assert_close(tmp_path / "in.h5", back, {"own"}, 0.01)
+
+
+@pytest.mark.parametrize("libver", [None, "latest"])
+def test_no_values_linger_in_the_skeleton(tmp_path, libver):
+    noise = np.random.default_rng(0).normal(size=(3, 100_000)).astype("f4")
+    with h5py.File(tmp_path / "in.h5", "w", libver=libver) as file:
+        file["deleted"] = noise[0]
+        file["notes"] = np.array(["x" * 30_000, "y" * 9000], object)
+        file["notes"].attrs.update({f"a{i}": "z" * 3000 for i in range(40)})
+        file["kept"] = noise[1]
+        file.create_dataset("chunked", data=noise[2], chunks=(1000,))
+        file["last"] = np.arange(3000)
+    with h5py.File(tmp_path / "in.h5", "r+") as file:
+        del file["deleted"]
+    assert noise[0].tobytes() in (tmp_path / "in.h5").read_bytes()
+    _, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=0.01)
+    stored = skeleton(tmp_path / "packed.tcz")
+    assert not any(
+        values[at : at + 4].tobytes() in stored for values in noise for at in range(500, 99_000, 500)
+    )
+    with h5py.File(back, "r+") as file:
+        assert file["notes"][0] == b"x" * 30_000
+        assert set(file["notes"].attrs.values()) == {"z" * 3000}
+        file["notes"].attrs["more"] = "the file can still be changed"
+
+
+def test_a_skeleton_and_exact_variables_larger_than_memory(tmp_path):
+    table = np.zeros(700_000, [("a", "i8"), ("b", "f8")])
+    table["a"] = np.arange(table.size)
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["table"], file["ids"] = table, table["a"]
+    _, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=0.01, memory=2**22)
+    assert back.read_bytes() == (tmp_path / "in.h5").read_bytes()
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<f4", ">f8"])
+def test_npy_and_raw(tmp_path, order, dtype):
+    values = np.asarray(wave((50, 60, 70), dtype=dtype), order=order)
+    np.save(tmp_path / "a.npy", values)
+    back = np.load(round_trip(tmp_path / "a.npy", tmp_path, abs_error=0.01, memory=2**20)[1])
+    assert (back.dtype, back.flags.f_contiguous) == (values.dtype, order == "F")
+    assert 0 < np.abs(back - values.astype("f8")).max() <= 0.01
+
+    (tmp_path / "raw").mkdir()
+    (tmp_path / "a.bin").write_bytes(values.tobytes(order))
+    _, raw = round_trip(
+        tmp_path / "a.bin", tmp_path / "raw", lossless=True, shape=values.shape, dtype=dtype, order=order
+    )
+    assert raw.read_bytes() == values.tobytes(order)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.float32(1), np.zeros((0, 3)), np.zeros(3, "i4,f8"), np.array(["é"]), np.arange(3).astype("M8[s]")],
+)
+def test_odd_npy_files(tmp_path, values):
+    np.save(tmp_path / "a.npy", values)
+    assert (
+        round_trip(tmp_path / "a.npy", tmp_path, abs_error=1)[1].read_bytes()
+        == (tmp_path / "a.npy").read_bytes()
+    )
+
+
+def test_the_format_is_told_from_the_content(tmp_path):
+    source = netcdf(tmp_path / "classic.h5", "NETCDF3_CLASSIC")
+    assert round_trip(source, tmp_path, lossless=True)[1].read_bytes() == source.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "make", [netcdf, lambda path: netcdf(path, "NETCDF3_CLASSIC"), lambda path: np.save(path, wave())]
+)
+def test_a_cut_source_is_refused(tmp_path, make):
+    make(tmp_path / "whole.npy")
+    data = (tmp_path / "whole.npy").read_bytes()
+    for length in (0, 3, 9, 100, len(data) // 2, len(data) - 5):
+        (tmp_path / "cut").write_bytes(data[:length])
+        with pytest.raises(InputError, match="cut"):
+            encode_file(tmp_path / "cut", tmp_path / "cut.tcz", range_error=0.1)
+
+
+def test_pickles_are_not_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([{}, []], object))
+    with pytest.raises(InputError, match="plain values"):
+        encode_file(tmp_path / "a.npy", tmp_path / "a.tcz", lossless=True)
+
+
+@pytest.mark.skipif(SHARED is None, reason="the folder of real files is absent")
+@pytest.mark.parametrize(
+    "name", sorted(p.name for p in SHARED.iterdir() if p.suffix != ".json") if SHARED else [""]
+)
+def test_real_files(tmp_path, name):
+    source = SHARED / name
+    if name == "elink.h5":
+        shutil.copy(SHARED / "elink2.h5", tmp_path)
+    summary, back = round_trip(source, tmp_path, range_error=1e-3)
+    assert header(back) == header(source)
+    lossy = lossy_names(summary)
+    if name.startswith("goes"):
+        with netCDF4.Dataset(source) as a, netCDF4.Dataset(back) as b:
+            before, after = a["HT"][:], b["HT"][:]
+        assert np.array_equal(before.mask, after.mask)
+        assert 0 < np.abs(before - after).max() <= 1e-3 * (before.max() - before.min())
+    else:
+        assert_close(source, back, lossy, 1e-3, holes=(-999, -9999, 9999))
+    if name.startswith("fesom"):
+        assert np.array_equal(arrays(back)["temp"] == 0, arrays(source)["temp"] == 0)
+    assert not lossy & {"XLAT", "XLONG_U", "latCell", "weightsOnEdge", "lat2d", "DQF"}
+    assert name in run("info", tmp_path / "packed.tcz")
