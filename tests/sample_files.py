@@ -27,7 +27,7 @@ def wave(shape=SHAPE, seed=0, dtype="f4"):
 def run(*words, status=0):
     """Run a command, which may fail only in the orderly way."""
     result = CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    assert result.exit_code in np.ravel(status), result.output
     return result.output
 
 
@@ -128,10 +128,11 @@ def rich_hdf5(path, libver=None):
     return path
 
 
-def header(path):
+def header(path, storage=True):
     """Return what ncdump or h5dump tells of a file's structure, but for names, sizes and version stamps."""
+    storage = storage and h5py.is_hdf5(path)
     is_netcdf = path.suffix in (".nc", ".cdf")
-    command = ["ncdump", "-hs"] if is_netcdf else ["h5dump", "-Hp"]
+    command = ["ncdump", "-h" + "s" * storage] if is_netcdf else ["h5dump", "-H" + "p" * storage]
     if not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed")
     text = subprocess.run([*command, path], capture_output=True, check=True).stdout.decode(errors="replace")
@@ -164,7 +165,8 @@ def assert_close(original, decoded, lossy, range_error, holes=(-999,)):
         if name not in lossy:
             assert after[name].tobytes() == values.tobytes(), name
             continue
-        present = ~np.isin(values, holes) & (np.abs(values) < 1e30)
+        is_hole = np.isin(values, holes) & (values.dtype.kind == "f")
+        present = ~is_hole & (np.abs(values) < np.float64(1e30))
         assert np.array_equal(after[name][~present], values[~present], equal_nan=True), name
         wide = values[present].astype(complex)
         spread = max(np.ptp(wide.real), np.ptp(wide.imag))

@@ -117,10 +117,15 @@ def test_hdf5_links_references_filters_and_user_block(tmp_path, libver, memory):
 
 def test_plugin_filters_lossless_and_lossy(tmp_path):
     plugins = pytest.importorskip("hdf5plugin")
+    plugins.register(force=True)
     filters = {
         "zstd": plugins.Zstd(),
         "blosc": plugins.Blosc(),
         "bits": plugins.Bitshuffle(),
+        "blosc2": plugins.Blosc2(),
+        "lz4": plugins.LZ4(),
+        "bzip2": plugins.BZip2(),
+        "szip": {"compression": "szip"},
         "zfp": plugins.Zfp(accuracy=0.5),
     }
     with h5py.File(tmp_path / "in.h5", "w") as file:
@@ -129,7 +134,7 @@ def test_plugin_filters_lossless_and_lossy(tmp_path):
     summary, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-4)
     assert_close(tmp_path / "in.h5", back, lossy_names(summary), 1e-4)
     with h5py.File(back) as file:
-        assert file["zstd"].id.get_storage_size() < file["zstd"].nbytes
+        assert [name for name in file if file[name].id.read_direct_chunk((0, 0, 0))[0]] == ["zfp"]
 
 
 def test_a_missing_filter_is_named(tmp_path):

@@ -55,7 +55,9 @@ def parse_slices(given: tuple[str, ...]) -> dict[str | int, slice | int]:
     "--format", type=click.Choice(list(SUFFIXES), False), help="[default: by the suffix, or the source's]"
 )
 @click.option("--split", is_flag=True, help="Give joined files back one by one.")
-@click.option("--fill-lost", is_flag=True, help="Put missing values where a recovered file has lost data.")
+@click.option(
+    "--allow-lost", is_flag=True, help="Write a recovered file, with missing values where data was lost."
+)
 @options.work_options
 @options.force_option
 @options.json_option

@@ -100,9 +100,7 @@ def by_variable(convert: Callable[[str], Any]) -> Callable[[tuple[str, ...]], di
                 name, equals, value = word.rpartition("=") if "=" in word else (word, "", "")
                 names.append(name.strip())
                 if equals:
-                    if twice := [
-                        name for name in names if values.get(name, convert(value)) != convert(value)
-                    ]:
+                    if twice := [name for name in names if name in values and values[name] != convert(value)]:
                         raise ValueError(
                             f"there are two values for {twice[0].replace(EVERY, 'the whole file')}"
                         )

@@ -135,7 +135,7 @@ def open_classic(path: Path) -> Source:
             pieces.append([offset, length, count, stride])
     unlimited = tuple(name for name, length in header.dims if length == 0)
     table = np.array(pieces, np.int64)
-    return Source(path, header.format, variables, table, {"": header.attrs}, unlimited)
+    return Source(path, header.format, variables, table, {"": header.attrs}, dict(header.dims), unlimited)
 
 
 def record_layout(entries: list[Entry], size: int) -> tuple[int, int, list[int]]:

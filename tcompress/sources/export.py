@@ -42,6 +42,7 @@ class Contents:
     variables: dict[str, Variable]
     groups: dict[str, Attrs] = field(default_factory=dict)
     unlimited: tuple[str, ...] = ()
+    dimensions: dict[str, int] = field(default_factory=dict)  # to define first, in this order
 
 
 @dataclass(frozen=True)

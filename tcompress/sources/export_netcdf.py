@@ -49,6 +49,8 @@ class Layout:
         try:
             with netCDF4.Dataset(path, "w", auto_complex=True) as file:
                 layout = cls(file, contents.unlimited)
+                for name, length in contents.dimensions.items():
+                    layout.dimension("", name, length)
                 for name, attrs in contents.groups.items():
                     set_attrs(layout.group(name), attrs)
                 yield layout

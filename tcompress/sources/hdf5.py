@@ -20,15 +20,16 @@ from tcompress.codec.settings import Array
 from tcompress.errors import InputError
 from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.flat import FlatArray
+from tcompress.sources.hdf5_refill import ChunkedSlot
 from tcompress.sources.hdf5_stale import stale_extents
 from tcompress.sources.hdf5_storage import (
-    ChunkedSlot,
     DatasetArray,
     Handle,
     array_dtype,
     deflate_level,
     extents,
     hdf5_errors,
+    load_plugins,
     missing_filter,
 )
 from tcompress.sources.model import Attrs, Shape, Slot, Source, Values, Variable, pieces_around, plain_text
@@ -124,6 +125,7 @@ def open_hdf5(path: Path) -> Source:
 @contextmanager
 def hdf5_slots(path: Path, is_netcdf: bool, pool: Executor) -> Iterator[dict[str, Slot]]:
     """Find the holes in a restored skeleton. Datasets stored in other files are never touched."""
+    load_plugins()
     with hdf5_errors(f"cannot write {path.name}"), h5py.File(path, "r+", rdcc_nbytes=0) as file:
         slots: dict[str, Slot] = {}
         for name, item in datasets(file, is_netcdf).items():
@@ -175,6 +177,11 @@ class Scan:
         source = Source(path, format, {}, np.empty(0), release=self.handle.close)
         source.groups = {name: self.visible_attrs(name) for name in self.attrs if name not in self.datasets}
         source.unlimited = tuple({posixpath.basename(scale): None for scale in self.lengths})
+        if self.is_netcdf:
+            scales = [
+                self.dimension_ids[number] for number in sorted(self.dimension_ids)
+            ] or self.scales.values()
+            source.dimensions = {name: len(self.datasets[name]) for name in scales if "/" not in name}
         holes = [self.add(source, name) for name in self.axes]
         source.pieces = pieces_around(np.concatenate([stale_extents(path), *holes]), path.stat().st_size)
         return source

@@ -9,8 +9,11 @@ import numpy as np
 from h5py import h5a, h5d, h5f, h5g, h5i, h5l, h5o, h5p, h5r, h5t
 
 from tcompress.errors import InputError
-from tcompress.sources.hdf5_storage import hdf5_errors
+from tcompress.sources.hdf5_storage import hdf5_errors, transfer
+from tcompress.sources.model import box_shape
+from tcompress.sources.tiles import boxes, grow
 
+OBJECTS_AT_ONCE = 1 << 14
 MERGE_COMMITTED_TYPES = 0x40  # a flag of H5Ocopy that h5py does not name
 
 
@@ -28,7 +31,7 @@ def rewrite(source: h5py.File, path: Path, storage: Mapping[h5d.DatasetID, Any],
         copier.copy_links(source["/"].id, target["/"].id)
         for old, new in copier.twins.items():
             copier.copy_attrs(old, new, omit.encode() if old in storage else b"")
-            copier.copy_references(old, new)
+            copier.copy_objects(old, new)
     with Path(source.filename).open("rb") as reader, path.open("r+b") as writer:
         writer.write(reader.read(source.userblock_size))
 
@@ -58,15 +61,18 @@ class Copier:
             elif link.type == h5l.TYPE_EXTERNAL:
                 new.links.create_external(name, *old.links.get_val(name), naming)
             elif (item := h5o.open(old, name)) in self.twins:
-                new.links.create_hard(name, self.twins[item], b".", naming)
+                new.links.create_hard(name, self.target["/"].id, h5i.get_name(self.twins[item]), naming)
             elif isinstance(item, h5g.GroupID):
                 self.twins[item] = h5g.create(
                     new, name, naming, ordered_like(item, h5p.create(h5p.GROUP_CREATE))
                 )
                 self.copy_links(item, self.twins[item])
-            elif item in self.storage:
-                kind, space = item.get_type().copy(), item.get_space()
-                self.twins[item] = h5d.create(new, name, kind, space, self.storage[item], naming)
+            elif item in self.storage or (isinstance(item, h5d.DatasetID) and holds_objects(item.get_type())):
+                # H5Ocopy would leave references, and a fill value that is a string, pointing into the old file.
+                properties = self.storage.get(item) or item.get_create_plist()
+                self.twins[item] = h5d.create(
+                    new, name, self.type_of(item), item.get_space(), properties, naming
+                )
             else:
                 h5o.copy(old, name, new, name, self.bare, naming)
                 self.twins[item] = h5o.open(new, name)
@@ -82,9 +88,7 @@ class Copier:
         for name in (name for name in names if name != omit):
             attr = h5a.open(old, name)
             kind = attr.get_type()
-            twin = h5a.create(
-                new, name, self.twins.get(kind, kind) if kind.committed() else kind, attr.get_space()
-            )
+            twin = h5a.create(new, name, self.type_of(attr), attr.get_space())
             if attr.shape is None or not attr.get_storage_size():
                 continue
             # Only references and sequences need converting; anything else is copied as bytes.
@@ -94,14 +98,19 @@ class Copier:
             attr.read(values, memory)
             twin.write(self.redirected(values), memory)
 
-    def copy_references(self, old: Any, new: Any) -> None:
-        if (
-            isinstance(old, h5d.DatasetID)
-            and old.get_type().detect_class(h5t.REFERENCE)
-            and old.shape is not None
-        ):
-            values = self.redirected(np.asarray(h5py.Dataset(old)[...]))
-            new.write(h5py.h5s.ALL, h5py.h5s.ALL, values, h5t.py_create(old.dtype))
+    def type_of(self, item: Any) -> h5t.TypeID:
+        kind = item.get_type()
+        return self.twins[kind] if kind.committed() and kind in self.twins else kind.copy()
+
+    def copy_objects(self, old: Any, new: Any) -> None:
+        """Copy the values of a dataset of references or sequences."""
+        if not (isinstance(old, h5d.DatasetID) and holds_objects(old.get_type()) and old.get_storage_size()):
+            return
+        memory, refers = h5t.py_create(old.dtype), old.get_type().detect_class(h5t.REFERENCE)
+        for box in boxes(old.shape, grow((1,) * old.rank, old.shape, OBJECTS_AT_ONCE)):
+            values = np.zeros(box_shape(box), old.dtype)
+            transfer(old, box, values, memory=memory)
+            transfer(new, box, self.redirected(values) if refers else values, write=True, memory=memory)
 
     def redirected(self, value: Any) -> Any:
         """Point the references in a value to the copies of their objects."""
@@ -128,5 +137,5 @@ def holds_objects(kind: h5t.TypeID) -> bool:
         return bool(kind.dtype.hasobject)
     except (TypeError, ValueError):  # no NumPy type is like it
         if kind.detect_class(h5t.REFERENCE) or kind.detect_class(h5t.VLEN):
-            raise InputError("an attribute has a type that only a .tcz file can hold") from None
+            raise InputError("the source has a type that only a .tcz file can hold") from None
         return False

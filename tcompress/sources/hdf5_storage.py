@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,6 @@ from tcompress.filters.parameters import FILTER_ID
 from tcompress.sources.model import Shape, Slices, box_shape, clip, whole
 from tcompress.sources.tiles import boxes
 
-BZIP2, LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD, BLOSC2 = 307, 32000, 32001, 32004, 32008, 32015, 32026
-LOSSLESS_FILTERS = {h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_SZIP}
-LOSSLESS_FILTERS |= {h5z.FILTER_NBIT, BZIP2, LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD, BLOSC2}
-BLOSC2_TRUNCATE = 4  # as its sixth parameter
 
 
 @contextmanager
@@ -97,14 +94,25 @@ def filters(dataset: h5py.Dataset) -> list[tuple[int, int, tuple[int, ...], byte
 def missing_filter(dataset: h5py.Dataset) -> str:
     """Name a filter that the dataset needs and HDF5 cannot find, if there is one."""
     for number, _, _, name in filters(dataset):
-        if number == FILTER_ID:
-            register()
-        elif not h5z.filter_avail(number):
-            with suppress(ImportError):
-                importlib.import_module("hdf5plugin")
-            if not h5z.filter_avail(number):
-                return f"{name.decode(errors='replace').split(';')[0]} (id {number})".strip()
+        if not is_available(number):
+            return f"{name.decode(errors='replace').split(';')[0]} (id {number})".strip()
     return ""
+
+
+def is_available(number: int) -> bool:
+    if number == FILTER_ID:
+        register()
+    elif not h5z.filter_avail(number):
+        load_plugins()
+    return bool(h5z.filter_avail(number))
+
+
+@cache
+def load_plugins() -> None:
+    """Put hdf5plugin's filters before any of netCDF4's, which are built for another copy of HDF5."""
+    # HDF5 refuses to replace a filter that an open dataset uses.
+    with suppress(ImportError, RuntimeError):
+        importlib.import_module("hdf5plugin").register(force=True)
 
 
 def deflate_level(dataset: h5py.Dataset) -> int:
@@ -128,8 +136,10 @@ def extents(dataset: h5py.Dataset) -> Array | None:
     return blocks
 
 
-def transfer(dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = False) -> None:
-    """Move a box to or from the corner of a C-ordered array, in the file's type, so no bit changes."""
+def transfer(
+    dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = False, memory: Any = None
+) -> None:
+    """Move a box to or from the corner of a C-ordered array, by default with no conversion."""
     if not all(box_shape(box)):
         return
     in_file = in_memory = h5s.ALL
@@ -137,7 +147,7 @@ def transfer(dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = F
         in_file, in_memory = dataset.get_space(), h5s.create_simple(values.shape)
         in_file.select_hyperslab(tuple(side.start for side in box), box_shape(box))
         in_memory.select_hyperslab((0,) * len(box), box_shape(box))
-    (dataset.write if write else dataset.read)(in_memory, in_file, values, dataset.get_type())
+    (dataset.write if write else dataset.read)(in_memory, in_file, values, memory or dataset.get_type())
 
 
 def fill_value(dataset: h5py.Dataset, dtype: np.dtype) -> Any:
@@ -162,72 +172,3 @@ class DatasetArray:
                 values[...] = fill_value(h5py.Dataset(dataset), self.dtype)
             transfer(dataset, stored, values)
         return values
-
-
-class ChunkedSlot:
-    """Refills a chunked dataset of a skeleton. Chunks that were never written stay so.
-
-    The skeleton's chunks hold zeros, which no filter can read, so each is filtered here and written whole.
-    """
-
-    def __init__(self, dataset: h5py.Dataset, dtype: np.dtype, pool: Executor, is_new: bool = False) -> None:
-        self.dataset, self.dtype, self.pool = dataset, dtype, pool
-        self.shape: Shape = dataset.shape
-        self.grain: Shape = dataset.chunks
-        pipeline = filters(dataset)
-        self.filters = [entry[0] for entry in pipeline]
-        self.level = deflate_level(dataset)
-        self.fill = fill_value(dataset, dtype)
-        self.lossless = not missing_filter(dataset) and all(
-            number in LOSSLESS_FILTERS and (number != BLOSC2 or values[5:6] != (BLOSC2_TRUNCATE,))
-            for number, _, values, _ in pipeline
-        )
-        count = math.prod(-(-length // side) for length, side in zip(self.shape, self.grain))
-        self.complete = is_new or dataset.id.get_num_chunks() == count
-
-    def __setitem__(self, box: Slices, values: Array) -> None:
-        if self.complete and not self.filters:
-            transfer(self.dataset.id, box, np.ascontiguousarray(values, self.dtype), write=True)
-            return
-        corners, blocks = [], []
-        for part in boxes(values.shape, self.grain):
-            corner = tuple(outer.start + side.start for outer, side in zip(box, part))
-            if self.complete or self._stored_size(corner):
-                corners.append(corner)
-                blocks.append(values[part])
-        # Threads pay only for chunks that take longer to deflate than to hand over.
-        run = self.pool.map if math.prod(self.grain) > 4096 else map
-        for corner, (mask, data) in zip(corners, run(self._filtered, corners, blocks)):
-            self.dataset.id.write_direct_chunk(corner, data, mask)
-
-    def _stored_size(self, corner: Shape) -> int:
-        try:
-            return len(self.dataset.id.read_direct_chunk(corner)[1])
-        except (RuntimeError, OSError):
-            return 0
-
-    def _filtered(self, corner: Shape, block: Array) -> tuple[int, bytes]:
-        """Return the mask of skipped filters, and the chunk's bytes."""
-        chunk = np.full(self.grain, self.fill, self.dtype)
-        chunk[whole(block.shape)] = block
-        if not self.lossless or not self.filters:
-            # A lossy filter would add its own error to ours.
-            return (1 << len(self.filters)) - 1, chunk.tobytes()
-        # A dataset may be set to leave its partial chunks unfiltered, which only HDF5 can tell.
-        maybe_unfiltered = block.shape != self.grain and self._stored_size(corner) == chunk.nbytes
-        if self.filters == [h5z.FILTER_DEFLATE] and not maybe_unfiltered:
-            return 0, zlib.compress(chunk.tobytes(), self.level)
-        if self.filters == [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE] and not maybe_unfiltered:
-            planes = chunk.reshape(-1, 1).view(np.uint8).T
-            return 0, zlib.compress(planes.tobytes(), self.level)
-        return self._filtered_by_hdf5(np.ascontiguousarray(block, self.dtype))
-
-    def _filtered_by_hdf5(self, block: Array) -> tuple[int, bytes]:
-        """Pass a block through a scratch dataset of one chunk, made like this one."""
-        model = self.dataset.id
-        with h5py.File(io.BytesIO(), "w") as scratch:
-            space = h5s.create_simple(block.shape, (h5s.UNLIMITED,) * block.ndim)
-            twin = h5d.create(scratch.id, b"twin", model.get_type().copy(), space, model.get_create_plist())
-            transfer(twin, whole(block.shape), block, write=True)
-            twin.flush()
-            return twin.read_direct_chunk((0,) * block.ndim)

@@ -76,6 +76,7 @@ class Source:
     # The skeleton, in rows of (offset, length, count, stride): `count` runs of `length` bytes each.
     pieces: Array
     groups: dict[str, Attrs] = field(default_factory=dict)  # the root is ""
+    dimensions: dict[str, int] = field(default_factory=dict)  # of the root, in order; the unused too
     unlimited: tuple[str, ...] = ()
     carried: dict[str, str] = field(default_factory=dict)  # what only the skeleton holds, and why
     notes: list[str] = field(default_factory=list)

@@ -1,6 +1,6 @@
 """A compressed file back to netCDF, HDF5, .npy or raw binary."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 from tcompress.api.files.archive import carried_by, open_archive
 from tcompress.api.files.origin import Origin
 from tcompress.api.files.restore import joins_by_records, restore, restore_records
-from tcompress.api.files.views import Patched, Picks, contents_of, refuse_to_drop, select
+from tcompress.api.files.views import Picks, contents_of, refuse_to_drop, select
+from tcompress.api.files.wishes import find
 from tcompress.api.files.work import Progress, Work
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.reader import File
@@ -35,7 +36,7 @@ def decode_file(
     slices: Picks | None = None,
     format: str | None = None,
     split: bool = False,
-    fill_lost: bool = False,
+    allow_lost: bool = False,
     force: bool = False,
     workers: int | None = None,
     memory: int = DEFAULT_MEMORY,
@@ -48,45 +49,49 @@ def decode_file(
         slices: a slice or an index for each dimension's name or axis's number.
         format: "netcdf", "hdf5", "npy" or "raw". By default the suffix tells, or else the source's format.
         split: give files that were joined back one by one, in the folder `target`.
-        fill_lost: put missing values where a recovered file has lost data.
+        allow_lost: write a recovered file, though it holds missing values where data was lost.
     """
     source, target, work = Path(source), Path(target), Work.of(workers, memory, progress)
     words = [variables] if isinstance(variables, str) else variables
     with open_archive(source, work) as file:
         origin = Origin.of(file)
-        stored = {name: Patched(each) if each.lost and fill_lost else each for name, each in file.items()}
         is_whole = not words and not slices
-        if is_whole and not fill_lost and (lost := next((each for each in file.values() if each.lost), None)):
-            raise CorruptError(f"{lost.name} has lost {lost.lost[0]}; --fill-lost puts missing values there")
+        if not allow_lost:
+            refuse_lost([name for word in words for name in find(word, file)] if words else file, file)
         if split:
             if origin is None or not is_whole or format:
                 raise InputError(
                     "--split gives back whole encoded files, so it takes no --var, --slice or --format"
                 )
-            return decode_split(file, stored, origin, source, target, force, work)
+            return decode_split(file, origin, source, target, force, work)
         with new_file(target, force, [source]) as draft:
             family = output_family(target, format, origin)
-            if not (is_whole and restored(file, stored, origin, family, draft, work)):
+            if not (is_whole and restored(file, origin, family, draft, work)):
                 if not words:
                     whole = "--split" if origin and origin.concat else "decoding it whole, in its own format,"
                     refuse_to_drop(carried_by(file), f"{whole} keeps those, and --var '*' leaves them out")
-                chosen = select(stored, words, slices or {}, companions=family in ("netcdf", "hdf5"))
+                chosen = select(file, words, slices or {}, companions=family in ("netcdf", "hdf5"))
                 export(draft, family, contents_of(file, chosen), work)
     return [target]
 
 
-def restored(
-    file: File, stored: Mapping[str, Any], origin: Origin | None, family: str, path: Path, work: Work
-) -> bool:
+def refuse_lost(names: Iterable[str], file: File) -> None:
+    if lost := next((file[name] for name in names if file[name].lost), None):
+        raise CorruptError(
+            f"{lost.name} has lost {lost.lost[0]}; --allow-lost writes it with missing values there"
+        )
+
+
+def restored(file: File, origin: Origin | None, family: str, path: Path, work: Work) -> bool:
     """Write the source's own structure, if that is what is wanted and the file has it."""
     if not isinstance(file, File) and is_own(family, file.source.format):
         file.write_plain(path)
     elif origin is None or len(file) != origin.variables or not is_own(family, origin.files[0].format):
         return False
     elif len(origin.files) == 1 and not any(map(is_stacked, file.values())):
-        restore(file, stored, origin, [path], work)
-    elif joins_by_records(stored, origin):
-        restore_records(file, stored, origin, path, work)
+        restore(file, origin, [path], work)
+    elif joins_by_records(file, origin):
+        restore_records(file, origin, path, work)
     else:
         return False
     return True
@@ -118,7 +123,7 @@ def output_family(target: Path, format: str | None, origin: Origin | None) -> st
 
 
 def decode_split(
-    file: File, stored: Mapping[str, Any], origin: Origin, source: Path, folder: Path, force: bool, work: Work
+    file: File, origin: Origin, source: Path, folder: Path, force: bool, work: Work
 ) -> list[Path]:
     if len(file) != origin.variables:
         raise InputError(
@@ -130,7 +135,7 @@ def decode_split(
     folder.mkdir(exist_ok=True)
     try:
         with new_files(paths, force, [source]) as drafts:
-            restore(file, stored, origin, drafts, work)
+            restore(file, origin, drafts, work)
     except BaseException:
         if is_new:
             with suppress(OSError):

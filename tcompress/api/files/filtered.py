@@ -29,7 +29,8 @@ from tcompress.sources.export import chunks_for
 from tcompress.sources.export_netcdf import Layout
 from tcompress.sources.hdf5 import datasets
 from tcompress.sources.hdf5_rewrite import rewrite
-from tcompress.sources.hdf5_storage import ChunkedSlot, hdf5_errors
+from tcompress.sources.hdf5_refill import ChunkedSlot
+from tcompress.sources.hdf5_storage import hdf5_errors
 from tcompress.sources.model import Variable
 from tcompress.sources.tiles import blocks, copy
 
@@ -150,7 +151,7 @@ class FilteredVariable:
             for span in spans
         )
         steps = tuple(slice(None, None, pick.step) if isinstance(pick, range) else 0 for pick in picks)
-        return self.variable.values[box][(*steps, ...)]
+        return np.asarray(self.variable.values[box])[steps]
 
 
 class FilteredFile(Mapping[str, Any]):

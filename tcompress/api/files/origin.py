@@ -38,6 +38,7 @@ class Origin:
     variables: int  # how many came from those; a writer may append others
     concat: str | None
     raw: list[Any] | None  # shape, dtype, and whether in Fortran's order
+    dimensions: dict[str, int]
     unlimited: list[str]
     carried: dict[str, str]
     notes: list[str]
@@ -59,6 +60,7 @@ class Origin:
             len(whole.variables),
             inputs.concat,
             raw or None,
+            whole.dimensions,
             list(whole.unlimited),
             carried,
             whole.notes,

@@ -11,8 +11,10 @@ from tcompress.api.files.inputs import Inputs, loaded
 from tcompress.api.files.wishes import Wishes, find, option
 from tcompress.api.files.work import Work
 from tcompress.codec.bounds import Bounds
-from tcompress.codec.settings import Effort, Method
+from tcompress.codec.points import as_points
+from tcompress.codec.settings import Array, Effort, Method
 from tcompress.codec.survey import Survey
+from tcompress.container import mesh
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.plan import chunk_shape
 from tcompress.container.recipe import Recipe
@@ -39,6 +41,7 @@ class Plan:
     exact: str = ""  # why it stays exact, if it does
     survey: Survey = field(default_factory=Survey)
     coords: tuple[str, ...] = ()
+    points: Array | None = None  # the values of `coords`
     chunks: Shape = ()
 
     @property
@@ -53,7 +56,8 @@ class Plan:
         return abs(float(packing.scale)) if packing else 1.0
 
     def with_bounds(self, bounds: Bounds) -> "Plan":
-        return replace(self, settings=self.settings | {"bounds": bounds})
+        plan = replace(self, settings=self.settings | {"bounds": bounds})
+        return replace(plan, coords=(), points=None) if bounds.lossless else plan
 
 
 class Planner:
@@ -73,6 +77,7 @@ class Planner:
         self.inputs, self.variables, self.filtered = inputs, inputs.whole.variables, filtered
         self.work, self.options = work, {"effort": effort, "method": method}
         self.wishes = Wishes.of(settings, self.variables)
+        self._points: dict[tuple[str, ...], Array] = {}
         self.reasons = roles.exact_reasons(self.variables)
         self.coords = coords if coords is None else self._given_coords(coords)
         if filtered:
@@ -161,7 +166,23 @@ class Planner:
             names = tuple(self.coords)
         else:
             names = mesh_coordinates(plan.variable, self.variables)
-        return replace(plan, coords=names) if all(plans[name].exact for name in names) else plan
+        size = sum(self.variables[name].size for name in names)
+        if (
+            not names
+            or not all(plans[name].exact for name in names)
+            or 8 * size > self.work.space().tile_bytes
+        ):
+            return plan
+        if names not in self._points:
+            arrays = [np.asarray(loaded(self.variables[name]).values, float) for name in names]
+            is_table = len(arrays) == 1 and arrays[0].ndim > 1
+            points = arrays[0] if is_table else np.stack(arrays, axis=-1)
+            self._points[names] = as_points(points, plan.variable.values.shape)
+        points, values = self._points[names], plan.variable.values
+        chunks = mesh.plan(
+            values.shape, values.dtype, plan.settings["effort"], self.work.codec_memory, points
+        )
+        return replace(plan, coords=names, points=points, chunks=chunks)
 
     def refusal(self, plans: Mapping[str, Plan]) -> str:
         """Refuse one absolute bound for the whole file where it would wipe out a field of small values."""

@@ -1,7 +1,7 @@
 """Putting values back into a source's own skeleton."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,12 +22,10 @@ from tcompress.sources.tiles import copy
 OPEN_FILES = 128
 
 
-def restore(
-    file: File, variables: Mapping[str, Any], origin: Origin, paths: Sequence[Path], work: Work
-) -> None:
+def restore(file: File, origin: Origin, paths: Sequence[Path], work: Work) -> None:
     """Write each of the original files."""
-    seams = {name: origin.seam(variable) for name, variable in variables.items()}
-    total = sum(variable.nbytes * (1 if seams[name] else len(paths)) for name, variable in variables.items())
+    seams = {name: origin.seam(variable) for name, variable in file.items()}
+    total = sum(variable.nbytes * (1 if seams[name] else len(paths)) for name, variable in file.items())
     advance, space = work.stage("decode", total), work.space(paths[0].parent)
     for first in range(0, len(paths), OPEN_FILES):
         batch = range(first, min(first + OPEN_FILES, len(paths)))
@@ -40,25 +38,25 @@ def restore(
                         open_slots(paths[index], origin.files[index].format, origin.layout, pool)
                     )
                 )
-            for name, variable in variables.items():
+            for name, variable in file.items():
                 for part, slot in pairs(variable, seams[name], batch, [each.get(name) for each in slots]):
                     copy(part, part.grain, slot, space, advance)
 
 
-def restore_records(file: File, variables: Mapping[str, Any], origin: Origin, path: Path, work: Work) -> None:
+def restore_records(file: File, origin: Origin, path: Path, work: Work) -> None:
     """Write classic netCDF files as one: the first, with the records of them all."""
-    joined = next(each for each in variables.values() if origin.seam(each))
+    joined = next(each for each in file.values() if origin.seam(each))
     origin.skeleton(file, 0).restore(path)
     classic.set_record_count(path, joined.shape[0])
-    advance = work.stage("decode", sum(variable.nbytes for variable in variables.values()))
+    advance = work.stage("decode", sum(variable.nbytes for variable in file.values()))
     with ThreadPoolExecutor(1) as pool, open_slots(path, origin.files[0].format, None, pool) as slots:
-        for name, variable in variables.items():
+        for name, variable in file.items():
             part = fitted(variable, slots[name])
             copy(part, part.grain, slots[name], work.space(path.parent), advance)
 
 
-def joins_by_records(variables: Mapping[str, Any], origin: Origin) -> bool:
-    seams = [seam for variable in variables.values() if (seam := origin.seam(variable))]
+def joins_by_records(file: File, origin: Origin) -> bool:
+    seams = [seam for variable in file.values() if (seam := origin.seam(variable))]
     is_classic = origin.files[0].format in classic.FORMATS.values()
     return (
         is_classic

@@ -57,7 +57,7 @@ def scattered(boxes: Sequence[Box], count: int) -> list[Box]:
 
 def encode_part(plan: Plan, bounds: Bounds, box: Box, values: Array, workers: int = 1) -> EncodedChunk:
     recipe = plan.with_bounds(bounds).recipe
-    return encode_box(values, box, recipe.tolerance(plan.survey), recipe.options, workers)
+    return encode_box(values, box, recipe.tolerance(plan.survey), recipe.options, workers, plan.points)
 
 
 def probed_cost(plan: Plan, part: Box, rng: np.random.Generator) -> float:

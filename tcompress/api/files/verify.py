@@ -59,10 +59,11 @@ def verify_file(
     work, checks = Work.of(workers, memory, progress), []
     try:
         with open_archive(Path(path), work) as file:
-            faults = file.check()
-            if original is not None and not faults:
+            damage = file.check()
+            faults = damage + [f"{name} has lost {box}" for name, each in file.items() for box in each.lost]
+            if original is not None and not damage:
                 with open_originals(file, original) as inputs:
-                    faults = list(differences(file, inputs))
+                    faults += differences(file, inputs)
                     checks = check_values(file, inputs, work)
     except CorruptError as error:
         faults = [str(error)]

@@ -10,9 +10,10 @@ import numpy as np
 from tcompress.api.files.origin import Origin
 from tcompress.api.files.wishes import find
 from tcompress.codec.settings import Array
-from tcompress.container.boxes import Box, Shape, gaps, overlap
+from tcompress.container.boxes import Shape
 from tcompress.container.reader import File
 from tcompress.errors import InputError
+from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.export import Contents
 from tcompress.sources.model import Slices, Variable
 from tcompress.sources.roles import POINTERS, named_by
@@ -52,45 +53,15 @@ def as_slice(indices: range) -> slice:
     return slice(indices.start, None if indices.stop < 0 else indices.stop, indices.step)
 
 
-class Patched:
-    """A recovered variable, with its missing value in the regions that were lost."""
-
-    def __init__(self, stored: Any) -> None:
-        self._stored = stored
-        can_mark = stored.missing.values or stored.dtype.kind in "fc"
-        if not can_mark:
-            raise InputError(
-                f"{stored.name} has lost {stored.lost[0]}, and has no missing value to put there"
-            )
-        self._fill = (*stored.missing.values, np.nan)[0]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stored, name)
-
-    def __getitem__(self, key: tuple[slice | int, ...]) -> Array:
-        indices = [np.arange(length)[index] for index, length in zip(key, self._stored.shape)]
-        around = Box.between((int(i.min()) for i in indices), (int(i.max()) + 1 for i in indices))
-        if not any(overlap(around, lost) for lost in self._stored.lost):
-            return self._stored[key]
-        values = np.full([np.size(axis) for axis in indices], self._fill, self._stored.dtype)
-        for box in gaps(self._stored.lost, around):
-            inside = [np.flatnonzero((a <= i) & (i < b)) for i, a, b in zip(indices, box.start, box.stop)]
-            values[np.ix_(*inside)] = self._stored[tuple(np.ravel(i)[at] for i, at in zip(indices, inside))]
-        return values.reshape([axis.size for axis in indices if axis.ndim])
-
-
 def view(stored: Any, picks: Picks) -> Variable:
     """Describe the picked part of a stored variable."""
     chosen = [pick_along(stored, axis, picks) for axis in range(len(stored.shape))]
     values = View(stored, tuple(chosen))
     dims = stored.dims and tuple(dim for dim, pick in zip(stored.dims, chosen) if isinstance(pick, range))
     attrs = dict(stored.attrs)
-    if (
-        stored.missing.values
-        and "exact" not in stored.notes
-        and not attrs.keys() & {"_FillValue", "missing_value"}
-    ):
-        attrs["_FillValue"] = stored.dtype.type(stored.missing.values[0])
+    fills = [fill for fill in stored.missing.values if fill != netcdf_default_fill(stored.dtype)]
+    if fills and not attrs.keys() & {"_FillValue", "missing_value"}:
+        attrs["_FillValue"] = stored.dtype.type(fills[0])
     return Variable(stored.name, values, dims, attrs, values.grain, stored.notes.get("deflate", 0))
 
 
@@ -164,20 +135,30 @@ def companions_of(variable: Variable, variables: Mapping[str, Variable]) -> list
 
 def contents_of(file: File, chosen: dict[str, Variable]) -> Contents:
     """Put chosen variables together with their groups."""
-    if not isinstance(file, File):
-        unlimited = file.source.unlimited
-    elif origin := Origin.of(file):
-        unlimited = origin.unlimited
+    source = Origin.of(file) if isinstance(file, File) else file.source
+    if source is None:
+        streams = (each for each in file.values() if each.declaration.role == "stream")
+        declared, unlimited = {}, [each.dims[0] for each in streams if each.dims]
     else:
-        unlimited = [
-            each.dims[0] for each in file.values() if each.declaration.role == "stream" and each.dims
-        ]
+        declared, unlimited = source.dimensions, source.unlimited
+    used = {
+        dim: length
+        for name in sorted(chosen, key=lambda name: -name.count("/"))
+        for dim, length in zip(chosen[name].dims or (), chosen[name].values.shape)
+    }
+    unused = declared.keys() - {dim for each in file.values() for dim in each.dims or ()}
+    kept = used | {dim: declared[dim] for dim in unused if len(chosen) == len(file)}
     groups = {
         group: attrs
         for group, attrs in file.groups.items()
         if len(chosen) == len(file) or any(name.startswith(group + "/") for name in chosen)
     }
-    return Contents(chosen, {"": file.attrs} | groups, tuple(unlimited))
+    return Contents(
+        chosen,
+        {"": file.attrs} | groups,
+        tuple(unlimited),
+        {dim: kept[dim] for dim in declared if dim in kept},
+    )
 
 
 def refuse_to_drop(carried: Mapping[str, str], remedy: str) -> None:

@@ -11,14 +11,13 @@ from tcompress.api.files.origin import NOTE, SKELETON, Origin, seam_note
 from tcompress.api.files.plan import Plan
 from tcompress.api.files.work import Work
 from tcompress.codec.settings import EncodedChunk
-from tcompress.container.boxes import Box, grid
-from tcompress.container.encoding import encode_box
-from tcompress.container.metadata import Declaration, describe
+from tcompress.container.boxes import Box
+from tcompress.container.metadata import Declaration
 from tcompress.container.plan import working_bytes
 from tcompress.container.pool import ordered_map
 from tcompress.container.writer import Writer
 from tcompress.sources.skeleton import Skeletons
-from tcompress.sources.tiles import Advance, in_chunks
+from tcompress.sources.tiles import Advance, Workspace, in_chunks
 
 # Up to this size, variables are encoded side by side. Above it, the threads share one variable.
 SMALL_VALUES = 1 << 22
@@ -38,7 +37,7 @@ def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work)
                 write_small(writer, list(group), inputs, advance)
                 continue
             for plan in group:
-                write_large(writer, plan, inputs, work, path.parent, advance)
+                write_large(writer, plan, inputs, work.space(path.parent), advance)
         inputs.check_unchanged()
 
 
@@ -46,57 +45,44 @@ def is_small(plan: Plan, work: Work) -> bool:
     variable = plan.variable
     fits = (work.workers + 1) * working_bytes(variable.size, variable.values.dtype) <= work.codec_memory
     one_chunk = fits and variable.size <= SMALL_VALUES and plan.chunks == variable.values.shape
-    return not variable.size or not variable.values.shape or (one_chunk and not plan.coords)
+    return not variable.size or not variable.values.shape or one_chunk
 
 
-def description(plan: Plan, inputs: Inputs) -> dict[str, Any]:
+def keywords(plan: Plan, inputs: Inputs) -> dict[str, Any]:
+    """Return what `Writer.write` takes beside the name and the values."""
     variable, seam = plan.variable, inputs.seams.get(plan.variable.name)
     notes = {"exact": plan.exact, "deflate": variable.deflate, "seam": seam and seam_note(seam)}
-    notes = {key: value for key, value in notes.items() if value}
-    return {
+    found: dict[str, Any] = {
         "dims": variable.dims,
         "attrs": variable.attrs,
-        "notes": notes,
         "chunks": plan.chunks,
-        **plan.settings,
+        "survey": plan.survey,
     }
+    found["notes"] = {key: value for key, value in notes.items() if value}
+    if plan.points is not None:
+        is_table = inputs.whole.variables[plan.coords[0]].values.shape == plan.points.shape
+        found |= {"coords": plan.coords[0] if is_table else plan.coords, "points": plan.points}
+    return found | plan.settings
 
 
 def write_small(writer: Writer, plans: list[Plan], inputs: Inputs, advance: Advance) -> None:
     at_once = min(writer.workers, len(plans))
 
     def encode(plan: Plan) -> tuple[Declaration, list[tuple[Box, EncodedChunk]]]:
-        name, values = plan.variable.name, plan.variable.values
-        declared, recipe = describe(
-            name, values.shape, values.dtype, writer.memory, **description(plan, inputs)
+        variable = plan.variable
+        declared, chunks = writer.prepare(
+            variable.name, variable.values, workers=writer.workers // at_once, **keywords(plan, inputs)
         )
-        tolerance = recipe.tolerance(plan.survey)
-        chunks = [
-            (
-                box,
-                encode_box(
-                    recipe.read(values, box), box, tolerance, recipe.options, writer.workers // at_once
-                ),
-            )
-            for box in grid(declared.shape, declared.chunk_shape)
-        ]
-        advance(plan.variable.nbytes)
-        return replace(declared, sentinels=plan.survey.sentinels, keep_zeros=tolerance.keep_zeros), chunks
+        return declared, list(chunks)
 
     in_memory = (replace(plan, variable=loaded(plan.variable)) for plan in plans)
     for declared, chunks in ordered_map(encode, in_memory, at_once):
-        writer.write_encoded(declared, chunks)
+        advance(writer.write_encoded(declared, chunks).raw_bytes)
 
 
-def write_large(
-    writer: Writer, plan: Plan, inputs: Inputs, work: Work, scratch: Path, advance: Advance
-) -> None:
-    variable, chunks = plan.variable, plan.chunks
-    with in_chunks(variable.values, variable.grain, chunks, work.space(scratch)) as values:
+def write_large(writer: Writer, plan: Plan, inputs: Inputs, space: Workspace, advance: Advance) -> None:
+    variable = plan.variable
+    with in_chunks(variable.values, variable.grain, plan.chunks, space) as values:
         writer.write(
-            variable.name,
-            values,
-            survey=plan.survey,
-            progress=lambda _, count: advance(count),
-            **description(plan, inputs),
+            variable.name, values, progress=lambda _, count: advance(count), **keywords(plan, inputs)
         )

@@ -1,0 +1,110 @@
+"""Putting values back into a chunked HDF5 dataset, through its own filters."""
+
+import io
+import math
+import zlib
+from concurrent.futures import Executor
+
+import h5py
+import numpy as np
+from h5py import h5d, h5s, h5z
+
+from tcompress.codec.settings import Array
+from tcompress.sources.hdf5_storage import deflate_level, fill_value, filters, missing_filter, transfer
+from tcompress.sources.model import Shape, Slices, whole
+from tcompress.sources.tiles import boxes
+
+BZIP2, LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD, BLOSC2 = 307, 32000, 32001, 32004, 32008, 32015, 32026
+LOSSLESS_FILTERS = {h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_SZIP}
+LOSSLESS_FILTERS |= {h5z.FILTER_NBIT, BZIP2, LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD, BLOSC2}
+BLOSC2_TRUNCATE = 4  # as its sixth parameter
+BITSHUFFLE_OWN_WORDS = 3  # which it puts before the user's parameters, each time a dataset is created
+
+
+class ChunkedSlot:
+    """Refills a chunked dataset of a skeleton. Chunks that were never written stay so.
+
+    The skeleton's chunks hold zeros, which no filter can read, so each is filtered here and written whole.
+    A filter that is lossy, or cannot be set up as it was, is marked as skipped in each chunk.
+    """
+
+    def __init__(self, dataset: h5py.Dataset, dtype: np.dtype, pool: Executor, is_new: bool = False) -> None:
+        self.dataset, self.dtype, self.pool = dataset, dtype, pool
+        self.shape: Shape = dataset.shape
+        self.grain: Shape = dataset.chunks
+        self.pipeline = filters(dataset)
+        numbers = [entry[0] for entry in self.pipeline]
+        self.shuffles = numbers == [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE]
+        self.deflates = self.shuffles or numbers == [h5z.FILTER_DEFLATE]
+        self.level, self.fill = deflate_level(dataset), fill_value(dataset, dtype)
+        self.skips = bool(missing_filter(dataset)) or any(
+            number not in LOSSLESS_FILTERS or (number == BLOSC2 and words[5:6] == (BLOSC2_TRUNCATE,))
+            for number, _, words, _ in self.pipeline
+        )
+        self.is_tried = self.deflates or self.skips or not self.pipeline
+        count = math.prod(-(-length // side) for length, side in zip(self.shape, self.grain))
+        self.complete = is_new or dataset.id.get_num_chunks() == count
+
+    def __setitem__(self, box: Slices, values: Array) -> None:
+        if self.complete and not self.pipeline:
+            transfer(self.dataset.id, box, np.ascontiguousarray(values, self.dtype), write=True)
+            return
+        corners, blocks = [], []
+        for part in boxes(values.shape, self.grain):
+            corner = tuple(outer.start + side.start for outer, side in zip(box, part))
+            if self.complete or self._stored_size(corner):
+                corners.append(corner)
+                blocks.append(values[part])
+        if not self.is_tried:
+            self.skips, self.is_tried = not self._filters_repeat(), True
+        # Threads pay only for chunks that take longer to deflate than to hand over.
+        run = self.pool.map if math.prod(self.grain) > 4096 and len(blocks) > 1 else map
+        for corner, (mask, data) in zip(corners, run(self._filtered, corners, blocks)):
+            self.dataset.id.write_direct_chunk(corner, data, mask)
+
+    def _stored_size(self, corner: Shape) -> int:
+        try:
+            return len(self.dataset.id.read_direct_chunk(corner)[1])
+        except (RuntimeError, OSError):
+            return 0
+
+    def _filtered(self, corner: Shape, block: Array) -> tuple[int, bytes]:
+        """Return the mask of skipped filters, and the chunk's bytes."""
+        chunk = np.full(self.grain, self.fill, self.dtype)
+        chunk[whole(block.shape)] = block
+        if self.skips or not self.pipeline:
+            return (1 << len(self.pipeline)) - 1, chunk.tobytes()
+        # A dataset may be set to leave its partial chunks unfiltered, which only HDF5 can tell.
+        maybe_unfiltered = block.shape != self.grain and self._stored_size(corner) == chunk.nbytes
+        if self.deflates and not maybe_unfiltered:
+            planes = chunk.reshape(-1, 1).view(np.uint8).T if self.shuffles else chunk
+            return 0, zlib.compress(planes.tobytes(), self.level)
+        with h5py.File(io.BytesIO(), "w") as scratch:
+            twin = self._twin(scratch, block.shape)
+            transfer(twin, whole(block.shape), np.ascontiguousarray(block, self.dtype), write=True)
+            twin.flush()
+            return twin.read_direct_chunk((0,) * block.ndim)
+
+    def _twin(self, scratch: h5py.File, shape: Shape) -> h5d.DatasetID:
+        """Make a dataset of one chunk, stored like this one."""
+        properties = self.dataset.id.get_create_plist()
+        properties.remove_filter(h5z.FILTER_ALL)
+        for number, flags, words, _ in self.pipeline:
+            properties.set_filter(number, flags, words[BITSHUFFLE_OWN_WORDS * (number == BITSHUFFLE) :])
+        space = h5s.create_simple(shape, (h5s.UNLIMITED,) * len(shape))
+        return h5d.create(scratch.id, b"twin", self.dataset.id.get_type().copy(), space, properties)
+
+    def _filters_repeat(self) -> bool:
+        """Tell whether a twin gets this dataset's parameters, so that its chunks can be read here."""
+        try:
+            with h5py.File(io.BytesIO(), "w") as scratch:
+                twin = filters(h5py.Dataset(self._twin(scratch, self.grain)))
+        except (ValueError, OSError, RuntimeError):  # Some builds of a filter can only read.
+            return False
+        return list(map(settings_of, twin)) == list(map(settings_of, self.pipeline))
+
+
+def settings_of(entry: tuple[int, int, tuple[int, ...], bytes]) -> tuple[int, ...]:
+    """Return a filter's id and parameters, less the two words in which some note their own version."""
+    number, _, words, _ = entry
+    return number, *words[2 * (number in (LZF, BLOSC, BITSHUFFLE, BLOSC2)) :]
