@@ -1,12 +1,8 @@
 """Where an HDF5 dataset's values lie, and how to read them and put them back."""
 
 import importlib
-import io
-import math
 import threading
-import zlib
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -21,9 +17,7 @@ from tcompress.codec.settings import Array
 from tcompress.errors import Error, InputError
 from tcompress.filters import register
 from tcompress.filters.parameters import FILTER_ID
-from tcompress.sources.model import Shape, Slices, box_shape, clip, whole
-from tcompress.sources.tiles import boxes
-
+from tcompress.sources.model import Shape, Slices, box_shape, clip
 
 
 @contextmanager

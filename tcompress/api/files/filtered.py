@@ -28,8 +28,8 @@ from tcompress.sources.detect import open_source
 from tcompress.sources.export import chunks_for
 from tcompress.sources.export_netcdf import Layout
 from tcompress.sources.hdf5 import datasets
-from tcompress.sources.hdf5_rewrite import rewrite
 from tcompress.sources.hdf5_refill import ChunkedSlot
+from tcompress.sources.hdf5_rewrite import rewrite
 from tcompress.sources.hdf5_storage import hdf5_errors
 from tcompress.sources.model import Variable
 from tcompress.sources.tiles import blocks, copy

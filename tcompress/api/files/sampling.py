@@ -10,10 +10,11 @@ from tcompress.api.files.plan import Plan
 from tcompress.api.files.work import Work
 from tcompress.codec.bounds import Bounds
 from tcompress.codec.settings import Array, EncodedChunk
+from tcompress.codec.threads import ordered_map
 from tcompress.container.boxes import Box, Shape, grid
 from tcompress.container.encoding import encode_box
 from tcompress.container.plan import working_bytes
-from tcompress.container.pool import ordered_map, share_workers
+from tcompress.container.pool import share_workers
 
 # A file of up to this many values is encoded in full; of a larger one, that many or SHARE of it.
 FULL_CELLS = 1 << 25

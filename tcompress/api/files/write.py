@@ -11,10 +11,10 @@ from tcompress.api.files.origin import NOTE, SKELETON, Origin, seam_note
 from tcompress.api.files.plan import Plan
 from tcompress.api.files.work import Work
 from tcompress.codec.settings import EncodedChunk
+from tcompress.codec.threads import ordered_map
 from tcompress.container.boxes import Box
 from tcompress.container.metadata import Declaration
 from tcompress.container.plan import working_bytes
-from tcompress.container.pool import ordered_map
 from tcompress.container.writer import Writer
 from tcompress.sources.skeleton import Skeletons
 from tcompress.sources.tiles import Advance, Workspace, in_chunks
