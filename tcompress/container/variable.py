@@ -15,6 +15,7 @@ from tcompress.container.frames import Kind, parse_frame
 from tcompress.container.index import Entry, parse_chunk_payload
 from tcompress.container.mesh import load_points, points_in
 from tcompress.container.metadata import Record, Summary, check_chunk_size
+from tcompress.container.reductions import Reductions
 from tcompress.container.selection import Request
 from tcompress.container.storage import walk
 from tcompress.errors import CorruptError, InputError
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 _PARSED_SIZE = 6
 
 
-class Variable:
+class Variable(Reductions):
     """Like a read-only NumPy array. Indexing reads and decodes only the chunks that it touches."""
 
     def __init__(self, file: "File", record: Record) -> None:

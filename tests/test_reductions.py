@@ -1,0 +1,253 @@
+"""Every reduction against NumPy on the decoded values."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import tensorly
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tcompress
+from tcompress.analysis.forms import TOLERANCE
+from tcompress.codec.bounds import Packing
+from tcompress.codec.reading import Chunk
+
+LARGE, SMALL = (40, 168, 160), (11, 14, 9)
+DIMS = ("t", "y", "x")
+
+
+def waves(shape, seed=0):
+    t, y, x = np.meshgrid(*(np.linspace(0, 1, n) for n in shape), indexing="ij", sparse=True)
+    return 20 + (1 + t) * np.sin(7 * x + 3 * y * t + seed) + np.cos(5 * y - 4 * x * y + 2 * t)
+
+
+def spiked(values):
+    """A few cells that no low rank can follow, and so need corrections."""
+    values = values.copy()
+    values[::3, 5::41, 7::37] += 0.03
+    return values
+
+
+def holed(values, marker):
+    return np.where(waves(values.shape, 2) > 21.2, marker, values).astype(values.dtype)
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    path, large, small = tmp_path_factory.mktemp("reductions") / "a.tcz", waves(LARGE), waves(SMALL)
+    tucker, cut = {"method": "tucker", "dims": DIMS}, {"chunks": (4, 9, 5), "dims": DIMS}
+    with tcompress.create(path) as writer:
+        writer.write("corrected", spiked(large).astype("f4"), range_error=1e-3, **tucker)
+        writer.write("clamped", np.maximum(large, 18.6), range_error=1e-3, **tucker)
+        writer.write("rms", large, psnr=60, packing=Packing(-2.0, 5.0), **tucker)
+        writer.write("other_rms", waves(LARGE, 1), psnr=70, **tucker)
+        writer.write("thin", large[None], range_error=1e-3, method="tucker")
+        writer.write("predicted", holed(small, np.nan), abs_error=0.01, method="predict", **cut)
+        writer.write("filled", holed(small.astype("f4"), 19.5), abs_error=0.01, fill_value=19.5, **cut)
+        writer.write("sentinel", holed(small, -9999), pointwise_rel_error=1e-3, **cut)
+        writer.write("packed", (small * 90).astype("i2"), abs_error=0.1, packing=Packing(-0.01, 3.0), **cut)
+        writer.write("complex", holed(small + 1j * waves(SMALL, 1), np.nan), abs_error=0.01, **cut)
+        writer.write("flags", small > 20, lossless=True, **cut)
+        writer.write("line", small.ravel(), abs_error=0.01, chunks=(500,))
+        writer.write("scalar", np.float32(3), lossless=True)
+        writer.write("empty", np.zeros((3, 0, 2)), lossless=True)
+        writer.write("void", np.full(SMALL, np.nan), abs_error=1)
+        writer.write("text", np.array(["a", "b"]), lossless=True)
+        stream = writer.stream("cut", SMALL[1:], abs_error=0.01, chunks=(8, 14, 9))
+        for step in [*small, *(small + 50)]:
+            stream.append(step)
+        writer.flush()
+        stream.truncate(len(small))
+    with tcompress.open(path) as file:
+        yield file
+
+
+FACTORED = ["corrected", "clamped", "rms", "thin"]
+DECODED = [
+    "predicted",
+    "filled",
+    "sentinel",
+    "packed",
+    "complex",
+    "flags",
+    "line",
+    "scalar",
+    "empty",
+    "void",
+    "cut",
+]
+
+
+def physical(variable):
+    stored = variable[...]
+    values = np.array(stored, np.result_type(stored, float))
+    values[np.isin(stored, [*variable.missing.values, *variable.sentinels])] = np.nan
+    packing = variable.packing or Packing()
+    return values * packing.scale + packing.offset
+
+
+def slack(variable):
+    """How far one value, as a reduction sees it, may be from the decoded one."""
+    return TOLERANCE * variable.summary.max_error if variable.size > 1e6 else 1e-11
+
+
+@st.composite
+def queries(draw, shape):
+    """Return a box of slices, weights for some axes, and their product over the box."""
+    box, weights, dense = [], {}, np.ones(())
+    for axis, length in enumerate(shape):
+        ends = sorted(draw(st.tuples(st.integers(0, length), st.integers(0, length))))
+        cut = slice(ends[0], ends[1] + 1, draw(st.sampled_from([1, 1, 3])))
+        box.append(draw(st.sampled_from([slice(None), cut])))
+        if draw(st.booleans()):
+            weights[axis] = np.random.default_rng(axis).uniform(-0.2, 2, length).clip(0)
+        dense = np.multiply.outer(dense, weights.get(axis, np.ones(length))[box[-1]])
+    return tuple(box), weights, dense
+
+
+def assert_close(found, expected, tolerance):
+    assert np.shape(found) == np.shape(expected)
+    np.testing.assert_array_equal(np.isnan(found), np.isnan(expected))
+    assert not np.any(np.abs(found - expected) > tolerance)
+
+
+def box_means(values, dense, groups):
+    weight = np.where(np.isnan(values), 0, dense)
+    total = np.nan_to_num(values) * weight
+    for axis, group in enumerate(groups):
+        starts = np.flatnonzero(np.diff(group, prepend=-1))
+        total, weight = (np.add.reduceat(each, starts, axis) for each in (total, weight))
+    return total / weight
+
+
+@pytest.mark.parametrize("name", FACTORED + DECODED)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_reductions_equal_numpy_on_the_decoded_values(file, name):
+    variable = file[name]
+    other = (
+        file["other_rms"]
+        if variable.shape == LARGE
+        else file["filled"]
+        if variable.shape == SMALL
+        else variable
+    )
+    decoded, others, near = physical(variable), physical(other), slack(variable)
+
+    @settings(max_examples=15, deadline=None, derandomize=True)
+    @given(queries(variable.shape), st.data())
+    def check(query, data):
+        box, weights, dense = query
+        axis = tuple(n for n in range(variable.ndim) if data.draw(st.integers(0, 2)) < 2)
+        x, y, options = decoded[box], others[box], {"box": box, "weights": weights}
+        w = np.where(np.isnan(x), 0, dense)
+        weight, total = w.sum(axis), np.nansum(w * x, axis)
+        mean = total / weight
+        squares = np.nansum(w * np.abs(x - np.expand_dims(mean, axis)) ** 2, axis)
+        assert_close(variable.sum(axis, **options), total, near * weight)
+        assert_close(variable.mean(axis, **options), mean, near)
+        assert_close(variable.std(axis, **options), np.sqrt(squares / weight), near)
+        assert_close(
+            variable.norm(axis, **options), np.nansum(w * np.abs(x) ** 2, axis) ** 0.5, near * weight**0.5
+        )
+        assert_close(variable.dot(other, axis, **options), np.nansum(w * x * y, axis), 90 * near * weight)
+        if variable.dtype.kind != "c":
+            assert_close(variable.min(axis, box=box), np.fmin.reduce(x, axis, initial=np.nan), 1e-11)
+            assert_close(variable.max(axis, box=box), np.fmax.reduce(x, axis, initial=np.nan), 1e-11)
+        if x.size:
+            sizes = [data.draw(st.integers(1, 50)) for _ in x.shape]
+            groups = [np.arange(n) * min(m, n) // n for m, n in zip(sizes, x.shape)]
+            assert_close(variable.preview(sizes, **options), box_means(x, dense, groups), near)
+            groups = [np.arange(n) // m for m, n in zip(sizes, x.shape)]
+            assert_close(variable.coarsen(sizes, **options), box_means(x, dense, groups), near)
+
+    check()
+
+
+@pytest.fixture
+def decoded_cells(monkeypatch):
+    counts, read = [], Chunk.read
+
+    def counting(*arguments):
+        counts.append((values := read(*arguments)).size)
+        return values
+
+    monkeypatch.setattr(Chunk, "read", counting)
+    return counts
+
+
+@pytest.mark.parametrize("name", FACTORED)
+def test_means_and_extremes_decode_nothing(file, decoded_cells, name):
+    variable = file[name]
+    variable.mean(), variable.mean((-2, -1)), variable.min(), variable.max()
+    assert not decoded_cells
+
+
+def test_other_reductions_decode_only_the_clamped_rows(file, decoded_cells):
+    rms = file["rms"]
+    file["corrected"].preview((10, 42, 40)), rms.var(), rms.norm("t"), rms.dot(file["other_rms"])
+    assert sum(decoded_cells) < rms.size
+
+
+def test_the_whole_array_is_never_held(tmp_path):
+    values = waves((128, 320, 320)).astype("f4")
+    with tcompress.create(tmp_path / "a.tcz") as writer:
+        writer.write("a", values, range_error=1e-3, method="tucker")
+    with tcompress.open(tmp_path / "a.tcz", workers=1) as file:
+        tracemalloc.start()
+        file["a"].mean(), file["a"].preview((32, 80, 80)), file["a"].var(), file["a"].max(0)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 0.6 * values.nbytes
+
+
+def test_names_integers_and_numpys_own_functions(file):
+    variable, x = file["packed"], physical(file["packed"])
+    np.testing.assert_allclose(variable.mean("x", box={"t": 3}), x[3].mean(1))
+    np.testing.assert_allclose(variable.preview((7, 3), box=(2, ...)), x[2].reshape(7, 2, 3, 3).mean((1, 3)))
+    np.testing.assert_allclose(
+        np.var(variable, axis=0, ddof=1, keepdims=True), x.var(0, ddof=1, keepdims=True)
+    )
+    np.testing.assert_allclose(
+        [np.mean(variable), np.sum(variable), np.max(variable)], [x.mean(), x.sum(), x.max()]
+    )
+
+
+@pytest.mark.parametrize("size", [1e-300, 1e300])
+def test_no_square_under_or_overflows(tmp_path, size):
+    with tcompress.create(tmp_path / "a.tcz") as writer:
+        writer.write("a", waves(SMALL) * size, range_error=1e-3)
+    with tcompress.open(tmp_path / "a.tcz") as file:
+        x = file["a"][...] / size
+        np.testing.assert_allclose(
+            [file["a"].norm() / size, file["a"].std() / size], [np.linalg.norm(x), x.std()]
+        )
+
+
+@pytest.mark.parametrize("name", ["rms", "thin"])
+def test_tensorly_takes_the_factors(file, name):
+    variable = file[name]
+    factors = variable.factors()
+    misses = tensorly.tucker_to_tensor(factors.tensor) - physical(variable)[factors.box]
+    assert np.median(np.abs(misses)) < slack(variable)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda f: f["packed"].mean("depth"), "no axis 'depth'; it has t, y, x"),
+        (lambda f: f["packed"].mean((0, "t")), "twice"),
+        (lambda f: f["packed"].mean(weights=np.ones(11)), "must map each axis"),
+        (lambda f: f["packed"].mean(weights={"t": [1, 2]}), "11 real numbers"),
+        (lambda f: f["packed"].mean(weights={"t": -np.ones(11)}), "not negative"),
+        (lambda f: f["packed"].mean(box=[1, 2]), "ascending slices"),
+        (lambda f: f["packed"].preview((2, 2)), "3 positive numbers"),
+        (lambda f: f["packed"].dot(f["line"]), "of shape"),
+        (lambda f: f["predicted"].factors(), "no decomposition"),
+        (lambda f: f["complex"].max(), "complex"),
+        (lambda f: f["text"].sum(), "not numbers"),
+    ],
+)
+def test_bad_arguments_are_named(file, call, cause):
+    with pytest.raises(tcompress.InputError, match=cause):
+        call(file)
