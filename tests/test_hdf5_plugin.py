@@ -61,6 +61,13 @@ def test_odd_shapes(file, shape):
         np.testing.assert_allclose(dataset[...], values, rtol=0, atol=0.01)
 
 
+def test_write_keeps_the_missing_values_that_its_source_declares(file):
+    source = file.create_dataset("plain", data=np.where(CUBE > 295, np.float32(270.5), CUBE))
+    source.attrs["missing_value"] = 270.5
+    decoded = hdf5.write(file, "T", source, abs_error=0.3)[...]
+    np.testing.assert_array_equal(decoded == 270.5, source[...] == 270.5)
+
+
 def test_a_failed_write_leaves_no_dataset_and_harms_none(file):
     class Failing:
         shape, dtype = CUBE.shape, CUBE.dtype

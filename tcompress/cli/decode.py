@@ -32,6 +32,17 @@ def parse_slices(given: tuple[str, ...]) -> dict[str | int, slice | int]:
     return picks
 
 
+def parse_factors(given: tuple[str, ...]) -> int | dict[str | int, int]:
+    """
+    >>> parse_factors(("4",)), parse_factors(("lat=4,lon=2",))
+    (4, {'lat': 4, 'lon': 2})
+    """
+    factors: dict[str | int, Any] = parse_slices(given)
+    if not all(isinstance(factor, int) for factor in factors.values()):
+        raise ValueError("factors are whole numbers, as in 4, lat=4,lon=4 or 1,4,4")
+    return factors[0] if list(factors) == [0] else factors
+
+
 @click.command()
 @click.argument("source", type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, help="The file to write or, with --split, the folder.")
@@ -52,6 +63,13 @@ def parse_slices(given: tuple[str, ...]) -> dict[str | int, slice | int]:
     help="Only these indices, as in time=0:10,z=5 or 0:10,:,5.",
 )
 @click.option(
+    "--coarsen",
+    multiple=True,
+    metavar="[DIM=]N,...",
+    callback=options.parsed(parse_factors),
+    help="Average boxes of N cells, as in 4 or lat=4,lon=4.",
+)
+@click.option(
     "--format", type=click.Choice(list(SUFFIXES), False), help="[default: by the suffix, or the source's]"
 )
 @click.option("--split", is_flag=True, help="Give joined files back one by one.")
@@ -66,7 +84,7 @@ def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) ->
     if keywords["split"]:
         output = output or source.parent
     elif output is None or output.is_dir():
-        if output is None and (keywords["variables"] or keywords["slices"]):
+        if output is None and (keywords["variables"] or keywords["slices"] or keywords["coarsen"]):
             raise InputError("give -o a name for the part, so that nobody takes it for the whole")
         output = (output or source.parent) / default_name(source, keywords["format"])
     with show.progress_bar() as progress:

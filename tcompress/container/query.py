@@ -49,7 +49,7 @@ class Query:
         if out is not None:
             raise InputError("a stored variable's reductions take no out=")
         listed = range(variable.ndim) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
-        summed, key = _numbered(variable, listed), _key(variable, box)
+        summed, key = axis_numbers(variable, listed), _key(variable, box)
         request, vectors = Request(key, variable.shape), _weights(variable, weights, signed)
         folds = [
             Fold(range(len(chosen)), int(n not in summed), 1, vectors[n][chosen] if n in vectors else None)
@@ -74,7 +74,7 @@ class Query:
         return np.asarray(result, self.dtype).squeeze(self.dropped)[()]
 
 
-def _numbered(variable: "Variable", axes: Any) -> list[int]:
+def axis_numbers(variable: "Variable", axes: Any) -> list[int]:
     """Return the numbers of axes that are given by number or by name."""
     numbers, dims, rank = [], variable.dims or (), variable.ndim
     for axis in axes:
@@ -91,7 +91,7 @@ def _numbered(variable: "Variable", axes: Any) -> list[int]:
 
 def _key(variable: "Variable", box: Any) -> tuple[Any, ...]:
     if isinstance(box, Mapping):
-        picks = dict(zip(_numbered(variable, box), box.values()))
+        picks = dict(zip(axis_numbers(variable, box), box.values()))
         box = tuple(picks.get(axis, slice(None)) for axis in range(variable.ndim))
     key = [] if box is None else list(box) if isinstance(box, tuple) else [box]
     place = next((n for n, index in enumerate(key) if index is Ellipsis), len(key))
@@ -109,7 +109,7 @@ def _weights(variable: "Variable", weights: Weights, signed: bool) -> dict[int, 
     if not isinstance(weights, Mapping):
         raise InputError("weights must map each axis to its own, as in weights={'lat': np.cos(latitude)}")
     vectors = {}
-    for axis, (name, given) in zip(_numbered(variable, weights), weights.items()):
+    for axis, (name, given) in zip(axis_numbers(variable, weights), weights.items()):
         vector = np.asarray(given)
         if vector.dtype.kind not in "biuf" or vector.shape != (variable.shape[axis],):
             raise InputError(

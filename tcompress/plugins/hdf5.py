@@ -7,7 +7,6 @@ from typing import Any
 import h5py
 
 from tcompress.container.boxes import Box, grid
-from tcompress.container.encoding import encode_chunks
 from tcompress.container.index import Entry
 from tcompress.container.metadata import Record, describe
 from tcompress.container.plan import DEFAULT_MEMORY
@@ -17,6 +16,8 @@ from tcompress.errors import InputError
 from tcompress.filters import register, sealed
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
+from tcompress.sources.conventions import missing_of, packing_of
+from tcompress.sources.model import Variable
 
 register()
 
@@ -49,12 +50,15 @@ def write(
     """Store an array, or anything that can be sliced like one, with any bound of `tcompress.encode`.
 
     The dataset is sealed: it is as small as in a .tcz file, and whatever is written to it later is
-    stored losslessly. It appears under its name only once it is whole.
+    stored losslessly. It appears under its name only once it is whole. Missing values are taken
+    from `attrs` and the source's own attributes too, and packing from `attrs`.
     """
     source = source if hasattr(source, "shape") and hasattr(source, "dtype") else as_array(source)
     workers, memory, attrs = worker_count(workers), positive("memory", memory), dict(attrs or {})
     if name in group:
         raise InputError(f"{name!r} already exists in {group.name!r}")
+    declared = Variable(name, source, attrs=dict(getattr(source, "attrs", {})) | attrs)
+    settings = {"missing": missing_of(declared), "packing": packing_of(attrs)} | settings
     declaration, recipe = describe(name, source.shape, source.dtype, memory, chunks=chunks, **settings)
     shape = declaration.shape
     if recipe.dtype not in NUMERIC or not shape:
@@ -80,9 +84,7 @@ def write(
         written.top.append(Entry.of(box, chunk))
         return box, chunk.data
 
-    encoded = encode_chunks(
-        source, grid(shape, step), tolerance, recipe.options, workers, memory, recipe.read
-    )
+    encoded = recipe.encode(source, grid(shape, step), tolerance, workers, memory)
     sealed.store(dataset, (noted(box, chunk) for box, chunk in encoded))
     sealed.record(dataset, written.summary)
     group[name] = dataset

@@ -115,3 +115,16 @@ def valid_limits(variable: Variable) -> tuple[float, float]:
         # Limits of the unpacked type are in physical units.
         low, high = sorted(limit / float(packing.scale) + packing.origin for limit in (low, high))
     return (low, high) if low <= high else (-math.inf, math.inf)
+
+
+def unpacked_attrs(attrs: Attrs, stored: np.dtype) -> Attrs:
+    """Return the attributes that describe a packed variable's values once they are unpacked."""
+    if not (packing := packing_of(attrs)):
+        return dict(attrs)
+    limits = valid_limits(Variable("", np.empty(0, stored), attrs=attrs))
+    ends = sorted(limit * float(packing.scale) + float(packing.offset) for limit in limits)
+    kept = {name: attrs[name] for name in attrs if name not in ("scale_factor", "add_offset", *VALUE_ATTRS)}
+    # Readers unpack with rounding, so a limit gets half a step of room.
+    room = abs(float(packing.scale)) / 2 if stored.kind != "f" else 0.0
+    valid = {"valid_min": ends[0] - room, "valid_max": ends[1] + room}
+    return kept | {name: limit for name, limit in valid.items() if math.isfinite(limit)}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tcompress.api.files.archive import carried_by, open_archive
+from tcompress.api.files.coarse import Coarsening, coarsened
 from tcompress.api.files.origin import Origin
 from tcompress.api.files.restore import joins_by_records, restore, restore_records
 from tcompress.api.files.views import Picks, contents_of, refuse_to_drop, select
@@ -34,6 +35,7 @@ def decode_file(
     *,
     variables: Sequence[str] | None = None,
     slices: Picks | None = None,
+    coarsen: Coarsening | None = None,
     format: str | None = None,
     split: bool = False,
     allow_lost: bool = False,
@@ -47,6 +49,7 @@ def decode_file(
     Args:
         variables: names or patterns; their coordinates come along.
         slices: a slice or an index for each dimension's name or axis's number.
+        coarsen: average boxes of so many cells, along every dimension of the fields or those named.
         format: "netcdf", "hdf5", "npy" or "raw". By default the suffix tells, or else the source's format.
         split: give files that were joined back one by one, in the folder `target`.
         allow_lost: write a recovered file, though it holds missing values where data was lost.
@@ -55,13 +58,13 @@ def decode_file(
     words = [variables] if isinstance(variables, str) else variables
     with open_archive(source, work) as file:
         origin = Origin.of(file)
-        is_whole = not words and not slices
+        is_whole = not words and not slices and coarsen is None
         if not allow_lost:
             refuse_lost([name for word in words for name in find(word, file)] if words else file, file)
         if split:
             if origin is None or not is_whole or format:
                 raise InputError(
-                    "--split gives back whole encoded files, so it takes no --var, --slice or --format"
+                    "--split gives back whole encoded files, so it takes no --var, --slice, --coarsen or --format"
                 )
             return decode_split(file, origin, source, target, force, work)
         with new_file(target, force, [source]) as draft:
@@ -71,8 +74,16 @@ def decode_file(
                     whole = "--split" if origin and origin.concat else "decoding it whole, in its own format,"
                     refuse_to_drop(carried_by(file), f"{whole} keeps those, and --var '*' leaves them out")
                 chosen = select(file, words, slices or {}, companions=family in ("netcdf", "hdf5"))
+                if coarsen is not None:
+                    require_factors(file, "--coarsen")
+                    chosen = coarsened(chosen, coarsen)
                 export(draft, family, contents_of(file, chosen), work)
     return [target]
+
+
+def require_factors(file: File, feature: str) -> None:
+    if not isinstance(file, File):
+        raise InputError(f"{feature} needs a .tcz file, not a filtered netCDF or HDF5 file")
 
 
 def refuse_lost(names: Iterable[str], file: File) -> None:

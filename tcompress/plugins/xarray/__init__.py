@@ -4,5 +4,6 @@ from tcompress.plugins.extras import needs
 
 with needs("xarray"):
     from tcompress.plugins.xarray.backend import Backend
+    from tcompress.plugins.xarray.writer import write
 
-__all__ = ["Backend"]
+__all__ = ["Backend", "write"]

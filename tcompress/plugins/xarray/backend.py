@@ -8,10 +8,16 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.backends import AbstractDataStore, BackendArray, BackendEntrypoint, StoreBackendEntrypoint
+from xarray.backends import (
+    AbstractDataStore,
+    BackendArray,
+    BackendEntrypoint,
+    CachingFileManager,
+    StoreBackendEntrypoint,
+)
 from xarray.core import indexing
 
-from tcompress.container.frames import MAGIC
+from tcompress.container.frames import MAGIC, Commit
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.reader import File
 from tcompress.container.variable import Variable
@@ -52,9 +58,10 @@ class Backend(BackendEntrypoint):
         memory: int = DEFAULT_MEMORY,
         storage_options: dict[str, Any] | None = None,
     ) -> xr.Dataset:
-        file = _open(filename_or_obj, workers, memory, storage_options)
+        opener = _Opener(filename_or_obj, workers=workers, memory=memory, storage_options=storage_options)
+        manager = CachingFileManager(opener)
         return StoreBackendEntrypoint().open_dataset(
-            _Group(file, group),
+            _Group(manager, group),
             drop_variables=drop_variables,
             mask_and_scale=mask_and_scale,
             decode_times=decode_times,
@@ -74,13 +81,14 @@ class Backend(BackendEntrypoint):
         storage_options: dict[str, Any] | None = None,
         **decoding: Any,
     ) -> dict[str, xr.Dataset]:
-        file = _open(filename_or_obj, workers, memory, storage_options)
-        top = _Group(file, group).path
+        opener = _Opener(filename_or_obj, workers=workers, memory=memory, storage_options=storage_options)
+        manager = CachingFileManager(opener)
+        top = _Group(manager, group).path
         return {
             "/" + path.removeprefix(top).lstrip("/"): StoreBackendEntrypoint().open_dataset(
-                _Group(file, path), **decoding
+                _Group(manager, path), **decoding
             )
-            for path in _groups(file)
+            for path in _groups(manager.acquire())
             if not top or f"{path}/".startswith(f"{top}/")
         }
 
@@ -91,8 +99,19 @@ class Backend(BackendEntrypoint):
         return tree
 
 
-def _open(location: Any, *options: Any) -> File:
-    return File(os.path.expanduser(location) if isinstance(location, str) else location, *options)  # noqa: PTH111
+class _Opener:
+    """Opens a file as it was the first time, whenever xarray needs it after closing it."""
+
+    def __init__(self, location: Any, **options: Any) -> None:
+        if isinstance(location, str | os.PathLike) and "://" not in str(location):
+            location = Path(location).expanduser().absolute()
+        self.location, self.options = location, options
+        self.commit: Commit | None = None
+
+    def __call__(self) -> File:
+        file = File(self.location, commit=self.commit, **self.options)
+        self.commit = file.commit
+        return file
 
 
 def _groups(file: File) -> list[str]:
@@ -105,38 +124,45 @@ def _groups(file: File) -> list[str]:
 
 
 class _Group(AbstractDataStore):
-    def __init__(self, file: File, path: str | None) -> None:
-        self.file, self.path = file, (path or "").strip("/")
-        if self.path and self.path not in _groups(file):
-            file.close()
-            raise InputError(f"there is no group {path!r}; there are {_groups(file)[1:]}")
+    def __init__(self, manager: CachingFileManager, path: str | None) -> None:
+        self.manager, self.path = manager, (path or "").strip("/")
+        with manager.acquire_context() as file:
+            if self.path and self.path not in _groups(file):
+                raise InputError(f"there is no group {path!r}; there are {_groups(file)[1:]}")
 
     def get_variables(self) -> dict[str, xr.Variable]:
         return {
-            posixpath.basename(name): _lazy(variable)
-            for name, variable in self.file.items()
+            posixpath.basename(name): self._lazy(variable)
+            for name, variable in self.manager.acquire().items()
             if posixpath.dirname(name).strip("/") == self.path
         }
 
+    def _lazy(self, variable: Variable) -> xr.Variable:
+        shape, data = variable.shape, indexing.LazilyIndexedArray(_Array(self.manager, variable))
+        dims = variable.dims or tuple(f"dim{axis}_{length}" for axis, length in enumerate(shape))
+        encoding = {"preferred_chunks": dict(zip(dims, variable.chunk_shape)), "original_shape": shape}
+        return xr.Variable(dims, data, dict(variable.attrs), encoding)
+
     def get_attrs(self) -> dict[str, Any]:
-        return dict(self.file.groups.get(self.path, {}) if self.path else self.file.attrs)
+        file = self.manager.acquire()
+        return dict(file.groups.get(self.path, {}) if self.path else file.attrs)
 
     def close(self) -> None:
-        self.file.close()
-
-
-def _lazy(variable: Variable) -> xr.Variable:
-    dims = variable.dims or tuple(f"dim{axis}_{length}" for axis, length in enumerate(variable.shape))
-    encoding = {"preferred_chunks": dict(zip(dims, variable.chunk_shape)), "original_shape": variable.shape}
-    return xr.Variable(dims, indexing.LazilyIndexedArray(_Array(variable)), dict(variable.attrs), encoding)
+        self.manager.close()
 
 
 class _Array(BackendArray):
-    def __init__(self, variable: Variable) -> None:
-        self.variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
+    def __init__(self, manager: CachingFileManager, variable: Variable) -> None:
+        self.manager, self.name, self.shape, self.dtype = (
+            manager,
+            variable.name,
+            variable.shape,
+            variable.dtype,
+        )
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
 
     def _read(self, key: tuple[Any, ...]) -> Any:
-        return np.asarray(self.variable[key], self.dtype)
+        with self.manager.acquire_context() as file:
+            return np.asarray(file[self.name][key], self.dtype)

@@ -1,0 +1,67 @@
+"""`tcompress stats`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from tcompress.api.files.stats import FIGURES, Statistics, file_statistics
+from tcompress.cli import options, show
+from tcompress.cli.decode import parse_slices
+
+
+@click.command()
+@click.argument("path", type=options.PATH)
+@click.option(
+    "--var",
+    "variables",
+    multiple=True,
+    metavar="VAR",
+    callback=options.parsed(options.split_names),
+    help="Only this variable. [default: the fields]",
+)
+@click.option(
+    "--slice",
+    "slices",
+    multiple=True,
+    metavar="DIM=A:B,...",
+    callback=options.parsed(parse_slices),
+    help="Only these indices, as in time=0:10,z=5.",
+)
+@click.option("--per", metavar="DIM", help="Give a row for each index of this dimension.")
+@click.option(
+    "--weight",
+    "weights",
+    multiple=True,
+    metavar="VAR",
+    callback=options.parsed(options.split_names),
+    help="Weight a dimension by this 1-D variable, or by cos(VAR) of a latitude.",
+)
+@click.option(
+    "--show",
+    "figures",
+    multiple=True,
+    default=["min,max,mean,std"],
+    show_default=True,
+    metavar="FIGURES",
+    callback=options.parsed(options.split_names),
+    help=f"Of {', '.join(FIGURES)}.",
+)
+@options.work_options
+@options.json_option
+def stats(path: Path, per: str | None, as_json: bool, **keywords: Any) -> None:
+    """Compute statistics of a .tcz file's variables, without writing or holding their values."""
+    results = file_statistics(path, per=per and options.axis(per), **keywords)
+    if as_json:
+        show.print_json({"variables": results})
+        return
+    headings = ["variable", *[f">{per}"] * bool(per), *(f">{name}" for name in keywords["figures"]), "units"]
+    show.print_table(headings, [row for each in results for row in _rows(each, keywords["figures"])], None)
+
+
+def _rows(result: Statistics, figures: list[str]) -> list[list[str]]:
+    columns = [[f"{value:.6g}" for value in np.ravel(result.figures[name])] for name in figures]
+    if result.indices is not None:
+        columns.insert(0, list(map(str, result.indices)))
+    return [[result.name, *cells, result.units] for cells in zip(*columns)]

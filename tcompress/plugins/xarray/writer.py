@@ -1,0 +1,109 @@
+"""Writes a Dataset, DataArray or DataTree to a .tcz file."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray import conventions
+
+from tcompress.api.files.inputs import Inputs
+from tcompress.api.files.plan import Planner
+from tcompress.api.files.summary import FileSummary, summarize_file
+from tcompress.api.files.work import Progress, Work
+from tcompress.api.files.write import write_tcz
+from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.values import storable
+from tcompress.errors import InputError
+from tcompress.sources.conventions import unpacked_attrs
+from tcompress.sources.model import Source, Variable
+from tcompress.sources.output import PathLike, new_file
+
+
+def write(
+    data: xr.Dataset | xr.DataArray | xr.DataTree,
+    path: PathLike,
+    *,
+    force: bool = False,
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> FileSummary:
+    """Compress the fields, and keep all else exactly. The keywords are those of `tcompress.encode_file`.
+
+    The bounds hold against the values that xarray shows, however their source had packed them.
+    """
+    source, work = Source(Path(path), "xarray", {}, np.empty(0)), Work.of(workers, memory, progress)
+    for group, dataset in _groups(data):
+        variables, source.groups[group] = _encoded(dataset)
+        for name, variable in variables.items():
+            described = _described(posixpath.join(group, name), variable, dataset.variables[name])
+            source.variables[described.name] = replace(described, is_scale=name in dataset.coords)
+    inputs = Inputs([], source, {}, None, None, [])
+    with new_file(path, force) as draft:
+        planner = Planner(inputs, work, **settings)
+        plans = planner.plans()
+        if refusal := planner.refusal(plans):
+            raise InputError(refusal)
+        write_tcz(draft, inputs, plans, work)
+    return summarize_file(Path(path))
+
+
+def _groups(data: Any) -> Iterator[tuple[str, xr.Dataset]]:
+    if isinstance(data, xr.DataTree):
+        for path, node in data.subtree_with_keys:
+            yield "" if path == "." else path, node.to_dataset(inherit=node is data)
+    elif isinstance(data, xr.DataArray):
+        is_named = data.name is not None and data.name not in data.coords
+        yield "", data.to_dataset(name=data.name if is_named else "__xarray_dataarray_variable__")
+    elif isinstance(data, xr.Dataset):
+        yield "", data
+    else:
+        raise InputError(f"write takes a Dataset, a DataArray or a DataTree, not a {type(data).__name__}")
+
+
+def _encoded(dataset: xr.Dataset) -> tuple[dict[str, xr.Variable], dict[str, Any]]:
+    """Apply the CF conventions to times and coordinates. Numbers stay as they are, and lazy."""
+    if odd := [name for name in dataset.variables if not isinstance(name, str) or not name or "/" in name]:
+        raise InputError(f"a variable's name must be text with no slash, not {odd[0]!r}")
+    variables, attrs = conventions.encode_dataset_coordinates(dataset)
+    others = {name: each for name, each in variables.items() if each.dtype.kind not in "biufc"}
+    return variables | conventions.cf_encoder(others, attrs)[0], attrs
+
+
+def _described(name: str, variable: xr.Variable, original: xr.Variable) -> Variable:
+    attrs, encoding, pinned = dict(variable.attrs), variable.encoding, ""
+    if original.dtype.kind in "mMO" and variable.dtype.kind in "iuf":
+        pinned = "time"
+    elif variable.dtype.kind == "f":
+        stored = np.dtype(encoding.get("dtype", variable.dtype))
+        if packing := {key: encoding[key] for key in ("scale_factor", "add_offset") if key in encoding}:
+            attrs = unpacked_attrs(attrs | packing, stored)
+        elif stored.kind in "iu":
+            pinned = "integers"
+    values: Any = _Lazy(variable) if variable.dtype.kind in "biufc" else _text(name, variable.values)
+    grain = tuple(max(lengths) for lengths in variable.chunks or ())
+    return Variable(name, values, tuple(map(str, variable.dims)), attrs, grain or None, pinned=pinned)
+
+
+def _text(name: str, values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "SU" and values.itemsize:
+        return values
+    for kind in (str, bytes):
+        if all(isinstance(item, kind) for item in values.flat):
+            return np.array(values.tolist(), kind).reshape(values.shape)
+    raise InputError(f"{name} holds {values.dtype} values that are neither numbers, times nor text")
+
+
+class _Lazy:
+    """A variable that is read a box at a time."""
+
+    def __init__(self, variable: xr.Variable) -> None:
+        self.variable, self.shape, self.dtype = variable, variable.shape, storable(variable.dtype)
+
+    def __getitem__(self, box: Any) -> np.ndarray:
+        return np.asarray(self.variable[box].values, self.dtype)
