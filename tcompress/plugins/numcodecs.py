@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from tcompress.errors import InputError
+from tcompress.extras import needs
 from tcompress.filters.framing import Layout
 from tcompress.filters.snapped import Snapped
-from tcompress.plugins.extras import needs
 
 with needs("zarr"):
     import numcodecs.abc

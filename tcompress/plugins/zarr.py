@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from tcompress.errors import CorruptError
+from tcompress.extras import needs
 from tcompress.filters.framing import Layout
 from tcompress.filters.snapped import Snapped
-from tcompress.plugins.extras import needs
 
 with needs("zarr"):
     from zarr.abc.buffer import Buffer, NDBuffer

@@ -1,6 +1,6 @@
 """xarray: `open_dataset("run.tcz")` works by entry point, and `write` goes the other way."""
 
-from tcompress.plugins.extras import needs
+from tcompress.extras import needs
 
 with needs("xarray"):
     from tcompress.plugins.xarray.backend import Backend

@@ -59,7 +59,7 @@ class Backend(BackendEntrypoint):
         storage_options: dict[str, Any] | None = None,
     ) -> xr.Dataset:
         opener = _Opener(filename_or_obj, workers=workers, memory=memory, storage_options=storage_options)
-        manager = CachingFileManager(opener)
+        manager = CachingFileManager(opener, mode="r")
         return StoreBackendEntrypoint().open_dataset(
             _Group(manager, group),
             drop_variables=drop_variables,
@@ -82,7 +82,7 @@ class Backend(BackendEntrypoint):
         **decoding: Any,
     ) -> dict[str, xr.Dataset]:
         opener = _Opener(filename_or_obj, workers=workers, memory=memory, storage_options=storage_options)
-        manager = CachingFileManager(opener)
+        manager = CachingFileManager(opener, mode="r")
         top = _Group(manager, group).path
         return {
             "/" + path.removeprefix(top).lstrip("/"): StoreBackendEntrypoint().open_dataset(
@@ -108,7 +108,7 @@ class _Opener:
         self.location, self.options = location, options
         self.commit: Commit | None = None
 
-    def __call__(self) -> File:
+    def __call__(self, mode: str) -> File:
         file = File(self.location, commit=self.commit, **self.options)
         self.commit = file.commit
         return file
