@@ -5,58 +5,19 @@ for the simulations in datasets/. The output folder gets results.md, results.jso
 """
 
 import json
-import re
-from collections.abc import Callable, Iterator
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-import datasets
 from bench import charts, tables
-from bench.measure import EFFORTS, BrokenBound, Case, Result, Results, measure, value_range
+from bench.fields import ListOf, each_field
+from bench.measure import EFFORTS, BrokenBound, Case, Result, Results, measure
 from bench.peers import PEERS
 
-
-class ListOf(click.ParamType):
-    """Comma-separated values of another type."""
-
-    name = "a,b,..."
-
-    def __init__(self, item: click.ParamType) -> None:
-        self.item = item
-
-    def convert(self, value: str, *where: object) -> list:
-        return [self.item.convert(word, *where) for word in re.findall(r"[^,\s]+", value)]
-
-
 LEVELS = ListOf(click.FloatRange(0, 1, min_open=True))
-Loaders = Iterator[tuple[str, str, Callable[[], np.ndarray]]]
-
-
-def _loaders(source: str, seed: int, shape: list[int] | None, dtype: str | None) -> Loaders:
-    """Yield the group, name and loader of each field in a source."""
-    root = Path(source)
-    if source == "simulated" and not root.exists():
-        yield from ((source, name, partial(datasets.simulated, name, seed)) for name in datasets.SIMULATIONS)
-        return
-    if not root.exists() or not (paths := datasets.find_fields(root)):
-        raise click.UsageError(f"there is no .npy, .npz or raw file at {source}")
-    folder = root if root.is_dir() else root.parent
-    for path in paths:
-        name = str(path.relative_to(folder).with_suffix(""))
-        yield folder.resolve().name, name, partial(datasets.load, path, shape and tuple(shape), dtype)
-
-
-def _as_peers_take_it(field: np.ndarray) -> np.ndarray:
-    if field.dtype.kind != "f" or field.itemsize not in (4, 8):
-        raise ValueError(f"the peers take float32 and float64, not {field.dtype}")
-    if value_range(field) == 0:
-        raise ValueError("it is constant")
-    return np.ascontiguousarray(field.squeeze(), field.dtype.newbyteorder("="))
 
 
 def _save(results: Results, path: Path) -> None:
@@ -82,22 +43,11 @@ def _load(path: Path) -> Results:
 @click.option("--shape", type=ListOf(click.IntRange(1)), help="Of raw files whose names do not give it.")
 @click.option("--dtype", help="Of raw files whose suffix does not give it, such as f4.")
 def main(sources, output, fields, only, max_levels, rms_levels, speed, update, seed, shape, dtype):
-    found = [entry for source in sources or ["simulated"] for entry in _loaders(source, seed, shape, dtype)]
-    if unknown := set(fields or ()) - {name for _, name, _ in found}:
-        raise click.UsageError(f"there is no field named {', '.join(sorted(unknown))}")
     output.mkdir(parents=True, exist_ok=True)
     record = output / "results.json"
     results = _load(record) if update and record.exists() else {}
     errors = [("max", level) for level in max_levels] + [("rms", level) for level in rms_levels]
-    for group, name, load in found:
-        if fields and name not in fields:
-            continue
-        try:
-            field = _as_peers_take_it(load())
-        except (OSError, ValueError, TypeError, EOFError) as error:
-            click.echo(f"skipped {name}: {error}", err=True)
-            continue
-        click.echo(f"{name}: {field.dtype} {field.shape}", err=True)
+    for group, name, field in each_field(sources, fields, seed, shape, dtype):
         for contest, level in errors:
             case = Case(group, name, contest, level)
             results.setdefault(case, {}).update(_contest(field, case, only, speed))

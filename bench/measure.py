@@ -1,11 +1,13 @@
 """One compressor on one field at one error: its size and its speed."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import tcompress
 from bench import peers
@@ -44,6 +46,13 @@ Results = dict[Case, dict[str, Result]]
 def value_range(field: np.ndarray) -> float:
     present = field[np.isfinite(field)]
     return float(present.max()) - float(present.min()) if present.size else 0.0
+
+
+def use_one_core() -> None:
+    """Hold this process and its children to one core, where the system can, and BLAS to one thread."""
+    threadpool_limits(1)
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
 def least_seconds(action: Callable[[], object], budget: float = 0.5) -> float:
