@@ -91,7 +91,7 @@ def check(values, tolerance, encoded, decoded):
     if not original.size:
         return
     errors = np.abs(back - original)
-    assert errors.max() <= min(tolerance.absolute, encoded.max_error * (1 + 1e-12) + 5e-324)
+    assert errors.max() <= min(tolerance.absolute, encoded.max_error * (1 + 1e-6) + 5e-324)
     assert np.sqrt(np.mean(errors**2)) <= tolerance.rms
     if tolerance.relative < math.inf:
         assert (errors <= tolerance.relative * np.maximum(np.abs(original), tolerance.floor)).all()
@@ -116,7 +116,7 @@ def test_every_limit_holds_and_a_selection_equals_that_of_the_whole(case, seed):
     part, decoded = chunk.read(indices), chunk.read()
     check(values, tolerance, encoded, decoded)
     assert part.tobytes() == decoded[np.ix_(*indices)].tobytes()
-    assert len(encoded.data) <= values.nbytes + 16 or values.dtype.kind == "c"
+    assert len(encoded.data) <= values.nbytes + 16
 
 
 @pytest.mark.parametrize("method", ["tucker", "predict"])

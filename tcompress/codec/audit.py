@@ -12,7 +12,6 @@ from tcompress.codec.lattices.warped import Warped
 from tcompress.codec.models import split
 from tcompress.codec.models.base import Region
 from tcompress.codec.settings import Array, Tolerance
-from tcompress.codec.threads import each
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -29,9 +28,9 @@ from tcompress.compiled.lanes import (
     store,
     where,
 )
+from tcompress.compiled.threads import each
 
 _SLAB_CELLS = 1 << 17
-_TINY = 1e-300
 
 
 class Audit(NamedTuple):
@@ -45,33 +44,26 @@ class Audit(NamedTuple):
 
 
 @kernel
-def _compare(originals: Array, decoded: Array, limits: Array, stragglers: Array, figures: Array) -> int:
-    """List the stragglers; fill `figures` with each lane's least, greatest, worst error and summed squares."""
-    least, greatest = full(np.inf, float64), full(-np.inf, float64)
-    worst = squares = scale = full(0, float64)
-    found = 0
+def _compare(
+    originals: Array, decoded: Array, limits: Array, scale: float, stragglers: Array, figures: Array
+) -> int:
+    """List the stragglers; fill `figures` with each lane's least, greatest, worst error and scaled squares."""
+    least, greatest = full(np.inf, originals.dtype), full(-np.inf, originals.dtype)
+    worst, squares, found = full(0, float64), full(0, float64), 0
     for at in range(0, originals.size, WIDTH):
         inside = lane_numbers() < originals.size - at
-        original = convert(load_where(originals, at, inside), float64)
-        value = convert(load_where(decoded, at, inside), float64)
-        present, error = inside & (magnitude(original) < np.inf), magnitude(value - original)
+        original, value = load_where(originals, at, inside), load_where(decoded, at, inside)
+        present = inside & (magnitude(original) < np.inf)
+        error = where(present, magnitude(convert(value, float64) - convert(original, float64)), 0)
         good = error <= (load_where(limits, at, inside) if limits.size > 1 else full(limits[0], float64))
         if count(present & ~good):
             compress(stragglers, found, lane_numbers() + at, present & ~good)
             found += count(present & ~good)
-            value = where(good, value, original)
-        error, value = where(present & good, error, 0), where(present, value, np.nan)
-        least, greatest = lesser(value, least), greater(value, greatest)
-        if count(error > worst):
-            # The squares are kept relative to the worst error so far, so that none under- or overflows.
-            known, worse = greater(worst, _TINY), greater(greater(error, worst), _TINY)
-            squares, worst, scale = (
-                squares * (known / worse) * (known / worse),
-                greater(error, worst),
-                1 / worse,
-            )
+            value, error = where(good, value, original), where(good, error, 0)
+        value = where(present, value, np.nan)
+        least, greatest, worst = lesser(value, least), greater(value, greatest), greater(error, worst)
         squares = fma(error * scale, error * scale, squares)
-    for row, figure in enumerate((least, greatest, worst, squares)):
+    for row, figure in enumerate((convert(least, float64), convert(greatest, float64), worst, squares)):
         store(figures, row * WIDTH, figure)
     return found
 
@@ -110,6 +102,7 @@ def slabs(shape: tuple[int, ...]) -> list[Region]:
 
 def audit(
     floats: Array,
+    largest: float,
     dtype: np.dtype,
     lattice: Lattice,
     numbers: Array,
@@ -117,7 +110,9 @@ def audit(
     snapped: bool,
     workers: int,
 ) -> Audit:
-    """Measure what the lattice makes of a model's numbers, against floats with NaN in the holes."""
+    """Measure what the lattice makes of a model's numbers, against floats with NaN in the holes, up to `largest` in size."""
+    # Errors are squared in this unit, so that none that matters under- or overflows.
+    unit = max(min(tolerance.absolute, tolerance.rms, largest), largest * 1e-100, 1e-307)
     # Clamping may hide that a grid value misses its bound, until a later write widens the chunk's range.
     views = [lattice, *([_unclamped(lattice, dtype)] if snapped else [])]
 
@@ -141,14 +136,14 @@ def audit(
             np.empty(decoded.size + WIDTH, np.int32),
         )
         flat.flags.writeable = False
-        found = _compare(flat, decoded.reshape(-1), limits, stragglers, figures.reshape(-1))
+        found = _compare(flat, decoded.reshape(-1), limits, 1 / unit, stragglers, figures.reshape(-1))
         return stragglers[:found] + np.ravel_multi_index(
             [side.start for side in region], floats.shape
         ), figures
 
     found, figures = zip(*each(measure, slabs(floats.shape), workers))
     least, greatest, worst, squares = np.concatenate(figures, axis=1)
-    norm = math.hypot(*(np.sqrt(squares) * np.maximum(worst, _TINY)).tolist())
+    norm = math.sqrt(squares.sum()) * unit
     return Audit(np.concatenate(found), float(least.min()), float(greatest.max()), float(worst.max()), norm)
 
 

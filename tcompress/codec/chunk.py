@@ -62,13 +62,15 @@ class _Job:
         if 0 in (tolerance.absolute, tolerance.rms, tolerance.relative) or values.size < _FEWEST_TO_MODEL:
             return None
         floats, zeros = _with_holes_blanked(values, tolerance)
+        low, high = lattices.span(floats)
         for attempt in range(4):
-            placed = lattices.place(floats, values.dtype, tolerance, self.options)
+            placed = lattices.place(floats, low, high, values.dtype, tolerance, self.options)
             if placed is None:
                 return None
             model = self._model(placed)
             checked = audit(
                 floats,
+                max(-low, high),
                 values.dtype,
                 placed.lattice,
                 model.decoded,
@@ -80,8 +82,8 @@ class _Job:
             rms = checked.norm / math.sqrt(count)
             if rms <= self.tolerance.rms * _RMS_MARGIN:
                 data = self._bytes(placed, model, checked.stragglers)
-                low, high = (min(checked.minimum, 0), max(checked.maximum, 0)) if zeros else checked[1:3]
-                chunk = EncodedChunk(data, model.names, count, low, high, checked.max_error, rms)
+                ends = (min(checked.minimum, 0), max(checked.maximum, 0)) if zeros else checked[1:3]
+                chunk = EncodedChunk(data, model.names, count, *ends, checked.max_error, rms)
                 return chunk if 2 * len(data) < values.nbytes else min(self.lossless(), chunk, key=_size)
             tolerance = replace(
                 tolerance, rms=tolerance.rms * self.tolerance.rms / rms * (1 - 0.002 * 8**attempt)
@@ -169,6 +171,16 @@ def _encode_complex(
             values[holes]
         )
     data = wire.counts(COMPLEX) + wire.sized(parts[0].data) + wire.sized(parts[1].data) + hole_bytes
+    if len(data) > values.nbytes:
+        return EncodedChunk(
+            wire.counts(PLAIN) + plain.encode(values),
+            ("exact",),
+            parts[0].count,
+            math.nan,
+            math.nan,
+            0.0,
+            0.0,
+        )
     errors = (
         math.hypot(parts[0].max_error, parts[1].max_error),
         math.hypot(parts[0].rms_error, parts[1].rms_error),

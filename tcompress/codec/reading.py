@@ -10,7 +10,7 @@ from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.models import registry
 from tcompress.codec.models.base import ANY_STEP, HIGHEST_TOP, Frame, Indices, Task, everything, select
 from tcompress.codec.settings import Array, Selection
-from tcompress.codec.threads import each
+from tcompress.compiled.threads import each
 
 CONSTANT, PLAIN, MODELLED, COMPLEX = range(4)
 
@@ -91,7 +91,7 @@ def _parse(
 ) -> Stored | Modelled | Complex:
     reader = wire.Reader(data)
     kind = reader.count(COMPLEX, "kind")
-    wire.require((kind == COMPLEX) == (dtype.kind == "c"), "kind")
+    wire.require(kind != (MODELLED if dtype.kind == "c" else COMPLEX), "kind")
     if kind == CONSTANT:
         return Stored(np.broadcast_to(plain.read_items(reader, 1, dtype)[0], shape))
     if kind == PLAIN:

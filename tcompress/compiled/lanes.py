@@ -6,6 +6,7 @@ lanes' type, and every operation is exact or correctly rounded: results are the 
 Arrays are one-dimensional and contiguous. Accesses are checked when numba's bounds checks are on.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -85,15 +86,23 @@ class _Emitter:
         vector = self.context.get_value_type(Lanes(self.types[0].dtype))
         return self.builder.bitcast(self.builder.gep(array.data, [start]), vector.as_pointer())
 
-    def pointers(self, mask: Any) -> Any:
-        """Return the addresses of array[indices], the first two arguments."""
-        indices = self.builder.sext(self.values[1], ir.VectorType(ir.IntType(64), WIDTH))
-        data = self._checked_array(lambda: indices, mask).data
-        addresses = self.builder.gep(
-            data, [indices], source_etype=self.context.get_value_type(self.types[0].dtype)
-        )
-        addresses.type = ir.VectorType(data.type, WIDTH)
-        return addresses
+    def items(self, indices: Any) -> Any:
+        """Return array[indices], the array being the first argument, by one plain load for each lane.
+
+        On many CPUs that beats the gather instruction. The indices pass through memory, behind an
+        empty piece of assembly, because LLVM would otherwise extract them from their register, which is slower.
+        """
+        builder, wide = self.builder, ir.VectorType(ir.IntType(64), WIDTH)
+        data = self._checked_array(lambda: builder.zext(indices, wide), None).data
+        slot = cgutils.alloca_once(builder, indices.type)
+        builder.store(indices, slot)
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r,~{memory}", [slot], side_effect=True)
+        first, values = builder.bitcast(slot, _I32.as_pointer()), self.zeros()
+        for lane in map(_I32, range(WIDTH)):
+            index = builder.load(builder.gep(first, [lane]))
+            item = builder.load(builder.gep(data, [builder.zext(index, wide.element)]))
+            values = builder.insert_element(values, item, lane)
+        return values
 
 
 def _suffix(lanes: Lanes) -> str:
@@ -298,38 +307,32 @@ def store(e: _Emitter) -> Any:
     return e.context.get_dummy_value()
 
 
-def _read(e: _Emitter, name: str, address: Any) -> Any:
-    return e.call(name, e.zeros().type, address, _I32(1), e.values[2], e.zeros())
-
-
-def _write(e: _Emitter, name: str, address: Any) -> Any:
-    lanes = _of_array(*e.types)
-    e.call(name.format(_suffix(lanes)), ir.VoidType(), e.vector(2, lanes), address, _I32(1), e.values[3])
-    return e.context.get_dummy_value()
-
-
 @_operation(3, _of_array)
 def load_where(e: _Emitter) -> Any:
     """load_where(array, start, mask): like `load`; other lanes touch no memory, and give 0."""
-    return _read(e, f"llvm.masked.load.{_suffix(e.result)}.p0", e.pointer(e.values[2]))
+    name, mask = f"llvm.masked.load.{_suffix(e.result)}.p0", e.values[2]
+    return e.call(name, e.zeros().type, e.pointer(mask), _I32(1), mask, e.zeros())
 
 
 @_operation(4, _nothing)
 def store_where(e: _Emitter) -> Any:
     """store_where(array, start, values, mask): the reverse of `load_where`."""
-    return _write(e, "llvm.masked.store.{}.p0", e.pointer(e.values[3]))
+    lanes, mask = _of_array(*e.types), e.values[3]
+    e.call(
+        f"llvm.masked.store.{_suffix(lanes)}.p0",
+        ir.VoidType(),
+        e.vector(2, lanes),
+        e.pointer(mask),
+        _I32(1),
+        mask,
+    )
+    return e.context.get_dummy_value()
 
 
 @_operation(3, _of_array)
 def gather(e: _Emitter) -> Any:
-    """gather(array, indices, mask): array[indices]; other lanes touch no memory, and give 0."""
-    return _read(e, f"llvm.masked.gather.{_suffix(e.result)}.v{WIDTH}p0", e.pointers(e.values[2]))
-
-
-@_operation(4, _nothing)
-def scatter(e: _Emitter) -> Any:
-    """scatter(array, indices, values, mask): the reverse of `gather`."""
-    return _write(e, f"llvm.masked.scatter.{{}}.v{WIDTH}p0", e.pointers(e.values[3]))
+    """gather(array, indices, mask): array[indices] in the lanes set, and array[0] in the others."""
+    return e.items(e.builder.select(e.values[2], e.values[1], e.values[1].type(None)))
 
 
 def _element_pointer(e: _Emitter) -> Any:
@@ -373,4 +376,4 @@ def aligned(size: int, dtype: Any) -> Any:
     """Return an empty array that starts on a cache line."""
     itemsize = np.dtype(dtype).itemsize
     memory = np.empty(size * itemsize + 64, np.uint8)
-    return np.frombuffer(memory, dtype, size, -memory.ctypes.data % 64)
+    return np.frombuffer(memory, dtype, size, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % 64)

@@ -9,7 +9,7 @@ import numpy as np
 import zstandard
 
 from tcompress.codec.settings import Array, EncodedChunk, Options, Selection, Tolerance
-from tcompress.codec.threads import ordered_map
+from tcompress.compiled.threads import ordered_map
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.frames import inflate
 from tcompress.container.mesh import points_in

@@ -18,15 +18,19 @@ from tcompress.compiled.lanes import (
     Vector,
     aligned,
     fma,
+    full,
     lane_numbers,
     load,
     load_where,
     store,
     store_where,
 )
+from tcompress.compiled.threads import each
 
 Array = NDArray[Any]
 Pair = tuple[Vector, Vector]
+_PANEL_ITEMS = 1 << 15
+_WORTH_A_THREAD = 1 << 18  # cells
 _ROWS, _COLUMNS = 6, 2 * WIDTH  # of a tile of the output, which stays in registers
 
 
@@ -36,14 +40,14 @@ def _add(sums: Pair, weight: float, values: Pair, wide: bool) -> Pair:
 
 
 @inline
-def _tile(left: Array, row: int, panel: Array, terms: Array, first: int, last: int, wide: bool) -> Any:
+def _tile(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
     end = left.shape[0] - 1
     a, b, c = left[row], left[min(row + 1, end)], left[min(row + 2, end)]
     d, e, f = left[min(row + 3, end)], left[min(row + 4, end)], left[min(row + 5, end)]
-    zero = load_where(panel, 0, lane_numbers() < 0)
+    zero = full(0, panel.dtype)
     p = q = r = s = t = u = (zero, zero)
-    for term in range(first, last):
-        k = np.uint64(terms[np.uint64(term)])
+    for term in range(terms.size):
+        k = np.uint64(terms[term])
         values = load(panel, k * np.uint64(_COLUMNS)), load(panel, k * np.uint64(_COLUMNS) + np.uint64(WIDTH))
         p, q, r = _add(p, a[k], values, wide), _add(q, b[k], values, wide), _add(r, c[k], values, wide)
         s, t, u = _add(s, d[k], values, wide), _add(t, e[k], values, wide), _add(u, f[k], values, wide)
@@ -51,47 +55,58 @@ def _tile(left: Array, row: int, panel: Array, terms: Array, first: int, last: i
 
 
 @inline
-def _put(out: Array, at: int, sums: Pair, masks: Pair, wanted: bool) -> None:
+def _put(out: Array, at: int, sums: Pair, room: int, wanted: bool) -> None:
     if wanted:
-        store_where(out, at, sums[0], masks[0])
-        store_where(out, at + WIDTH, sums[1], masks[1])
+        store_where(out, at, sums[0], lane_numbers() < room)
+        store_where(out, at + WIDTH, sums[1], lane_numbers() < room - WIDTH)
+
+
+@inline
+def _pack(source: Array, at: int, room: int, panels: Array, row: int) -> None:
+    """Copy a run of one row of the right matrix into its tiles' panels."""
+    for column in range(0, room, _COLUMNS):
+        panel = panels[column // _COLUMNS]
+        for half in (0, WIDTH):
+            store(
+                panel,
+                row * _COLUMNS + half,
+                load_where(source, at + column + half, lane_numbers() < room - column - half),
+            )
 
 
 @kernel
 def _multiply(
-    left: Array,
-    right: Array,
-    out: Array,
-    columns: int,
-    starts: Array,
-    terms: Array,
-    by_column: bool,
-    panel: Array,
-) -> None:
-    """out[batch] = left @ right[batch], both flat; tile t sums over terms[starts[t] : starts[t + 1]]."""
-    rows, depth = left.shape
-    for batch in range(out.size // (rows * columns)):
-        for column in range(0, columns, _COLUMNS):
-            masks = lane_numbers() < columns - column, lane_numbers() < columns - column - WIDTH
-            tile = column // _COLUMNS
-            for term in range(starts[tile] if by_column else 0, starts[tile + 1] if by_column else depth):
-                k = terms[term] if by_column else term
-                at = (batch * depth + k) * columns + column
-                store(panel, k * _COLUMNS, load_where(right, at, masks[0]))
-                store(panel, k * _COLUMNS + WIDTH, load_where(right, at + WIDTH, masks[1]))
-            for row in range(0, rows, _ROWS):
-                tile = column // _COLUMNS if by_column else row // _ROWS
-                if columns - column > WIDTH:
-                    sums = _tile(left, row, panel, terms, starts[tile], starts[tile + 1], True)
-                else:
-                    sums = _tile(left, row, panel, terms, starts[tile], starts[tile + 1], False)
-                at = (batch * rows + row) * columns + column
-                _put(out, at, sums[0], masks, True)
-                _put(out, at + columns, sums[1], masks, row + 1 < rows)
-                _put(out, at + 2 * columns, sums[2], masks, row + 2 < rows)
-                _put(out, at + 3 * columns, sums[3], masks, row + 3 < rows)
-                _put(out, at + 4 * columns, sums[4], masks, row + 4 < rows)
-                _put(out, at + 5 * columns, sums[5], masks, row + 5 < rows)
+    left: Array, right: Array, out: Array, columns: int, used: Array, starts: Array, terms: Array, by_column: bool,
+    panels: Array, first: int, last: int,
+) -> None:  # fmt: skip
+    """out[batch] = left @ right[batch], both flat, for the strips of columns from `first` to `last`.
+
+    Tile t sums over terms[starts[t] : starts[t + 1]]. A strip is copied into `panels` row by row,
+    so that memory is read in long runs whatever its stride.
+    """
+    (rows, depth), width = left.shape, len(panels) * _COLUMNS
+    strips = (columns + width - 1) // width
+    for strip in range(first, last):
+        batch, origin = strip // strips, strip % strips * width
+        room = min(width, columns - origin)
+        for k in used:
+            _pack(right, (batch * depth + k) * columns + origin, room, panels, k)
+        for row in range(0, rows, _ROWS):
+            for column in range(0, room, _COLUMNS):
+                tile, rest = (origin + column) // _COLUMNS if by_column else row // _ROWS, room - column
+                panel, chosen = panels[column // _COLUMNS], terms[starts[tile] : starts[tile + 1]]
+                sums = (
+                    _tile(left, row, panel, chosen, True)
+                    if rest > WIDTH
+                    else _tile(left, row, panel, chosen, False)
+                )
+                at = (batch * rows + row) * columns + origin + column
+                _put(out, at, sums[0], rest, True)
+                _put(out, at + columns, sums[1], rest, row + 1 < rows)
+                _put(out, at + 2 * columns, sums[2], rest, row + 2 < rows)
+                _put(out, at + 3 * columns, sums[3], rest, row + 3 < rows)
+                _put(out, at + 4 * columns, sums[4], rest, row + 4 < rows)
+                _put(out, at + 5 * columns, sums[5], rest, row + 5 < rows)
 
 
 @kernel
@@ -114,23 +129,24 @@ class Operator:
     def __init__(self, matrix: Array) -> None:
         self.matrix = np.ascontiguousarray(matrix)
 
-    def _terms(self, height: int) -> tuple[Array, Array]:
+    def _terms(self, height: int) -> tuple[Array, Array, Array]:
         rows, depth = self.matrix.shape
         starts = np.zeros(-(-rows // height) + 1, np.int32)
         terms = np.empty(len(starts) * depth, np.int32)
-        _list_terms(self.matrix != 0, height, starts, terms, np.empty(depth, np.bool_))
-        return starts, terms
+        nonzero = self.matrix != 0
+        _list_terms(nonzero, height, starts, terms, np.empty(depth, np.bool_))
+        return np.flatnonzero(nonzero.any(axis=0)), starts, terms
 
     @functools.cached_property
-    def _from_left(self) -> tuple[Array, Array]:
+    def _from_left(self) -> tuple[Array, Array, Array]:
         return self._terms(_ROWS)
 
     @functools.cached_property
-    def _from_right(self) -> tuple[Array, Array, Array]:
-        return self.matrix.T.flatten(), *self._terms(_COLUMNS)
+    def _from_right(self) -> tuple[Array, tuple[Array, Array, Array]]:
+        return self.matrix.T.flatten(), self._terms(_COLUMNS)
 
-    def apply(self, tensor: Array, axis: int, workers: int = 1) -> Array:
-        """Return the tensor with each fibre v along `axis` replaced by matrix @ v.
+    def apply(self, tensor: Array, axis: int, workers: int = 1, spend: bool = False) -> Array:
+        """Return the tensor with each fibre v along `axis` replaced by matrix @ v; `spend` allows overwriting it.
 
         >>> Operator(np.array([[1.0, 1.0]])).apply(np.array([[1.0, 2.0], [3.0, 4.0]]), axis=0)
         array([[4., 6.]])
@@ -142,12 +158,32 @@ class Operator:
         if tensor.size == 0 or rows == 0:
             return np.zeros(shape, dtype)
         flat = np.require(tensor, dtype, ("C", "W")).reshape(-1)
-        out, panel = aligned(math.prod(shape), dtype), aligned(depth * _COLUMNS, dtype)
-        if (trailing := math.prod(shape[axis + 1 :])) > 1:
-            _multiply(self.matrix, flat, out, trailing, *self._from_left, False, panel)
-        else:
-            transposed, starts, terms = self._from_right
-            _multiply(flat.reshape(-1, depth), transposed, out, rows, starts, terms, True, panel)
+        size, trailing = math.prod(shape), math.prod(shape[axis + 1 :])
+        # A strip is packed before it is written, and overwrites only itself and strips before it.
+        in_place = (
+            spend and trailing > 1 and (rows == depth or (rows < depth and (axis == 0 or workers == 1)))
+        )
+        out = flat[:size] if in_place else aligned(size, dtype)
+        by_column, columns = trailing == 1, trailing if trailing > 1 else rows
+        right, terms = self._from_right if by_column else (flat, self._from_left)
+        tiles = min(-(-columns // _COLUMNS), max(4, _PANEL_ITEMS // (len(terms[0]) * _COLUMNS + 1)))
+        strips = -(-columns // (tiles * _COLUMNS)) * (1 if by_column else math.prod(shape[:axis]))
+
+        def run(part: int, parts: int) -> None:
+            # One more row than needed keeps the panels from sharing cache sets.
+            panels = aligned(tiles * (depth | 1) * _COLUMNS, dtype).reshape(tiles, -1)
+            if by_column:
+                start, stop = (flat.size // depth * end // parts for end in (part, part + 1))
+                left = flat[start * depth : stop * depth].reshape(-1, depth)
+                _multiply(
+                    left, right, out[start * rows : stop * rows], columns, *terms, True, panels, 0, strips
+                )
+            else:
+                first, last = strips * part // parts, strips * (part + 1) // parts
+                _multiply(self.matrix, right, out, columns, *terms, False, panels, first, last)
+
+        parts = max(1, min(workers, out.size // _WORTH_A_THREAD))
+        each(lambda part: run(part, parts), range(parts), parts) if parts > 1 else run(0, 1)
         return out.reshape(shape)
 
 

@@ -10,7 +10,7 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import context, golomb, rans, sweep, trellis
 from tcompress.codec.entropy.context import Context, Recipe
 from tcompress.codec.entropy.rans import Coder
-from tcompress.codec.entropy.sweep import DIAGONALS, NO_CELL, ROWS, Grid, Sweep
+from tcompress.codec.entropy.sweep import DIAGONALS, ROWS, Grid, Sweep
 from tcompress.codec.entropy.tables import MOST_KINDS
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
@@ -29,12 +29,11 @@ def _code(
     codes, expected, kind, states = lines[0], lines[1].view(float32), lines[2], lines[3]
     for step in range(grid.steps):
         start, stop = sweep.span(grid, step)
-        at, place = grid.origin + step * grid.pitch, sweep.turn(grid, near.ring, step)
+        at, place = sweep.first_cell(grid, step), sweep.turn(grid, near.ring, step)
         for lane in range(start, stop, WIDTH):
-            value = load(sheet, at + lane)
-            present = value != NO_CELL
+            value, present = sweep.read(grid, sheet, at, lane)
             if kinds.size:
-                store(kind, lane, load(kinds, at + lane))
+                store(kind, lane, sweep.read(grid, kinds, at, lane)[0])
                 present &= load(kind, lane) < SKIP
             elif trellised:
                 store(kind, lane, load(states, lane) & 1)
@@ -50,7 +49,8 @@ def _code(
             context.leave(
                 near, place + lane, convert(magnitude(value), float32) * weight, load(expected, lane)
             )
-            store_where(sheet, at + lane, value, present)
+            if coder.decoding:
+                store_where(sheet, at + lane, value, sweep.read(grid, sheet, at, lane)[1])
 
 
 class Plan(NamedTuple):
@@ -110,7 +110,7 @@ def decode(data: wire.Buffer, shape: tuple[int, ...], kinds: Array | None = None
     chosen = Plan(order, Recipe.from_bytes(reader, order))
     coder, sheet = (
         rans.decoder(reader.rest(), _kind_count(kinds, trellised), signed),
-        order.sheet(np.zeros(1, int32)),
+        order.sheet(),
     )
     _run(chosen, coder, sheet, kinds, trellised)
     rans.check_end(coder)

@@ -2,13 +2,14 @@
 
 A value is a token, coded with its context's table, and then plain bits. The encoder first records
 tokens, since the tables must be measured and rANS runs backwards; `finish` makes the bytes.
-Kernels reach both directions through `code`, so that a model is written once.
+Vectors in which next to nothing is expected are quiet: a list of run lengths says which of them hold
+anything but zeros, and the others are not coded. Kernels reach both directions through `code`, so that a model is written once.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, float64, int32, uint32
+from numpy import float32, int32, uint32
 
 from tcompress.codec import wire
 from tcompress.codec.entropy import golomb, tables
@@ -23,6 +24,7 @@ from tcompress.compiled.lanes import (
     convert,
     count,
     expand,
+    full,
     gather,
     greater,
     lesser,
@@ -30,11 +32,15 @@ from tcompress.compiled.lanes import (
     magnitude,
     reinterpret,
     store,
+    total,
     where,
 )
 
 LARGEST = (1 << 30) - 1  # magnitude of a value
+QUIET = 2.0**-6
+_STIRRED = 0.07  # what is expected of each lane, once a quiet vector is known to hold something
 _WORD = 16  # bits; a state lies in [2**16, 2**32)
+_SPARE = _WORD - PRECISION  # so many plain bits ride with the token, without a word of their own
 _MOST_STATE_SETS = 8
 _BYTES_PER_STATE_SET = 24000  # each set wastes about 48 bytes, and lets one more vector be in flight
 
@@ -44,12 +50,13 @@ _FIRST_SHIFTED_OCTAVE = 11  # from an expected 8 up, low bits are plain
 
 
 class Coder(NamedTuple):
-    """One stream. `cursor` holds the number of vectors coded and of words read."""
+    """One stream. `cursor` holds the numbers of vectors coded, of words read and of runs ended."""
 
     decoding: bool
     signed: bool
     cursor: Array
     words: Array  # decoding: the stream; encoding: per vector, WIDTH symbols and WIDTH plain bits
+    runs: Array  # of quiet vectors that hold only zeros; the current one counts up, or down
     states: Array
     entries: Array
     lowest: int
@@ -111,19 +118,24 @@ def _decode(
     entry = gather(coder.entries, table << PRECISION | state & SLOTS - 1, active)
     quotient = reinterpret(reinterpret(state, uint32) >> PRECISION, int32)
     advanced = (entry >> PRECISION & SLOTS - 1) * quotient + (quotient + (entry & SLOTS - 1))
-    state, position = _refill(coder.words, position, where(active, advanced, state))
 
-    token = entry >> 24
+    token = where(active, entry >> 24, 0)
     dropped = greater((token >> 2) - 1, 0)
     length = lesser(dropped + shift, 30)
     size = token - (dropped << 2) << length
     if coder.signed:
         length += convert((token | shift) != 0, int32)
     length = where(active, length, 0)
-    plain, state, position = _take_bits(coder.words, position, state, lesser(length, _WORD))
-    if count(length > _WORD):
-        more, state, position = _take_bits(coder.words, position, state, greater(length - _WORD, 0))
-        plain |= more << _WORD
+    plain, state, position = _take_bits(
+        coder.words, position, where(active, advanced, state), lesser(length, _SPARE)
+    )
+    for taken in (_SPARE, _SPARE + _WORD):
+        if not count(length > taken):
+            break
+        more, state, position = _take_bits(
+            coder.words, position, state, lesser(greater(length - taken, 0), _WORD)
+        )
+        plain |= more << taken
     store(coder.states, state_set, state)
     if not coder.signed:
         return (size | plain) & LARGEST, position
@@ -134,32 +146,40 @@ def _decode(
 @inline
 def code(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
     """Record values[start:stop], or decode into it. Lanes with `expected` 0 are idle, and decode as 0."""
-    vector, position = coder.cursor[0], coder.cursor[1]
+    vector, position, run = coder.cursor[0], coder.cursor[1], coder.cursor[2]
     for lane in range(start, stop, WIDTH):
         scale, kind = load(expected, lane), load(kinds, lane)
         active = scale > 0
-        if not count(active):
-            store(values, lane, 0)
-            continue
+        if not count(scale >= QUIET):
+            if not count(active):
+                store(values, lane, 0)
+                continue
+            if coder.runs[run] > 0 if coder.decoding else not count(active & (load(values, lane) != 0)):
+                coder.runs[run] += -1 if coder.decoding else 1
+                store(values, lane, 0)
+                continue
+            run, scale = min(run + 1, coder.runs.size - 1), full(_STIRRED, float32)
         if coder.decoding:
             value, position = _decode(coder, vector, position, scale, kind, active)
             store(values, lane, value)
         else:
             _record(coder, vector, load(values, lane), scale, kind, active)
         vector += 1
-    coder.cursor[0], coder.cursor[1] = vector, position
+    coder.cursor[0], coder.cursor[1], coder.cursor[2] = vector, position, run
 
 
 @kernel
 def _count_symbols(records: Array, vectors: int, counts: Array) -> int:
     """Count into four interleaved copies, so that a run of one symbol does not wait on itself."""
-    plain_bits = 0
+    plain_bits, halves = full(0, np.int64), records.view(np.uint16)
     for vector in range(vectors):
+        plain_bits += convert(load(records, 2 * WIDTH * vector) >> 24, np.int64)
         for lane in range(WIDTH):
-            symbol = records[np.uint64(2 * WIDTH * vector + lane)]
-            counts[np.uint64((symbol & 0xFFFFFF) * 4 + (lane & 3))] += 1
-            plain_bits += symbol >> 24
-    return plain_bits
+            counts[
+                np.uint64(halves[np.uint64(4 * WIDTH * vector + 2 * lane)]) * np.uint64(4)
+                + np.uint64(lane & 3)
+            ] += 1
+    return total(plain_bits)
 
 
 @kernel
@@ -175,16 +195,14 @@ def _add_copies(copies: Array, counts: Array) -> tuple[int, int]:
 
 
 @inline
-def _spill(words: Array, position: int, state: Vector, full: Vector) -> tuple[Vector, int]:
-    position -= count(full)
-    compress(words, position, reinterpret(state, int32), full)
-    return where(full, state >> _WORD, state), position
-
-
-@inline
-def _put_bits(words: Array, position: int, state: Vector, bits: Vector, length: Vector) -> tuple[Vector, int]:
-    state, position = _spill(words, position, state, state >> _WORD >> _WORD - length != 0)
-    return state << length | bits, position
+def _put_bits(
+    words: Array, position: int, state: Vector, bits: Vector, length: Vector, room: Vector
+) -> tuple[Vector, int]:
+    """Append bits to the state, first writing out a word where the result would reach room * 2**20."""
+    high = state >> 32 - PRECISION - length >= room
+    position -= count(high)
+    compress(words, position, reinterpret(state, int32), high)
+    return where(high, state >> _WORD, state) << length | bits - (bits >> length << length), position
 
 
 @kernel
@@ -195,18 +213,20 @@ def _encode_backwards(records: Array, vectors: int, entries: Array, states: Arra
         symbol = load(records, 2 * WIDTH * vector)
         plain = reinterpret(load(records, 2 * WIDTH * vector + WIDTH), uint32)
         length = reinterpret(symbol >> 24, uint32)
-        entry = gather(entries, symbol & 0xFFFFFF, symbol != 0)
+        entry = gather(entries, symbol & 0xFFFF, symbol >= 0)
         state_set = vector * WIDTH & states.size - 1
         state = load(states, state_set)
-        if count(length > _WORD):
-            state, position = _put_bits(
-                words, position, state, plain >> _WORD, greater(length, _WORD) - _WORD
-            )
-        state, position = _put_bits(words, position, state, plain & 0xFFFF, lesser(length, _WORD))
+        if count(length > _SPARE):
+            for taken in (_SPARE + _WORD, _SPARE):
+                more = lesser(greater(length, taken) - taken, _WORD)
+                state, position = _put_bits(words, position, state, plain >> taken, more, full(SLOTS, uint32))
         frequency = SLOTS - (entry & 0xFFFF)
-        state, position = _spill(words, position, state, state >> 32 - PRECISION >= frequency)
-        inverse = 1.0 / convert(frequency, float64)
-        quotient = reinterpret(convert((convert(state, float64) + 0.5) * inverse, int32), uint32)
+        state, position = _put_bits(words, position, state, plain, lesser(length, _SPARE), frequency)
+        # The quotient is below 2**20, so float32 finds it to within one.
+        quotient = reinterpret(
+            convert(convert(state, float32) / convert(frequency, float32) + 0.5, int32), uint32
+        )
+        quotient = where(reinterpret(state - quotient * frequency, int32) < 0, quotient - 1, quotient)
         store(states, state_set, state + quotient * (entry & 0xFFFF) + (entry >> 16))
     return position
 
@@ -216,9 +236,8 @@ _UNUSED = np.zeros(1, int32)
 
 def recorder(vectors: int, signed: bool) -> Coder:
     """Return a coder with room to record this many vectors."""
-    return Coder(
-        False, signed, np.zeros(2, np.int64), aligned(2 * WIDTH * vectors, int32), _UNUSED, _UNUSED, 0, 0, 0
-    )
+    records, runs = aligned(2 * WIDTH * vectors, int32), np.zeros(vectors + 1, int32)
+    return Coder(False, signed, np.zeros(3, np.int64), records, runs, _UNUSED, _UNUSED, 0, 0, 0)
 
 
 class _Tables(NamedTuple):
@@ -259,17 +278,12 @@ def _best_tables(coder: Coder, kinds: int) -> tuple[_Tables, int]:
     return best, plain_bits
 
 
-def recorded_bits(coder: Coder, kinds: int) -> float:
-    """Return about what `finish` would write, sooner."""
-    best, plain_bits = _best_tables(coder, kinds)
-    return best.bits + plain_bits
-
-
 def finish(coder: Coder, kinds: int) -> bytes:
     """Return the stream of what was recorded."""
     best, plain_bits = _best_tables(coder, kinds)
     tables.normalise(best.roots)
     entries = np.empty(kinds * LEVELS * TOKENS + 1, uint32)
+    entries[0] = 0
     tables.for_encoding(best.roots, best.lowest, best.sharing, entries[1:].reshape(kinds, LEVELS, TOKENS))
     wanted_sets = 1 + int((best.bits + plain_bits) / 8 / _BYTES_PER_STATE_SET)
     log_sets = min(wanted_sets, _MOST_STATE_SETS).bit_length() - 1
@@ -278,7 +292,10 @@ def finish(coder: Coder, kinds: int) -> bytes:
     words = np.empty(WIDTH * (vectors + 1) + plain_bits // _WORD + states.size, int32)
     start = _encode_backwards(coder.words, vectors, entries, states, words)
     body = states.astype("<u4").tobytes() + words[start:-WIDTH].astype("<u2").tobytes()
-    return best.header + wire.counts(log_sets) + body
+    runs = coder.runs[: coder.cursor[2] + 1]
+    return (
+        best.header + wire.counts(len(runs)) + wire.sized(golomb.encode(runs)) + wire.counts(log_sets) + body
+    )
 
 
 def decoder(data: wire.Buffer, kinds: int, signed: bool) -> Coder:
@@ -291,13 +308,15 @@ def decoder(data: wire.Buffer, kinds: int, signed: bool) -> Coder:
     tables.normalise(frequencies)
     entries = np.empty(len(frequencies) * SLOTS + WIDTH, int32)
     tables.for_decoding(frequencies, entries)
+    run_count = reader.count(LARGEST, "run count", least=1)
+    runs = golomb.decode(reader.sized(), run_count)
     state_count = WIDTH << reader.count(_MOST_STATE_SETS.bit_length() - 1, "state count")
     states = np.frombuffer(reader.take(4 * state_count), "<i4").astype(int32)
     stream = reader.rest()
     wire.require(len(stream) % 2 == 0, "stream length")
     words = np.empty(len(stream) // 2 + 3 * WIDTH, int32)
     words[: -3 * WIDTH], words[-3 * WIDTH :] = np.frombuffer(stream, "<u2"), 0
-    return Coder(True, signed, np.zeros(2, np.int64), words, states, entries, lowest, per_kind, sharing)
+    return Coder(True, signed, np.zeros(3, np.int64), words, runs, states, entries, lowest, per_kind, sharing)
 
 
 def check_end(coder: Coder) -> None:

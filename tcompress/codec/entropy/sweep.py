@@ -20,12 +20,24 @@ from numpy import uint64
 from tcompress.codec import wire
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
-from tcompress.compiled.lanes import WIDTH, aligned, lane_numbers, load_where, padded, store_where
+from tcompress.compiled.lanes import (
+    WIDTH,
+    Vector,
+    aligned,
+    full,
+    lane_numbers,
+    load,
+    load_where,
+    padded,
+    store,
+    where,
+)
 
 MOST_AXES = 4
 REACH = 2  # of a neighbour along any axis but the outermost; so many empty rows follow each
 ROWS, DIAGONALS, FOLDED = range(3)
 NO_CELL = -(1 << 31)  # in a sheet; as a float32 it is -0.0
+_MARGIN = 2 * WIDTH
 Offset = tuple[int, ...]
 _TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH  # a copy between array and sheet stays in the first cache
 
@@ -40,7 +52,7 @@ class Grid(NamedTuple):
     lane_stride: int
     skew: int
     pitch: int
-    origin: int
+    origin: int  # or -1 where the rows are contiguous, and the array is its own sheet
     line: int  # room for any step's lanes, with a margin
 
 
@@ -53,37 +65,58 @@ def span(grid: Grid, step: int) -> tuple[int, int]:
 
 
 @inline
-def _copy_run(source: Array, start: int, stride: int, target: Array, at: int, pace: int, size: int) -> None:
-    if stride == 1 and pace == 1:
-        for lane in range(0, size, WIDTH):
-            inside = lane_numbers() < size - lane
-            store_where(target, at + lane, load_where(source, start + lane, inside), inside)
-    else:
-        while size > 0:
-            target[uint64(at)] = source[uint64(start)]
-            start, at, size = start + stride, at + pace, size - 1
+def first_cell(grid: Grid, step: int) -> int:
+    """Return the place in the sheet of a step's lane 0."""
+    return grid.starts[step] if grid.origin < 0 else grid.origin + step * grid.pitch
+
+
+@inline
+def read(grid: Grid, sheet: Array, at: int, lane: int) -> tuple[Vector, Vector]:
+    """Return a vector of the step whose lane 0 is at `at`, and which of its lanes have a cell."""
+    if grid.origin >= 0:
+        return load(sheet, at + lane), load(sheet, at + lane) != NO_CELL
+    inside = lane_numbers() < (grid.lanes - lane if at >= 0 else 0)
+    return load_where(sheet, at + lane, inside), inside
+
+
+@kernel
+def _outline(grid: Grid, marks: Array, sheet: Array) -> None:
+    """Put 0 in each cell of a sheet, and NO_CELL between. `marks` has that for the rows, last first, by parity."""
+    for at in range(0, grid.origin, WIDTH):
+        store(sheet, at, NO_CELL)
+    done, half = grid.origin, marks.size >> 1
+    for step in range(grid.steps):
+        start, stop = span(grid, step)
+        at, stop = first_cell(grid, step), stop - (step >= grid.full_rows and not grid.skew)
+        for gap in range(done, at + start, WIDTH):
+            store(sheet, gap, NO_CELL)
+        for lane in range(start, stop, WIDTH):
+            place = (step & 1) * half + half - 1 - _MARGIN - (step >> 1) + lane
+            mark = (
+                load(marks, place) if grid.skew else full(0 if grid.starts[step] >= 0 else NO_CELL, np.int32)
+            )
+            store(sheet, at + lane, where(lane_numbers() < stop - lane, mark, NO_CELL))
+        done = at + (stop + WIDTH - 1 & -WIDTH)
+    for gap in range(done, sheet.size, WIDTH):
+        store(sheet, gap, NO_CELL)
 
 
 @kernel
 def _copy(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
-    """An array of one item stands for that value in every cell."""
     rows, pace = grid.starts.size, grid.skew * grid.pitch + 1
-    spread = int(array.size > 1)
-    tile_lanes = grid.lanes if grid.lane_stride == 1 and pace == 1 else _TILE_LANES
+    source, target = (array, sheet) if to_sheet else (sheet, array)
+    stride, target_stride = (grid.lane_stride, pace) if to_sheet else (pace, grid.lane_stride)
     for first_row in range(0, rows, _TILE_ROWS):
-        for lane in range(0, grid.lanes, tile_lanes):
+        for lane in range(0, grid.lanes, _TILE_LANES):
             for row in range(first_row, min(first_row + _TILE_ROWS, rows)):
                 if grid.starts[row] >= 0:
-                    cell, stride = (
-                        (grid.starts[row] + lane * grid.lane_stride) * spread,
-                        grid.lane_stride * spread,
+                    cell, place = (
+                        grid.starts[row] + lane * grid.lane_stride,
+                        grid.origin + row * grid.pitch + lane * pace,
                     )
-                    place = grid.origin + row * grid.pitch + lane * pace
-                    size = min(tile_lanes, grid.lanes - (row >= grid.full_rows) - lane)
-                    if to_sheet:
-                        _copy_run(array, cell, stride, sheet, place, pace, size)
-                    else:
-                        _copy_run(sheet, place, pace, array, cell, stride, size)
+                    start, at = (cell, place) if to_sheet else (place, cell)
+                    for each in range(min(_TILE_LANES, grid.lanes - (row >= grid.full_rows) - lane)):
+                        target[uint64(at + each * target_stride)] = source[uint64(start + each * stride)]
 
 
 class Ring(NamedTuple):
@@ -157,7 +190,8 @@ class Sweep:
         longest_delay = max((self._delay_and_shift(offset)[0] for offset in self.neighbours), default=0)
         busy_lanes = min(self.lanes, (rows + longest_delay) // 2 + 4 * WIDTH) if skew else self.lanes
         pitch = padded(busy_lanes + REACH) | (WIDTH if skew else 0)
-        origin, line = longest_delay * pitch + WIDTH, padded(self.lanes + REACH)
+        origin = -1 if self.style == ROWS and lane_stride == 1 else longest_delay * pitch + WIDTH
+        line = padded(self.lanes + REACH)
         return Grid(
             starts,
             rows + skew * (self.lanes - 1),
@@ -170,16 +204,30 @@ class Sweep:
             line,
         )
 
-    def sheet(self, array: Array) -> Array:
-        """Lay out an array of 4-byte items, or one item for all cells, as int32 with NO_CELL between."""
+    @functools.cached_property
+    def _marks(self) -> Array:
+        marks = np.where(self.grid.starts >= 0, 0, NO_CELL)
+        margins = (2 * _MARGIN, 2 * _MARGIN + len(marks) % 2)
+        return (
+            np.pad(marks, margins, constant_values=NO_CELL).astype(np.int32).reshape(-1, 2)[::-1].T.flatten()
+        )
+
+    def sheet(self, array: Array | None = None) -> Array:
+        """Lay out an array of 4-byte items, or else room for one, as int32. The result may be a view of the array."""
         grid = self.grid
+        flat = None if array is None else np.require(array, None, ("C", "W")).reshape(-1).view(np.int32)
+        if grid.origin < 0:
+            return np.empty(math.prod(self.shape), np.int32) if flat is None else flat
         sheet = aligned(grid.origin + grid.steps * grid.pitch + grid.line + WIDTH, np.int32)
-        sheet.fill(NO_CELL)
-        _copy(grid, np.require(array, None, ("C", "W")).reshape(-1).view(np.int32), sheet, True)
+        _outline(grid, self._marks, sheet)
+        if flat is not None:
+            _copy(grid, flat, sheet, True)
         return sheet
 
     def array(self, sheet: Array) -> Array:
         """The reverse of `sheet`."""
+        if self.grid.origin < 0:
+            return sheet.reshape(self.shape)
         array = np.empty(self.shape, np.int32)
         _copy(self.grid, array.reshape(-1), sheet, False)
         return array
@@ -255,7 +303,7 @@ def fastest(shape: tuple[int, ...], style: int) -> Sweep:
         lanes, rows = shape[axis], size // shape[axis]
         vectors = (rows + 2 * WIDTH * (style == DIAGONALS)) * padded(lanes) / WIDTH
         steps = rows + 2 * lanes * (style == DIAGONALS)
-        far_apart = 1.0 if axis == last else 1.25 if style == DIAGONALS else 1.5
+        far_apart = 1.0 if axis == last else 1.15 if style == DIAGONALS else 1.6
         return (vectors + 1.5 * steps) * far_apart
 
     axis = min(range(len(shape)), key=time)

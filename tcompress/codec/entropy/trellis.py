@@ -10,17 +10,20 @@ from numpy import float32, int32
 
 from tcompress.codec.entropy import context, sweep
 from tcompress.codec.entropy.context import Context, Recipe
-from tcompress.codec.entropy.sweep import NO_CELL, Grid, Sweep
+from tcompress.codec.entropy.rans import QUIET
+from tcompress.codec.entropy.sweep import Grid, Sweep
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
     convert,
+    count,
     fma,
     full,
     lesser,
     load,
+    load_where,
     magnitude,
     reinterpret,
     store,
@@ -30,6 +33,8 @@ from tcompress.compiled.lanes import (
 from tcompress.compiled.rough import rough_log2
 
 STATES = 8
+_NOTICED = 1.5  # a smaller value, in units, is unlikely to get a level
+_LEVEL_PRICE, _SIGN_PRICE = 0.17, 0.45  # in squared units for a bit
 _NEXT = (0, 5, 1, 6, 2, 4, 3, 7), (2, 7, 3, 4, 0, 6, 1, 5)  # after an even index, and an odd one
 _FROM_EVEN, _FROM_ODD = (tuple(following.index(state) for state in range(STATES)) for following in _NEXT)
 
@@ -75,32 +80,32 @@ def _branch_costs(
 
 
 @kernel
-def _search(
-    grid: Grid,
-    near: Context,
-    sheet: Array,
-    scale: float,
-    price: float,
-    choices: Array,
-    lines: Array,
-    P: Array,
-) -> None:
+def _search(grid: Grid, near: Context, sheet: Array, scale: float, choices: Array, lines: Array) -> None:
     """Note in `choices`, per cell, the parity that leads best to each state, and where 0 is best."""
     for step in range(grid.steps):
         start, stop = sweep.span(grid, step)
-        at, place = grid.origin + step * grid.pitch, sweep.turn(grid, near.ring, step)
+        at, place = sweep.first_cell(grid, step), sweep.turn(grid, near.ring, step)
         costs, updated = lines[step & 1], lines[1 - (step & 1)]
         for lane in range(start, stop, WIDTH):
-            present = load(sheet, at + lane) != NO_CELL
-            size = magnitude(reinterpret(load(sheet, at + lane), float32)) * scale
+            bits, present = sweep.read(grid, sheet, at, lane)
+            size = magnitude(reinterpret(bits, float32)) * scale
             expected = context.expect(near, lane)
-            context.leave(near, place + lane, where(size > P[0], size * 0.5, 0), where(present, expected, 0))
+            context.leave(
+                near, place + lane, where(size > _NOTICED, size * 0.5, 0), where(present, expected, 0)
+            )
+            if not count((size > _NOTICED) | (present & (expected > QUIET))):
+                for state in range(STATES):
+                    kept = load(costs, lane * STATES + state * WIDTH)
+                    moved = load(costs, lane * STATES + _FROM_EVEN[state] * WIDTH)
+                    store(updated, lane * STATES + state * WIDTH, where(present, moved, kept))
+                store_where(choices, at + lane, 3 << STATES, present)
+                continue
             # Indices fall off about geometrically; far out in the tail every candidate costs the same.
-            per_level = where(size < 16, rough_log2(1 + 1 / (expected + P[1])) * (P[2] * price), 0)
-            per_sign = where(size < 16, P[3] * price / (1 + expected), 0)
+            per_level = where(size < 16, rough_log2(1 + 1 / expected) * _LEVEL_PRICE, 0)
+            per_sign = where(size < 16, _SIGN_PRICE / (1 + expected), 0)
             even, odd = (
                 _branch_costs(size, 0, per_level, per_sign),
-                _branch_costs(size, 1, per_level, per_sign * P[4]),
+                _branch_costs(size, 1, per_level, per_sign * 1.5),
             )
             chosen = convert(even[2], int32) << STATES | convert(odd[2], int32) << STATES + 1
             first = load(costs, lane * STATES)
@@ -115,38 +120,35 @@ def _search(
                     lane * STATES + state * WIDTH,
                     where(present, lesser(by_odd, by_even) - first, kept),
                 )
-            store(choices, at + lane, chosen)
+            store_where(choices, at + lane, chosen, present)
 
 
 @kernel
 def _trace_back(grid: Grid, sheet: Array, scale: float, choices: Array, states: Array) -> None:
-    """Replace each cell by its level, along the paths that end in `states`."""
+    """Replace each cell's choices by its level, along the paths that end in `states`."""
     for step in range(grid.steps - 1, -1, -1):
         start, stop = sweep.span(grid, step)
-        at = grid.origin + step * grid.pitch
-        for lane in range(start, stop, WIDTH):
-            bits, chosen, state = load(sheet, at + lane), load(choices, at + lane), load(states, lane)
+        at = sweep.first_cell(grid, step)
+        for lane in range(stop - 1 & -WIDTH, start - 1, -WIDTH):
+            (bits, present), state = sweep.read(grid, sheet, at, lane), load(states, lane)
+            chosen = load_where(choices, at + lane, present)
             parity = chosen >> state & 1
             before = where(parity == 0, full(_BACK_EVEN, int32), _BACK_ODD) >> (state << 2) & 7
             level = _nearest_level(magnitude(reinterpret(bits, float32)) * scale, before & 1, parity)
             level = where((parity == 0) & (chosen >> STATES + (before & 1) & 1 == 1), 0, level)
-            store_where(sheet, at + lane, where(bits < 0, 0 - level, level), bits != NO_CELL)
-            store(states, lane, where(bits != NO_CELL, before, state))
-
-
-P = np.array([1.2, 0.0, 0.5, 1.0, 1.0, 0.3], "f4")
+            store_where(choices, at + lane, where(bits < 0, 0 - level, level), present)
+            store(states, lane, where(present, before, state))
 
 
 def quantise(values: Array, unit: float, order: Sweep, recipe: Recipe) -> Array:
     """Return int32 levels, with level * unit near each value; no level may pass 2**24."""
+    # In a sheet with gaps, -0.0 would pass for one; adding 0 turns it into 0.0.
     grid = order.grid
-    sheet = order.sheet(np.add(values, 0, dtype=float32))  # adding 0 turns -0.0, which is NO_CELL, into 0.0
+    sheet = order.sheet(np.asarray(values, float32) if grid.origin < 0 else np.add(values, 0, dtype=float32))
     lines = order.lines(2 * STATES).view(float32).reshape(2, -1, STATES, WIDTH)
     lines[:, :, 1:] = 1e30
-    choices = np.empty_like(sheet)
-    _search(
-        grid, context.start(order, recipe), sheet, 1 / unit, float(P[5]), choices, lines.reshape(2, -1), P
-    )
+    levels = np.empty_like(sheet)
+    _search(grid, context.start(order, recipe), sheet, 1 / unit, levels, lines.reshape(2, -1))
     # Every lane ends on empty rows, so both copies of the costs are final.
-    _trace_back(grid, sheet, 1 / unit, choices, lines[0].argmin(axis=1).astype(int32).reshape(-1))
-    return order.array(sheet).reshape(values.shape)
+    _trace_back(grid, sheet, 1 / unit, levels, lines[0].argmin(axis=1).astype(int32).reshape(-1))
+    return order.array(levels).reshape(values.shape)

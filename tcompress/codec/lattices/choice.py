@@ -118,12 +118,13 @@ def _logarithmically(
     return _under(warp, values, math.log1p(kept) / LN2 * (1 - 1e-9) - 1e-14, options.snapped)
 
 
-def place(values: Array, dtype: np.dtype, tolerance: Tolerance, options: Options) -> Placed | None:
+def place(
+    values: Array, low: float, high: float, dtype: np.dtype, tolerance: Tolerance, options: Options
+) -> Placed | None:
     """Put float32 or float64 values, with NaN in the holes, on a lattice; None if only their own bits will do.
 
     `dtype` is what the values will be returned as.
     """
-    low, high = span(values)
     if not low < high or (dtype.kind != "f" and max(-low, high) >= 2.0**51):
         return None
     if tolerance.relative == math.inf and not tolerance.level_errors:

@@ -28,6 +28,7 @@ from tcompress.compiled.lanes import (
 _FINE = 255  # units to a step, so that a prediction can fall between the values of a plain quantiser
 _UNITS_PER_RMS = 64
 _EXACT_INTEGERS = 2.0**51
+_SMALLEST_UNIT = 2.0**-1022  # its inverse is finite
 _SNAPPED_MARGIN = 1 - 2.0**-10
 
 
@@ -39,7 +40,7 @@ def _snap(values: Array, base: float, unit: float, top: int, numbers: Array) -> 
         inside = lane_numbers() < values.size - at
         value = load_where(values, at, inside)
         finite = magnitude(value) < np.inf
-        number = convert(lesser(greater(nearest(convert(value, float64) / unit - base), 0), top), int32)
+        number = convert(lesser(greater(nearest(convert(value, float64) * (1 / unit) - base), 0), top), int32)
         store_where(numbers, at, where(finite, number, ABSENT), inside)
         absent += count(~finite)
     return absent
@@ -113,7 +114,7 @@ def _placed(values: Array, lattice: Even, step: int, rms: float) -> Placed:
 
 def on_grid(values: Array, low: float, high: float, unit: float) -> Placed | None:
     """Round to the multiples of `unit`, which a model must then return exactly."""
-    if not max(-low, high) < _EXACT_INTEGERS * unit:
+    if not max(-low, high, _SMALLEST_UNIT * _EXACT_INTEGERS) < _EXACT_INTEGERS * unit:
         return None
     if high / unit - low / unit < HIGHEST_TOP - 1:
         return _placed(values, Even(float(round(low / unit)), unit, low, high), 1, math.inf)
@@ -142,7 +143,7 @@ def place(
         step = 2 * int(min(error, HIGHEST_TOP)) + 1 if rms >= 0.3 else 1
         return _placed(values, Even(low, 1.0, low, high), step, rms if step > 1 else math.inf)
     unit = min(error / _FINE * 2, rms / _UNITS_PER_RMS, half_range / 64)
-    unit = max(unit, half_range / HIGHEST_TOP * 2.001, max(-low, high) / _EXACT_INTEGERS * 4, 5e-324)
+    unit = max(unit, half_range / HIGHEST_TOP * 2.001, max(-low, high) / _EXACT_INTEGERS * 4, _SMALLEST_UNIT)
     if unit > min(error / 1.5, rms / 2):
         return on_grid(values, low, high, min(2 * error, 3.4 * rms))
     step = ANY_STEP

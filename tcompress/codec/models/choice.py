@@ -11,6 +11,8 @@ from tcompress.codec.settings import Effort, Options
 from tcompress.errors import InputError
 
 _SEGMENT = 256
+_TUCKER_ODDS, _TUCKER_ODDS_RMS = 0.75, 1.0
+_GIVE_UP, _SURE = 1.2, 1.1
 _FEWEST_FOR_TUCKER = 1 << 12
 
 
@@ -21,33 +23,59 @@ def predicted(field: Field, effort: Effort, workers: int) -> Encoded:
     )
 
 
-def decomposed(field: Field, effort: Effort, workers: int) -> Encoded:
-    """Return the Tucker model, of a field cut or folded until its axes are short enough."""
+def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = math.inf) -> Encoded:
+    """Return the Tucker model, of a field cut or folded until its axes are short enough.
+
+    A block for which it fails, or looks set to take more than `most_bits` a value, gets the predictor.
+    """
     shape = field.values.shape
     longest = max(shape)
     if longest > LONGEST and field.values.size < 64 * longest:
         return folded.encode(
-            field, shape.index(longest), _SEGMENT, lambda each: decomposed(each, effort, workers)
+            field, shape.index(longest), _SEGMENT, lambda each: decomposed(each, effort, workers, most_bits)
         )
-    parts = split.parts_within(shape, field.values.size, LONGEST)
-    return split.encode(
-        field,
-        parts,
-        lambda block, share: constant.encode(block) or tucker.encode(block, effort, share),
-        workers,
-    )
+
+    def encode_block(block: Field, share: int) -> Encoded:
+        return (
+            constant.encode(block)
+            or tucker.encode(block, effort, share, most_bits)
+            or predicted(block, effort, share)
+        )
+
+    return split.encode(field, split.parts_within(shape, field.values.size, LONGEST), encode_block, workers)
+
+
+def _size(encoded: Encoded) -> int:
+    return len(encoded.data)
+
+
+def _by_outlook(field: Field, workers: int) -> Encoded:
+    """Trust the screening, and run the other model too only where the outcome belies it."""
+    outlook = screening.look(field)
+    if outlook.odds > (_TUCKER_ODDS if field.rms == math.inf and field.step > 1 else _TUCKER_ODDS_RMS):
+        return predicted(field, "default", workers)
+    one_block = max(field.values.shape) <= LONGEST
+    first = decomposed(field, "default", workers, _GIVE_UP * outlook.predictor if one_block else math.inf)
+    if (one_block and "tucker" not in first.names) or 8 * _size(
+        first
+    ) < _SURE * outlook.predictor * field.count:
+        return first
+    return min(first, predicted(field, "default", workers), key=_size)
+
+
+def _by_trial(field: Field, workers: int) -> Encoded:
+    """Run whichever models stand a chance, and keep the smallest."""
+    outlook = screening.look(field)
+    first = decomposed(field, "best", workers) if outlook.odds < 1.15 or field.rms < math.inf else None
+    if first and 8 * _size(first) < 0.6 * outlook.predictor * field.count:
+        return first
+    return min(filter(None, (first, predicted(field, "best", workers))), key=_size)
 
 
 def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
     if effort == "fast" or field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
-    outlook = screening.look(field)
-    if outlook.transform_in_boxes > outlook.predictor_in_boxes * (0.75 if field.rms == math.inf else 1.0):
-        return predicted(field, effort, workers)
-    first = decomposed(field, effort, workers)
-    if 8 * len(first.data) < 0.95 * outlook.predictor * field.values.size:
-        return first
-    return min(first, predicted(field, effort, workers), key=lambda encoded: len(encoded.data))
+    return (_by_trial if effort == "best" else _by_outlook)(field, workers)
 
 
 def encode(field: Field, options: Options, workers: int) -> Encoded:

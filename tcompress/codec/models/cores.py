@@ -24,7 +24,7 @@ from tcompress.compiled.lanes import (
 _TRELLIS_LIMIT = 1 << 23
 _ROUNDING = 0.38  # below a half, since a smaller level costs fewer bits
 _TRELLIS_UNIT = 0.62  # in steps
-_OWN_SHARE = 28
+_OWN_SHARE = 44
 
 
 class Core(NamedTuple):
@@ -36,8 +36,11 @@ class Core(NamedTuple):
     second: int
     trellised: bool
 
-    def values(self, dtype: type) -> Array:
-        out: Array = np.empty(self.levels.shape, dtype)
+    def values(self, dtype: type, spend: bool = False) -> Array:
+        """Return what the levels stand for; `spend` allows it to be written over them."""
+        out: Array = (
+            self.levels.view(dtype) if spend and dtype is np.float32 else np.empty(self.levels.shape, dtype)
+        )
         _dequantise(self.levels.reshape(-1), self.unit, self.first / 64, self.second / 64, out.reshape(-1))
         return out
 
@@ -57,12 +60,11 @@ def _dequantise(levels: Array, unit: float, first: float, second: float, out: Ar
     for at in range(0, levels.size, WIDTH):
         inside = lane_numbers() < levels.size - at
         level = load_where(levels, at, inside)
-        gain = where(
-            magnitude(level) == 1,
-            first,
-            where(magnitude(level) == 2, second / 2, convert(inside, np.float64)),
+        size = convert(level, out.dtype)
+        size = where(
+            magnitude(level) == 1, size * first, where(magnitude(level) == 2, size * (second / 2), size)
         )
-        store_where(out, at, convert(convert(level, np.float64) * gain * unit, out.dtype), inside)
+        store_where(out, at, size * unit, inside)
 
 
 @kernel

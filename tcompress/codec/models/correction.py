@@ -28,7 +28,6 @@ from tcompress.codec.models.base import (
     whole,
 )
 from tcompress.codec.settings import Array, Effort
-from tcompress.codec.threads import each
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -48,13 +47,14 @@ from tcompress.compiled.lanes import (
     where,
 )
 from tcompress.compiled.rough import rough_log2
+from tcompress.compiled.threads import each
 
 # Yields the approximation at an outer selection, as float32 or float64 slabs along the leading axis.
 # A cell's value must not depend on what else is selected.
 Synthesis = Callable[[Indices], Iterator[Array]]
 
 _BAND_CELLS = 1 << 20
-_BAND_ROWS = 6
+_BAND_ROWS = 12
 _LISTED, _BANDED = range(2)
 
 

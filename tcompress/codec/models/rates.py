@@ -1,5 +1,6 @@
 """Quick guesses at what coefficients cost, for the encoder's choices."""
 
+import functools
 import math
 
 import numpy as np
@@ -7,34 +8,45 @@ from numpy import float32
 
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
-from tcompress.compiled.lanes import WIDTH, fma, lane_numbers, lesser, load_where, total, where
+from tcompress.compiled.lanes import WIDTH, convert, fma, full, lane_numbers, lesser, load_where, total, where
 from tcompress.compiled.rough import rough_log2
 
 
 @kernel
-def _sums(values: Array, scale: float) -> tuple[float, float, float]:
-    cost = bits = error = 0.0
+def _cost(values: Array, weights: Array, scale: float) -> float:
+    sums = full(0, np.float64)
+    for row in values:
+        for at in range(0, row.size, WIDTH):
+            inside = lane_numbers() < row.size - at
+            size = load_where(row, at, inside) * scale
+            bits = rough_log2(fma(lesser(size * size, 1e30), 12, 1)) * load_where(weights, at, inside)
+            sums += convert(bits, np.float64)
+    return total(sums) / 2
+
+
+def cost(coefficients: Array, step: float, weights: Array | None = None) -> float:
+    """Return a matrix's bits, with the error that quantising leaves counted at its price in bits.
+
+    `weights` says how many times each column counts.
+    """
+    weights = np.ones(coefficients.shape[1], float32) if weights is None else weights
+    return _cost(np.ascontiguousarray(coefficients, float32), weights, 1 / step)
+
+
+@kernel
+def _bits_and_error(values: Array, scale: float) -> tuple[float, float]:
+    bits = error = full(0, float32)
     for at in range(0, values.size, WIDTH):
         size = load_where(values, at, lane_numbers() < values.size - at) * scale
-        square = lesser(size * size, 1e18)
-        cost += total(rough_log2(fma(square, 12, 1)))
-        bits += total(rough_log2(fma(square * square, 300, 1)))
-        error += total(where(square < 0.3, square, 1 / 12))
-    return cost / 2, bits / 4, error
+        square = lesser(size * size, 1e17)
+        bits += rough_log2(fma(square * square, 300, 1))
+        error += where(square < 0.3, square, 1 / 12)
+    return total(bits) / 4, total(error)
 
 
-def _measure(values: Array, step: float) -> tuple[float, float, float]:
-    return _sums(np.ascontiguousarray(values, float32).reshape(-1), 1 / step)
-
-
-def cost(coefficients: Array, step: float) -> float:
-    """Return bits, with the error that quantising leaves counted at its price in bits."""
-    return _measure(coefficients, step)[0]
-
-
-def bits_and_error(coefficients: Array, step: float) -> tuple[float, float]:
-    """Return the bits of the quantised coefficients, and their summed squared error."""
-    _, bits, error = _measure(coefficients, step)
+def bits_and_error(sample: Array, step: float) -> tuple[float, float]:
+    """Return the bits of a sample of quantised coefficients, and their summed squared error."""
+    bits, error = _bits_and_error(np.ascontiguousarray(sample, float32).reshape(-1), 1 / step)
     return bits, error * step * step
 
 
@@ -49,6 +61,16 @@ def stride(size: int, samples: int) -> int:
 def spread(length: int, count: int) -> Array:
     """Return so many evenly spread indices below `length`."""
     return (2 * np.arange(count) + 1) * length // (2 * count)
+
+
+@functools.lru_cache(maxsize=32)
+def even_points(axes: int, count: int) -> Array:
+    """Return points[axis, point] that fill the unit box evenly, by a recurrence with irrational strides."""
+    root = 2.0
+    for _ in range(40):
+        root = (1 + root) ** (1 / max(axes, 2))
+    points = np.outer([1 / count, *root ** -np.arange(1.0, axes)], np.arange(count) + 0.5)[:axes]
+    return (points - np.floor(points)).astype(float32).clip(0, 1 - 2.0**-20)
 
 
 def sides_within(shape: tuple[int, ...], cells: float) -> list[int]:

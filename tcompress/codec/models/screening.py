@@ -17,12 +17,8 @@ _SAMPLES = 1024  # in the boxes, and as many again over the whole field
 
 
 class Outlook(NamedTuple):
-    """Rough bits per cell."""
-
-    transform_in_boxes: float
-    predictor_in_boxes: float
-    predictor: float
-    extra: tuple
+    odds: float  # a transform's bits over the predictor's, in the boxes
+    predictor: float  # its bits per value over the whole field, roughly
 
 
 def _decorrelated(boxes: Array) -> Array:
@@ -56,5 +52,5 @@ def look(field: Field) -> Outlook:
     order = sweep.fastest(shape, sweep.DIAGONALS)
     misses = linear.fit(field, int(step), order, _TAPS[len(shape) - 1], cells, 2).misses
     there, anywhere = (rates.bits_and_error(part, 1.0)[0] / _SAMPLES for part in np.split(misses, 2))
-    c = _decorrelated(boxes)
-    return Outlook(rates.bits_and_error(c, step)[0] / boxes.size, there, anywhere, (c / step, misses))
+    transform = rates.bits_and_error(_decorrelated(boxes), step)[0] / boxes.size
+    return Outlook((transform + 1e-3) / (there + 1e-3), anywhere * field.values.size / field.count)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 SLACK = {"fast": 0.015, "default": 0.008, "best": 0.003}  # how far below the limit an error may end
-_MOST_TRIES = 60
+_MOST_TRIES = 14
 
 
 def coarsest(
@@ -16,11 +16,11 @@ def coarsest(
     slack: float,
     tries: int,
     largest: float,
-) -> tuple[float, Result]:
+) -> tuple[float, Result] | None:
     """Return a step up to `largest` whose `attempt(step) -> (error, result)` is within the limit, and its result.
 
     It stops once the error is within `slack` of the limit, or after so many tries if one has passed.
-    The error must vanish as the step does.
+    Return None if the error does not fall far enough with the step.
 
     >>> step, _ = coarsest(lambda step: (step**0.7, None), 1.0, 8.0, 0.01, 9, math.inf)
     >>> 0.99 * 8 <= step**0.7 <= 8
@@ -46,4 +46,4 @@ def coarsest(
         step = min(step * min(max((aim * max(urgency, 0.5) / error) ** (1 / slope), 1 / 16), 8), largest)
         if step >= failed:
             step = math.sqrt(failed * best[0]) if best else failed * 0.9
-    raise AssertionError("the error did not fall with the step")
+    return best

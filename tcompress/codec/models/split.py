@@ -11,7 +11,7 @@ import numpy as np
 from tcompress.codec import wire
 from tcompress.codec.models import registry
 from tcompress.codec.models.base import Decoder, Encoded, Field, Frame, Indices, Piece, Region, Task
-from tcompress.codec.threads import each
+from tcompress.compiled.threads import each
 
 
 def regions(shape: tuple[int, ...], parts: tuple[int, ...]) -> list[Region]:

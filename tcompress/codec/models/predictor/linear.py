@@ -6,7 +6,6 @@ weights of their own, by the first of a few probed neighbours that they lack. Th
 by least squares on sampled cells, reweighted so that large misses count for little.
 """
 
-import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from numpy import float32, int32
 from tcompress.codec import wire
 from tcompress.codec.entropy import golomb
 from tcompress.codec.entropy.sweep import Offset, Sweep
+from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT, Field
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
@@ -241,17 +241,10 @@ def _probes(offsets: tuple[Offset, ...]) -> tuple[int, ...]:
     return tuple(sorted(set(crossings.values()))[: CLASSES - 1][::-1])
 
 
-@functools.lru_cache(maxsize=16)
-def _even_points(count: int) -> Array:
-    """An additive recurrence with these irrational strides fills the unit box evenly."""
-    points = np.outer([1 / count, 0.8191725134, 0.6710436067, 0.5497004779], np.arange(count) + 0.5)
-    return (points - np.floor(points)).astype(float32).clip(0, 1 - 2.0**-20)
-
-
 def spread_cells(shape: tuple[int, ...], count: int, edges: float = 0.0) -> Array:
     """Return so many spread-out cells, as [axis, cell]; about `edges` more of them lie at each axis's ends."""
     lengths = np.array(shape, int32)[:, None]
-    cells = np.floor((_even_points(count)[: len(shape)] * (1 + edges) - edges * 2 / 3) * lengths).astype(
+    cells = np.floor((rates.even_points(len(shape), count) * (1 + edges) - edges * 2 / 3) * lengths).astype(
         int32
     )
     return np.minimum(np.maximum(cells, cells & 1), lengths - 1)

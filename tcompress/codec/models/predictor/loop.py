@@ -68,7 +68,6 @@ class State(NamedTuple):
     top: int
     step: int
     dead_zone: float  # the encoder rounds towards the prediction by this part of a step
-    mode: int
     weights: Weights
     near: Context
     sight: Sight
@@ -130,20 +129,18 @@ def _fill_inputs(state: State, sheet: Array, at: int, lane: int) -> Vector:
     store(
         rows,
         3 * WIDTH,
-        rough_log2(fma(convert(base, float32), 1 / state.step, 1)) * 0.5
-        if state.mode & 4
-        else convert(base, float32) * (4 / (state.top + 1)),
+        convert(base, float32) * (4 / (state.top + 1)),
     )
     store(rows, 4 * WIDTH, lesser(greater(load(line.changes, lane) * per_activity, -8), 8))
     store(rows, 5 * WIDTH, convert(load(line.kinds, lane) > 0, float32))
-    return where(usual > 0, usual + (0.15 if state.step == 1 or state.mode & 8 else 0.02), 0)
+    return where(usual > 0, usual + (0.15 if state.step == 1 else 0.02), 0)
 
 
 @inline
 def _refine(state: State, sheet: Array, at: int, start: int, stop: int) -> None:
     line = state.line
     for lane in range(start, stop, WIDTH):
-        if count(load(line.usual, lane) > 0):
+        if count(load(line.usual, lane) >= rans.QUIET):
             unit = _fill_inputs(state, sheet, at, lane)
             shift, spread = network.run(state.network, state.rows, 0, False)
             store(line.refined, lane, fma(shift, unit * state.step, load(line.changes, lane)))
@@ -208,10 +205,9 @@ def _reconstruct(
         store_where(sheet, at + lane, value, usual > 0)
         store(line.bases, lane, where(usual > 0, value, base))
         miss = (convert(value - base, float32) - load(line.changes, lane)) * (1 / state.step)
-        if state.step > 1 and state.mode & 1:
+        if state.step > 1:
+            # In whole steps, as in the pass without the network that the network was trained on.
             miss = nearest(miss)
-        if state.step > 1 and state.mode & 2:
-            miss = where(code == 0, 0, miss)
         if state.sight.misses:
             store(state.misses.cells, misses_at + lane, where(usual > 0, miss, 0))
         context.leave(state.near, near_at + lane, magnitude(miss), usual)
@@ -235,12 +231,12 @@ def run(
     line, taken, wait = state.line, 0, 0
     for step in range(steps[0], steps[2]):
         start, stop = sweep.span(grid, step)
-        at = grid.origin + step * grid.pitch
+        at = sweep.first_cell(grid, step)
         near_at, misses_at = sweep.turn(grid, state.near.ring, step), sweep.turn(grid, state.misses, step)
         _predict_linearly(state, sheet, at, start, stop)
         if every and step >= steps[1]:
             while start + wait < stop and taken < len(examples):
-                if count(load(line.usual, start + wait) > 0):
+                if count(load(line.usual, start + wait) >= rans.QUIET):
                     _take_example(state, sheet, at, start + wait, examples[taken])
                     taken += 1
                 wait += WIDTH * (1 + (step * 40503 + taken * 9973 >> 4) % (2 * every - 1))

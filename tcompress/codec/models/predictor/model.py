@@ -44,9 +44,8 @@ BUDGETS = {
     "best": Budget((16, 20, 40, 56), (4, 8, 9, 12), 24, 3, Sight(13, 16, 7), 24, 2, 1 << 22),
 }
 _OWN_SHARE = 28
-_DEAD_ZONE = 0.0
+_DEAD_ZONE = 0.06
 _PILOT_SHARE = 0.35
-_MODE = 2
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class Predictor:
         order, lines = self.sweep, self.sweep.lines(len(loop.Line._fields))
         weights = self.linear.weights(order.distances(order.neighbours[: self.linear.taps]), len(order.shape))
         return loop.State(
-            top, self.step, dead_zone, _MODE, weights, context.start(order, self.recipe), self.sight, self.network,
+            top, self.step, dead_zone, weights, context.start(order, self.recipe), self.sight, self.network,
             order.ring(order.neighbours[: self.sight.misses]),
             aligned((self.network.inputs + self.network.units) * WIDTH, float32),
             loop.Line(*lines[:4], *lines[4:].view(float32)),
@@ -161,9 +160,9 @@ def _with_network(
     )
     vectors = max(int(budget.training * field.count), 40_000) // WIDTH
     examples = _examples(blank, field, sheet.copy(), min(vectors, 1 << 15), dead_zone)
-    return (
-        replace(blank, network=network.train(examples, budget.units, vectors)) if len(examples) else predictor
-    )
+    if not len(examples):
+        return predictor
+    return replace(blank, network=network.train(examples, budget.units, vectors))
 
 
 def encode(field: Field, effort: Effort, workers: int = 1) -> Encoded:
@@ -183,9 +182,10 @@ def encode(field: Field, effort: Effort, workers: int = 1) -> Encoded:
 
     if field.rms < math.inf:
         largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
-        _, (predictor, coder, decoded) = search.coarsest(
+        found = search.coarsest(
             attempt, field.error_scale * 0.997, field.rms, search.SLACK[effort], 4, largest
         )
+        _, (predictor, coder, decoded) = found or attempt(1)
     else:
         _, (predictor, coder, decoded) = attempt(field.error_scale)
     data = registry.tag("predict") + predictor.to_bytes() + rans.finish(coder, predictor.kinds)
@@ -197,7 +197,7 @@ def parse(reader: wire.Reader, frame: Frame) -> Decoder:
 
     def decode() -> Array:
         coder = rans.decoder(stream, predictor.kinds, predictor.step > 1)
-        cells = frame.absent() * int32(ABSENT) if frame.absent else np.zeros(1, int32)
+        cells = frame.absent() * int32(ABSENT) if frame.absent else None
         values = predictor.run(coder, predictor.sweep.sheet(cells), frame.top)
         rans.check_end(coder)
         return values.reshape(frame.shape)

@@ -38,6 +38,7 @@ GROUP = 8  # hidden units are computed so many at a time
 MOST_UNITS = 128
 _GRAIN = 64  # a weight is a whole number of these parts
 _BATCH = 16  # vectors
+_RESTRAINT = 0.025
 _RATE = 0.03
 _FIRST_SPREAD = 0.4  # of the random weights that training starts from
 _FIRST_GAIN = 0.5  # from each linear unit to its output
@@ -103,6 +104,8 @@ def _gradients(shift: Vector, spread: Vector, miss: Vector, scale: Vector) -> tu
     distance = miss - scale * shift
     below, above = 1 / (1 + _exp((0.5 - distance) * sharpness)), 1 / (1 + _exp((distance + 0.5) * sharpness))
     by_shift = (above - below) * lesser(scale * sharpness, 4)
+    # Where little happens, the code length hardly minds a shift, but shifts would add up from cell to cell.
+    by_shift += shift * (_RESTRAINT / fma(scale * scale, 16, 1))
     width = where(sharpness > 0.05, sharpness / (_exp(sharpness) - 1), 1 - 0.5 * sharpness)
     by_spread = ((distance + 0.5) * above - (distance - 0.5) * below) * sharpness + width
     return where(scale > 0, by_shift, 0), where(scale > 0, greater(by_spread, -6) * 0.7, 0)
@@ -134,7 +137,7 @@ def _add_weight_gradients(network: Network, rows: Array, errors: Array, batch: i
 
 @kernel
 def _descend(
-    network: Network, examples: Array, centres: Array, gains: Array, order: Array, rate: float,
+    network: Network, examples: Array, centres: Array, gains: Array, order: Array,
     rows: Array, errors: Array, moments: Array,
 ) -> None:  # fmt: skip
     """Adam, on batches order[step] of examples; an example is its inputs, its miss and its scale."""
@@ -168,7 +171,7 @@ def _descend(
                     where(load(rows, at + (inputs + unit) * WIDTH) != 0, error, 0) if unit > 1 else error,
                 )
         _add_weight_gradients(network, rows, errors, batch, gradient)
-        stride = rate * min(1.0, 1.5 * (1 - step / steps), (step + 1) / 4)
+        stride = _RATE * min(1.0, 1.5 * (1 - step / steps), (step + 1) / 4)
         memory = max(0.03, 1 / (step + 1))
         for w in range(0, weights.size, WIDTH):
             slope = load(gradient, w)
@@ -214,7 +217,6 @@ def train(examples: Array, units: int, vectors: int) -> Network:
         centres,
         gains,
         order,
-        _RATE,
         rows,
         errors,
         moments,

@@ -23,9 +23,12 @@ from tcompress.codec.models.tucker.factors import (
 from tcompress.codec.settings import Array
 from tcompress.tensors.tucker import principal_directions, sampled_fibres
 
-_PATCH = 8
-_NEGLIGIBLE = 0.1  # energy of a slice, in squared steps
-_FINENESS = 1.0
+_PATCH = 16  # cells
+_FEWEST = 192  # fibres in a sample
+_WAVELET_SURCHARGE = 1.05  # it is further from orthogonal than the others, and its contexts are poorer
+_NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
+_FINENESS = 0.8  # of a learned column, against the step that the gaps alone would suggest
+USUAL_FAITH = 1.2
 
 
 class Budget(NamedTuple):
@@ -40,29 +43,34 @@ class Budget(NamedTuple):
 BUDGETS = {
     "fast": Budget((LAPPED_8,), 256, 16, 400),
     "default": Budget((WAVELET, LAPPED_8, LAPPED_16), 64, 48, 60),
-    "best": Budget((IDENTITY, COSINE, WAVELET, LAPPED_4, LAPPED_8, LAPPED_16, LAPPED_32), 8, 400, 8),
+    "best": Budget((IDENTITY, WAVELET, LAPPED_4, LAPPED_8, LAPPED_16, LAPPED_32), 16, 300, 10),
 }
 
 
-def _patches(tensor: Array, axis: int, done: list[int], cells: int) -> Array:
-    """Return whole fibres along `axis` that are roughly decorrelated along all other axes.
+def _patches(tensor: Array, axis: int, done: list[int], wanted: int) -> tuple[Array, Array]:
+    """Return so many fibres along `axis` as columns, roughly decorrelated along the other axes, and their weights.
 
-    Axes that are `done` are decorrelated already. The others give runs of cells, in the cosine basis.
+    The axes that are `done` are decorrelated already, and are drawn more often near 0, where a core is
+    largest. The others give small patches, in the cosine basis.
     """
-    others = sorted(set(range(tensor.ndim)) - {axis}, key=lambda other: (other in done, tensor.shape[other]))
-    room, indices, runs = max(cells // tensor.shape[axis], 16), [np.arange(n) for n in tensor.shape], {}
-    for number, other in enumerate(others):
-        length, share = tensor.shape[other], max(room, 1) ** (1 / (len(others) - number))
-        run = 1 if other in done else min(length, _PATCH if share > 5 else 4 if share > 2.5 else 1)
-        starts = rates.spread(length - run + 1, max(1, min(length // run, round(share / run))))
-        indices[other], runs[other] = np.add.outer(starts, np.arange(run)).ravel(), run
-        room /= len(indices[other])
-    sample = tensor[np.ix_(*indices)]
-    for other, run in runs.items():
-        if run > 1:
-            blocks = sample.reshape(-1, run, math.prod(sample.shape[other + 1 :]))
-            sample = Factor(COSINE, run, run).analyse(blocks, 1).reshape(sample.shape)
-    return np.ascontiguousarray(np.moveaxis(sample, axis, 0).reshape(tensor.shape[axis], -1))
+    others = [other for other in range(tensor.ndim) if other != axis]
+    raw = [other for other in others if other not in done]
+    runs = dict(zip(raw, rates.sides_within(tuple(min(tensor.shape[other], 8) for other in raw), _PATCH)))
+    count = -(-min(wanted, 2 * tensor.size // tensor.shape[axis]) // math.prod(runs.values()))
+    indices, weights = [], np.full(count, tensor.size / tensor.shape[axis] / count / math.prod(runs.values()))
+    spreads = dict(zip(raw, np.indices(tuple(runs.values())).reshape(len(raw), math.prod(runs.values()), 1)))
+    for other, points in zip(others, rates.even_points(len(others), count)):
+        length = tensor.shape[other]
+        if other in done:
+            indices.append((points * points * length).astype(int)[None])
+            weights /= np.diff(np.sqrt(np.arange(length + 1) * length))[indices[-1][0]]
+        else:
+            indices.append((points * (length - runs[other] + 1)).astype(int) + spreads[other])
+    sample = np.moveaxis(tensor, axis, -1)[tuple(indices)].reshape(*runs.values(), -1, tensor.shape[axis])
+    for number, run in enumerate(runs.values()):
+        sample = Factor(COSINE, run, run).analyse(sample, number)
+    columns = np.ascontiguousarray(sample.reshape(-1, tensor.shape[axis]).T)
+    return columns, np.resize(weights, columns.shape[1]).astype(np.float32)
 
 
 def _kept(energies: Array, floor: float) -> int:
@@ -70,69 +78,70 @@ def _kept(energies: Array, floor: float) -> int:
     return int(np.flatnonzero(energies > floor).max(initial=0)) + 1
 
 
-def _learn(tensor: Array, axis: int, step: float, most: int, budget: Budget) -> tuple[Factor | None, int]:
-    """Return the learned basis, and how many cosines hold all that matters along the axis."""
+def _learn(tensor: Array, axis: int, step: float, cells: int, budget: Budget) -> tuple[Factor | None, int]:
+    """Return the learned basis, unless it would take too long, and how many cosines hold all that matters."""
     length, count = tensor.shape[axis], tensor.size // tensor.shape[axis]
-    fibres, floor = (
-        sampled_fibres(tensor, axis, budget.fibres_per_column * min(length, most)),
-        _NEGLIGIBLE * step * step,
+    most = max(32, int(math.sqrt(cells / budget.cells_per_pair)))
+    fibres = sampled_fibres(
+        tensor, axis, budget.fibres_per_column * min(length, most) // (1 if length <= 1.5 * most else 4)
     )
-    if length <= most:
-        energies, columns = principal_directions(fibres, most)
-        turned = factors.fixed(COSINE, length).analysis @ columns
-        spectrum = (turned * turned) @ energies
-    else:
-        in_cosines = fibres @ factors.fixed(COSINE, length).synthesis
-        spectrum = np.einsum("ij,ij->j", in_cosines, in_cosines)
-        energies, turned = principal_directions(in_cosines[:, : _kept(spectrum, floor)], most)
-        columns = factors.fixed(COSINE, length).synthesis[:, : len(turned)] @ turned
-    span = _kept(spectrum, floor)
+    energies, columns = principal_directions(fibres, length if length <= 1.5 * most else most)
+    floor = step * step * max(0.1, _NEGLIGIBLE * cells)
+    rest = max(float(np.vdot(fibres, fibres) - energies.sum()), 0.0) / max(length - len(energies), 1)
+    if len(energies) < length and rest > floor:
+        return None, length
+    turned = factors.fixed(COSINE, length).analysis @ columns
+    span = _kept((turned * turned) @ energies, floor / 4)
     rank = min(_kept(energies, floor), span)
-    # An error in a column leaks its energy into the later ones, where it must stay below what they hold.
-    rest = max(float(spectrum.sum() - energies.sum()), 0.0) / max(span - len(energies), 1)
+    # An error in a column leaks its energy into the later ones, and costs less the more they hold.
     tail = np.append(energies, np.full(max(span - len(energies), 0) + 1, rest))[1:]
     later = np.arange(len(tail), 0, -1)
-    background = np.exp(np.cumsum(np.log(tail / count + step * step / 12)[::-1])[::-1] / later)
+    background = later / np.cumsum(1 / (tail / count + step * step / 12)[::-1])[::-1]
     gaps = np.maximum(energies - (np.cumsum(tail[::-1])[::-1] / later)[: len(energies)], 0)
     scales = np.sqrt(gaps[:rank] / (12 * background[:rank])) * _FINENESS
-    if rest > floor:
-        return None, span
     choices = [(COSINE, turned[:span, :rank]), (IDENTITY, columns[:, :rank])]
     kind, chosen = min(choices, key=lambda choice: rates.cost(choice[1] * scales, 1.0))
     return factors.learned(kind, length, chosen, scales), span
 
 
-def _choose(tensor: Array, axis: int, done: list[int], step: float, cells: int, budget: Budget) -> Factor:
+def _choose(
+    tensor: Array, axis: int, done: list[int], step: float, cells: int, budget: Budget, faith: float
+) -> Factor:
     length = tensor.shape[axis]
-    most = max(32, int(math.sqrt(cells / budget.cells_per_pair)))
-    own, span = _learn(tensor, axis, step, most, budget)
-    candidates = [Factor(COSINE, length, span), *([own] if own else [])]
-    if own is None or own.rank > 0.4 * length or own.rough_bits * 8 > tensor.size // length * own.rank * 0.01:
-        candidates += [
-            Factor(kind, length, length)
-            for kind in budget.kinds
-            if kind != COSINE and (length >= 12 or kind == IDENTITY)
-        ]
-    sample = _patches(tensor, axis, done, max(cells // budget.cells_per_sample, 1 << 14))
+    own, span = _learn(tensor, axis, step, cells, budget)
+    if own and own.rank <= 0.3 * length and own.rough_bits < 0.02 * tensor.size / length * own.rank:
+        return own
+    kinds = [kind for kind in budget.kinds if length >= 12 or kind == IDENTITY]
+    candidates = [
+        Factor(COSINE, length, span),
+        *(Factor(kind, length, length) for kind in kinds),
+        *([own] if own else []),
+    ]
+    sample, weights = _patches(tensor, axis, done, max(cells // budget.cells_per_sample // length, _FEWEST))
+    costs = [
+        rates.cost(each.analyse(sample, 0), step, weights)
+        * (_WAVELET_SURCHARGE if each.kind == WAVELET else 1)
+        + each.rough_bits
+        for each in candidates
+    ]
+    if own:
+        # Learned bases gain from each other, and patches hide that for the axes still to come.
+        costs[-1] -= faith * min(tensor.ndim - 1 - len(done), 2) * max(costs[0] - costs[-1], 0)
+    return candidates[costs.index(min(costs))]
 
-    def cost(factor: Factor) -> float:
-        coefficients = factor.analyse(sample, 0)
-        return rates.cost(coefficients, step) * tensor.size / sample.size + factor.rough_bits
 
-    return min(candidates, key=cost)
+def analyse(
+    tensor: Array, step: float, effort: str, workers: int, faith: float = USUAL_FAITH
+) -> tuple[list[Factor], Array]:
+    """Return a factor for each axis and the core, for a quantiser of about this step. The tensor is spent.
 
-
-def analyse(tensor: Array, step: float, effort: str, workers: int) -> tuple[list[Factor], Array]:
-    """Return a factor for each axis and the core, for a quantiser of about this step."""
+    A learned basis is credited with `faith` times its gain over the cosines again, for each axis still to come.
+    """
     chosen: dict[int, Factor] = {}
     cells = tensor.size
     # A long axis goes last, when the others have left it few fibres.
     for axis in sorted(range(tensor.ndim), key=lambda axis: tensor.shape[axis] ** 2 > cells / 2):
-        length = tensor.shape[axis]
-        chosen[axis] = (
-            _choose(tensor, axis, list(chosen), step, cells, BUDGETS[effort])
-            if length > 1
-            else Factor(IDENTITY, 1, 1)
-        )
-        tensor = chosen[axis].analyse(tensor, axis, workers)
+        trivial = Factor(IDENTITY, 1, 1) if tensor.shape[axis] == 1 else None
+        chosen[axis] = trivial or _choose(tensor, axis, list(chosen), step, cells, BUDGETS[effort], faith)
+        tensor = chosen[axis].analyse(tensor, axis, workers, spend=True)
     return [chosen[axis] for axis in range(tensor.ndim)], tensor

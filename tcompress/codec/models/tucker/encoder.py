@@ -13,9 +13,9 @@ from tcompress.tensors.product import product
 
 _SAMPLED_CELLS = 1 << 15
 _STEPS = 1.15 ** np.arange(-4, 19)  # tried for the core, in steps of the field
-_USUAL_STEP = 1.8
-_CLUSTERING = 0.9
-_ERROR_GAIN = 1.0
+_USUAL_STEP = 1.9
+_CLUSTERING = 0.6
+_ERROR_GAIN = 1.08
 
 
 def _correction_bits(errors: Array) -> float:
@@ -27,13 +27,14 @@ def _correction_bits(errors: Array) -> float:
 class Fit:
     """A field's factors and unquantised core."""
 
-    def __init__(self, field: Field, effort: Effort, workers: int) -> None:
+    def __init__(self, field: Field, effort: Effort, workers: int, faith: float) -> None:
         self._field, self._effort, self._workers = field, effort, workers
         self._guess = (
             0.4 if field.step == 1 else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
         )
         values, self._middle = filling.centred(field)
-        self._factors, self._core = analysis.analyse(values, self._guess, effort, workers)
+        self._factors, self._core = analysis.analyse(values, self._guess, effort, workers, faith)
+        self.bases = [(factor.kind, factor.directions is None) for factor in self._factors]
         self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(
             np.float32
         )
@@ -54,10 +55,13 @@ class Fit:
         errors = np.abs((tensor + self._middle).clip(0, field.top) - values)[values != ABSENT]
         return errors.astype(np.float32) if errors.size else np.zeros(1, np.float32)
 
-    def _cheapest_step(self) -> float:
-        """Balance the core against the corrections, taking the errors to keep their shape as they grow."""
+    def _cheapest_step(self) -> tuple[float, float]:
+        """Balance the core against the corrections, taking the errors to keep their shape as they grow.
+
+        Return the step, and about the bits per cell that it comes to.
+        """
         if self._field.step == 1:
-            return self._guess
+            return self._guess, self._bits_and_rms(self._guess)[0]
         errors = (
             self._sampled_errors(self._guess)
             / (self._field.step * self._bits_and_rms(self._guess)[1])
@@ -74,35 +78,56 @@ class Fit:
         for direction in (1, -1):
             while 0 <= at + direction < len(steps) and (next_bits := bits(steps[at + direction])) < least:
                 at, least = at + direction, next_bits
-        return steps[at]
+        return steps[at], least
 
     def _attempt(self, step: float) -> tuple[Tucker, Encoded]:
         core = cores.quantise(self._core, step, self._effort)
         cropped = [factor.cropped(rank) for factor, rank in zip(self._factors, core.levels.shape)]
-        tucker = Tucker(self._middle, self._core.dtype.type, cropped, core)
+        tucker = Tucker(
+            self._middle, self._core.dtype.type, cropped, core, core.values(self._core.dtype.type)
+        )
         return tucker, correction.encode(self._field, tucker.synthesise, self._effort, self._workers)
 
-    def _meet_rms(self) -> tuple[Tucker, Encoded]:
-        field = self._field
-        largest = (
-            self._cheapest_step() if field.step < 8 * field.rms else 1e3 * (field.top + 1) * field.values.size
+    def _step_for_rms(self, largest: float) -> float:
+        found = search.coarsest(
+            lambda step: (self._bits_and_rms(step)[1], None), self._guess, self._field.rms, 0.01, 6, largest
         )
-        start, _ = search.coarsest(
-            lambda step: (self._bits_and_rms(step)[1], None), self._guess, field.rms, 0.01, 6, largest
-        )
+        return found[0] if found else self._guess
 
+    def _meet_rms(self, start: float, largest: float) -> tuple[Tucker, Encoded] | None:
         def attempt(step: float) -> tuple[float, tuple[Tucker, Encoded]]:
             result = self._attempt(step)
-            return field.rms_error(result[1].decoded), result
+            return self._field.rms_error(result[1].decoded), result
 
-        return search.coarsest(attempt, start, field.rms, search.SLACK[self._effort], 6, largest)[1]
+        found = search.coarsest(attempt, start, self._field.rms, search.SLACK[self._effort], 6, largest)
+        return found and found[1]
 
-    def encode(self) -> Encoded:
-        limited = self._field.rms < math.inf
-        tucker, corrections = self._meet_rms() if limited else self._attempt(self._cheapest_step())
-        return Encoded(tucker.to_bytes(self._effort) + corrections.data, corrections.decoded, ("tucker",))
+    def encode(self, most_bits: float) -> Encoded | None:
+        field = self._field
+        step = largest = 1e3 * (field.top + 1) * field.values.size
+        if field.step < 8 * field.rms:
+            step, bits = self._cheapest_step()
+        if field.rms < math.inf:
+            step, largest = self._step_for_rms(step), step
+            bits = self._bits_and_rms(step)[0]
+        if bits * field.values.size > most_bits * field.count:
+            return None
+        result = self._meet_rms(step, largest) if field.rms < math.inf else self._attempt(step)
+        return result and Encoded(
+            result[0].to_bytes(self._effort) + result[1].data, result[1].decoded, ("tucker",)
+        )
 
 
-def encode(field: Field, effort: Effort, workers: int) -> Encoded:
-    """Encode a field with no axis longer than `factors.LONGEST`."""
-    return Fit(field, effort, workers).encode()
+def encode(field: Field, effort: Effort, workers: int, most_bits: float = math.inf) -> Encoded | None:
+    """Encode a field with no axis longer than `factors.LONGEST`.
+
+    Return None if it looks set to take more than `most_bits` a value, or if the slices that the
+    analysis dropped already pass an RMS limit.
+    """
+    trials: dict[str, Encoded | None] = {}
+    for faith in (0.0, 8.0) if effort == "best" else (analysis.USUAL_FAITH,):
+        fit = Fit(field, effort, workers, faith)
+        if repr(fit.bases) not in trials:
+            trials[repr(fit.bases)] = fit.encode(most_bits)
+        del fit
+    return min(filter(None, trials.values()), key=lambda trial: len(trial.data), default=None)

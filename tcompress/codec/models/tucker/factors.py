@@ -40,7 +40,7 @@ def fixed(kind: int, length: int) -> transforms.Basis:
 def _fixed_analysis(kind: int, length: int, dtype: Any) -> tuple[Operator, Array | None]:
     """Long banded matrices get their rows sorted by place, so that a tile of them is narrow too."""
     matrix = fixed(kind, length).analysis.astype(dtype)
-    if length <= 160 or kind == COSINE:
+    if length <= 200 or kind == COSINE:
         return Operator(matrix), None
     nonzero = matrix != 0
     order = np.lexsort((nonzero.argmax(axis=1), nonzero.sum(axis=1) > 72))
@@ -107,15 +107,15 @@ class Factor:
         _rotate(self.directions, rotation, np.empty(span), np.empty(self.rank))
         return product(basis[:, :span], rotation)
 
-    def analyse(self, tensor: Array, axis: int, workers: int = 1) -> Array:
+    def analyse(self, tensor: Array, axis: int, workers: int = 1, spend: bool = False) -> Array:
         """Return the tensor's coefficients along an axis."""
         if self.directions is not None:
-            return Operator(self.columns.T.astype(tensor.dtype)).apply(tensor, axis, workers)
+            return Operator(self.columns.T.astype(tensor.dtype)).apply(tensor, axis, workers, spend)
         if self.rank < self.length:
             matrix = fixed(self.kind, self.length).analysis[: self.rank]
-            return Operator(matrix.astype(tensor.dtype)).apply(tensor, axis, workers)
+            return Operator(matrix.astype(tensor.dtype)).apply(tensor, axis, workers, spend)
         operator, order = _fixed_analysis(self.kind, self.length, tensor.dtype)
-        coefficients = operator.apply(tensor, axis, workers)
+        coefficients = operator.apply(tensor, axis, workers, spend)
         return coefficients if order is None else coefficients.take(order, axis)
 
     def cropped(self, rank: int) -> "Factor":
@@ -125,9 +125,7 @@ class Factor:
 
     @property
     def rough_bits(self) -> float:
-        return (
-            0.0 if self.directions is None else 0.55 * float(np.log2(1 + 14.0 * self.directions**2.0).sum())
-        )
+        return 0.0 if self.directions is None else 0.6 * float(np.log2(1 + 14.0 * self.directions**2.0).sum())
 
 
 def learned(kind: int, length: int, columns: Array, scales: Array) -> Factor:
@@ -161,7 +159,7 @@ def to_bytes(factors: list[Factor]) -> bytes:
     return (
         header
         + wire.sized(diagonals)
-        + wire.sized(integers.encode(rest, integers.plan(rest.shape, True, 20), kinds))
+        + wire.sized(integers.encode(rest, integers.plan(rest.shape, True, 32), kinds))
     )
 
 

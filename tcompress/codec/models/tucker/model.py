@@ -29,6 +29,7 @@ class Tucker:
     precision: type
     factors: list[Factor]
     core: Core
+    coefficients: Array  # the core's values
 
     def to_bytes(self, effort: Effort) -> bytes:
         header = registry.tag("tucker") + wire.counts(self.middle, _PRECISIONS.index(self.precision))
@@ -38,11 +39,8 @@ class Tucker:
     def from_bytes(reader: wire.Reader, frame: Frame) -> "Tucker":
         middle, precision = reader.count(frame.top, "offset"), _PRECISIONS[reader.count(1, "precision")]
         stored = factors.from_bytes(reader, frame.shape)
-        return Tucker(middle, precision, stored, Core.from_bytes(reader, tuple(each.rank for each in stored)))
-
-    @cached_property
-    def coefficients(self) -> Array:
-        return self.core.values(self.precision)
+        core = Core.from_bytes(reader, tuple(each.rank for each in stored))
+        return Tucker(middle, precision, stored, core, core.values(precision, spend=True))
 
     @cached_property
     def operators(self) -> list[Operator]:
