@@ -110,7 +110,10 @@ def audit(
     snapped: bool,
     workers: int,
 ) -> Audit:
-    """Measure what the lattice makes of a model's numbers, against floats with NaN in the holes, up to `largest` in size."""
+    """Measure what the lattice makes of a model's numbers.
+
+    `floats` are the originals, up to `largest` in size, with NaN in the holes.
+    """
     # Errors are squared in this unit, so that none that matters under- or overflows.
     unit = max(min(tolerance.absolute, tolerance.rms, largest), largest * 1e-100, 1e-307)
     # Clamping may hide that a grid value misses its bound, until a later write widens the chunk's range.

@@ -376,4 +376,4 @@ def aligned(size: int, dtype: Any) -> Any:
     """Return an empty array that starts on a cache line."""
     itemsize = np.dtype(dtype).itemsize
     memory = np.empty(size * itemsize + 64, np.uint8)
-    return np.frombuffer(memory, dtype, size, -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % 64)
+    return np.frombuffer(memory, dtype, size, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64)

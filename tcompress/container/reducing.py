@@ -12,7 +12,7 @@ from tcompress.analysis import forms
 from tcompress.analysis.folds import Fold, Folds
 from tcompress.analysis.tallies import Sum, Tally
 from tcompress.codec.settings import Array
-from tcompress.codec.threads import ordered_map
+from tcompress.compiled.threads import ordered_map
 from tcompress.container.boxes import Box, Shape, grid, overlap
 from tcompress.container.index import Entry
 from tcompress.container.plan import working_bytes

@@ -10,7 +10,7 @@ import numpy as np
 from tcompress.api.files.work import Work
 from tcompress.codec.bounds import Bounds
 from tcompress.codec.settings import Array
-from tcompress.codec.threads import ordered_map
+from tcompress.compiled.threads import ordered_map
 from tcompress.sources.model import Slices, Variable, box_shape
 from tcompress.sources.tiles import Advance, Workspace, boxes, grow, readable_in, tile_along
 

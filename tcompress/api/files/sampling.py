@@ -10,7 +10,7 @@ from tcompress.api.files.plan import Plan
 from tcompress.api.files.work import Work
 from tcompress.codec.bounds import Bounds
 from tcompress.codec.settings import Array, EncodedChunk
-from tcompress.codec.threads import ordered_map
+from tcompress.compiled.threads import ordered_map
 from tcompress.container.boxes import Box, Shape, grid
 from tcompress.container.encoding import encode_box
 from tcompress.container.plan import working_bytes

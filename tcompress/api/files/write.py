@@ -11,7 +11,7 @@ from tcompress.api.files.origin import NOTE, SKELETON, Origin, seam_note
 from tcompress.api.files.plan import Plan
 from tcompress.api.files.work import Work
 from tcompress.codec.settings import EncodedChunk
-from tcompress.codec.threads import ordered_map
+from tcompress.compiled.threads import ordered_map
 from tcompress.container.boxes import Box
 from tcompress.container.metadata import Declaration
 from tcompress.container.plan import working_bytes

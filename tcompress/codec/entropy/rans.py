@@ -3,7 +3,8 @@
 A value is a token, coded with its context's table, and then plain bits. The encoder first records
 tokens, since the tables must be measured and rANS runs backwards; `finish` makes the bytes.
 Vectors in which next to nothing is expected are quiet: a list of run lengths says which of them hold
-anything but zeros, and the others are not coded. Kernels reach both directions through `code`, so that a model is written once.
+anything but zeros, and the others are not coded. Kernels reach both directions
+through `code`, so that a model is written once.
 """
 
 from typing import NamedTuple
