@@ -66,7 +66,7 @@ def unpack(blob: memoryview, workers: int, coords: Any = None) -> Array:
     huge = math.prod(max(length, 1) for length in shape) * dtype.itemsize > MAX_BYTES
     if huge or 0 in step or (0 not in shape and math.prod(step) > MAX_CHUNK_VALUES):
         raise CorruptError(f"the data claims the shape {shape}, in chunks of {step}")
-    sizes = [reader.count(len(blob), "length") for _ in range(grid_size(shape, step) - 1)]
+    sizes = [reader.count(len(blob), "length", least=1) for _ in range(grid_size(shape, step) - 1)]
     fill = (
         np.frombuffer(reader.take(dtype.itemsize), dtype.newbyteorder("<"))[0]
         if flags & Flag.MASKED

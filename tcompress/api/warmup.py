@@ -1,0 +1,31 @@
+"""Compiling the kernels ahead of a job."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, get_args
+
+import numpy as np
+
+from tcompress.api.arrays import decode, encode
+from tcompress.codec.settings import Array, Effort
+
+
+def warmup() -> None:
+    """Compile and cache what encoding and decoding need, so that a job's processes don't each do it."""
+    for values, settings in _trials():
+        decode(encode(values, workers=1, **settings), workers=1)
+
+
+def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
+    """Yield small jobs that between them reach every model, lattice and coder, in both precisions."""
+    z, y, x = np.ogrid[0:3:36j, 0:3:40j, 0:3:48j]
+    field = np.sin(x * y + z) + np.random.default_rng(0).normal(0, 1e-3, (z.size, y.size, x.size))
+    holed = np.where(field > 0.9, np.nan, field)
+    bounds = [{"abs_error": 1e-3}, {"abs_error": 1e-10}, {"psnr": 70}, {"pointwise_rel_error": 1e-3}]
+    for dtype, bound in itertools.product(("f4", "f8"), bounds):
+        for effort, method in itertools.product(get_args(Effort), ("auto", "tucker", "predict")):
+            yield field.astype(dtype), {**bound, "effort": effort, "method": method}
+        yield holed.astype(dtype), bound
+    for dtype in ("f4", "f8", "i2"):
+        for settings in ({"lossless": True}, {"range_error": 1e-3, "range_per": 0, "keep_zeros": True}):
+            yield (1000 * field.clip(0)).astype(dtype), settings
