@@ -130,6 +130,15 @@ def test_undeclared_sentinels_stay_exact_and_out_of_the_range(tmp_path, sentinel
         assert_promises(values, f["v"][...], fill_value=np.float32(sentinels), **bounds)
 
 
+def test_attributes_declare_missing_values(tmp_path):
+    values = smooth((30, 40))
+    values[:9], values[20] = 0.25, 3.5
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        f.write("v", values, range_error=1e-2, attrs={"_FillValue": 0.25, "valid_max": 3.2})
+    with tcompress.open(tmp_path / "f.tcz") as f:
+        assert_promises(values, f["v"][...], fill_value=[0.25, 3.5], range_error=1e-2)
+
+
 def test_heavy_tails_and_masks_are_not_sentinels(tmp_path):
     rng = np.random.default_rng(0)
     with tcompress.create(tmp_path / "f.tcz") as f:

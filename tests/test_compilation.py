@@ -7,10 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import tcompress
-from tcompress.cli import cli
 
 
 @pytest.fixture
@@ -52,12 +50,18 @@ def test_with_no_writable_folder_it_still_runs(installation):
     assert "NUMBA_CACHE_DIR" in message
 
 
-def test_warmup_compiles_every_kernel_of_the_codec():
-    from numba.core.dispatcher import Dispatcher
+def test_after_warmup_a_job_compiles_nothing():
+    code = """
+import numpy as np, tcompress
+from numba.core.caching import FunctionCache
+from tcompress.cli import cli
 
-    assert CliRunner().invoke(cli, ["warmup"]).exit_code == 0
-    modules = [module for name, module in sys.modules.items() if name.startswith("tcompress.codec.")]
-    functions = [each for module in modules for each in vars(module).values() if isinstance(each, Dispatcher)]
-    kernels = [each for each in functions if each.targetoptions.get("nogil")]
-    assert kernels
-    assert [each.__name__ for each in kernels if not each.signatures] == []
+cli(["warmup"], standalone_mode=False)
+FunctionCache.load_overload = None  # every kernel that is not in memory yet comes this way
+rng = np.random.default_rng(1)
+rough = rng.normal(size=(9, 70, 80)).cumsum(1).cumsum(2)
+for values in (rough, rough.astype("f4"), np.where(rough > 0, rough, np.nan), rough[0], rough.astype("i4")):
+    for bounds in ({"range_error": 1e-2}, {"l2_error": 1e-4}, {"lossless": True}):
+        tcompress.decode(tcompress.encode(values, **bounds))
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

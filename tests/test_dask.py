@@ -3,11 +3,14 @@
 import os
 import signal
 
+import netCDF4
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from promises import assert_promises, same_bits, smooth
 
 import tcompress
+from tcompress.cli import cli
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -92,3 +95,27 @@ def test_variables_open_as_dask_arrays(tmp_path, client):
     assert array.chunks == ((3, 10, 10, 1), (16, 14), (36,))
     assert same_bits(client.compute(array[2:, ::2]).result(), whole[2:, ::2])
     assert same_bits(array[:, [5, 1]].compute(), whole[:, [5, 1]])
+
+
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_the_command_encodes_files_on_the_cluster(tmp_path, client, monkeypatch, format):
+    monkeypatch.chdir(tmp_path)
+    fields = {"large": smooth((2, 24, 60, 72)), "small": smooth((2, 60, 72))}
+    for step in range(2):
+        with netCDF4.Dataset(f"step{step}.nc", "w", format=format) as data:
+            for name, length in zip("tzyx", (None, 24, 60, 72)):
+                data.createDimension(name, length)
+            data.createVariable("x", "f4", "x")[:] = np.arange(72)
+            data.createVariable("small", "f4", tuple("tyx"))[0] = fields["small"][step]
+            large = data.createVariable("large", "f4", tuple("tzyx"), zlib=True, chunksizes=(1, 24, 60, 72))
+            large[0] = fields["large"][step]
+    command = ["encode", "step0.nc", "step1.nc", "--concat", "t", "--range-error", "1e-3", "--memory", "1MiB"]
+    with distributed.get_task_stream(client) as tasks:
+        for more in (["-o", "local.tcz"], ["-o", "remote.tcz", "--scheduler", client.scheduler.address]):
+            result = CliRunner().invoke(cli, command + more, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+    with tcompress.open("local.tcz") as local, tcompress.open("remote.tcz") as remote:
+        for name in local:
+            assert same_bits(remote[name][...], local[name][...])
+        chunks = sum(local[name].summary.chunks for name in fields)
+    assert sum(str(task["key"]).startswith("_encode") for task in tasks.data) == chunks

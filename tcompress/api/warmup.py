@@ -21,7 +21,12 @@ def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
     z, y, x = np.ogrid[0:3:36j, 0:3:40j, 0:3:48j]
     field = np.sin(x * y + z) + np.random.default_rng(0).normal(0, 1e-3, (z.size, y.size, x.size))
     holed = np.where(field > 0.9, np.nan, field)
-    bounds = [{"abs_error": 1e-3}, {"abs_error": 1e-10}, {"psnr": 70}, {"pointwise_rel_error": 1e-3}]
+    bounds: list[dict[str, Any]] = [
+        {"abs_error": 1e-3},
+        {"abs_error": 1e-10},
+        {"psnr": 70},
+        {"pointwise_rel_error": 1e-3},
+    ]
     for dtype, bound in itertools.product(("f4", "f8"), bounds):
         for effort, method in itertools.product(get_args(Effort), ("auto", "tucker", "predict")):
             yield field.astype(dtype), {**bound, "effort": effort, "method": method}

@@ -10,7 +10,18 @@ import click
 from tcompress.errors import Error
 
 # Each name is a module of this package that defines a click command of the same name.
-COMMANDS: list[str] = ["demo", "encode", "decode", "info", "verify", "stats", "tune", "recover", "plugin"]
+COMMANDS: list[str] = [
+    "demo",
+    "encode",
+    "decode",
+    "info",
+    "verify",
+    "stats",
+    "tune",
+    "recover",
+    "warmup",
+    "plugin",
+]
 
 
 class Commands(click.Group):

@@ -23,6 +23,9 @@ from tcompress.sources.output import check_target
 @click.option("--ratio", type=float, help="Find the tightest --range-error that reaches this ratio.")
 @options.source_options
 @options.work_options
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Encode on this Dask cluster, which sees the same files."
+)
 @click.option("-n", "--dry-run", is_flag=True, help="Show what each variable would get, and write nothing.")
 @options.force_option
 @options.json_option
@@ -42,6 +45,10 @@ def encode(
         raise InputError(f"two of the files would become {max(targets, key=targets.count)}")
     for target in targets if not dry_run else ():
         check_target(target, force, paths)
+    if (scheduler := keywords.pop("scheduler", None)) and not dry_run:
+        from tcompress.plugins.dask import connect
+
+        keywords["cluster"] = click.get_current_context().with_resource(connect(scheduler))
     results: list[Any] = []
     for job, target in zip(jobs, targets):
         with show.progress_bar() as progress:

@@ -17,6 +17,7 @@ from tcompress.codec.points import as_points, digest
 from tcompress.codec.settings import Missing
 from tcompress.container.attributes import from_json, parse_dtype, to_json
 from tcompress.container.boxes import Box, Shape
+from tcompress.container.conventions import declared_missing
 from tcompress.container.frames import inflate
 from tcompress.container.index import MAX_HEIGHT, Entry, pack_entries, parse_entries, summed
 from tcompress.container.limits import (
@@ -28,6 +29,7 @@ from tcompress.container.limits import (
 )
 from tcompress.container.mesh import Coords, are_names
 from tcompress.container.recipe import Recipe
+from tcompress.container.values import storable
 from tcompress.errors import CorruptError, InputError
 
 _LENGTH = struct.Struct("<I")
@@ -235,6 +237,8 @@ def describe(
     """Check what a user says of a new variable, and plan its chunks."""
     shape = lengths("shape", shape)
     names = None if dims is None else (dims,) if isinstance(dims, str) else tuple(dims)
+    if attrs and "missing" not in settings:
+        settings["missing"] = declared_missing(storable(dtype), attrs)
     recipe = Recipe.of(dtype, len(shape), names, **settings)
     if points is not None:
         recipe = replace(recipe, points=as_points(points, shape))

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
@@ -35,6 +36,9 @@ class Storage:
             self._file = location
         else:
             raise InputError(f"expected a path, a URL or a binary file, not a {type(location).__name__}")
+        # Copies that Dask or pickle make have no one to close them.
+        self.close = weakref.finalize(self, self._file.close if self._owned else lambda: None)
+        self.close.atexit = False
 
     def size(self) -> int:
         with self._lock:
@@ -104,10 +108,6 @@ class Storage:
 
     def _root(self, offset: int, size: int) -> Root:
         return Root.parse(parse_frame(self.read(offset, size), Kind.ROOT), offset)
-
-    def close(self) -> None:
-        if self._owned:
-            self._file.close()
 
 
 def walk(

@@ -4,9 +4,11 @@ Workers send back only surveys and compressed chunks; the client is the one writ
 """
 
 import itertools
-import uuid
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,68 +16,115 @@ import numpy as np
 
 from tcompress.codec.settings import EncodedChunk, Tolerance
 from tcompress.codec.survey import Survey, Surveyor, merged
-from tcompress.container.boxes import Box, Shape, grid
+from tcompress.container.boxes import Box, Shape
 from tcompress.container.encoding import encode_box
-from tcompress.container.metadata import Summary
+from tcompress.container.metadata import Declaration, Summary
 from tcompress.container.pool import worker_count
 from tcompress.container.recipe import Progress, Recipe
 from tcompress.container.variable import Variable
 from tcompress.container.writer import Writer
+from tcompress.errors import Error, InputError
 from tcompress.extras import needs
 
 with needs("dask"):
+    import cloudpickle
     import dask
     import dask.array as da
     import distributed
 
 
-def write(
-    file: Writer,
-    name: str,
-    source: Any,
-    *,
-    client: Any = None,
-    survey: Survey | None = None,
-    progress: Progress | None = None,
-    **keywords: Any,
-) -> Summary:
+def write(file: Writer, name: str, source: Any, *, client: Any = None, **keywords: Any) -> Summary:
     """Like `file.write`, on a cluster: `client`'s, or the current one, or else Dask's own threads.
 
     `source` is a Dask array, or a source that pickles, which each worker then slices for itself.
     """
-    file.check()
-    declaration, recipe = file.describe(name, source.shape, source.dtype, file.memory, **keywords)
-    file.ledger.check_new(declaration)
-    survey = survey or gather_survey(recipe, source, client, progress, declaration.chunk_shape)
-    tolerance = recipe.tolerance(survey)
-    blocks = _blocks(source, declaration.chunk_shape)
-    shared = dask.delayed(recipe, traverse=False), dask.delayed(tolerance, traverse=False)
-    chunks = _run(_encode, shared, blocks, client, progress, "encode", recipe)
-    settled = replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros)
-    return file.write_encoded(settled, zip((box for box, _ in blocks), chunks, strict=True))
+    return file.write_encoded(*Cluster(client).prepare(file, name, source, **keywords))
 
 
-def gather_survey(
-    recipe: Recipe,
-    source: Any,
-    client: Any = None,
-    progress: Progress | None = None,
-    chunk_shape: Shape | None = None,
-) -> Survey:
-    """Like `recipe.survey`, on a cluster. A Dask array is surveyed in the blocks that it has."""
-    shape = tuple(source.shape)
-    blocks = _blocks(
-        source, None if isinstance(source, da.Array) else chunk_shape or recipe.chunk_shape(shape)
-    )
+class Cluster:
+    """Surveys and encodes through a `distributed.Client`; `encode_file` takes one as `cluster=`."""
 
-    def run(surveyor: Surveyor) -> Survey:
-        shared = [
-            dask.delayed(each, traverse=False) for each in (replace(recipe, points=None), surveyor, shape)
-        ]
-        first = surveyor.missing == recipe.missing
-        return merged(_run(_survey, shared, blocks, client, progress if first else None, "survey", recipe))
+    def __init__(self, client: Any = None) -> None:
+        self.client = client or _current_client()
 
-    return recipe.gather(run)
+    def prepare(
+        self,
+        file: Writer,
+        name: str,
+        source: Any,
+        *,
+        tile: Shape | None = None,
+        survey: Survey | None = None,
+        progress: Progress | None = None,
+        **keywords: Any,
+    ) -> tuple[Declaration, Iterator[tuple[Box, EncodedChunk]]]:
+        """Like `file.prepare`. With a `tile`, workers read those, and pass the parts among themselves."""
+        file.check()
+        declaration, recipe = file.describe(name, source.shape, source.dtype, file.memory, **keywords)
+        file.ledger.check_new(declaration)
+        array = _as_dask(source, tile or declaration.chunk_shape)
+        survey = survey or self.survey(recipe, array, None, progress)
+        tolerance = recipe.tolerance(survey)
+        array = array.rechunk(declaration.chunk_shape) if array.size else array
+        chunks = self._map(_encode, array, (recipe, tolerance), "encode", progress)
+        return replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros), chunks
+
+    def survey(self, recipe: Recipe, source: Any, tile: Shape | None, progress: Progress | None) -> Survey:
+        """Like `recipe.survey`. A Dask array is surveyed in the blocks that it has."""
+        array = _as_dask(source, tile or recipe.chunk_shape(source.shape))
+
+        def run(surveyor: Surveyor) -> Survey:
+            shared, first = (
+                (replace(recipe, points=None), surveyor, array.shape),
+                surveyor.missing == recipe.missing,
+            )
+            return merged(
+                part for _, part in self._map(_survey, array, shared, "survey", progress if first else None)
+            )
+
+        return recipe.gather(run)
+
+    def _map(
+        self,
+        task: Callable[..., Any],
+        array: da.Array,
+        shared: Iterable[Any],
+        stage: str,
+        progress: Progress | None,
+    ) -> Iterator[tuple[Box, Any]]:
+        """Yield each block's box, and `task(values, box, *shared)`, in C order."""
+        shared = [dask.delayed(each, traverse=False) for each in shared]
+        axes = [list(zip(itertools.accumulate(lengths, initial=0), lengths)) for lengths in array.chunks]
+        boxes = (
+            Box(tuple(s for s, _ in each), tuple(n for _, n in each)) for each in itertools.product(*axes)
+        )
+        blocks = zip(boxes, array.to_delayed().ravel())
+        tasks = {box: dask.delayed(task)(values, box, *shared) for box, values in blocks if box.size}
+        results = self._on_cluster(list(tasks.values())) if self.client else _locally(tasks)
+        for box, result in zip(tasks, results):
+            yield box, result
+            if progress:
+                progress(stage, box.size * array.dtype.itemsize)
+
+    def _on_cluster(self, tasks: list[Any]) -> Iterator[Any]:
+        """Results wait on the workers, and each is released once it has been taken."""
+        futures = deque(self.client.compute(tasks) if tasks else ())
+        try:
+            while futures:
+                yield futures.popleft().result()
+        except (distributed.KilledWorker, CancelledError) as error:
+            raise Error(f"the cluster could not finish: {error}") from error
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    """Connect to a scheduler, for the length of a `with` block."""
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        yield Cluster(client)
 
 
 def to_dask(variable: Variable) -> da.Array:
@@ -83,44 +132,34 @@ def to_dask(variable: Variable) -> da.Array:
     return da.from_array(
         variable.file.reopened(workers=1)[variable.name],
         variable.block_lengths(),
-        name=f"tcompress-{uuid.uuid4().hex}",
+        name=False,
         fancy=False,
         meta=np.empty((0,) * variable.ndim, variable.dtype),
     )
 
 
-def _blocks(source: Any, chunk_shape: Shape | None) -> list[tuple[Box, Any]]:
-    """Return each box with its delayed values, in C order; with no `chunk_shape`, a Dask array's own."""
-    if not isinstance(source, da.Array):
-        shared = dask.delayed(source, traverse=False)
-        boxes = grid(tuple(source.shape), chunk_shape or ())
-        return [(box, dask.delayed(_slice)(shared, box)) for box in boxes]
-    if 0 in source.shape:
-        return []
-    array = source if chunk_shape is None else source.rechunk(chunk_shape)
-    axes = [list(zip(itertools.accumulate(lengths, initial=0), lengths)) for lengths in array.chunks]
-    corners = (Box(tuple(s for s, _ in each), tuple(n for _, n in each)) for each in itertools.product(*axes))
-    return [(box, block) for box, block in zip(corners, array.to_delayed().ravel()) if box.size]
+def _as_dask(source: Any, tile: Shape) -> da.Array:
+    if isinstance(source, da.Array):
+        return source
+    meta = np.empty((0,) * len(source.shape), source.dtype)
+    readable = source if isinstance(source, np.ndarray) else _Unshared(source)
+    return da.from_array(readable, tile, name=False, asarray=False, fancy=False, meta=meta)
 
 
-def _run(
-    task: Callable[..., Any],
-    shared: Iterable[Any],
-    blocks: list[tuple[Box, Any]],
-    client: Any,
-    progress: Progress | None,
-    stage: str,
-    recipe: Recipe,
-) -> Iterator[Any]:
-    """Yield `task(values, box, *shared)` for each block, in order."""
-    boxes = [box for box, _ in blocks]
-    tasks = [dask.delayed(task)(values, box, *shared) for box, values in blocks]
-    client = client or _current_client()
-    results = _on_cluster(tasks, client) if client else _locally(tasks, boxes, whole=stage == "survey")
-    for box, result in zip(boxes, results):
-        yield result
-        if progress:
-            progress(stage, box.size * recipe.dtype.itemsize)
+class _Unshared:
+    """Gives each read its own copy of a source, since a worker's threads would otherwise share one."""
+
+    def __init__(self, source: Any) -> None:
+        self.shape, self.dtype, self.ndim = tuple(source.shape), source.dtype, len(source.shape)
+        try:
+            self._pickled = cloudpickle.dumps(source)
+        except (TypeError, NotImplementedError, pickle.PicklingError) as error:
+            raise InputError(f"the source cannot be sent to the workers: {error}") from error
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Any:
+        return pickle.loads(self._pickled)[
+            tuple(slice(*part.indices(n)[:2]) for part, n in zip(key, self.shape))
+        ]
 
 
 def _current_client() -> Any:
@@ -130,30 +169,15 @@ def _current_client() -> Any:
         return None
 
 
-def _on_cluster(tasks: list[Any], client: Any) -> Iterator[Any]:
-    """Results wait on the workers, and each is released once it has been taken."""
-    futures = deque(client.compute(tasks) if tasks else ())
-    try:
-        while futures:
-            yield futures.popleft().result()
-    finally:
-        client.cancel(list(futures))
-
-
-def _locally(tasks: list[Any], boxes: list[Box], whole: bool) -> Iterator[Any]:
-    """Compute a slab of the first axis at a time, so that only its compressed chunks wait in memory."""
-    slabs = itertools.groupby(zip(boxes, tasks), lambda pair: () if whole else pair[0].start[:1])
+def _locally(tasks: dict[Box, Any]) -> Iterator[Any]:
+    """Compute a few slabs of the first axis at a time, so that only their results wait in memory."""
     batch: list[Any] = []
-    for _, slab in slabs:
-        batch += [task for _, task in slab]
+    for _, slab in itertools.groupby(tasks, lambda box: box.start[:1]):
+        batch += [tasks[box] for box in slab]
         if len(batch) >= 4 * worker_count(None):
             yield from dask.compute(*batch)
             batch = []
     yield from dask.compute(*batch)
-
-
-def _slice(source: Any, box: Box) -> Any:
-    return source[box.slices or ...]
 
 
 def _survey(values: Any, box: Box, recipe: Recipe, surveyor: Surveyor, shape: Shape) -> Survey:

@@ -7,6 +7,7 @@ from typing import Any
 import h5py
 
 from tcompress.container.boxes import Box, grid
+from tcompress.container.conventions import packing_of
 from tcompress.container.index import Entry
 from tcompress.container.metadata import Record, describe
 from tcompress.container.plan import DEFAULT_MEMORY
@@ -16,7 +17,7 @@ from tcompress.errors import InputError
 from tcompress.filters import register, sealed
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
-from tcompress.sources.conventions import missing_of, packing_of
+from tcompress.sources.conventions import missing_of
 from tcompress.sources.model import Variable
 
 register()

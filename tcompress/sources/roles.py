@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from tcompress.codec.settings import Missing
+from tcompress.container.conventions import packing_of
 from tcompress.container.recipe import ZERO_SHARE
-from tcompress.sources.conventions import missing_of, packing_of, text
+from tcompress.sources.conventions import missing_of, text
 from tcompress.sources.model import Variable
 from tcompress.sources.tiles import Workspace, blocks
 

@@ -32,6 +32,7 @@ def encode_file(
     workers: int | None = None,
     memory: int = DEFAULT_MEMORY,
     progress: Progress | None = None,
+    cluster: Any = None,
     **settings: Any,
 ) -> FileSummary:
     """Compress a netCDF, HDF5, .npy or raw file. Only its fields are lossy; all else comes back as it was.
@@ -44,12 +45,15 @@ def encode_file(
         force: overwrite `target`.
         memory: about how many bytes to use.
         progress: called with a stage's name, its bytes done, and its bytes in all.
+        cluster: a `tcompress.plugins.dask.Cluster`, whose workers see the source under the same path.
         settings: the bounds and options of `tcompress.encode`. A bound, `keep_zeros` or `fill_value` may
             be a mapping from variables' names to values, with "*" for the other fields. `lossless` may be
             a list of names. `coords` names a mesh's coordinates, where the file's attributes do not.
     """
     work, layout = Work.of(workers, memory, progress), raw_layout(shape, dtype, order)
     paths, family = as_paths(source), filtered_family(Path(target))
+    if cluster:
+        work, paths = replace(work, cluster=cluster), [path.absolute() for path in paths]
     with new_file(target, force, paths) as draft, open_inputs(paths, concat, layout) as inputs:
         planner = Planner(inputs, work, family, **with_ratio(settings, ratio))
         plans = planner.plans()

@@ -18,12 +18,13 @@ from tcompress.api.files.views import View, contents_of, refuse_to_drop, select
 from tcompress.api.files.work import Work
 from tcompress.api.files.write import write_tcz
 from tcompress.codec.bounds import Bounds
+from tcompress.container.conventions import packing_of
 from tcompress.container.metadata import Summary
 from tcompress.container.reader import File
 from tcompress.container.recipe import storable
 from tcompress.errors import InputError
 from tcompress.filters import register, sealed
-from tcompress.sources.conventions import missing_of, packing_of
+from tcompress.sources.conventions import missing_of
 from tcompress.sources.detect import open_source
 from tcompress.sources.export import chunks_for
 from tcompress.sources.export_netcdf import Layout

@@ -16,15 +16,16 @@ from tcompress.codec.settings import Array, Effort, Method
 from tcompress.codec.survey import Survey
 from tcompress.container import mesh
 from tcompress.container.boxes import Box, Shape
+from tcompress.container.conventions import packing_of
 from tcompress.container.plan import chunk_shape
 from tcompress.container.recipe import Recipe
 from tcompress.errors import InputError
 from tcompress.filters import sealed
 from tcompress.sources import roles
-from tcompress.sources.conventions import Reinterpreted, missing_of, packing_of
+from tcompress.sources.conventions import Reinterpreted, missing_of
 from tcompress.sources.mesh import lies_on, mesh_coordinates
 from tcompress.sources.model import Variable, box_shape
-from tcompress.sources.tiles import Advance, Workspace, blocks
+from tcompress.sources.tiles import Advance, Workspace, blocks, tile_along
 
 EXACT = Bounds(lossless=True)
 # One absolute bound for a whole file may be at most this share of any field's range.
@@ -101,7 +102,7 @@ class Planner:
         for name in fields:
             variable = self.variables[name]
             # Small fields stay in memory while there is room, and so are inflated only once.
-            fits = variable.nbytes <= space.tile_bytes // 8
+            fits = variable.nbytes <= space.tile_bytes // 8 and not self.work.cluster
             surveyed = self._by_values(
                 replace(plans[name], variable=loaded(variable) if fits else variable), space, advance
             )
@@ -155,6 +156,11 @@ class Planner:
         if exact:
             advance(variable.nbytes)
             return replace(plan.with_bounds(EXACT), exact=exact)
+        if cluster := self.work.cluster:
+            tile = tile_along(variable.values, variable.grain, None, space.cells(recipe.dtype))
+            return replace(
+                plan, survey=cluster.survey(recipe, variable.values, tile, lambda _, n: advance(n))
+            )
         parts = blocks(variable.values, variable.grain, space)
         boxes = [Box(tuple(side.start for side in part), box_shape(part)) for part in parts]
         return replace(plan, survey=recipe.survey(variable.values, lambda _, count: advance(count), boxes))

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
@@ -20,6 +21,7 @@ class Work:
     workers: int
     memory: int
     progress: Progress | None = None
+    cluster: Any = None  # a `plugins.dask.Cluster`, whose workers then read and encode the fields
 
     @classmethod
     def of(

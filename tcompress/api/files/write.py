@@ -1,7 +1,7 @@
 """Planned variables into a .tcz file."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, cast
@@ -17,10 +17,12 @@ from tcompress.container.metadata import Declaration
 from tcompress.container.plan import working_bytes
 from tcompress.container.writer import Writer
 from tcompress.sources.skeleton import Skeletons
-from tcompress.sources.tiles import Advance, Workspace, in_chunks
+from tcompress.sources.tiles import MOST_REPEATS, Advance, Workspace, in_chunks, repeats, tile_along
 
 # Up to this size, variables are encoded side by side. Above it, the threads share one variable.
 SMALL_VALUES = 1 << 22
+# How many small variables a cluster has at a time, and the least size that is worth the trip.
+CLUSTER_VARIABLES, CLUSTER_VALUES = 32, 1 << 12
 
 
 def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work) -> None:
@@ -33,6 +35,9 @@ def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work)
             writer.notes[NOTE] = Origin.of_inputs(inputs).as_note()
             writer.write_blob(SKELETON, cast(IO[bytes], Skeletons(inputs.files)))
         for small, group in itertools.groupby(plans.values(), key=lambda plan: is_small(plan, work)):
+            if work.cluster:
+                write_on_cluster(writer, list(group), inputs, work, advance, small)
+                continue
             if small:
                 write_small(writer, list(group), inputs, advance)
                 continue
@@ -86,3 +91,24 @@ def write_large(writer: Writer, plan: Plan, inputs: Inputs, space: Workspace, ad
         writer.write(
             variable.name, values, progress=lambda _, count: advance(count), **keywords(plan, inputs)
         )
+
+
+def write_on_cluster(
+    writer: Writer, plans: list[Plan], inputs: Inputs, work: Work, advance: Advance, small: bool
+) -> None:
+    def encode(plan: Plan) -> tuple[Declaration, Iterable[tuple[Box, EncodedChunk]]]:
+        values, grain = plan.variable.values, plan.variable.grain
+        given = keywords(plan, inputs)
+        given["progress"] = lambda _, count: advance(count)
+        if plan.variable.size < CLUSTER_VALUES:
+            return writer.prepare(plan.variable.name, values, workers=1, **given)
+        if repeats(values.shape, plan.chunks, grain) > MOST_REPEATS:
+            given["tile"] = tile_along(values, grain, None, work.space().cells(values.dtype))
+        declared, chunks = work.cluster.prepare(writer, plan.variable.name, values, **given)
+        return declared, list(chunks) if small else chunks
+
+    at_hand = (
+        replace(p, variable=loaded(p.variable)) if p.variable.size < CLUSTER_VALUES else p for p in plans
+    )
+    for declared, chunks in ordered_map(encode, at_hand, CLUSTER_VARIABLES if small else 1):
+        writer.write_encoded(declared, chunks)

@@ -1,0 +1,58 @@
+"""What a variable's attributes say of its missing values and its packing."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tcompress.codec.bounds import Packing
+from tcompress.codec.settings import Array, Missing
+
+Attrs = Mapping[str, Any]
+
+
+def numbers(attrs: Attrs, name: str) -> Array:
+    """Return a numeric attribute as a vector, empty if there is none. Some files give them as text."""
+    try:
+        values = np.ravel(attrs.get(name, ()))
+        return values if values.dtype.kind in "iuf" else values.astype(float)
+    except (ValueError, TypeError):
+        return np.empty(0)
+
+
+def packing_of(attrs: Attrs) -> Packing | None:
+    scale, offset = numbers(attrs, "scale_factor"), numbers(attrs, "add_offset")
+    if not (scale.size or offset.size):
+        return None
+    factors = scale[0] if scale.size else 1.0, offset[0] if offset.size else 0.0
+    return Packing(*factors) if factors[0] and np.isfinite(factors).all() else None
+
+
+def declared_missing(dtype: np.dtype, attrs: Attrs, default_fill: Any = None) -> Missing:
+    """Collect the declared missing values, in stored units."""
+    if dtype.kind not in "iuf":
+        return Missing()
+    declared = [*numbers(attrs, "_FillValue"), *numbers(attrs, "missing_value")]
+    if "_FillValue" not in attrs and default_fill is not None:
+        declared.append(default_fill)
+    with np.errstate(all="ignore"):
+        # A double 1e20 on a float variable means the float nearest to it.
+        cast = [(value.astype(dtype.type), value) for value in declared]
+    values = {own.item() for own, value in cast if np.isfinite(own) and (dtype.kind == "f" or own == value)}
+    return Missing(tuple(sorted(values)), *valid_limits(dtype, attrs))
+
+
+def valid_limits(dtype: np.dtype, attrs: Attrs) -> tuple[float, float]:
+    limits = [numbers(attrs, "valid_min")[:1], numbers(attrs, "valid_max")[:1]]
+    if (both := numbers(attrs, "valid_range")).size == 2:
+        limits = [both[:1], both[1:]]
+    low, high = (
+        limit[0].item() if limit.size and not np.isnan(limit[0]) else default
+        for limit, default in zip(limits, (-math.inf, math.inf))
+    )
+    packing = packing_of(attrs)
+    if packing and dtype.kind != "f" and any(x.size and x.dtype.kind == "f" for x in limits):
+        # Limits of the unpacked type are in physical units.
+        low, high = sorted(limit / float(packing.scale) + packing.origin for limit in (low, high))
+    return (low, high) if low <= high else (-math.inf, math.inf)
