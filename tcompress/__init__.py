@@ -5,6 +5,7 @@ from tcompress.api.files.decode import decode_file
 from tcompress.api.files.encode import encode_file
 from tcompress.api.files.tune import tune_file
 from tcompress.api.files.verify import verify_file
+from tcompress.api.report.page import report_file
 from tcompress.codec.bounds import Bounds
 from tcompress.container.reader import File
 from tcompress.container.recovery import recover
@@ -29,6 +30,7 @@ __all__ = [
     "encode_file",
     "open",
     "recover",
+    "report_file",
     "tune_file",
     "verify_file",
 ]

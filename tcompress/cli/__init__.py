@@ -18,6 +18,7 @@ COMMANDS: list[str] = [
     "verify",
     "stats",
     "tune",
+    "report",
     "recover",
     "warmup",
     "plugin",

@@ -46,14 +46,7 @@ def parse_factors(given: tuple[str, ...]) -> int | dict[str | int, int]:
 @click.command()
 @click.argument("source", type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, help="The file to write or, with --split, the folder.")
-@click.option(
-    "--var",
-    "variables",
-    multiple=True,
-    metavar="VAR",
-    callback=options.parsed(options.split_names),
-    help="Only this variable, with its coordinates.",
-)
+@options.variables_option("Only this variable, with its coordinates.")
 @click.option(
     "--slice",
     "slices",

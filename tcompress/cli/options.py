@@ -117,6 +117,12 @@ def split_names(given: tuple[str, ...]) -> list[str]:
     return [name.strip() for text in given for name in text.split(",") if name.strip()]
 
 
+def variables_option(help: str) -> Decorator:
+    return click.option(
+        "--var", "variables", multiple=True, metavar="VAR", callback=parsed(split_names), help=help
+    )
+
+
 def per_variable(
     keyword: str, help: str, convert: Callable[[str], Any] = number, kind: str = "X"
 ) -> Decorator:

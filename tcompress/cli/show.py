@@ -13,6 +13,7 @@ import click
 from tcompress.api.files.summary import FileSummary, VariableSummary
 from tcompress.api.files.work import Progress
 from tcompress.cli import printable
+from tcompress.container.display import ratio_text, shape_text, size_text
 
 MOST_ROWS = 100
 MOST_NAMES = 40
@@ -80,19 +81,6 @@ def progress_bar() -> Iterator[Progress | None]:
         yield report
 
 
-def size_text(count: float) -> str:
-    """
-    >>> size_text(999), size_text(3_038_932)
-    ('999 B', '3.04 MB')
-    """
-    power = min(int(math.log10(max(count, 1) * 1.0005)) // 3, 5)
-    return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
-
-
-def ratio_text(ratio: float) -> str:
-    return f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.1f}"
-
-
 def bounds_text(bounds: Mapping[str, Any]) -> str:
     words = (
         name.removesuffix("_error").replace("_", " ")
@@ -117,10 +105,9 @@ def print_groups(title: str, reasons: Iterable[tuple[str, str]]) -> None:
 
 
 def variable_row(variable: VariableSummary, with_shape: bool) -> list[str]:
-    sides = [f"{dim}={n}" for dim, n in zip(variable.dims or (), variable.shape)] or map(str, variable.shape)
     return [
         variable.name,
-        *([f"{variable.dtype} ({', '.join(sides)})"] if with_shape else []),
+        *([f"{variable.dtype} {shape_text(variable.dims, variable.shape)}"] if with_shape else []),
         size_text(variable.stored_bytes),
         ratio_text(variable.ratio),
         f"exact ({variable.exact})" if variable.exact else bounds_text(variable.bounds),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from tcompress.container.display import file_html
 from tcompress.container.frames import HEADER_SIZE, SLOT_OFFSETS, Commit, parse_header
 from tcompress.container.metadata import Root
 from tcompress.container.plan import DEFAULT_MEMORY
@@ -101,6 +102,9 @@ class File(Mapping[str, Variable]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return File, (*self._arguments, self.commit)
+
+    def _repr_html_(self) -> str:
+        return file_html(self)
 
     def __repr__(self) -> str:
         return "\n  ".join([f"<tcompress.File of {self.nbytes} bytes>", *map(repr, self.values())])

@@ -10,6 +10,7 @@ import numpy as np
 from tcompress.codec.points import digest
 from tcompress.codec.settings import Array
 from tcompress.container.boxes import Box, Shape, gaps, tiles
+from tcompress.container.display import variable_html
 from tcompress.container.encoding import allocate, parse_chunk, read_chunks
 from tcompress.container.frames import Kind, parse_frame
 from tcompress.container.index import Entry, parse_chunk_payload
@@ -192,6 +193,9 @@ class Variable(Reductions):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Variable, (self.file, self.record)
+
+    def _repr_html_(self) -> str:
+        return variable_html(self)
 
     def __repr__(self) -> str:
         return f"<tcompress.Variable {self.name!r}: {self.dtype} {self.shape}, {self.bounds}>"

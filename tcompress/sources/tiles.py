@@ -53,6 +53,15 @@ def grow(unit: Shape, shape: Shape, cells: int) -> Shape:
     return tuple(tile)
 
 
+def shrunk(shape: Shape, cells: float) -> Shape:
+    """Halve the longest side until at most `cells` values are left."""
+    sides = list(shape)
+    while math.prod(sides) > max(cells, 1):
+        longest = sides.index(max(sides))
+        sides[longest] = -(-sides[longest] // 2)
+    return tuple(sides)
+
+
 def choose_tile(shape: Shape, keep: Shape | None, spare: Shape | None, cells: int) -> Shape:
     """Choose a tile that is made of whole `keep` blocks, and cuts few `spare` blocks."""
     keep, spare = keep or (1,) * len(shape), spare or (1,) * len(shape)

@@ -112,7 +112,7 @@ def note_more(dataset: h5py.Dataset, stored: Any, plan: Plan) -> None:
 class FilteredVariable:
     """A variable of a filtered file, with as much of `tcompress.Variable` as the file commands use."""
 
-    lost = ()
+    lost, points = (), None
 
     def __init__(self, variable: Variable, dataset: h5py.Dataset) -> None:
         self.variable, self.name, self.dims = variable, variable.name, variable.dims

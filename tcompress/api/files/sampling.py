@@ -11,10 +11,11 @@ from tcompress.api.files.work import Work
 from tcompress.codec.bounds import Bounds
 from tcompress.codec.settings import Array, EncodedChunk
 from tcompress.compiled.threads import ordered_map
-from tcompress.container.boxes import Box, Shape, grid
+from tcompress.container.boxes import Box, grid
 from tcompress.container.encoding import encode_box
 from tcompress.container.plan import working_bytes
 from tcompress.container.pool import share_workers
+from tcompress.sources.tiles import shrunk
 
 # A file of up to this many values is encoded in full; of a larger one, that many or SHARE of it.
 FULL_CELLS = 1 << 25
@@ -39,15 +40,6 @@ class Estimate:
 def sampled_share(plans: Mapping[str, Plan]) -> float:
     total = sum(plan.variable.size for plan in plans.values())
     return min(max(FULL_CELLS / max(total, 1), SHARE), 1.0)
-
-
-def shrunk(shape: Shape, cells: float) -> Shape:
-    """Halve the longest side until at most `cells` values are left."""
-    sides = list(shape)
-    while math.prod(sides) > max(cells, 1):
-        longest = sides.index(max(sides))
-        sides[longest] = -(-sides[longest] // 2)
-    return tuple(sides)
 
 
 def scattered(boxes: Sequence[Box], count: int) -> list[Box]:

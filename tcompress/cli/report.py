@@ -1,0 +1,27 @@
+"""`tcompress report`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tcompress.api.report.page import report_file
+from tcompress.cli import options, show
+
+
+@click.command()
+@click.argument("originals", nargs=-1, required=True, type=options.PATH)
+@click.argument("compressed", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, help="[default: COMPRESSED, with the suffix .html]")
+@options.variables_option("Draw only this variable.")
+@options.work_options
+@options.force_option
+def report(originals: tuple[Path, ...], compressed: Path, output: Path | None, **keywords: Any) -> None:
+    """Draw what compression changed, on one HTML page."""
+    if originals[0].suffix.lower() == ".tcz":  # in the order that `verify` takes them
+        compressed, originals = originals[0], (*originals[1:], compressed)
+    with show.progress_bar() as progress:
+        path = report_file(
+            originals, compressed, output or compressed.with_suffix(".html"), progress=progress, **keywords
+        )
+    show.say(f"{path}: {show.size_text(path.stat().st_size)}")
