@@ -18,6 +18,7 @@ from tcompress.sources.skeleton import Skeletons, skeleton_size
 
 LADDER = (1e-2, 1e-3, 1e-4, 1e-5)
 SKELETON_SAMPLE = 1 << 23
+VARIABLE_BYTES = 330  # what the container adds to a variable with no attributes, about
 
 
 @dataclass(frozen=True)
@@ -105,11 +106,11 @@ def tuned(plan: Plan, ladder: Sequence[float], estimates: Sequence[Estimate]) ->
 
 
 def structure_bytes(inputs: Inputs) -> float:
-    """Estimate the compressed skeletons, and the attributes, which the index holds once more."""
+    """Estimate the compressed skeletons, and the attributes, which each declaration and the index repeat."""
     start = Skeletons(inputs.files).read(SKELETON_SAMPLE) or b" "
     attrs = repr(
         [(each.name, each.dims, each.attrs) for each in inputs.whole.variables.values()]
         + [inputs.whole.groups]
     )
     skeletons = len(zstandard.compress(start)) * sum(map(skeleton_size, inputs.files)) / len(start)
-    return skeletons + len(zstandard.compress(attrs.encode()))
+    return skeletons + 2 * len(zstandard.compress(attrs.encode())) + VARIABLE_BYTES * (len(inputs.whole.variables) + 3)
