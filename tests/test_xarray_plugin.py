@@ -13,6 +13,7 @@ from test_filters import smooth
 import tcompress
 from tcompress.codec.reading import Chunk
 from tcompress.plugins.xarray import write
+from tcompress.plugins.xarray.lazy import Lazy
 
 SHARED = Path(__file__).parents[2] / "shared" / "files"
 DIMS = ("time", "y", "x")
@@ -54,6 +55,18 @@ def test_a_dataset_comes_back_with_only_its_fields_changed(dataset, tmp_path, ch
         assert_only_t_differs(found, dataset, 0.01)
     with pytest.raises(tcompress.InputError, match="exists"):
         write(dataset, tmp_path / "a.tcz", lossless=True)
+
+
+def test_on_a_cluster_no_field_passes_through_the_client(dataset, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    fetched, fetch = [], Lazy.__getitem__
+    monkeypatch.setattr(Lazy, "__getitem__", lambda self, box: fetched.append(self.shape) or fetch(self, box))
+    with distributed.Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None):
+        write(dataset.chunk(time=2), tmp_path / "a.tcz", abs_error=0.01)
+    assert fetched
+    assert dataset["T"].shape not in fetched
+    with xr.open_dataset(tmp_path / "a.tcz", decode_timedelta=True) as found:
+        assert_only_t_differs(found, dataset, 0.01)
 
 
 def test_an_old_encoding_rounds_nothing(dataset, tmp_path):

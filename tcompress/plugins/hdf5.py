@@ -7,18 +7,16 @@ from typing import Any
 import h5py
 
 from tcompress.container.boxes import Box, grid
-from tcompress.container.conventions import packing_of
+from tcompress.container.conventions import declared_missing, packing_of
 from tcompress.container.index import Entry
 from tcompress.container.metadata import Record, describe
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
-from tcompress.container.values import NUMERIC, as_array
+from tcompress.container.values import NUMERIC, as_array, storable
 from tcompress.errors import InputError
 from tcompress.filters import register, sealed
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
-from tcompress.sources.conventions import missing_of
-from tcompress.sources.model import Variable
 
 register()
 
@@ -58,8 +56,8 @@ def write(
     workers, memory, attrs = worker_count(workers), positive("memory", memory), dict(attrs or {})
     if name in group:
         raise InputError(f"{name!r} already exists in {group.name!r}")
-    declared = Variable(name, source, attrs=dict(getattr(source, "attrs", {})) | attrs)
-    settings = {"missing": missing_of(declared), "packing": packing_of(attrs)} | settings
+    declared = declared_missing(storable(source.dtype), dict(getattr(source, "attrs", {})) | attrs)
+    settings = {"missing": declared, "packing": packing_of(attrs)} | settings
     declaration, recipe = describe(name, source.shape, source.dtype, memory, chunks=chunks, **settings)
     shape = declaration.shape
     if recipe.dtype not in NUMERIC or not shape:

@@ -119,7 +119,7 @@ def declared_role(variable: Variable, variables: Mapping[str, Variable]) -> str:
 def holds_categories(variable: Variable, missing: Missing, space: Workspace) -> bool:
     """Tell whether floats take only a few different values, all of them whole numbers."""
     values = variable.values
-    if values.dtype.kind != "f":
+    if values.dtype.kind != "f" or variable.continuous:
         return False
     seen = np.empty(0, values.dtype)
     for box in blocks(values, variable.grain, space):

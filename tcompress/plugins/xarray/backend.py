@@ -123,6 +123,11 @@ def _groups(file: File) -> list[str]:
     return list(paths)
 
 
+def _chunks(variable: Variable) -> tuple[Any, ...]:
+    """A stream's chunks end wherever it was flushed."""
+    return variable.block_lengths() if variable.declaration.role == "stream" else variable.chunk_shape
+
+
 class _Group(AbstractDataStore):
     def __init__(self, manager: CachingFileManager, path: str | None) -> None:
         self.manager, self.path = manager, (path or "").strip("/")
@@ -140,7 +145,7 @@ class _Group(AbstractDataStore):
     def _lazy(self, variable: Variable) -> xr.Variable:
         shape, data = variable.shape, indexing.LazilyIndexedArray(_Array(self.manager, variable))
         dims = variable.dims or tuple(f"dim{axis}_{length}" for axis, length in enumerate(shape))
-        encoding = {"preferred_chunks": dict(zip(dims, variable.chunk_shape)), "original_shape": shape}
+        encoding = {"preferred_chunks": dict(zip(dims, _chunks(variable))), "original_shape": shape}
         return xr.Variable(dims, data, dict(variable.attrs), encoding)
 
     def get_attrs(self) -> dict[str, Any]:

@@ -16,8 +16,8 @@ from tcompress.api.files.summary import FileSummary, summarize_file
 from tcompress.api.files.work import Progress, Work
 from tcompress.api.files.write import write_tcz
 from tcompress.container.plan import DEFAULT_MEMORY
-from tcompress.container.values import storable
 from tcompress.errors import InputError
+from tcompress.plugins.xarray.lazy import Lazy, OnCluster, has_fractions
 from tcompress.sources.conventions import unpacked_attrs
 from tcompress.sources.model import Source, Variable
 from tcompress.sources.output import PathLike, new_file
@@ -36,6 +36,7 @@ def write(
     """Compress the fields, and keep all else exactly. The keywords are those of `tcompress.encode_file`.
 
     The bounds hold against the values that xarray shows, however their source had packed them.
+    Dask arrays are encoded on the current `distributed` cluster, if there is one.
     """
     source, work = Source(Path(path), "xarray", {}, np.empty(0)), Work.of(workers, memory, progress)
     for group, dataset in _groups(data):
@@ -43,6 +44,8 @@ def write(
         for name, variable in variables.items():
             described = _described(posixpath.join(group, name), variable, dataset.variables[name])
             source.variables[described.name] = replace(described, is_scale=name in dataset.coords)
+    if any(each.grain for each in source.variables.values()):
+        work = replace(work, cluster=OnCluster.current())
     inputs = Inputs([], source, {}, None, None, [])
     with new_file(path, force) as draft:
         planner = Planner(inputs, work, **settings)
@@ -85,9 +88,17 @@ def _described(name: str, variable: xr.Variable, original: xr.Variable) -> Varia
             attrs = unpacked_attrs(attrs | packing, stored)
         elif stored.kind in "iu":
             pinned = "integers"
-    values: Any = _Lazy(variable) if variable.dtype.kind in "biufc" else _text(name, variable.values)
+    values: Any = Lazy(variable) if variable.dtype.kind in "biufc" else _text(name, variable.values)
     grain = tuple(max(lengths) for lengths in variable.chunks or ())
-    return Variable(name, values, tuple(map(str, variable.dims)), attrs, grain or None, pinned=pinned)
+    return Variable(
+        name,
+        values,
+        tuple(map(str, variable.dims)),
+        attrs,
+        grain or None,
+        pinned=pinned,
+        continuous=has_fractions(variable),
+    )
 
 
 def _text(name: str, values: np.ndarray) -> np.ndarray:
@@ -97,13 +108,3 @@ def _text(name: str, values: np.ndarray) -> np.ndarray:
         if all(isinstance(item, kind) for item in values.flat):
             return np.array(values.tolist(), kind).reshape(values.shape)
     raise InputError(f"{name} holds {values.dtype} values that are neither numbers, times nor text")
-
-
-class _Lazy:
-    """A variable that is read a box at a time."""
-
-    def __init__(self, variable: xr.Variable) -> None:
-        self.variable, self.shape, self.dtype = variable, variable.shape, storable(variable.dtype)
-
-    def __getitem__(self, box: Any) -> np.ndarray:
-        return np.asarray(self.variable[box].values, self.dtype)

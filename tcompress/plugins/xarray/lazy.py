@@ -1,0 +1,52 @@
+"""xarray's variables as sources for the encoder, on this machine or on a Dask cluster."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tcompress.container.values import storable
+
+
+class Lazy:
+    """A variable that is read a box at a time."""
+
+    def __init__(self, variable: xr.Variable) -> None:
+        self.variable, self.shape, self.dtype = variable, variable.shape, storable(variable.dtype)
+
+    def __getitem__(self, box: Any) -> np.ndarray:
+        return np.asarray(self.variable[box].values, self.dtype)
+
+
+def has_fractions(variable: xr.Variable) -> bool:
+    """Tell whether a Dask array of floats cannot be category codes, without fetching any of it."""
+    if not variable.chunks or variable.dtype.kind != "f":
+        return False
+    first = variable.data.blocks[(0,) * variable.ndim]
+    return any(bool(((part != np.rint(part)) & np.isfinite(part)).any()) for part in (first, variable.data))
+
+
+class OnCluster:
+    """A `plugins.dask.Cluster` that is given the variables' own Dask arrays."""
+
+    def __init__(self, cluster: Any) -> None:
+        self.cluster = cluster
+
+    @classmethod
+    def current(cls) -> "OnCluster | None":
+        if "distributed" not in sys.modules:
+            return None
+        from tcompress.plugins.dask import Cluster
+
+        return cls(cluster) if (cluster := Cluster()).client else None
+
+    def survey(self, recipe: Any, values: Any, *more: Any) -> Any:
+        return self.cluster.survey(recipe, _array(values), *more)
+
+    def prepare(self, writer: Any, name: str, values: Any, **keywords: Any) -> Any:
+        return self.cluster.prepare(writer, name, _array(values), **keywords)
+
+
+def _array(values: Any) -> Any:
+    return values.variable.data if isinstance(values, Lazy) else values
