@@ -16,7 +16,7 @@ def same_bits(one, other):
     return one.shape == other.shape and one.astype(other.dtype).tobytes() == other.tobytes()
 
 
-def assert_promises(original, decoded, fill_value=None, keep_zeros=False, **bounds):
+def assert_promises(original, decoded, fill_value=None, keep_zeros=False, limits=None, **bounds):
     original = np.asarray(original)
     assert decoded.shape == original.shape
     assert decoded.dtype.newbyteorder("=") == original.dtype.newbyteorder("=")
@@ -32,7 +32,8 @@ def assert_promises(original, decoded, fill_value=None, keep_zeros=False, **boun
     assert fill_value is None or not np.isin(y, fill_value).any()
     assert not keep_zeros or not y[x == 0].any()
     if x.dtype.kind != "c":
-        assert x.min() <= y.min() and y.max() <= x.max()
+        limits = x if limits is None else limits
+        assert np.min(limits) <= y.min() and y.max() <= np.max(limits)
     x, error = _wide(x), np.abs(_wide(x) - _wide(y))
     _assert_each(x, _wide(y), error, np.nonzero(np.atleast_1d(~holes)), bounds)
     if "rms_error" in bounds:

@@ -158,9 +158,10 @@ def test_auto_keeps_zeros_from_one_percent(tmp_path, zeros, kept):
 @pytest.mark.parametrize(
     "bounds", [{"abs_error": 0.05}, {"rms_error": 0.05}, {"l2_error": 1e-3}, {"pointwise_rel_error": 1e-3}]
 )
-def test_bounds_on_packed_integers_are_physical(tmp_path, number, bounds):
+@pytest.mark.parametrize("offset", [0, 5, 273.15])
+def test_bounds_on_packed_integers_are_physical(tmp_path, number, bounds, offset):
     stored = (smooth((40, 50), noise=0.01) * 3000).astype("i2")
-    scale, offset = number(0.01), number(273.15)
+    scale, offset = number(0.01), number(offset)
     with tcompress.create(tmp_path / "f.tcz") as f:
         f.write("v", stored, packing=Packing(scale, offset), **bounds)
     with tcompress.open(tmp_path / "f.tcz") as f:

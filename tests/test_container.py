@@ -1,6 +1,7 @@
 """Writing and reading .tcz files."""
 
 import io
+import multiprocessing
 import pickle
 import subprocess
 import sys
@@ -216,6 +217,30 @@ def test_appending_to_another_kind_of_file_harms_nothing(tmp_path):
 def test_variables_pickle(opened):
     variable, whole = opened[0]
     assert same_bits(pickle.loads(pickle.dumps(variable))[3], whole[3])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_processes_read_an_open_file_and_hold_no_lock(stored, tmp_path):
+    def check(variable):
+        for _ in range(30):
+            assert not variable.damage()
+
+    with tcompress.open(stored) as f, tcompress.create(tmp_path / "f.tcz"):
+        fork = multiprocessing.get_context("fork")
+        started, released = fork.Barrier(4), fork.Event()
+        children = [
+            fork.Process(target=lambda: (started.wait(), check(f["v"]), released.wait(60))) for _ in range(3)
+        ]
+        for child in children:
+            child.start()
+        started.wait(60)
+    try:
+        tcompress.create(tmp_path / "f.tcz", append=True).close()
+    finally:
+        released.set()
+    for child in children:
+        child.join()
+        assert child.exitcode == 0
 
 
 def test_opening_a_file_loads_no_numba(stored):

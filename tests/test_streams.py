@@ -1,6 +1,8 @@
 """Appending steps, and surviving whatever ends the writer."""
 
+import contextlib
 import errno
+import io
 import itertools
 import os
 import signal
@@ -72,6 +74,31 @@ def test_a_cut_keeps_the_values_and_forgets_the_blow_up(tmp_path, length, bounds
         assert length == 0 or stream.summary.maximum == before[:length].max()
         append_all(stream, values[length:])
     assert_promises(values, read(path), **bounds)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TCOMPRESS_HISTORIES", 16))))
+def test_random_histories_keep_the_bound_and_recover_without_an_index(tmp_path, seed):
+    rng, path, steps, appended = np.random.default_rng(seed), tmp_path / "f.tcz", [], []
+    bounds, dtype = BOUNDS[seed % len(BOUNDS)], rng.choice(["f4", "f8", "i4", "c8"])
+    for _ in range(3):
+        with tcompress.create(path, append=True, memory=int(rng.choice([2**14, 2**16, 2**30]))) as f:
+            stream, scale = f.stream("v", (10, 12), dtype, **bounds), 100.0
+            for action in rng.random(25):
+                if action < 0.08:
+                    f.flush()
+                elif action < 0.16:
+                    with contextlib.suppress(tcompress.InputError):  # an average cannot be cut everywhere
+                        stream.truncate(rng.integers(len(steps) // 2, len(steps) + 1))
+                    del steps[len(stream) :]
+                else:
+                    scale = min(scale * rng.choice([0.3, 1, 1.1, 1.1, 4]), 1e8)
+                    steps.append((smooth((10, 12), seed=seed) * scale * (action < 0.95)).astype(dtype))
+                    stream.append(steps[-1])
+                    appended.append(steps[-1])
+        values = np.array(steps, dtype).reshape(-1, 10, 12)
+        assert_promises(values, read(path), limits=appended, **bounds)
+        assert not tcompress.recover(io.BytesIO(path.read_bytes()[:-1]), tmp_path / "g.tcz", overwrite=True)
+        assert same_bits(read(tmp_path / "g.tcz"), read(path))
 
 
 def test_an_average_bound_is_cut_only_where_it_still_holds(tmp_path):

@@ -33,11 +33,14 @@ class Packing:
         """The stored value that stands for zero."""
         return -float(self.offset) / float(self.scale)
 
+    @property
+    def epsilon(self) -> float:
+        return float(np.finfo(np.result_type(self.scale, self.offset, 1.0)).eps)
+
     def stored_limit(self, limit: float, survey: Survey) -> float:
         """Return a physical limit in stored units, less what unpacking two values can round away."""
         largest = abs(self.origin) + max(abs(survey.minimum), abs(survey.maximum))
-        epsilon = float(np.finfo(np.result_type(self.scale, self.offset, 1.0)).eps)
-        return max(0.0, limit / abs(float(self.scale)) - 2 * epsilon * largest)
+        return max(0.0, limit / abs(float(self.scale)) - 2 * self.epsilon * largest)
 
 
 @dataclass(frozen=True)
@@ -119,11 +122,14 @@ class Bounds:
             absolute.append(stored(_share(self.range_error, ranges.spread)))
         elif self.range_error is not None:
             level_errors = tuple(stored(_share(self.range_error, each)) for each in ranges.level_spreads)
-        if self.pointwise_rel_error is not None and packing:
-            nearest = max(survey.minimum - packing.origin, packing.origin - survey.maximum, floor)
-            absolute.append(stored(min(_share(self.pointwise_rel_error, nearest), _gap(survey, packing))))
-        elif self.pointwise_rel_error is not None:
-            relative = self.pointwise_rel_error
+        if self.pointwise_rel_error is not None:
+            if not packing:
+                relative = self.pointwise_rel_error
+            elif not packing.offset:
+                relative = max(0.0, self.pointwise_rel_error * (1 - packing.epsilon) - 2 * packing.epsilon)
+            else:  # only the value nearest to the physical zero can set a limit for all
+                nearest = max(survey.minimum - packing.origin, packing.origin - survey.maximum, floor)
+                absolute.append(stored(_share(min(self.pointwise_rel_error, 1.0), nearest)))
         if self.rms_error is not None:
             rms.append(stored(_share(1 / unit, self.rms_error)))
         if self.psnr is not None:
@@ -150,8 +156,3 @@ def _rounded_down(total: float) -> float:
     """Keep 20 bits of a sum, so that the order in which it was added up leaves the limit as it is."""
     fraction, exponent = math.frexp(min(total, sys.float_info.max))
     return math.ldexp(math.floor(fraction * 2**20), exponent - 20)
-
-
-def _gap(survey: Survey, packing: Packing) -> float:
-    """Return the largest stored error that is sure to keep the physical zeros and signs."""
-    return math.inf if packing.origin < survey.minimum or survey.maximum < packing.origin else 0.0

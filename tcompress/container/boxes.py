@@ -5,8 +5,11 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from tcompress.container.limits import MAX_RANK
+
 Shape = tuple[int, ...]
 _PRIME = 2**61 - 1
+_BASES = [pow(37, 1_000_003 ** (axis + 1) % (_PRIME - 1), _PRIME) for axis in range(MAX_RANK)]
 
 
 class Box(NamedTuple):
@@ -78,8 +81,7 @@ def tiles(boxes: Iterable[Box], whole: Box) -> bool:
     """
 
     def weight(box: Box) -> int:
-        bases = (pow(37, 1_000_003 ** (axis + 1), _PRIME) for axis in itertools.count())
-        ends = zip(box.start, box.stop, bases)
+        ends = zip(box.start, box.stop, _BASES)
         return math.prod(pow(x, high, _PRIME) - pow(x, low, _PRIME) for low, high, x in ends)
 
     boxes = list(boxes)

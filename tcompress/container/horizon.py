@@ -14,6 +14,7 @@ import numpy as np
 
 from tcompress.codec.settings import Tolerance
 from tcompress.codec.survey import Survey, Surveyor
+from tcompress.container.index import summed
 from tcompress.container.metadata import Record
 from tcompress.container.recipe import Recipe
 from tcompress.errors import InputError
@@ -32,11 +33,12 @@ class Horizon:
     def __init__(self, recipe: Recipe, record: Record) -> None:
         self.recipe = replace(recipe, keep_zeros=bool(recipe.keep_zeros))
         self.sentinels = record.declaration.sentinels
-        # Decoded values lie within the originals' range, so the index gives a range that is safe.
-        summary = record.summary
-        exact = recipe.dtype.kind == "f" or max(-summary.minimum, summary.maximum) < 2.0**53
-        known = exact and summary.minimum <= summary.maximum
-        self._seen = Survey(tuple(sorted({summary.minimum, summary.maximum})) if known else ())
+        # The originals of the steps in the file reach at least this far, and at most two errors farther.
+        stored = summed(record.top)
+        low, high = stored.minimum + stored.max_error, stored.maximum - stored.max_error
+        exact = recipe.dtype.kind == "f" or max(-low, high) < 2.0**53
+        self._seen = Survey(tuple(sorted({low, high})) if exact and low <= high else ())
+        self._doubt = 2 * stored.max_error
 
     def runs(self, steps: int, survey: SurveySteps, rounded: bool) -> Iterator[tuple[int, int, Tolerance]]:
         """Cut a block into runs, and yield each one's start, stop and tolerance.
@@ -73,7 +75,8 @@ class Horizon:
         """Return a block's survey without sentinels. What has once counted as data never becomes one."""
         block = survey(self.recipe.surveyor(self.sentinels), 0, steps)
         found = self._with(block).without_sentinels().sentinels
-        new = tuple(value for value in found if not self._seen.minimum <= value <= self._seen.maximum)
+        low, high = self._seen.minimum - self._doubt, self._seen.maximum + self._doubt
+        new = tuple(value for value in found if not low <= value <= high)
         if not new or len(self.sentinels + new) > MAX_SENTINELS:
             return block
         self.sentinels = tuple(sorted(self.sentinels + new))

@@ -127,6 +127,10 @@ class Output:
             elif self._locks and self.committed > HEADER_SIZE:
                 os.ftruncate(self._fd, self.committed)
         finally:
-            self._hidden = None
-            while self._locks:
-                os.close(self._locks.pop())
+            self.disown()
+
+    def disown(self) -> None:
+        """Drop this process's hold on the file, and leave the file as it is."""
+        self._hidden = None
+        while self._locks:
+            os.close(self._locks.pop())

@@ -42,8 +42,8 @@ class Storage:
 
     def size(self) -> int:
         with self._lock:
-            self._file.seek(0, os.SEEK_END)
-            return self._file.tell()
+            end = self._file.seek(0, os.SEEK_END)
+            return self._file.tell() if end is None else end
 
     def read(self, offset: int, size: int) -> bytes:
         """Return a range of bytes, or as much of it as the file has."""
@@ -55,12 +55,17 @@ class Storage:
                 raise InputError(f"the server of {self._file.path} gives no byte ranges: download the file")
             return data
         parts = []
+        while size and (part := self._read_some(offset, size)):
+            parts.append(part)
+            offset, size = offset + len(part), size - len(part)
+        return b"".join(parts)
+
+    def _read_some(self, offset: int, size: int) -> bytes:
+        if self._owned:  # forked processes share a file's position, so none is used
+            return os.pread(self._file.fileno(), size, offset)
         with self._lock:
             self._file.seek(offset)
-            while size and (part := self._file.read(size)):
-                parts.append(part)
-                size -= len(part)
-        return b"".join(parts)
+            return self._file.read(size)
 
     def frames(self, entries: Iterable[Entry]) -> Iterator[memoryview]:
         """Yield the entries' frames, unchecked, fetching neighbours together."""

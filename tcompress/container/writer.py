@@ -48,7 +48,7 @@ class Writer:
         self.background = Background(self.memory // BLOCK_SHARE)
         self.closed = False
         self._streams: dict[str, Stream] = {}
-        _open_writers[self] = os.getpid()
+        _open_writers.add(self)
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -210,7 +210,7 @@ class Writer:
         self.closed = True
         self.background.close()
         self.ledger.output.close()
-        _open_writers.pop(self, None)
+        _open_writers.discard(self)
 
     def check(self) -> None:
         """Raise the error, if any, that has stopped the streams."""
@@ -234,11 +234,19 @@ class Writer:
 
 def _close_open_writers() -> None:
     with ExitStack() as stack:
-        for writer, process in list(_open_writers.items()):
-            if process == os.getpid():
-                stack.callback(writer.close)
+        for writer in list(_open_writers):
+            stack.callback(writer.close)
 
 
-_open_writers: dict[Writer, int] = {}
+def _disown_open_writers() -> None:
+    """A forked child must not write to its parent's files, nor keep them locked once the parent is gone."""
+    while _open_writers:
+        writer = _open_writers.pop()
+        writer.closed = True
+        writer.ledger.output.disown()
+
+
+_open_writers: set[Writer] = set()
 # `atexit` would be too late: by then thread pools take no more work.
 threading._register_atexit(_close_open_writers)  # type: ignore[attr-defined]
+os.register_at_fork(after_in_child=_disown_open_writers)

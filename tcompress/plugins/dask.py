@@ -120,6 +120,7 @@ class Cluster:
 def connect(address: str) -> Iterator[Cluster]:
     """Connect to a scheduler, for the length of a `with` block."""
     try:
+        distributed.comm.get_address_host_port(address)  # a Client that fails on this is slow and loud to die
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error

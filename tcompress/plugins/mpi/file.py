@@ -1,0 +1,269 @@
+"""One file for all ranks. Every call here is collective: all ranks make it, in the same order."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from tcompress.codec.settings import Array, EncodedChunk, Tolerance
+from tcompress.codec.survey import Survey, Surveyor, merged
+from tcompress.container import series
+from tcompress.container.boxes import Box, Shape, grid, tiles
+from tcompress.container.encoding import chunk_tolerance
+from tcompress.container.horizon import Horizon
+from tcompress.container.metadata import Declaration, Record, Summary, describe, lengths
+from tcompress.container.pool import positive, worker_count
+from tcompress.container.recipe import Recipe
+from tcompress.container.stream import ENCODER_SHARE, Block, block_steps, checked_length
+from tcompress.container.values import as_array, storable
+from tcompress.container.writer import Writer
+from tcompress.errors import InputError
+from tcompress.plugins.mpi.team import Team
+
+DEFAULT_MEMORY = 2**28
+Region = slice | tuple[slice, ...] | None
+
+
+def create(
+    path: str | os.PathLike[str],
+    comm: Any = None,
+    *,
+    append: bool = False,
+    overwrite: bool = False,
+    workers: int = 1,
+    memory: int = DEFAULT_MEMORY,
+) -> "SharedFile":
+    """Like `tcompress.create`, for all ranks of `comm`. `workers` and `memory` are each rank's own."""
+    return SharedFile(path, Team(comm), append, overwrite, workers, memory)
+
+
+class SharedFile:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        team: Team,
+        append: bool,
+        overwrite: bool,
+        workers: int,
+        memory: int,
+    ) -> None:
+        self.team, self.closed = team, False
+        self.workers, own = team.each("create", lambda: (worker_count(workers), positive("memory", memory)))
+        self.memory = min(team.comm.allgather(own))
+        self.writer = team.first("create", lambda: Writer(path, append, overwrite, self.workers, self.memory))
+        # Only rank 0's attributes are stored.
+        self.attrs: dict[str, Any] = self.writer.attrs if team.is_first else {}
+        self.streams: dict[str, SharedStream] = {}
+
+    def write(
+        self, name: str, values: Any, shape: Any = None, region: Region = None, **keywords: Any
+    ) -> Summary:
+        """Store a variable of `shape`, of which each rank holds `region`; with no shape, rank 0's values."""
+        team = self.team
+        if shape is None:
+            return team.told(f"write {name}", lambda: self.writer.write(name, values, **keywords))
+        dtypes = team.comm.allgather(team.each(f"write {name}", lambda: _dtype(values, region)))
+        shape, box, _ = self._split(name, shape, region)
+        dtype = next((each for each in dtypes if each is not None), float)
+        declaration, recipe = team.told(
+            "declare", lambda: _describe(name, shape, dtype, self.memory, keywords)
+        )
+        local = team.each("read", lambda: recipe.checked(values, box) if box.size else np.empty(box.shape))
+        survey = recipe.gather(lambda surveyor: self.survey(surveyor, local, box.start, shape))
+        tolerance = recipe.tolerance(survey)
+        settled = replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros)
+        chunks = self.encode(recipe, local, box.start, tolerance)
+        return team.funnel(chunks, lambda all_chunks: self.writer.write_encoded(settled, all_chunks))
+
+    def stream(self, name: str, shape: Any, dtype: Any, region: Region, **keywords: Any) -> "SharedStream":
+        """Start or resume a variable with steps of `shape`, of which this rank holds `region`, if any."""
+        shape, box, largest = self._split(name, shape, region)
+
+        def start() -> tuple[Record, Recipe]:
+            if name in self.streams:
+                raise InputError(f"the stream {name!r} is already open")
+            steps = block_steps(largest, storable(dtype), self.memory)
+            block, recipe = _describe(name, (steps, *shape), dtype, self.memory, keywords)
+            usual = recipe.chunk_shape((steps, *largest), self.memory // ENCODER_SHARE)
+            record = series.start(
+                self.writer.ledger, series.as_stream(replace(block, chunk_shape=usual), recipe)
+            )
+            self.writer.ledger.publish()
+            return record, recipe
+
+        self.streams[name] = SharedStream(self, *self.team.told("declare", start), box, largest)
+        return self.streams[name]
+
+    def _split(self, name: str, shape: Any, region: Region) -> tuple[Shape, Box, Shape]:
+        """Return the whole shape, this rank's box, and the shape of the largest box."""
+        own = self.team.each(f"split {name}", lambda: _box(lengths("shape", shape), region))
+        shapes, boxes = zip(*self.team.comm.allgather(own))
+        if len(set(shapes)) > 1:
+            raise InputError(f"the ranks give {name!r} different shapes: {sorted(set(shapes))}")
+        if not tiles([box for box in boxes if box.size], Box.whole(shapes[0])):
+            shown = ", ".join(map(str, boxes[:8])) + (", ..." if len(boxes) > 8 else "")
+            raise InputError(f"the regions of {name!r} overlap, or do not cover {shapes[0]}: {shown}")
+        return *own, max(boxes, key=lambda box: box.size).shape
+
+    def survey(self, surveyor: Surveyor, values: Array, start: Shape, whole: Shape) -> Survey:
+        own = self.team.each("survey", lambda: surveyor(values, start, whole) if values.size else Survey())
+        surveys = self.team.comm.gather(own)
+        return self.team.told("survey", lambda: merged(surveys))
+
+    def encode(
+        self, recipe: Recipe, values: Array, start: Shape, tolerance: Tolerance
+    ) -> list[tuple[Box, EncodedChunk]]:
+        """Encode this rank's values, which lie at `start`."""
+
+        def chunks() -> Iterator[tuple[Box, EncodedChunk]]:
+            memory, own = self.memory // ENCODER_SHARE, chunk_tolerance(tolerance, Box(start, values.shape))
+            boxes = grid(values.shape, recipe.chunk_shape(values.shape, memory))
+            for box, chunk in recipe.encode(values, boxes, own, self.workers, memory):
+                yield box.moved(start), chunk
+
+        return self.team.each("encode", lambda: list(chunks()))
+
+    def flush(self) -> None:
+        """Make every step that has been appended durable."""
+        self.team.each("flush", lambda: None)
+        for stream in self.streams.values():
+            stream.store()
+        self.team.first("commit", lambda: self.writer.flush())
+
+    def close(self) -> None:
+        if not self.closed:
+            try:
+                self.flush()
+            except Exception:
+                self._leave()
+                raise
+            self._let_go()
+
+    def _leave(self) -> None:
+        """Close after an error. If all ranks come here, the steps that they all appended are kept."""
+        try:
+            if self.team.meet_after_error() and self.streams:
+                with suppress(Exception):  # the error that brought us here is the one to report
+                    self.flush()
+        finally:
+            self._let_go()
+
+    def _let_go(self) -> None:
+        self.closed = True
+        if self.team.is_first:
+            self.writer.abort()
+        self.team.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        elif not self.closed:
+            self._leave()
+
+
+class SharedStream:
+    """A variable that grows by steps. Once a block of them has gathered, `append` compresses it."""
+
+    def __init__(self, file: SharedFile, record: Record, recipe: Recipe, box: Box, largest: Shape) -> None:
+        self._file, self._recipe, self._box, self._largest = file, recipe, box, largest
+        self.name = record.declaration.name
+        self._block: Block | None = None
+        self._restart(record)
+
+    def _restart(self, record: Record) -> None:
+        self._record, self._horizon = record, Horizon(self._recipe, record)
+        self._length = record.declaration.shape[0]
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def summary(self) -> Summary:
+        return self._record.summary
+
+    def append(self, step: Any = None) -> None:
+        """Append this rank's region of the next step; a rank with no region may pass nothing."""
+        file, dtype = self._file, self._recipe.dtype
+        steps = block_steps(self._largest, dtype, file.memory // len(file.streams))
+        block = self._block = self._block or Block(self.name, self._recipe, self._box.shape, steps)
+        held = block.length
+
+        def add() -> None:
+            self._check_complete()
+            block.add(step if self._box.size else np.empty(self._box.shape, dtype))
+
+        try:
+            file.team.each(f"append {self.name}", add)
+        except BaseException:
+            block.length = held
+            raise
+        self._length += 1
+        if block.length >= min(steps, block.capacity):
+            self.store()
+
+    def truncate(self, length: int) -> None:
+        """Keep only the first `length` steps, and flush the file."""
+        file = self._file
+        length = file.team.each(f"truncate {length}", lambda: checked_length(self.name, length, self._length))
+        if self._block:
+            self._length -= self._block.drop(self._length - length)
+        file.flush()
+        if length < self._length:
+            self._restart(file.team.told("cut", lambda: series.cut(file.writer.ledger, self._record, length)))
+            file.flush()
+
+    def store(self) -> None:
+        """Compress and write the steps that have gathered."""
+        self._check_complete()
+        file, block, self._block = self._file, self._block, None
+        if not block or not block.length:
+            return
+        corner, shape = (0, *self._box.start), self._record.declaration.shape[1:]
+
+        def survey(surveyor: Surveyor, start: int, stop: int) -> Survey:
+            return file.survey(surveyor, block.values[start:stop], corner, (stop - start, *shape))
+
+        rounded = any(file.team.comm.allgather(block.rounded))
+        for start, stop, tolerance in self._horizon.runs(block.length, survey, rounded):
+            self._extend(stop - start, file.encode(self._recipe, block.values[start:stop], corner, tolerance))
+
+    def _check_complete(self) -> None:
+        if self._record.declaration.shape[0] + (self._block.length if self._block else 0) != self._length:
+            raise InputError(f"{self.name!r} has lost steps to an earlier error: reopen the file")
+
+    def _extend(self, steps: int, own: list[tuple[Box, EncodedChunk]]) -> None:
+        file, sentinels = self._file, self._horizon.sentinels
+        self._record = file.team.funnel(
+            own, lambda chunks: series.extend(file.writer.ledger, self._record, steps, chunks, sentinels)
+        )
+
+
+def _dtype(values: Any, region: Region) -> np.dtype | None:
+    return None if region is None else as_array(values).dtype
+
+
+def _describe(
+    name: str, shape: Shape, dtype: Any, memory: int, keywords: dict[str, Any]
+) -> tuple[Declaration, Recipe]:
+    for keyword in {"chunks", "coords", "points"} & keywords.keys():
+        raise InputError(f"{keyword} cannot be given for a variable that is split between ranks")
+    return describe(name, shape, dtype, memory, **keywords)
+
+
+def _box(shape: Shape, region: Region) -> tuple[Shape, Box]:
+    """Return a shape and the box that slices cut from it; axes with no slice are whole."""
+    if region is None and shape:
+        return shape, Box.whole((0,) * len(shape))
+    slices: Sequence[Any] = region if isinstance(region, tuple) else [region]
+    if not shape or len(slices) > len(shape) or any(type(each) is not slice for each in slices):
+        raise InputError(f"region must be None, or a slice for each axis of {shape}, not {region!r}")
+    axes = [range(length)[each] for length, each in zip(shape, [*slices, *[slice(None)] * len(shape)])]
+    if any(axis.step != 1 for axis in axes):
+        raise InputError(f"the slices of a region can have no step: {region!r}")
+    return shape, Box(tuple(axis.start for axis in axes), tuple(map(len, axes)))
