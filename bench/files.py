@@ -3,6 +3,7 @@
 python -m bench.files start | many | large [GIGABYTES] | tune [GIGABYTES]
 """
 
+import compileall
 import os
 import shutil
 import statistics
@@ -16,6 +17,8 @@ from pathlib import Path
 import click
 import netCDF4
 import numpy as np
+
+import tcompress
 
 TCOMPRESS = [sys.executable, "-m", "tcompress"]
 ENCODE = [*TCOMPRESS, "encode", "in.nc", "--range-error", "1e-3", "--force"]
@@ -71,6 +74,7 @@ def write_waves(count: int, shape: tuple[int, int, int], **storage: object) -> N
 @click.pass_context
 def main(context: click.Context, folder: str | None) -> None:
     """Time the file commands as whole processes."""
+    compileall.compile_dir(Path(tcompress.__file__).parent, quiet=1)  # as installing does
     context.with_resource(chdir(context.with_resource(tempfile.TemporaryDirectory(dir=folder))))
 
 

@@ -28,7 +28,7 @@ def run(*words, status=0):
     """Run a command, which may fail only in the orderly way."""
     result = CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
     assert result.exit_code in np.ravel(status), result.output
-    return result.output
+    return result.output if result.exit_code else result.stdout
 
 
 def add(group, name, values, dims=("time", "y", "x"), options=(), **attrs):

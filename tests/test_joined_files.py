@@ -83,6 +83,12 @@ def test_a_file_that_does_not_match_is_named(tmp_path, change, message):
         encode_file(paths[:1], tmp_path / "all.tcz", concat="Time", range_error=1e-3)
 
 
+def test_a_coordinate_that_turns_back_is_noted(tmp_path):
+    paths = [netcdf(tmp_path / f"{month}.nc", steps=2, start=2 * i) for i, month in enumerate(["jan", "feb"])]
+    (note,) = encode_file(paths, tmp_path / "all.tcz", concat="time", lossless=True).notes
+    assert note.endswith(f"turns back in {paths[0]}")
+
+
 class Counted:
     """An array that counts how many of its blocks each read would inflate."""
 

@@ -1,5 +1,7 @@
 """The command line. Each command is a module here, imported only when it is needed."""
 
+import atexit
+import gc
 import importlib
 import signal
 import sys
@@ -64,4 +66,7 @@ def main() -> None:
     """Run as a program."""
     # Batch schedulers end a job with SIGTERM; unwinding removes unfinished output.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Loading numba makes many lasting objects, which the collector would walk often, and again at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     cli(prog_name="tcompress")

@@ -38,7 +38,7 @@ BOOKKEEPING = {"DIMENSION_LIST", "REFERENCE_LIST", "DIMENSION_LABELS", "_NCPrope
 BOOKKEEPING |= {"_Netcdf4Dimid", "_Netcdf4Coordinates"}
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 NON_COORDINATE = "_nc4_non_coord_"
-MOST_LABELS = 1 << 20
+MOST_LABELS, MOST_CHARACTERS = 1 << 20, 1 << 24  # the latter with each label as long as the longest
 # A larger dataset that is nearly all unwritten would take far longer to read than its file suggests.
 LARGEST_HOLLOW = 1 << 28
 
@@ -195,18 +195,12 @@ class Scan:
             return nothing
         dtype = array_dtype(dataset)
         if dtype is None:
-            labels = np.array([as_text(label) for label in np.ravel(dataset[()])], str).reshape(dataset.shape)
-            labels = (
-                np.pad(labels, self.lag(name), constant_values="")
-                if any(map(any, self.lag(name)))
-                else labels
-            )
-            source.variables[shown] = replace(self.variable(name, shown, labels), pinned="text")
+            self.add_labels(source, name, shown)
             return nothing
         holes = extents(dataset)
         shape = tuple(length + lag for length, (_, lag) in zip(dataset.shape, self.lag(name)))
         values: Values = DatasetArray(self.handle, h5py.h5i.get_name(dataset.id), shape, dtype)
-        if holes is not None and dataset.chunks is None:
+        if holes is not None and dataset.chunks is None and shape == dataset.shape:
             values = FlatArray.packed(self.handle.path, int(holes[0, 0]), shape, dtype)
         variable = self.variable(name, shown, values)
         if holes is None:
@@ -215,6 +209,18 @@ class Scan:
             )
         source.variables[shown] = variable
         return nothing if holes is None else holes
+
+    def add_labels(self, source: Source, name: str, shown: str) -> None:
+        """Enter a copy of variable-length strings, to read; the skeleton keeps the strings themselves."""
+        dataset = self.datasets[name]
+        texts = [as_text(label) for label in np.asarray(dataset[()], object).flat]
+        if len(texts) * max(map(len, texts), default=0) > MOST_CHARACTERS:
+            source.carried[shown] = "text"
+            return
+        labels = np.array(texts, str).reshape(dataset.shape)
+        if dataset.shape:
+            labels = np.pad(labels, self.lag(name), constant_values="")
+        source.variables[shown] = replace(self.variable(name, shown, labels), pinned="text")
 
     def carried_reason(self, source: Source, name: str) -> str:
         """Say why a dataset cannot be read as an array, if it cannot."""

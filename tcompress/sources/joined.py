@@ -144,7 +144,19 @@ def join(sources: Sequence[Source], dim: str) -> tuple[Source, dict[str, Seam]]:
             continue
         variables[name] = joined_variable(sources, name, dim, seams[name])
     notes = list(dict.fromkeys(note for source in sources for note in source.notes))
+    if dim in seams and (late := out_of_order(variables[dim], seams[dim])) is not None:
+        notes.append(f"{dim} does not run one way: it repeats or turns back in {sources[late].path}")
     return replace(first, variables=variables, notes=notes), seams
+
+
+def out_of_order(coordinate: Variable, seam: Seam) -> int | None:
+    """Find the first file in which the joined coordinate stops rising, or stops falling."""
+    shape = coordinate.values.shape
+    if len(shape) != 1 or shape[0] < 2 or coordinate.values.dtype.kind not in "iuf":
+        return None
+    signs = np.sign(np.diff(coordinate.values[whole(shape)].astype(float)))
+    turns = np.flatnonzero(signs != (signs[0] or 1))
+    return bisect.bisect_right(seam.edges, turns[0] + 1) - 1 if turns.size else None
 
 
 def length_along(variable: Variable, dim: str) -> int:
