@@ -113,4 +113,8 @@ def structure_bytes(inputs: Inputs) -> float:
         + [inputs.whole.groups]
     )
     skeletons = len(zstandard.compress(start)) * sum(map(skeleton_size, inputs.files)) / len(start)
-    return skeletons + 2 * len(zstandard.compress(attrs.encode())) + VARIABLE_BYTES * (len(inputs.whole.variables) + 3)
+    return (
+        skeletons
+        + 2 * len(zstandard.compress(attrs.encode()))
+        + VARIABLE_BYTES * (len(inputs.whole.variables) + 3)
+    )
