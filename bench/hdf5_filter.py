@@ -32,6 +32,10 @@ COLUMNS = (
 )
 
 
+def chunks_of(field: np.ndarray, most_values: int) -> tuple[int, ...]:
+    return chunk_shape(field.shape, field.dtype, "default", working_bytes(most_values, field.dtype))
+
+
 def stored(values: np.ndarray, chunks: tuple[int, ...], compression: Mapping) -> h5py.Dataset:
     """Return a dataset in a file in memory, with no chunk cache."""
     file = h5py.File(io.BytesIO(), "w", rdcc_nbytes=0)
@@ -40,7 +44,7 @@ def stored(values: np.ndarray, chunks: tuple[int, ...], compression: Mapping) ->
 
 def compare(field: np.ndarray, level: float, chunk_values: int) -> list[float]:
     bound = level * value_range(field)
-    chunks = chunk_shape(field.shape, field.dtype, "default", working_bytes(chunk_values, field.dtype))
+    chunks = chunks_of(field, chunk_values)
     our_filter, their_filter = hdf5.Filter(abs_error=bound), hdf5plugin.SZ3(absolute=bound)
     ours, fillings = stored(field, chunks, our_filter), list(peers.without_holes(field))
     if not np.allclose(ours[...].astype(float), field, rtol=0, atol=bound, equal_nan=True):
