@@ -21,6 +21,7 @@ COMMANDS: list[str] = [
     "stats",
     "tune",
     "report",
+    "fit",
     "recover",
     "warmup",
     "plugin",

@@ -1,0 +1,122 @@
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from tcompress import InputError, tensors
+from tcompress.cli import cli
+from tcompress.sources.tables import Table
+
+CLEAN = "a,T °C,y\n1.5,-2000.25,3\n0.25,1e-3,4\n"
+
+
+def run(*words):
+    return CliRunner().invoke(cli, ["fit", *map(str, words)])
+
+
+def read(tmp_path, text, encoding="utf-8", decimal=None):
+    (tmp_path / "t.txt").write_bytes(text.encode(encoding))
+    table = Table(tmp_path / "t.txt")
+    return table.names, table.numbers(table.names, decimal).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8-sig"),
+        (CLEAN.replace(",", "\t").replace("\n", "\r\n"), "utf-16"),
+        (CLEAN.replace("\n", "\r"), "utf-8"),
+        ("sep=;\n" + CLEAN.replace(",", ";").replace(".", ",").replace("2000", "2.000"), "utf-8"),
+        ("Run 7, second try\n\n" + CLEAN.replace("\n", "\n,,\n") + "# done\n", "utf-8"),
+        ("# " + CLEAN.replace("1e-3", "1D-3").replace("-2000.25", '"−2,000.25"'), "utf-8"),
+        (CLEAN.replace("\n", ",\n").replace("y,\n", "y,\nm,K,s,\n"), "utf-8"),
+        (",a,T °C,y\n0,1.5,-2000.25,3\n1,.25,1e-3,4\n", "utf-8"),
+        ('"a" "T °C" "y"\n"1"  1.5 -2000.25 3\n"2" 0.25    0.001 4\n', "utf-8"),
+        (CLEAN.replace("0.25,1e", "a,T °C,y\n0.25,1e"), "utf-8"),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text, encoding):
+    assert read(tmp_path, text, encoding) == (["a", "T °C", "y"], [[1.5, -2000.25, 3], [0.25, 1e-3, 4]])
+
+
+def test_columns_without_names_are_numbered(tmp_path):
+    assert read(tmp_path, " 1  2.5\n30  4\n") == (["1", "2"], [[1, 2.5], [30, 4]])
+
+
+def test_a_doubtful_decimal_mark_is_asked_about(tmp_path):
+    with pytest.raises(InputError, match=r"line 2.*'1,250'.*--decimal"):
+        read(tmp_path, "a;b\n1,250;2\n3;4\n")
+    assert read(tmp_path, "a;b\n1,250;2\n3;4\n", decimal=",")[1] == [[1.25, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b\n1,\n2,3\n4,5\n", "line 2, column 'b'"),
+        ("a,b\nNA,1\n2,3\n4,5\n", "line 2, column 'a'"),
+        ("a,b\n#DIV/0!,1\n2,3\n4,5\n", "line 2, column 'a'"),
+        ("a,b\n2,3\n####,1\n4,5\n", "line 3, column 'a'"),
+        ("a,b\n2,3\n4,5\n1,1e999\n", "line 4, column 'b'"),
+        ("a,b\n2,3\n4,5\n6\n", "line 4: 1 cells"),
+        ("a,b\n2,5,3\n4,5,1\n", "header"),
+        ("a,a\n1,2\n", "more than one column"),
+        ("a,b\n", "no rows"),
+        ("", "no rows"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_place(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+@pytest.fixture
+def samples(tmp_path):
+    points = np.random.default_rng(0).uniform(0, 1, (40, 2))
+    values = 1 + points[:, 0] * points[:, 1]
+    np.savez(tmp_path / "s.npz", values=values, points=points)
+    rows = (f"run{row},{value},{x},{y}\n" for row, (value, (x, y)) in enumerate(zip(values, points)))
+    (tmp_path / "s.csv").write_text("id,Flow,x,y\n" + "".join(rows))
+    return tmp_path
+
+
+def test_csv_and_npz_give_the_same_model(samples):
+    one = run(samples / "s.npz", "--json", "-o", samples / "model.npz")
+    other = run(samples / "s.csv", "--json", "--target", "flow")
+    one, other, note = json.loads(one.stdout), json.loads(other.stdout), other.stderr
+    assert one["l2_error"] == other["l2_error"] < 1e-8 and other["inputs"] == ["x", "y"] and "id" in note
+    assert tensors.load(samples / "model.npz")([0.5, 0.5]) == pytest.approx(1.25)
+
+
+def test_summary_follows_the_options(samples):
+    result = run(
+        samples / "s.csv",
+        "--target",
+        "Flow",
+        "--inputs",
+        "X",
+        "--basis",
+        "x=cosine:2",
+        "--folds",
+        2,
+        "--piecewise",
+    )
+    assert "Flow as a function of x, from 40 samples" in result.output and "2-fold" in result.output
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--target", "z"], "no column 'z'"),
+        (["--inputs", "x,y"], "both an input and the target"),
+        (["--basis", "spline"], "legendre"),
+        (["-o", "s.npz"], "--force"),
+        (["-o", "s.csv", "--force"], "input"),
+    ],
+)
+def test_mistakes_are_named_and_harm_nothing(samples, monkeypatch, words, message):
+    monkeypatch.chdir(samples)
+    before = {path: path.read_bytes() for path in samples.iterdir()}
+    result = run("s.csv", *words)
+    assert result.exit_code == 1 and message in result.stderr
+    assert {path: path.read_bytes() for path in samples.iterdir()} == before
