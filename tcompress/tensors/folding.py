@@ -66,7 +66,11 @@ def quantized_folding(shape: tuple[int, ...], base: int = 2, interleave: bool = 
 
 
 def _digits(length: int, base: int) -> tuple[int, ...]:
-    return (length,) if length <= base else (*_digits(-(-length // base), base), base)
+    """Take each digit from the upper half of the base, where it pads least."""
+    if length <= base:
+        return (length,)
+    last = min(range(base, base // 2, -1), key=lambda digit: -length % digit)
+    return (*_digits(-(-length // last), base), last)
 
 
 def choose_axis_order(

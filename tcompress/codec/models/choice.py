@@ -1,14 +1,14 @@
 """Which model a field gets."""
 
 import math
+from functools import partial
 
-from tcompress.codec.models import constant, folded, screening, split
+from tcompress.codec.models import constant, families, folded, screening, split
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.predictor import model as predictor
 from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Effort, Options
-from tcompress.errors import InputError
 
 _SEGMENT = 256
 _TUCKER_ODDS, _TUCKER_ODDS_RMS = 0.75, 1.0
@@ -80,7 +80,11 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
 
 def encode(field: Field, options: Options, workers: int) -> Encoded:
     """Return the field under the model that `options` names, or the one that suits it best."""
-    encoders = {"auto": _automatic, "predict": predicted, "tucker": decomposed}
-    if options.method not in encoders:
-        raise InputError(f"method {options.method!r} is not available")
+    encoders: dict[str, families.Encoder] = {
+        "auto": partial(families.automatic, _automatic, decomposed),
+        "predict": partial(families.predicted, predicted),
+        "tucker": decomposed,
+        "tt": partial(families.train, decomposed),
+        "functional": partial(families.functional, decomposed),
+    }
     return constant.encode(field) or encoders[options.method](field, options.effort, workers)

@@ -18,6 +18,9 @@ MODULES = {
     "folded": "folded",
     "predict": "predictor.model",
     "tucker": "tucker.model",
+    "tt": "train.model",
+    "functional": "functional.model",
+    "mesh": "mesh.model",
 }
 _NAMES = list(MODULES)
 _DEEPEST = 8

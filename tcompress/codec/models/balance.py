@@ -1,0 +1,75 @@
+"""How fine an approximation should be, for models that find out by trying, with real corrections."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from tcompress.codec import wire
+from tcompress.codec.models import correction, search
+from tcompress.codec.models.base import Encoded, Field, Frame
+from tcompress.codec.models.correction import Synthesis
+from tcompress.codec.settings import Effort
+
+# Gives a model's bytes and its synthesis, with an error that grows with the argument.
+Approximate = Callable[[float], tuple[bytes, Synthesis]]
+_RATIO = {"fast": 3.0, "default": 1.6, "best": 1.3}
+_MOST_MOVES = 16
+_FINEST = 1 / 16  # of the first guess
+
+
+def encode(field: Field, approximate: Approximate, guess: float, effort: Effort, workers: int) -> Encoded:
+    """Return the approximation's bytes, then the step of its corrections, and then those."""
+    approximate = functools.lru_cache(maxsize=2)(approximate)
+
+    def attempt(coarseness: float, step: float) -> Encoded:
+        data, synthesise = approximate(max(coarseness, guess * _FINEST))
+        whole_step = max(1, int(step))
+        fixes = correction.encode(replace(field, step=whole_step), synthesise, effort, workers)
+        return Encoded(data + wire.counts(whole_step) + fixes.data, fixes.decoded)
+
+    def smallest(step: float) -> tuple[float, Encoded]:
+        coarseness, best = guess, attempt(guess, step)
+        for ratio in (1 / _RATIO[effort], _RATIO[effort]):
+            for _ in range(_MOST_MOVES):
+                if len((trial := attempt(coarseness * ratio, step)).data) >= len(best.data):
+                    break
+                coarseness, best = coarseness * ratio, trial
+            if coarseness != guess:
+                break
+        return coarseness, best
+
+    largest = guess * 2.0**30
+    if field.rms == math.inf or field.step < 8 * field.rms:
+        largest, best = smallest(field.step)
+        if field.rms == math.inf or field.rms_error(best.decoded) <= field.rms:
+            return best
+    if field.rms_error((finest := attempt(0, field.step)).decoded) < 0.7 * field.rms:
+        return _coarsest(field, functools.partial(attempt, step=field.step), guess, largest, effort) or finest
+    # The model cannot come close enough, so it is the corrections that have to.
+    return by_step(field, functools.partial(attempt, smallest(field.error_scale)[0]), effort)
+
+
+def by_step(field: Field, attempt: Callable[[float], Encoded], effort: Effort) -> Encoded:
+    """Return `attempt(step)` for about the largest step that keeps the field's limits."""
+    if field.rms == math.inf:
+        return attempt(field.error_scale)
+    return _coarsest(
+        field, attempt, field.error_scale, min(field.step, 2 * field.top + 1), effort
+    ) or attempt(1)
+
+
+def _coarsest(
+    field: Field, attempt: Callable[[float], Encoded], start: float, largest: float, effort: Effort
+) -> Encoded | None:
+    def measured(setting: float) -> tuple[float, Encoded]:
+        encoded = attempt(setting)
+        return field.rms_error(encoded.decoded), encoded
+
+    found = search.coarsest(measured, start, field.rms, search.SLACK[effort], 8, largest)
+    return found[1] if found else None
+
+
+def correction_frame(reader: wire.Reader, frame: Frame) -> Frame:
+    """Read the step that `encode` wrote ahead of the corrections."""
+    return replace(frame, step=reader.count(frame.step, "step", least=1))

@@ -1,0 +1,170 @@
+"""The mesh predictor's bytes, and how the encoder chooses its settings."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy import float32, int32
+
+from tcompress.codec import wire
+from tcompress.codec.entropy import rans
+from tcompress.codec.models import balance, rates, registry
+from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame
+from tcompress.codec.models.mesh import kriging, layout, loop
+from tcompress.codec.models.mesh.kriging import Variogram
+from tcompress.codec.models.mesh.layout import Layout
+from tcompress.codec.settings import Array, Effort
+from tcompress.compiled.lanes import WIDTH
+
+FEWEST_NODES = 64
+_TAPS = {"fast": (6, 8), "default": (12, 16), "best": (16, 16)}  # on a surface, and in a volume
+_VARIOGRAMS = [
+    Variogram(*shape)
+    for shape in (
+        (1.0, 0.1, 1e-3),
+        (1.0, 1.0, 1e-2),
+        (4.0, 0.03, 1e-4),
+        (4.0, 0.0, 1e-2),
+        (4.0, 0.0, 1e-4),
+        (16.0, 0.0, 1e-4),
+        (16.0, 0.0, 1e-7),
+    )
+]
+_MOST_LAGS = 8
+_SAMPLED_VECTORS, _SAMPLED_SLICES = 192, 12
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that is stored ahead of the coded stream."""
+
+    metric: int
+    taps: int
+    variogram: Variogram
+    step: int
+    lags: tuple[int, ...]
+    gains: tuple[float, ...]
+
+    def to_bytes(self) -> bytes:
+        head = wire.counts(self.metric, self.taps, self.step, len(self.lags), *self.lags)
+        return head + wire.reals(*self.variogram, *self.gains)
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, frame: Frame, axes: int) -> "Settings":
+        metric = reader.count(layout.RADIANS if axes == 2 else layout.STRETCHED, "metric")
+        taps, step = reader.count(WIDTH, "tap count", least=1), reader.count(frame.step, "step", least=1)
+        lags = tuple(
+            reader.count(math.prod(frame.shape), "lag", least=1)
+            for _ in range(reader.count(_MOST_LAGS, "lag"))
+        )
+        variogram = Variogram(reader.real(), reader.real(), reader.real())
+        return Settings(metric, taps, variogram, step, lags, tuple(reader.real() for _ in lags))
+
+    def run(self, mesh: Layout, weights: Array, coder: rans.Coder, values: Array, top: int) -> Array:
+        """Code a field in either direction, and return its decoded values."""
+        used = np.flatnonzero(mesh.nodes >= 0)
+        slices = values.reshape(-1, len(used)).take(mesh.nodes, axis=1)
+        slices[:, mesh.nodes < 0] = ABSENT
+        state = loop.State(
+            top, self.step, weights, np.array(self.lags, np.int64), np.array(self.gains, float32),
+            np.ones(len(mesh.nodes), float32), np.empty(slices.shape, float32),
+            np.empty(WIDTH, int32), np.empty(WIDTH, float32), np.empty(WIDTH, int32),
+        )  # fmt: skip
+        loop.run(mesh, state, coder, slices)
+        slots = np.empty(len(used), np.intp)
+        slots[mesh.nodes[used]] = used
+        return slices.take(slots, axis=1).reshape(values.shape)
+
+
+def _weights(mesh: Layout, variogram: Variogram) -> Array:
+    return kriging.weigh(mesh, variogram, np.arange(mesh.first_twin))
+
+
+class _Sample:
+    """Some nodes of some slices, on which settings are tried."""
+
+    def __init__(self, slices: Array, mesh: Layout, step: int) -> None:
+        self._slices, self._mesh, self._step = slices, mesh, step
+        self._vectors = 1 + rates.spread(mesh.first_twin - 1, min(mesh.first_twin - 1, _SAMPLED_VECTORS))
+        self._own = mesh.nodes.reshape(-1, WIDTH)[self._vectors]
+        self._near = mesh.nodes[mesh.neighbours[self._vectors]]
+
+    def weights(self, variogram: Variogram) -> Array:
+        return kriging.weigh(self._mesh, variogram, self._vectors)
+
+    def surprises(self, rows: Array, weights: Array, decoded: bool = False) -> Array:
+        """Return kriging's misses in steps, from quantised neighbours; NaN where a value is absent."""
+        own, near = (self._slices[rows.reshape(-1, *[1] * n.ndim), n] for n in (self._own, self._near))
+        known = (own != ABSENT) & (near != ABSENT).all(axis=2) & (self._own >= 0)
+        own, near = own / self._step, np.rint(near / self._step)
+        kriged = near[:, :, 0] + np.einsum("svtl,vtl->svl", near[:, :, 1:] - near[:, :, :1], weights[:, 1:])
+        return np.where(known, (np.rint(own) if decoded else own) - kriged, np.nan).ravel()
+
+
+def _bits(misses: Array) -> float:
+    known = misses[np.isfinite(misses)]
+    return float(np.log2(1 + 12 * known * known).sum()) / (2 * max(known.size, 1))
+
+
+def _lags(leading: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the distances to a slice's nearest earlier neighbours along the last two leading axes."""
+    *_, outer, inner = (1, 1, *(length for length in leading if length > 1))
+    lags = {1, 2, 3, *((inner, inner + 1, 2 * inner) if outer > 1 else ())}
+    return tuple(sorted(lag for lag in lags if 2 * lag <= math.prod(leading)))
+
+
+def _fit(field: Field, slices: Array, mesh: Layout, metric: int) -> tuple[float, Settings]:
+    """Return the best settings for this layout, and about the bits per value that they leave."""
+    assert field.coords is not None
+    step, lags = int(field.error_scale), _lags(field.values.shape[: 1 - field.coords.ndim])
+    sample, first = _Sample(slices, mesh, step), max(lags, default=0)
+    rows = first + rates.spread(len(slices) - first, min(len(slices) - first, _SAMPLED_SLICES))
+    bits, variogram = min((_bits(sample.surprises(rows[::4], sample.weights(v))), v) for v in _VARIOGRAMS)
+    gains = np.zeros(0)
+    if lags:
+        weights = sample.weights(variogram)
+        table = np.stack([sample.surprises(rows - lag, weights, lag > 0) for lag in (*lags, 0)], axis=1)
+        table = table[np.isfinite(table).all(axis=1)]
+        table /= np.sqrt(1 + np.abs(table[:, :-1]).mean(axis=1, keepdims=True))
+        gains = np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-6)[0].round(3)
+    return bits, Settings(metric, mesh.neighbours.shape[1], variogram, step, lags, tuple(gains))
+
+
+def encode(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Encode a field that has coords, for at least FEWEST_NODES nodes."""
+    assert field.coords is not None
+    columns = layout.known(field.coords)
+    slices, taps = field.values.reshape(-1, columns.shape[1]), _TAPS[effort][len(columns) > 2]
+    meshes = {metric: layout.of(columns, metric, taps) for metric in layout.likely_metrics(columns)}
+    settings = min(
+        (_fit(field, slices, mesh, metric) for metric, mesh in meshes.items()), key=lambda fit: fit[0]
+    )[1]
+    mesh = meshes[settings.metric]
+    weights = _weights(mesh, settings.variogram)
+
+    def attempt(step: float) -> Encoded:
+        trial = replace(settings, step=max(1, int(step)))
+        coder = rans.recorder(len(slices) * len(mesh.neighbours), True)
+        decoded = trial.run(mesh, weights, coder, field.values, field.top)
+        return Encoded(
+            registry.tag("mesh") + trial.to_bytes() + rans.finish(coder, loop.KINDS), decoded, ("mesh",)
+        )
+
+    return balance.by_step(field, attempt, effort)
+
+
+def parse(reader: wire.Reader, frame: Frame) -> Decoder:
+    coords = np.empty((0, 1)) if frame.coords is None else frame.coords
+    fits = coords[..., 0].size >= FEWEST_NODES and frame.shape[1 - coords.ndim :] == coords.shape[:-1]
+    wire.require(fits, "model for its mesh")
+    settings, stream = Settings.from_bytes(reader, frame, coords.shape[-1]), reader.rest()
+
+    def decode() -> Array:
+        mesh = layout.of(layout.known(coords), settings.metric, settings.taps)
+        coder = rans.decoder(stream, loop.KINDS, True)
+        cells = frame.absent() * int32(ABSENT) if frame.absent else np.zeros(frame.shape, int32)
+        values = settings.run(mesh, _weights(mesh, settings.variogram), coder, cells, frame.top)
+        rans.check_end(coder)
+        return values
+
+    return DecodedWhole(decode)

@@ -1,0 +1,82 @@
+"""Fitting the tensor-train model: the folding, the order of the sites, and the quantised cores."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tcompress.codec.models import balance, cores, filling
+from tcompress.codec.models.base import Encoded, Field
+from tcompress.codec.models.cores import Core
+from tcompress.codec.models.correction import Synthesis
+from tcompress.codec.models.train.model import MOST_PADDING, MOST_RANK, MOST_SITES, Train, unit_columns
+from tcompress.codec.models.tucker import analysis
+from tcompress.codec.models.tucker.factors import LONGEST
+from tcompress.codec.settings import Array, Effort
+from tcompress.tensors.folding import Folding, choose_axis_order, quantized_folding
+from tcompress.tensors.train import right_orthogonal, tt_svd
+
+_BASE = 8  # of a folded axis's digits
+_GUESS = 2.5  # the cores' step, in steps of the field
+_WORTHWHILE = 0.2  # the least size, in steps, of a typical coefficient that one more rank adds
+_ORDER_SAMPLE = {"fast": 1 << 10, "default": 1 << 14, "best": 1 << 16}
+
+
+def encode(field: Field, effort: Effort, workers: int) -> Encoded | None:
+    """Return None for a field with more axes than a train may have."""
+    trials = (
+        _encode_folded(field, folding, effort, workers) for folding in _foldings(field.values.shape, effort)
+    )
+    return min(trials, key=lambda encoded: len(encoded.data), default=None)
+
+
+def _foldings(shape: tuple[int, ...], effort: Effort) -> list[Folding]:
+    """Fold only the axes that are too long, or, where there are few, all of them as in a TT-matrix."""
+    folded = quantized_folding(shape, _BASE, interleave=True)
+    longest = LONGEST if len(shape) > 1 else _BASE
+    digits = tuple(axis if length > longest else (length,) for axis, length in zip(folded.digits, shape))
+    plain = Folding(shape, digits, tuple(range(sum(map(len, digits)))))
+    both = len(shape) == 2 or (len(shape) == 3 and effort == "best")
+    return [
+        folding
+        for folding in ([plain, folded] if both and folded != plain else [plain])
+        if len(folding.order) <= MOST_SITES and math.prod(folding.sites) <= MOST_PADDING * math.prod(shape)
+    ]
+
+
+def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int) -> Encoded:
+    step = 1.0 if field.step == 1 else _GUESS * field.error_scale
+    values, middle = filling.centred(field.with_values(folding.fold(field.values)))
+    bases, core = analysis.analyse(values, step / 2, effort, workers)
+    core = core.astype(np.float64)
+    # What is cut off here stays far below what quantising will lose.
+    negligible = min(
+        step * min(16, math.sqrt(values.size) / 64) / max(float(np.linalg.norm(core)), 1e-300), 1.0
+    )
+    if len(folding.order) == len(folding.shape):
+        order = choose_axis_order(core, negligible, _ORDER_SAMPLE[effort])
+        folding = replace(folding, order=tuple(folding.order[site] for site in order))
+        bases, core = [bases[site] for site in order], core.transpose(order)
+    exact = right_orthogonal(tt_svd(core, negligible, MOST_RANK).cores)
+
+    def approximate(coarseness: float) -> tuple[bytes, Synthesis]:
+        train = Train(middle, folding, bases, _quantised(exact, coarseness, effort))
+        return train.to_bytes(effort), train.synthesise
+
+    return balance.encode(field, approximate, step, effort, workers)._replace(names=("tt",))
+
+
+def _quantised(exact: list[Array], step: float, effort: Effort) -> list[Core]:
+    """Quantise a right-orthogonal train. Each core is refitted to the quantised one before it."""
+    stored, centre = [], exact[0]
+    for following in exact[1:]:
+        matrix = centre.reshape(-1, centre.shape[2])
+        vectors, sizes, _ = np.linalg.svd(matrix, full_matrices=False)
+        rank = max(
+            1, int(np.count_nonzero(sizes > _WORTHWHILE * step * math.sqrt(len(matrix) + following[0].size)))
+        )
+        weighted = (vectors[:, :rank] * sizes[:rank]).reshape(*centre.shape[:2], rank)
+        stored.append(cores.quantise(weighted, step, effort, crop=False))
+        columns = unit_columns(stored[-1].values(np.float64)).reshape(-1, rank)
+        centre = np.tensordot(np.linalg.pinv(columns, rcond=0.05) @ matrix, following, 1)
+    return [*stored, cores.quantise(centre, step, effort, crop=False)]
