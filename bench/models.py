@@ -74,8 +74,7 @@ def compare(
 
 
 def on_mesh(name: str, values: Array, points: Array, methods: Iterable[str]) -> None:
-    columns = layout.known(points)
-    order = np.argsort(layout.morton_codes(layout.positions(columns, layout.STRETCHED)), kind="stable")
+    order = layout.curve_order(layout.known(points))
     slices = values.reshape(-1, len(order))
     compare(name, values, 1e-3, [values, np.squeeze(slices), np.squeeze(slices[:, order])], methods, points)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import tcompress
 from tcompress.codec.chunk import Chunk, encode_chunk
@@ -216,3 +217,9 @@ def test_real_meshes_gain_from_their_coordinates(name):
     with np.load(MESHES / f"{name}.npz") as file:
         values, points = file["field"], np.stack([file[k] for k in ("lon", "lat", "x", "y") if k in file], -1)
     assert 1.3 * check(values, {"range_error": 1e-3}, coords=points) < check(values, {"range_error": 1e-3})
+
+
+def test_values_interpolated_linearly_from_a_grid_cost_about_what_the_grid_does():
+    grid, points = smooth((23, 31)), np.random.default_rng(0).uniform([0.4, 0], [21.7, 30], (60_000, 2))
+    values = ndimage.map_coordinates(grid, points.T, order=1)
+    assert check(values, {"abs_error": 1e-3}, coords=points) < 200 + 1.5 * check(grid, {"abs_error": 1e-3})

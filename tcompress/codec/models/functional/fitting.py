@@ -1,40 +1,70 @@
 """Least-squares splines on ever finer grids, by conjugate gradients on sampled rows."""
 
 import math
-from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from tcompress.codec.models.functional import spline
-from tcompress.codec.models.functional.model import LONGEST, SHORTEST
-from tcompress.codec.settings import Array
+from tcompress.codec.models.functional import knots, spline
+from tcompress.codec.models.functional.model import LONGEST, SHORTEST, Domain
+from tcompress.codec.settings import Array, Effort
 from tcompress.tensors.product import product
 
 _GROWTH = 1.4  # of the intervals along an axis, from one grid to the next
-_ROWS_PER_COEFFICIENT = 24
+_LEAST_ROWS, _MOST_ROWS = 2, 24  # per coefficient
+_ITERATIONS = {"fast": 8, "default": 24, "best": 60}
 _SETTLED = 0.02  # iterations stop when one removes less than this share of the squared error
+# Errors, in steps of the field: one that is small enough, and one that leaves too much to correct.
+_AIM, _HOPELESS = 0.04, 0.25
 
 
-def refinements(
-    places: Array, values: Array, present: Array, most: float, aim: float, iterations: int
-) -> Iterator[tuple[Array, float]]:
-    """Yield [slice, ...] grids of up to `most` coefficients a slice, each with its rms error.
+class Fit(NamedTuple):
+    domain: Domain
+    grids: Array  # [slice, ...] values to store
+
+
+def fit(
+    box: Domain, points: Array, values: Array, present: Array, step: float, effort: Effort, insist: bool
+) -> Fit | None:
+    """Fit [slice, point] values; unless `insist`, give up once the finest grid is sure to be too coarse.
 
     Each grid starts from the one before, and iterations move only what the points demand. So where
     there are no points, the spline stays as smooth as a coarse one.
     """
-    rng, axes = np.random.default_rng(0), places.shape[1]
-    means = (values * present).sum(axis=1) / np.maximum(present.sum(axis=1), 1)
-    grids = np.multiply.outer(means, np.ones((SHORTEST,) * axes))
+    rng, places, most = np.random.default_rng(0), box.places(points), len(points) / _LEAST_ROWS
+    means = values.sum(axis=1, where=present, dtype=float) / np.maximum(present.sum(axis=1), 1)
+    grids, previous = np.multiply.outer(means, np.ones((SHORTEST,) * places.shape[1])), math.inf
+    improve = partial(_improve, aim=_AIM * step, iterations=_ITERATIONS[effort])
     while True:
-        rows = np.flatnonzero(rng.random(len(places)) * len(places) < _ROWS_PER_COEFFICIENT * grids[0].size)
-        error = _improve(grids, places[rows], values[:, rows], present[:, rows], aim, iterations)
-        yield grids, error
-        sides = _finer(grids, most)
-        if error <= aim or math.prod(sides) < 1.2 * grids[0].size:
-            return
+        rows = np.flatnonzero(rng.random(len(points)) * len(points) < _MOST_ROWS * grids[0].size)
+        misses, error = improve(grids, places[rows], values[:, rows], present[:, rows], linear=False)
+        if error <= _AIM * step:
+            return Fit(box, grids)
+        # Kinks show once a finer grid stops helping.
+        stalled = error > previous / _GROWTH**2 and error < 16 * step
+        source = knots.source_grid(box, spline.coefficients(grids), places[rows], misses) if stalled else None
+        if source and math.prod(source[1]) <= most:
+            kinked = _resampled(grids, box, *source)
+            left = improve(kinked, source[0].places(points), values, present, linear=True)[1]
+            if left < error / 2:
+                return Fit(source[0], kinked)
+        # At best, the error falls with the fourth power of the spacing.
+        if not insist and error * min(grids[0].size / most, 1) ** (4 / places.shape[1]) > _HOPELESS * step:
+            return None
+        sides, previous = _finer(grids, most), error
+        if math.prod(sides) < 1.2 * grids[0].size:
+            return Fit(box, grids)
         for axis, side in enumerate(sides, 1):
             grids = product(_refinement(grids.shape[axis], side), grids, axis)
+
+
+def _resampled(grids: Array, box: Domain, other: Domain, sides: tuple[int, ...]) -> Array:
+    """Return a cubic spline's values at the knots of a linear one."""
+    starts, ends = box.places(np.stack([other.lows, other.highs]))
+    for axis, (start, end, side) in enumerate(zip(starts, ends, sides), 1):
+        grids = product(_basis(grids.shape[axis], np.linspace(start, end, side)), grids, axis)
+    return grids
 
 
 def _finer(grids: Array, most: float) -> tuple[int, ...]:
@@ -53,24 +83,18 @@ def _finer(grids: Array, most: float) -> tuple[int, ...]:
 
 
 def _improve(
-    grids: Array, places: Array, values: Array, present: Array, aim: float, iterations: int
-) -> float:
-    """Improve the grids in place, and return the rms error left."""
-    sides, count = grids.shape[1:], max(int(present.sum()), 1)
+    grids: Array, places: Array, values: Array, present: Array, linear: bool, aim: float, iterations: int
+) -> tuple[Array, float]:
+    """Improve the grids in place, and return the misses and their root mean square."""
+    count = max(int(present.sum()), 1)
+    backward = partial(spline.spread, places=places, stored_sides=grids.shape[1:], linear=linear)
 
     def forward(grid: Array) -> Array:
-        return spline.evaluate(spline.coefficients(grid), places) * present
-
-    def backward(misses: Array) -> Array:
-        return spline.coefficients(spline.spread(misses, places, sides), transposed=True)
+        return spline.evaluate(spline.coefficients(grid, linear), places, linear) * present
 
     density = np.maximum(backward(present), 0)
-    scale = 1 / (density + density.mean() + 1e-30)
-    residuals, direction, before = (
-        values * present - forward(grids),
-        np.zeros_like(grids),
-        np.ones(len(grids)),
-    )
+    scale, residuals = 1 / (density + density.mean() + 1e-30), values * present - forward(grids)
+    direction, before = np.zeros_like(grids), np.ones(len(grids))
     for _ in range(iterations):
         gradient = backward(residuals)
         now = _dots(gradient, scale * gradient)
@@ -82,7 +106,7 @@ def _improve(
         squares = _dots(residuals, residuals).sum()
         if length @ now < _SETTLED * max(squares, aim * aim * count):
             break
-    return math.sqrt(squares / count)
+    return residuals, math.sqrt(squares / count)
 
 
 def _dots(one: Array, other: Array) -> Array:
@@ -94,11 +118,13 @@ def _times(factors: Array, array: Array) -> Array:
     return factors.reshape(-1, *[1] * (array.ndim - 1)) * array
 
 
-def _basis(side: int, samples: int) -> Array:
-    return spline.evaluate(spline.conditioning(side).T, ((np.arange(samples) + 0.5) / samples)[:, None]).T
+def _basis(side: int, places: Array) -> Array:
+    """Return the matrix from stored values along one axis to a cubic spline's values at some places."""
+    return spline.evaluate(spline.conditioning(side).T, places[:, None]).T
 
 
 def _refinement(coarse: int, fine: int) -> Array:
     """Return the matrix that gives the nearest spline on a finer grid."""
-    basis = _basis(fine, 4 * fine)
-    return np.linalg.solve(basis.T @ basis, basis.T @ _basis(coarse, 4 * fine))
+    places = (np.arange(4 * fine) + 0.5) / (4 * fine)
+    basis = _basis(fine, places)
+    return np.linalg.solve(basis.T @ basis, basis.T @ _basis(coarse, places))

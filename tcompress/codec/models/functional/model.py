@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,26 +29,48 @@ def points_of(shape: tuple[int, ...], coords: Array | None) -> Array:
     return np.moveaxis(np.indices(shape[-3:], np.float64), 0, -1) if coords is None else coords
 
 
-@dataclass(frozen=True)
-class Spline:
-    """For each index of the leading axes, a spline over the box from `lows` to `highs`."""
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(length for length in shape if length > 1)
+
+
+class Domain(NamedTuple):
+    """The box that a spline covers, and its kind."""
 
     lows: Array
     highs: Array
+    linear: bool = False
+
+    def places(self, points: Array) -> Array:
+        return spline.fractions(points, self.lows, self.highs)
+
+    def to_bytes(self) -> bytes:
+        return wire.reals(*self.lows, *self.highs) + wire.counts(self.linear)
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, axes: int) -> "Domain":
+        lows, highs = np.array([[reader.real() for _ in range(axes)] for _ in range(2)])
+        return Domain(lows, highs, bool(reader.count(1, "kind of spline")))
+
+
+@dataclass(frozen=True)
+class Splines:
+    """One spline for each index of the leading axes."""
+
+    domain: Domain
     coefficients: Array  # [leading axes, grid axes]
     leading: int
 
     @staticmethod
-    def of(lows: Array, highs: Array, origin: float, unit: float, numbers: Array, leading: int) -> "Spline":
-        return Spline(lows, highs, spline.coefficients(numbers * unit + origin, leading), leading)
+    def of(domain: Domain, stored: Array, leading: int) -> "Splines":
+        grids = spline.coefficients(stored.reshape(-1, *stored.shape[leading:]), domain.linear)
+        return Splines(domain, grids.reshape(*stored.shape[:leading], *grids.shape[1:]), leading)
 
     def at(self, indices: Indices, points: Array) -> Array:
         """Evaluate some leading indices at points of shape (..., d)."""
         chosen = select(self.coefficients, indices) if indices else self.coefficients
         grids = chosen.reshape(-1, *chosen.shape[self.leading :])
-        columns = points.reshape(-1, points.shape[-1]).T
-        values = spline.evaluate(grids, spline.fractions(columns, self.lows, self.highs))
-        return values.reshape(*chosen.shape[: self.leading], *points.shape[:-1])
+        values = spline.evaluate(grids, self.domain.places(points), self.domain.linear)
+        return values.reshape((*chosen.shape[: self.leading], *points.shape[:-1]))
 
     def synthesise(self, points: Array, indices: Indices) -> Iterator[Array]:
         height = max(1, _SLAB_CELLS // math.prod(map(len, indices[1:])))
@@ -61,24 +84,21 @@ class FunctionalDecoder(Corrected):
         points = points_of(frame.shape, frame.coords)
         leading = len(frame.shape) + 1 - points.ndim
         wire.require(leading >= 0 and frame.shape[leading:] == points.shape[:-1], "model for its mesh")
-        lows, highs = np.array([[reader.real() for _ in range(points.shape[-1])] for _ in range(2)])
-        axes = max(1, int(np.count_nonzero(highs > lows)))
-        sides = tuple(reader.count(LONGEST, "spline grid", least=SHORTEST) for _ in range(axes))
-        shape = (*frame.shape[:leading], *sides)
-        wire.require(
-            axes <= MOST_AXES and math.prod(shape) <= most_coefficients(math.prod(frame.shape)), "spline grid"
+        domain = Domain.from_bytes(reader, points.shape[-1])
+        axes = max(1, int(np.count_nonzero(domain.highs > domain.lows)))
+        shape = (
+            *frame.shape[:leading],
+            *(reader.count(LONGEST, "spline grid", least=SHORTEST) for _ in range(axes)),
         )
+        small_enough = axes <= MOST_AXES and math.prod(shape) <= most_coefficients(math.prod(frame.shape))
+        wire.require(small_enough, "spline grid")
         origin, unit, top = reader.real(), reader.real(), reader.count(HIGHEST_TOP, "top")
         inner = Frame(squeezed(shape), top, ANY_STEP, depth=frame.depth)
         numbers = assemble(registry.parse(reader.sized(), inner), inner.shape).reshape(shape)
-        self.spline = Spline.of(lows, highs, origin, unit, numbers, leading)
+        self.splines = Splines.of(domain, numbers * unit + origin, leading)
         super().__init__(
-            reader, balance.correction_frame(reader, frame), partial(self.spline.synthesise, points)
+            reader, balance.correction_frame(reader, frame), partial(self.splines.synthesise, points)
         )
-
-
-def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(length for length in shape if length > 1)
 
 
 parse = FunctionalDecoder

@@ -1,4 +1,4 @@
-"""Cubic B-splines on an even grid over a box, at scattered points."""
+"""Cubic and linear B-splines on an even grid over a box, at scattered points."""
 
 import functools
 import math
@@ -10,96 +10,94 @@ from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.tensors.product import product
 
-ORDER = 4  # coefficients along each axis that bear on a point
+ORDER = 4  # coefficients along each axis that bear on a point; a linear spline gives two of them no weight
+Pieces = tuple[float, float, float, float]
 
 
 class _Stencil(NamedTuple):
+    linear: bool
     sides: Array
     offsets: Array  # in the flat grid, of each run of ORDER coefficients along the last axis
     weights: Array  # of each run
 
 
-def _stencil(sides: tuple[int, ...]) -> _Stencil:
+def _stencil(sides: tuple[int, ...], linear: bool) -> _Stencil:
     runs = np.indices((ORDER,) * (len(sides) - 1) + (1,)).reshape(len(sides), -1)
-    return _Stencil(
-        np.array(sides), np.asarray(np.ravel_multi_index(tuple(runs), sides)), np.empty(runs.shape[1])
-    )
+    offsets = np.asarray(np.ravel_multi_index(tuple(runs), sides))
+    return _Stencil(linear, np.array(sides), offsets, np.empty(len(offsets)))
 
 
-def fractions(columns: Array, lows: Array, highs: Array) -> Array:
+def fractions(points: Array, lows: Array, highs: Array) -> Array:
     """Return [point, axis] places in the box, from 0 to 1, without the axes along which it is flat."""
-    spread = highs > lows
+    spread, points = highs > lows, points.reshape(-1, len(lows))
     if not spread.any():
-        return np.zeros((columns.shape[1], 1))
-    places = (columns[spread].T - lows[spread]) / (highs - lows)[spread]
-    return np.ascontiguousarray(np.nan_to_num(places).clip(0, 1))
+        return np.zeros((len(points), 1))
+    places = (points[:, spread] - lows[spread]) / (highs - lows)[spread]
+    return np.ascontiguousarray(np.fmin(np.fmax(places, 0), 1))
 
 
 @inline
-def _pieces(fraction: float, side: int) -> tuple[int, tuple[float, float, float, float]]:
+def _pieces(fraction: float, side: int, linear: bool) -> tuple[int, Pieces]:
     """Return the first coefficient that bears on a place, and the weights of it and the next three."""
     first = min(int(fraction * (side - 3)), side - ORDER)
     t = fraction * (side - 3) - first
     s = 1 - t
-    return first, (
-        s * s * s * (1 / 6),
-        2 / 3 - t * t * (1 - t / 2),
-        2 / 3 - s * s * (1 - s / 2),
-        t * t * t * (1 / 6),
-    )
+    if linear:
+        return first, (0.0, s, t, 0.0)
+    second, third = 2 / 3 - t * t * (1 - t / 2), 2 / 3 - s * s * (1 - s / 2)
+    return first, (s * s * s * (1 / 6), second, third, t * t * t * (1 / 6))
 
 
 @inline
-def _prepare(stencil: _Stencil, place: Array) -> tuple[int, tuple[float, float, float, float]]:
+def _prepare(stencil: _Stencil, place: Array) -> tuple[int, Pieces]:
     """Set the runs' weights, and return the corner in the flat grid and the weights within a run."""
     corner, runs = 0, 1
     stencil.weights[0] = 1
     for axis in range(len(place) - 1):
-        first, pieces = _pieces(place[axis], stencil.sides[axis])
+        first, pieces = _pieces(place[axis], stencil.sides[axis], stencil.linear)
         for run in range(runs - 1, -1, -1):
-            weight = stencil.weights[run]
+            weight = stencil.weights[np.uint64(run)]
             for piece in range(ORDER):
-                stencil.weights[ORDER * run + piece] = weight * pieces[piece]
+                stencil.weights[np.uint64(ORDER * run + piece)] = weight * pieces[piece]
         corner, runs = corner * stencil.sides[axis] + first, runs * ORDER
-    first, pieces = _pieces(place[-1], stencil.sides[-1])
+    first, pieces = _pieces(place[-1], stencil.sides[-1], stencil.linear)
     return corner * stencil.sides[-1] + first, pieces
 
 
 @kernel
 def _evaluate(stencil: _Stencil, places: Array, grids: Array, out: Array) -> None:
-    for point, place in enumerate(places):
-        corner, (p, q, r, s) = _prepare(stencil, place)
-        for number, grid in enumerate(grids):
+    for grid, values in zip(grids, out):
+        for point, place in enumerate(places):
+            corner, (p, q, r, s) = _prepare(stencil, place)
             a = b = c = d = 0.0
             for offset, weight in zip(stencil.offsets, stencil.weights):
-                run = grid[np.uint64(corner + offset) :]
-                a, b, c, d = (
-                    a + weight * run[0],
-                    b + weight * run[1],
-                    c + weight * run[2],
-                    d + weight * run[3],
-                )
-            out[number, point] = a * p + b * q + c * r + d * s
+                at = corner + offset
+                a += weight * grid[np.uint64(at)]
+                b += weight * grid[np.uint64(at + 1)]
+                c += weight * grid[np.uint64(at + 2)]
+                d += weight * grid[np.uint64(at + 3)]
+            values[point] = a * p + b * q + c * r + d * s
 
 
 @kernel
-def _spread(stencil: _Stencil, places: Array, values: Array, grids: Array) -> None:
-    for point, place in enumerate(places):
-        corner, pieces = _prepare(stencil, place)
-        for number, grid in enumerate(grids):
+def _spread(stencil: _Stencil, places: Array, slices: Array, grids: Array) -> None:
+    for grid, values in zip(grids, slices):
+        for place, value in zip(places, values):
+            corner, pieces = _prepare(stencil, place)
             for offset, weight in zip(stencil.offsets, stencil.weights):
-                run, share = grid[np.uint64(corner + offset) :], weight * values[number, point]
                 for piece in range(ORDER):
-                    run[piece] += share * pieces[piece]
+                    grid[np.uint64(corner + offset + piece)] += weight * value * pieces[piece]
 
 
 @functools.lru_cache(maxsize=16)
-def conditioning(side: int) -> Array:
+def conditioning(side: int, linear: bool = False) -> Array:
     """Return the matrix from a grid's stored values to its coefficients, along one axis.
 
-    A spline damps its roughest patterns, and feels its outer coefficients only faintly. This undoes
-    most of both, so that an error in any stored value costs about the same. Its entries are exact.
+    A cubic spline damps its roughest patterns, and feels its outer coefficients only faintly. This
+    undoes most of both, so that an error in any stored value costs about the same. Its entries are exact.
     """
+    if linear:
+        return np.eye(side + 2, side, -1)
     matrix = np.eye(side)
     matrix[2:-2] -= np.diff(np.eye(side), 2, axis=0)[1:-1] / 4
     for rows in matrix, matrix[::-1]:
@@ -107,27 +105,31 @@ def conditioning(side: int) -> Array:
     return matrix
 
 
-def coefficients(stored: Array, leading: int = 1, transposed: bool = False) -> Array:
-    """Apply `conditioning` along all axes but the leading ones."""
-    for axis in range(leading, stored.ndim):
-        matrix = conditioning(stored.shape[axis])
-        stored = product(matrix.T if transposed else matrix, stored, axis)
+def coefficients(stored: Array, linear: bool = False) -> Array:
+    """Return the coefficients of [slice, ...] stored values."""
+    for axis in range(1, stored.ndim):
+        stored = product(conditioning(stored.shape[axis], linear), stored, axis)
     return stored
 
 
-def evaluate(grids: Array, places: Array) -> Array:
+def evaluate(grids: Array, places: Array, linear: bool = False) -> Array:
     """Return [slice, point] values of [slice, ...] coefficients.
 
     >>> evaluate(np.arange(5.0)[None], np.array([[0.0], [0.25], [1.0]])).round(12)
     array([[1. , 1.5, 3. ]])
     """
-    out = np.empty((len(grids), len(places)))
-    _evaluate(_stencil(grids.shape[1:]), places, np.ascontiguousarray(grids).reshape(len(grids), -1), out)
+    out, flat = np.empty((len(grids), len(places))), np.ascontiguousarray(grids).reshape(len(grids), -1)
+    _evaluate(_stencil(grids.shape[1:], linear), places, flat, out)
     return out
 
 
-def spread(values: Array, places: Array, sides: tuple[int, ...]) -> Array:
-    """Apply the transpose of `evaluate`."""
+def spread(values: Array, places: Array, stored_sides: tuple[int, ...], linear: bool) -> Array:
+    """Apply the transpose of `coefficients` followed by `evaluate`."""
+    matrices = [conditioning(side, linear).T for side in stored_sides]
+    sides = tuple(matrix.shape[1] for matrix in matrices)
     grids = np.zeros((len(values), math.prod(sides)))
-    _spread(_stencil(sides), places, np.ascontiguousarray(values, np.float64), grids)
-    return grids.reshape(-1, *sides)
+    _spread(_stencil(sides, linear), places, np.ascontiguousarray(values, np.float64), grids)
+    grids = grids.reshape(-1, *sides)
+    for axis, matrix in enumerate(matrices, 1):
+        grids = product(matrix, grids, axis)
+    return grids

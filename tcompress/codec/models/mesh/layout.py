@@ -96,6 +96,11 @@ def morton_codes(positions: Array) -> Array:
     return codes
 
 
+def curve_order(columns: Array) -> Array:
+    """Return the nodes in the order of a Morton curve through their bounding box."""
+    return np.argsort(morton_codes(positions(columns, STRETCHED)), kind="stable")
+
+
 def _dealt(count: int, first_slot: int) -> tuple[Array, int]:
     """Return the slots of so many items, dealt in one run per lane, and the first slot after them."""
     vectors = padded(count) // WIDTH

@@ -1,0 +1,50 @@
+"""Finding the grid from which values were interpolated linearly, as those of probes and particles are.
+
+No smooth spline follows the kinks in such values, but a linear one on the same grid does exactly.
+Between two knots, a smooth fit misses by about f″·h²·(t(1 − t) − 1/6) / 2. So its misses, times its
+curvature, oscillate at the grid's frequency and are least at the knots.
+"""
+
+import math
+
+import numpy as np
+
+from tcompress.codec.models.functional import spline
+from tcompress.codec.models.functional.model import LONGEST, SHORTEST, Domain
+from tcompress.codec.settings import Array
+
+_BINS, _PADDING = 16 * LONGEST, 32
+_LEAST_SHARE = 0.3  # of the misses' energy, that the oscillations must explain
+_SLACK = 0.01  # of a cell: points that far past a knot get no cell of their own
+
+
+def source_grid(
+    domain: Domain, coefficients: Array, places: Array, misses: Array
+) -> tuple[Domain, tuple[int, ...]] | None:
+    """Return the grid's box and its numbers of knots, given a cubic spline's [slice, point] misses."""
+    shares, starts, ends, sides = zip(
+        *(_ripple(coefficients, places, misses, axis) for axis in range(places.shape[1]))
+    )
+    if not sum(shares) > _LEAST_SHARE or not SHORTEST <= min(sides) <= max(sides) <= LONGEST:
+        return None
+    lows, highs, spread = domain.lows.copy(), domain.highs.copy(), domain.highs > domain.lows
+    lows[spread], highs[spread] = lows[spread] + np.array([starts, ends]) * (highs - lows)[spread]
+    return Domain(lows, highs, linear=True), sides
+
+
+def _ripple(coefficients: Array, places: Array, misses: Array, axis: int) -> tuple[float, float, float, int]:
+    """Return the share that the strongest oscillation along an axis explains, and its outer knots and their count."""
+    widths = [(int(each == axis + 1),) * 2 for each in range(coefficients.ndim)]
+    curvature = spline.evaluate(np.pad(np.diff(coefficients, 2, axis + 1), widths, mode="edge"), places)
+    signal = np.bincount(np.rint(places[:, axis] * _BINS).astype(np.intp), (misses * curvature).sum(axis=0))
+    spectrum = np.abs(np.fft.rfft(signal, _BINS * _PADDING)[: LONGEST * _PADDING + 1])
+    peak = 1 + int(np.argmax(spectrum[1:-1]))
+    before, at, after = spectrum[peak - 1 : peak + 2]
+    frequency = (
+        peak + np.clip((before - after) / (2 * (before - 2 * at + after) - 1e-300), -0.5, 0.5)
+    ) / _PADDING
+    wave = signal @ np.exp(-2j * np.pi * frequency / _BINS * np.arange(len(signal)))
+    phase = np.angle(-wave) / (2 * np.pi)  # a knot lies wherever frequency · place + phase is whole
+    first, last = math.floor(phase + _SLACK), math.ceil(frequency + phase - _SLACK)
+    share = 2 * abs(wave) ** 2 / (np.vdot(curvature, curvature) * np.vdot(misses, misses) + 1e-300)
+    return share, (first - phase) / frequency, (last - phase) / frequency, last - first + 1
