@@ -1,6 +1,7 @@
 """The encoder's last word: the bound, checked on exactly the values that the decoder will return."""
 
 import math
+import sys
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,29 +9,20 @@ import numpy as np
 from numpy import float64
 
 from tcompress.codec.lattices.base import Lattice
+from tcompress.codec.lattices.even import Even, value_of
 from tcompress.codec.lattices.warped import Warped
 from tcompress.codec.models import split
 from tcompress.codec.models.base import Region
 from tcompress.codec.settings import Array, Tolerance
-from tcompress.compiled.jit import kernel
+from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
-    WIDTH,
-    compress,
-    convert,
-    count,
-    fma,
-    full,
-    greater,
-    lane_numbers,
-    lesser,
-    load_where,
-    magnitude,
-    store,
-    where,
+    WIDTH, Vector, compress, convert, count, fma, full, greater, lane_numbers, lesser, load_where, magnitude, store, where,
 )
 from tcompress.compiled.threads import each
 
 _SLAB_CELLS = 1 << 17
+_FUSED_SLAB_CELLS = 1 << 20
+Tally = tuple[Vector, Vector, Vector, Vector, int]  # least, greatest, worst error, scaled squares, stragglers
 
 
 class Audit(NamedTuple):
@@ -43,118 +35,153 @@ class Audit(NamedTuple):
     norm: float  # of the errors
 
 
+@inline
+def _no_tally(originals: Array) -> Tally:
+    return full(np.inf, originals.dtype), full(-np.inf, originals.dtype), full(0, float64), full(0, float64), 0
+
+
+@inline
+def _error(original: Vector, value: Vector) -> Vector:
+    return magnitude(convert(value, float64) - convert(original, float64))
+
+
+@inline
+def _add(tally: Tally, at: int, original: Vector, value: Vector, inside: Vector, good: Vector, scale: float, stragglers: Array) -> Tally:
+    least, greatest, worst, squares, found = tally
+    present = inside & (magnitude(original) < np.inf)
+    if count(present & ~good):
+        compress(stragglers, found, lane_numbers() + at, present & ~good)
+        found += count(present & ~good)
+    error, value = where(present & good, _error(original, value), 0), where(present, where(good, value, original), np.nan)
+    return lesser(value, least), greater(value, greatest), greater(error, worst), fma(error * scale, error * scale, squares), found
+
+
+@inline
+def _report(tally: Tally, figures: Array) -> int:
+    for row, figure in enumerate((convert(tally[0], float64), convert(tally[1], float64), tally[2], tally[3])):
+        store(figures, row * WIDTH, figure)
+    return tally[4]
+
+
 @kernel
-def _compare(
-    originals: Array, decoded: Array, limits: Array, scale: float, stragglers: Array, figures: Array
-) -> int:
-    """List the stragglers; fill `figures` with each lane's least, greatest, worst error and scaled squares."""
-    least, greatest = full(np.inf, originals.dtype), full(-np.inf, originals.dtype)
-    worst, squares, found = full(0, float64), full(0, float64), 0
+def _compare(originals: Array, decoded: Array, limits: Array, scale: float, stragglers: Array, figures: Array) -> int:
+    tally = _no_tally(originals)
     for at in range(0, originals.size, WIDTH):
         inside = lane_numbers() < originals.size - at
         original, value = load_where(originals, at, inside), load_where(decoded, at, inside)
-        present = inside & (magnitude(original) < np.inf)
-        error = where(present, magnitude(convert(value, float64) - convert(original, float64)), 0)
-        good = error <= (load_where(limits, at, inside) if limits.size > 1 else full(limits[0], float64))
-        if count(present & ~good):
-            compress(stragglers, found, lane_numbers() + at, present & ~good)
-            found += count(present & ~good)
-            value, error = where(good, value, original), where(good, error, 0)
-        value = where(present, value, np.nan)
-        least, greatest, worst = lesser(value, least), greater(value, greatest), greater(error, worst)
-        squares = fma(error * scale, error * scale, squares)
-    for row, figure in enumerate((convert(least, float64), convert(greatest, float64), worst, squares)):
-        store(figures, row * WIDTH, figure)
-    return found
+        good = _error(original, value) <= load_where(limits, at, inside)
+        tally = _add(tally, at, original, value, inside, good, scale, stragglers)
+    return _report(tally, figures)
+
+
+@kernel
+def _restore_and_compare(
+    originals: Array, numbers: Array, even: tuple[float, float, float, float], limit: float, missing: Array,
+    snapped: bool, scale: float, stragglers: Array, figures: Array,
+) -> int:  # fmt: skip
+    """The usual case in one pass: floats on an even lattice, with one limit for all."""
+    tally = _no_tally(originals)
+    for at in range(0, originals.size, WIDTH):
+        inside = lane_numbers() < originals.size - at
+        original, number = load_where(originals, at, inside), load_where(numbers, at, inside)
+        value = unclamped = convert(value_of(number, even[0], even[1], even[2], even[3]), originals.dtype)
+        good = _error(original, value) <= limit
+        if snapped:
+            unclamped = convert(value_of(number, even[0], even[1], -np.inf, np.inf), originals.dtype)
+            good &= _error(original, unclamped) <= limit
+        for marker in missing:
+            good &= (value != marker) & (unclamped != marker)
+        tally = _add(tally, at, original, value, inside, good, scale, stragglers)
+    return _report(tally, figures)
 
 
 def _limits(originals: Array, region: Region, tolerance: Tolerance) -> Array:
-    limits = np.array([min(tolerance.absolute, np.finfo(float).max)])
+    limits = np.full(originals.shape, min(tolerance.absolute, sys.float_info.max))
     if tolerance.level_errors:
         levels = np.array(tolerance.level_errors[region[tolerance.level_axis]])
         limits = np.minimum(limits, levels.reshape(-1, *[1] * (originals.ndim - 1 - tolerance.level_axis)))
     if tolerance.relative < math.inf:
         sizes = np.abs(originals, dtype=float)
         limits = np.minimum(limits, tolerance.relative * np.maximum(sizes, tolerance.floor))
-    return np.broadcast_to(limits, originals.shape).flatten() if limits.size > 1 else limits.reshape(1)
+    return limits
+
+
+def _forbid(limits: Array, decoded: Array, originals: Array, tolerance: Tolerance) -> None:
+    """Make the limit one that nothing meets where a value turned into a missing one, or lost its sign."""
+    if tolerance.missing.values:
+        limits[tolerance.missing.mask(decoded)] = -1
+    if 1 <= tolerance.relative < math.inf and not tolerance.floor:
+        limits[np.sign(decoded) != np.sign(originals)] = -1
 
 
 def _unclamped(lattice: Any, dtype: np.dtype) -> Any:
     if isinstance(lattice, Warped):
         return Warped(_unclamped(lattice.warp, dtype), _unclamped(lattice.inner, np.dtype(float)))
-    ends = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    return replace(
-        lattice,
-        low=max(float(ends.min), -(2.0**62) if dtype.kind != "f" else -math.inf),
-        high=min(float(ends.max), 2.0**62 if dtype.kind != "f" else math.inf),
-    )
+    if dtype.kind == "f":
+        return replace(lattice, low=-math.inf, high=math.inf)
+    return replace(lattice, low=float(np.iinfo(dtype).min), high=min(float(np.iinfo(dtype).max), 2.0**62))
 
 
-def slabs(shape: tuple[int, ...]) -> list[Region]:
-    """Cut a shape into contiguous regions that fit in the cache."""
+def _slabs(shape: tuple[int, ...], cells: int) -> list[Region]:
+    """Cut a shape into contiguous regions of about so many cells."""
     parts = [1] * len(shape)
     for axis, length in enumerate(shape):
-        parts[axis] = min(length, -(-math.prod(shape[axis:]) // _SLAB_CELLS))
-        if math.prod(shape[axis + 1 :]) < 4 * _SLAB_CELLS:
+        parts[axis] = min(length, -(-math.prod(shape[axis:]) // cells))
+        if math.prod(shape[axis + 1 :]) < 4 * cells:
             break
     return split.regions(shape, tuple(parts))
 
 
-def audit(
-    floats: Array,
-    largest: float,
-    dtype: np.dtype,
-    lattice: Lattice,
-    numbers: Array,
-    tolerance: Tolerance,
-    snapped: bool,
-    workers: int,
-) -> Audit:
-    """Measure what the lattice makes of a model's numbers.
+class Auditor(NamedTuple):
+    """A chunk's originals, as floats up to `largest` in size with NaN in the holes, and what they may become.
 
-    `floats` are the originals, up to `largest` in size, with NaN in the holes.
+    In snapped mode a grid value must keep the bound before clamping too, since a later write may
+    widen the chunk's range.
     """
-    # Errors are squared in this unit, so that none that matters under- or overflows.
-    unit = max(min(tolerance.absolute, tolerance.rms, largest), largest * 1e-100, 1e-307)
-    # Clamping may hide that a grid value misses its bound, until a later write widens the chunk's range.
-    views = [lattice, *([_unclamped(lattice, dtype)] if snapped else [])]
 
-    def measure(region: Region) -> tuple[Array, Array]:
-        originals, indices = floats[region], tuple(np.arange(side.start, side.stop) for side in region)
-        decoded, *unclamped = np.empty((len(views), *originals.shape), dtype)
-        for view, out in zip(views, (decoded, *unclamped)):
-            view.restore(numbers[region], indices, out)
-        limits, wrong = _limits(originals, region, tolerance), _forbidden(decoded, originals, tolerance)
-        for grid_values in unclamped:
-            wrong |= _forbidden(grid_values, originals, tolerance)
-            wrong |= ~(
-                np.abs(np.subtract(grid_values, originals, dtype=float)).reshape(-1) <= limits
-            ).reshape(originals.shape)
-        decoded = decoded.astype(floats.dtype, copy=False)
-        if wrong is not False:
-            decoded[wrong] = np.nan
-        flat, figures, stragglers = (
-            originals.reshape(-1),
-            np.empty((4, WIDTH)),
-            np.empty(decoded.size + WIDTH, np.int32),
-        )
-        flat.flags.writeable = False
-        found = _compare(flat, decoded.reshape(-1), limits, 1 / unit, stragglers, figures.reshape(-1))
-        return stragglers[:found] + np.ravel_multi_index(
-            [side.start for side in region], floats.shape
-        ), figures
+    floats: Array
+    largest: float
+    dtype: np.dtype
+    tolerance: Tolerance
+    snapped: bool
 
-    found, figures = zip(*each(measure, slabs(floats.shape), workers))
-    least, greatest, worst, squares = np.concatenate(figures, axis=1)
-    norm = math.sqrt(squares.sum()) * unit
-    return Audit(np.concatenate(found), float(least.min()), float(greatest.max()), float(worst.max()), norm)
+    def _restored(self, lattice: Lattice, numbers: Array, region: Region) -> Array:
+        decoded = np.empty(numbers.shape, self.dtype)
+        lattice.restore(numbers, tuple(np.arange(side.start, side.stop) for side in region), decoded)
+        return decoded
 
+    def _decoded_and_limits(self, lattice: Lattice, numbers: Array, region: Region) -> tuple[Array, Array]:
+        originals, decoded = self.floats[region], self._restored(lattice, numbers, region)
+        limits = _limits(originals, region, self.tolerance)
+        _forbid(limits, decoded, originals, self.tolerance)
+        if self.snapped:
+            unclamped = self._restored(_unclamped(lattice, self.dtype), numbers, region)
+            _forbid(limits, unclamped, originals, self.tolerance)
+            limits[~(np.abs(np.subtract(unclamped, originals, dtype=float)) <= limits)] = -1
+        return decoded.astype(self.floats.dtype, copy=False).reshape(-1), limits.reshape(-1)
 
-def _forbidden(decoded: Array, originals: Array, tolerance: Tolerance) -> Array | bool:
-    """Return where a value turned into a missing one, or lost a sign that it must keep."""
-    wrong: Array | bool = False
-    if tolerance.missing.values:
-        wrong = tolerance.missing.mask(decoded)
-    if 1 <= tolerance.relative < math.inf and not tolerance.floor:
-        wrong = wrong | (np.sign(decoded) != np.sign(originals))
-    return wrong
+    def measure(self, lattice: Lattice, numbers: Array, workers: int) -> Audit:
+        """Measure what the lattice makes of a model's numbers."""
+        floats, tolerance = self.floats, self.tolerance
+        # Errors are squared in this unit, so that none that matters under- or overflows.
+        unit = max(min(tolerance.absolute, tolerance.rms, self.largest), self.largest * 1e-100, 1e-307)
+        even = lattice if isinstance(lattice, Even) and floats.dtype == self.dtype else None
+
+        def measure_slab(region: Region) -> tuple[Array, Array]:
+            originals, figures = floats[region].reshape(-1), np.empty((4, WIDTH))
+            originals.flags.writeable = False  # one compiled kernel serves read-only arrays too
+            stragglers = np.empty(originals.size + WIDTH, np.int32)
+            outputs = 1 / unit, stragglers, figures.reshape(-1)
+            if even:
+                limit, missing = min(tolerance.absolute, sys.float_info.max), np.array(tolerance.missing.values, self.dtype)
+                slab = np.require(numbers[region], None, ("C", "W")).reshape(-1)
+                found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, *outputs)
+            else:
+                found = _compare(originals, *self._decoded_and_limits(lattice, numbers[region], region), *outputs)
+            return stragglers[:found] + np.ravel_multi_index([side.start for side in region], floats.shape), figures
+
+        slabs = _slabs(floats.shape, _FUSED_SLAB_CELLS if even else _SLAB_CELLS)
+        found, figures = zip(*each(measure_slab, slabs, workers))
+        least, greatest, worst, squares = np.concatenate(figures, axis=1)
+        norm = math.sqrt(squares.sum()) * unit
+        return Audit(np.concatenate(found), float(least.min()), float(greatest.max()), float(worst.max()), norm)

@@ -14,16 +14,17 @@ from dataclasses import replace
 import numpy as np
 
 from tcompress.codec import exceptions, labels, plain, wire
-from tcompress.codec.audit import audit
+from tcompress.codec.audit import Auditor
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices import exact
 from tcompress.codec.lattices.base import Placed
 from tcompress.codec.models import choice as models
+from tcompress.codec.models import sharing
 from tcompress.codec.models.base import ABSENT, Encoded
 from tcompress.codec.reading import COMPLEX, CONSTANT, MODELLED, PLAIN, Chunk, model_shape
 from tcompress.codec.settings import LOSSLESS, Array, EncodedChunk, Options, Tolerance
 
-__all__ = ["Chunk", "encode_chunk"]
+__all__ = ["Chunk", "demand", "encode_chunk"]
 
 _FEWEST_TO_MODEL = 24
 _RMS_MARGIN = 1 - 2.0**-30
@@ -63,21 +64,13 @@ class _Job:
             return None
         floats, zeros = _with_holes_blanked(values, tolerance)
         low, high = lattices.span(floats)
+        auditor = Auditor(floats, max(-low, high), values.dtype, tolerance, self.options.snapped)
         for attempt in range(4):
             placed = lattices.place(floats, low, high, values.dtype, tolerance, self.options)
             if placed is None:
                 return None
             model = self._model(placed)
-            checked = audit(
-                floats,
-                max(-low, high),
-                values.dtype,
-                placed.lattice,
-                model.decoded,
-                self.tolerance,
-                self.options.snapped,
-                self.workers,
-            )
+            checked = auditor.measure(placed.lattice, model.decoded, self.workers)
             count = placed.field.count + zeros
             rms = checked.norm / math.sqrt(count)
             if rms <= self.tolerance.rms * _RMS_MARGIN:
@@ -129,6 +122,12 @@ class _Job:
                 model.data,
             ]
         )
+
+
+def demand(values: Array, tolerance: Tolerance) -> sharing.Demand:
+    """Return what a real chunk asks of an RMS limit that it shares with others; see `sharing.shares`."""
+    floats, _ = _with_holes_blanked(np.atleast_1d(values), replace(tolerance, keep_zeros=False, relative=math.inf))
+    return sharing.demand(floats, tolerance.rms)
 
 
 def _size(chunk: EncodedChunk) -> int:

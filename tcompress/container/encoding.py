@@ -60,16 +60,28 @@ def encode_chunks(
     read: Callable[[Source, Box], Array] = lambda source, box: np.asarray(source[box.slices]),
     points: Array | None = None,
 ) -> Iterator[tuple[Box, EncodedChunk]]:
-    """Encode boxes of a source, in order, with as many in flight as `memory` allows."""
+    """Encode boxes of a source, in order, with as many in flight as `memory` allows.
+
+    Under an RMS limit they are read twice: first to share the limit among them.
+    """
     boxes = list(boxes)
     largest = max((box.size for box in boxes), default=1)
     at_once, each = share_workers(workers, len(boxes), memory // working_bytes(largest, source.dtype))
 
-    def encode(job: tuple[Box, Array]) -> tuple[Box, EncodedChunk]:
-        box, values = job
-        return box, encode_box(values, box, tolerance, options, each, points)
+    limits = [tolerance.rms] * len(boxes)
+    if len(boxes) > 1 and 0 < tolerance.rms < math.inf and source.dtype.kind in "fiu":
+        from tcompress.codec.chunk import demand
+        from tcompress.codec.models.sharing import shares
 
-    return ordered_map(encode, ((box, read(source, box)) for box in boxes), at_once)
+        slabs = (read(source, box) for box in boxes)
+        with one_blas_thread:
+            limits = shares(list(ordered_map(lambda values: demand(values, tolerance), slabs, at_once)), tolerance.rms)
+
+    def encode(job: tuple[Box, Array, float]) -> tuple[Box, EncodedChunk]:
+        box, values, rms = job
+        return box, encode_box(values, box, replace(tolerance, rms=rms), options, each, points)
+
+    return ordered_map(encode, ((box, read(source, box), rms) for box, rms in zip(boxes, limits)), at_once)
 
 
 class PlainChunk:

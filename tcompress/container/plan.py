@@ -12,6 +12,7 @@ CHUNK_VALUES = 2**25
 AXIS_LENGTH = 1024
 # A chunk's axes pass AXIS_LENGTH only to keep it from falling below this many values.
 FEW_VALUES = 2**20
+_FAST_DEPTH = 6  # of the slabs that the fast effort cuts, along each leading axis
 
 
 def working_bytes(values: int, dtype: np.dtype) -> int:
@@ -27,6 +28,12 @@ def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int) -> S
     """
     most = max(1, min(CHUNK_VALUES, memory // working_bytes(1, dtype)))
     chunk = [max(length, 1) for length in shape]
+    if effort == "fast":
+        # Slabs that are contiguous, and stay in the cache.
+        for axis in range(len(shape) - 2):
+            depth = max(FEW_VALUES * chunk[axis] // math.prod(chunk), _FAST_DEPTH if axis == len(shape) - 3 else 2)
+            chunk[axis] = -(-chunk[axis] // -(-chunk[axis] // depth))
+        most = min(most, 2 * FEW_VALUES)
     while True:
         size, longest = math.prod(chunk), max(chunk, default=1)
         if size <= most and (longest <= AXIS_LENGTH or len(shape) < 2 or size <= 2 * FEW_VALUES):

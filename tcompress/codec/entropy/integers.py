@@ -92,10 +92,10 @@ def encode(
         return golomb.encode(values.reshape(-1) if kinds is None else values[kinds < SKIP])
     chosen = chosen or plan(values.shape)
     signed = trellised or bool(values.min() < 0)
-    coder = rans.recorder(chosen.sweep.most_vectors, signed)
+    coder = rans.recorder(chosen.sweep.most_vectors, _kind_count(kinds, trellised), signed)
     _run(chosen, coder, chosen.sweep.sheet(values), kinds, trellised)
     header = wire.counts(signed + 2 * trellised) + chosen.sweep.to_bytes() + chosen.recipe.to_bytes()
-    return header + rans.finish(coder, _kind_count(kinds, trellised))
+    return header + rans.finish(coder)
 
 
 def decode(data: wire.Buffer, shape: tuple[int, ...], kinds: Array | None = None) -> Array:

@@ -27,13 +27,13 @@ from tcompress.compiled.lanes import (
     expand,
     full,
     gather,
+    lane_numbers,
     greater,
     lesser,
     load,
     magnitude,
     reinterpret,
     store,
-    total,
     where,
 )
 
@@ -42,8 +42,9 @@ QUIET = 2.0**-6
 _STIRRED = 0.07  # what is expected of each lane, once a quiet vector is known to hold something
 _WORD = 16  # bits; a state lies in [2**16, 2**32)
 _SPARE = _WORD - PRECISION  # so many plain bits ride with the token, without a word of their own
+_RECORDED = 11  # so many fit in the encoder's record, beside 16 for the symbol and 5 for their number
 _MOST_STATE_SETS = 8
-_BYTES_PER_STATE_SET = 24000  # each set wastes about 48 bytes, and lets one more vector be in flight
+_BYTES_PER_STATE_SET = 12000  # each set wastes about 48 bytes, and lets one more vector be in flight
 
 # Level = 4 * log2(expected magnitude) + 32, read from the bits of the float.
 _LEVEL_SHIFT, _LEVEL_ZERO = 21, 4 * 127 - 32
@@ -51,15 +52,15 @@ _FIRST_SHIFTED_OCTAVE = 11  # from an expected 8 up, low bits are plain
 
 
 class Coder(NamedTuple):
-    """One stream. `cursor` holds the numbers of vectors coded, of words read and of runs ended."""
+    """One stream. `cursor` holds the numbers of vectors coded, of words read or further bits kept, and of runs ended."""
 
     decoding: bool
     signed: bool
     cursor: Array
-    words: Array  # decoding: the stream; encoding: per vector, WIDTH symbols and WIDTH plain bits
+    words: Array  # decoding: the stream; encoding: per value, its symbol, length and first plain bits
     runs: Array  # of quiet vectors that hold only zeros; the current one counts up, or down
-    states: Array
-    entries: Array
+    states: Array  # encoding: the further plain bits, for the vectors that have any
+    entries: Array  # encoding: four interleaved counts for each symbol, so that a run does not wait on itself
     lowest: int
     per_kind: int
     sharing: int
@@ -73,7 +74,7 @@ def _level_and_shift(expected: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def _record(coder: Coder, vector: int, value: Vector, expected: Vector, kind: Vector, active: Vector) -> None:
+def _record(coder: Coder, vector: int, kept: int, value: Vector, expected: Vector, kind: Vector, active: Vector) -> int:
     level, shift = _level_and_shift(expected)
     negative = value < 0
     size = where(shift > 0, value ^ (value >> 31), magnitude(value))
@@ -87,9 +88,14 @@ def _record(coder: Coder, vector: int, value: Vector, expected: Vector, kind: Ve
         plain = plain << 1 | convert(negative, int32)
         length += convert((size | shift) != 0, int32)
     # Symbol 0 stands for an idle lane.
-    symbol = (kind * LEVELS + level) * TOKENS + token + 1 | length << 24
-    store(coder.words, 2 * WIDTH * vector, where(active, symbol, 0))
-    store(coder.words, 2 * WIDTH * vector + WIDTH, where(active, plain, 0))
+    record = where(active, (kind * LEVELS + level) * TOKENS + token + 1 | length << 16 | plain << 32 - _RECORDED, 0)
+    store(coder.words, vector * WIDTH, record)
+    for lane in range(WIDTH):
+        coder.entries[np.uint64(coder.words[np.uint64(vector * WIDTH + lane)] & 0xFFFF) * np.uint64(4) + np.uint64(lane & 3)] += 1
+    if not count(active & (length > _RECORDED)):
+        return kept
+    store(coder.states, kept, plain >> _RECORDED)
+    return kept + WIDTH
 
 
 @inline
@@ -164,23 +170,9 @@ def code(coder: Coder, values: Array, expected: Array, kinds: Array, start: int,
             value, position = _decode(coder, vector, position, scale, kind, active)
             store(values, lane, value)
         else:
-            _record(coder, vector, load(values, lane), scale, kind, active)
+            position = _record(coder, vector, position, load(values, lane), scale, kind, active)
         vector += 1
     coder.cursor[0], coder.cursor[1], coder.cursor[2] = vector, position, run
-
-
-@kernel
-def _count_symbols(records: Array, vectors: int, counts: Array) -> int:
-    """Count into four interleaved copies, so that a run of one symbol does not wait on itself."""
-    plain_bits, halves = full(0, np.int64), records.view(np.uint16)
-    for vector in range(vectors):
-        plain_bits += convert(load(records, 2 * WIDTH * vector) >> 24, np.int64)
-        for lane in range(WIDTH):
-            counts[
-                np.uint64(halves[np.uint64(4 * WIDTH * vector + 2 * lane)]) * np.uint64(4)
-                + np.uint64(lane & 3)
-            ] += 1
-    return total(plain_bits)
 
 
 @kernel
@@ -207,14 +199,16 @@ def _put_bits(
 
 
 @kernel
-def _encode_backwards(records: Array, vectors: int, entries: Array, states: Array, words: Array) -> int:
+def _encode_backwards(coder: Coder, entries: Array, states: Array, words: Array) -> int:
     """Write words from the end of `words`, and return where they start."""
-    position = words.size - WIDTH
-    for vector in range(vectors - 1, -1, -1):
-        symbol = load(records, 2 * WIDTH * vector)
-        plain = reinterpret(load(records, 2 * WIDTH * vector + WIDTH), uint32)
-        length = reinterpret(symbol >> 24, uint32)
-        entry = gather(entries, symbol & 0xFFFF, symbol >= 0)
+    position, kept = words.size - WIDTH, coder.cursor[1]
+    for vector in range(coder.cursor[0] - 1, -1, -1):
+        record = load(coder.words, vector * WIDTH)
+        plain, length = reinterpret(record, uint32) >> 32 - _RECORDED, reinterpret(record >> 16 & 31, uint32)
+        if count(length > _RECORDED):
+            kept -= WIDTH
+            plain |= reinterpret(load(coder.states, kept), uint32) << _RECORDED
+        entry = gather(entries, record & 0xFFFF, lane_numbers() >= 0)
         state_set = vector * WIDTH & states.size - 1
         state = load(states, state_set)
         if count(length > _SPARE):
@@ -232,13 +226,11 @@ def _encode_backwards(records: Array, vectors: int, entries: Array, states: Arra
     return position
 
 
-_UNUSED = np.zeros(1, int32)
-
-
-def recorder(vectors: int, signed: bool) -> Coder:
+def recorder(vectors: int, kinds: int, signed: bool) -> Coder:
     """Return a coder with room to record this many vectors."""
-    records, runs = aligned(2 * WIDTH * vectors, int32), np.zeros(vectors + 1, int32)
-    return Coder(False, signed, np.zeros(3, np.int64), records, runs, _UNUSED, _UNUSED, 0, 0, 0)
+    records, further = aligned(WIDTH * vectors, int32), np.empty(WIDTH * vectors, int32)
+    runs, counts = np.zeros(vectors + 1, int32), np.zeros(4 * (kinds * LEVELS * TOKENS + 1), int32)
+    return Coder(False, signed, np.zeros(3, np.int64), records, runs, further, counts, 0, 0, 0)
 
 
 class _Tables(NamedTuple):
@@ -259,15 +251,8 @@ def _measure_tables(counts: Array, lowest: int, highest: int, sharing: int) -> _
     return _Tables(bits, header, roots, lowest, sharing)
 
 
-def _best_tables(coder: Coder, kinds: int) -> tuple[_Tables, int]:
-    """Return the tables that make the stream smallest, and the number of plain bits."""
-    vectors = int(coder.cursor[0])
-    copies, counts = (
-        np.zeros(4 * (kinds * LEVELS * TOKENS + 1), int32),
-        np.empty((kinds, LEVELS, TOKENS), int32),
-    )
-    plain_bits = _count_symbols(coder.words, vectors, copies)
-    lowest, highest = _add_copies(copies, counts.reshape(-1))
+def _best_tables(counts: Array, lowest: int, highest: int, vectors: int) -> _Tables:
+    """Return the tables that make the stream smallest."""
     finest = 0 if vectors > 12000 else 1 if vectors > 1000 else 2
     best = _measure_tables(counts, lowest, highest, finest)
     for sharing in range(finest + 1, tables.MOST_SHARING + 1):
@@ -276,22 +261,24 @@ def _best_tables(coder: Coder, kinds: int) -> tuple[_Tables, int]:
         if coarser.bits > best.bits * 1.001:
             break
         best = coarser
-    return best, plain_bits
+    return best
 
 
-def finish(coder: Coder, kinds: int) -> bytes:
+def finish(coder: Coder) -> bytes:
     """Return the stream of what was recorded."""
-    best, plain_bits = _best_tables(coder, kinds)
+    vectors, kinds = int(coder.cursor[0]), coder.entries.size // (4 * LEVELS * TOKENS)
+    counts = np.empty((kinds, LEVELS, TOKENS), int32)
+    best = _best_tables(counts, *_add_copies(coder.entries, counts.reshape(-1)), vectors)
     tables.normalise(best.roots)
     entries = np.empty(kinds * LEVELS * TOKENS + 1, uint32)
     entries[0] = 0
     tables.for_encoding(best.roots, best.lowest, best.sharing, entries[1:].reshape(kinds, LEVELS, TOKENS))
-    wanted_sets = 1 + int((best.bits + plain_bits) / 8 / _BYTES_PER_STATE_SET)
+    wanted_sets = 1 + int(best.bits / 8 / _BYTES_PER_STATE_SET)
     log_sets = min(wanted_sets, _MOST_STATE_SETS).bit_length() - 1
     states = np.full(WIDTH << log_sets, 1 << _WORD, uint32)
-    vectors = int(coder.cursor[0])
-    words = np.empty(WIDTH * (vectors + 1) + plain_bits // _WORD + states.size, int32)
-    start = _encode_backwards(coder.words, vectors, entries, states, words)
+    # A value takes at most 12 + 11 bits, and 20 more where further bits were kept.
+    words = np.empty(WIDTH * (vectors + 2) * 3 // 2 + 2 * coder.cursor[1] + 2 * states.size, int32)
+    start = _encode_backwards(coder, entries, states, words)
     body = states.astype("<u4").tobytes() + words[start:-WIDTH].astype("<u2").tobytes()
     runs = coder.runs[: coder.cursor[2] + 1]
     return (

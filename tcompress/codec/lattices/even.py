@@ -10,9 +10,10 @@ from tcompress.codec import wire
 from tcompress.codec.lattices.base import EVEN, WIDE, LowBits, Placed
 from tcompress.codec.models.base import ABSENT, ANY_STEP, HIGHEST_TOP, Field, Indices
 from tcompress.codec.settings import Array
-from tcompress.compiled.jit import kernel
+from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
+    Vector,
     convert,
     count,
     greater,
@@ -46,12 +47,16 @@ def _snap(values: Array, base: float, unit: float, top: int, numbers: Array) -> 
     return absent
 
 
+@inline
+def value_of(number: Vector, base: float, unit: float, low: float, high: float) -> Vector:
+    return lesser(greater((convert(number, float64) + base) * unit, low), high)
+
+
 @kernel
 def _restore(numbers: Array, base: float, unit: float, low: float, high: float, out: Array) -> None:
     for at in range(0, numbers.size, WIDTH):
         inside = lane_numbers() < numbers.size - at
-        value = (convert(load_where(numbers, at, inside), float64) + base) * unit
-        store_where(out, at, convert(lesser(greater(value, low), high), out.dtype), inside)
+        store_where(out, at, convert(value_of(load_where(numbers, at, inside), base, unit, low, high), out.dtype), inside)
 
 
 def cast(values: Array, out: Array) -> None:
@@ -66,8 +71,12 @@ class Even:
     low: float
     high: float
 
+    @property
+    def parameters(self) -> tuple[float, float, float, float]:
+        return self.base, self.unit, self.low, self.high
+
     def to_bytes(self) -> bytes:
-        return wire.counts(EVEN) + wire.reals(self.base, self.unit, self.low, self.high)
+        return wire.counts(EVEN) + wire.reals(*self.parameters)
 
     @staticmethod
     def from_bytes(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype) -> "Even":
@@ -77,7 +86,7 @@ class Even:
         direct = out.flags.c_contiguous and out.flags.aligned and out.dtype in (float32, float64)
         floats = out if direct else np.empty(out.shape, float32 if out.dtype == float32 else float64)
         flat = np.require(numbers, None, ("C", "W")).reshape(-1)
-        _restore(flat, self.base, self.unit, self.low, self.high, floats.reshape(-1))
+        _restore(flat, *self.parameters, floats.reshape(-1))
         if not direct:
             cast(floats, out)
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from tcompress.codec import wire
-from tcompress.codec.models import registry
-from tcompress.codec.models.base import Decoder, Encoded, Field, Frame, Indices, Piece, Region, Task
+from tcompress.codec.models import registry, sharing
+from tcompress.codec.models.base import ABSENT, Decoder, Encoded, Field, Frame, Indices, Piece, Region, Task
 from tcompress.compiled.threads import each
 
 
@@ -46,10 +46,6 @@ def join(field: Field, parts: tuple[int, ...], blocks: list[Encoded]) -> Encoded
     return Encoded(data, decoded, tuple(dict.fromkeys(name for block in blocks for name in block.names)))
 
 
-def blocks_of(field: Field, parts: tuple[int, ...]) -> list[Field]:
-    return [field.with_values(field.values[region]) for region in regions(field.values.shape, parts)]
-
-
 def encode(
     field: Field, parts: tuple[int, ...], inner: Callable[[Field, int], Encoded], workers: int
 ) -> Encoded:
@@ -57,10 +53,18 @@ def encode(
     if math.prod(parts) == 1:
         return inner(field, workers)
 
-    def encode_block(region: Region) -> Encoded:
-        return inner(field.with_values(field.values[region]), max(1, workers // math.prod(parts)))
+    blocks = regions(field.values.shape, parts)
 
-    return join(field, parts, each(encode_block, regions(field.values.shape, parts), workers))
+    def encode_block(job: tuple[Region, float]) -> Encoded:
+        block = replace(field.with_values(field.values[job[0]]), rms=job[1])
+        return inner(block, max(1, workers // len(blocks)))
+
+    def demand(region: Region) -> sharing.Demand:
+        values = field.values[region]
+        return sharing.demand(np.where(values == ABSENT, np.nan, values), field.rms)
+
+    limits = sharing.shares(each(demand, blocks, workers), field.rms) if field.rms < math.inf else [math.inf] * len(blocks)
+    return join(field, parts, each(encode_block, zip(blocks, limits), workers))
 
 
 class Split:

@@ -39,13 +39,13 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "fast": Budget((4, 4, 8, 10), (1, 3, 3, 4), 512, 1, _BLIND, 0, 0, 1 << 20),
-    "default": Budget((8, 12, 22, 32), (2, 6, 6, 8), 96, 2, Sight(6, 8, 4), 8, 0.12, 1 << 21),
+    "fast": Budget((4, 4, 8, 10), (1, 3, 3, 4), 1024, 1, _BLIND, 0, 0, 1 << 21),
+    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 128, 2, Sight(5, 9, 2), 8, 0.08, 1 << 21),
     "best": Budget((16, 20, 40, 56), (4, 8, 9, 12), 24, 3, Sight(13, 16, 7), 24, 2, 1 << 22),
 }
 _OWN_SHARE = 28
 _DEAD_ZONE = 0.06
-_PILOT_SHARE = 0.35
+_PILOT_SHARE = 0.28
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dea
     room = vectors // every * 5 // 4 + 16
     examples, taken = aligned(room * width, float32).reshape(room, width), 0
     for span in spans:
-        taken += loop.run(grid, state, rans.recorder(0, True), sheet, span, examples[taken:], every)
+        taken += loop.run(grid, state, rans.recorder(0, 0, True), sheet, span, examples[taken:], every)
     return examples[:taken].reshape(taken, -1, WIDTH)
 
 
@@ -174,7 +174,7 @@ def encode(field: Field, effort: Effort, workers: int = 1) -> Encoded:
 
     def attempt(step: float) -> tuple[float, tuple[Predictor, rans.Coder, Array]]:
         trial = replace(predictor, step=max(1, int(step)))
-        coder = rans.recorder(trial.sweep.most_vectors, trial.step > 1)
+        coder = rans.recorder(trial.sweep.most_vectors, trial.kinds, trial.step > 1)
         decoded = trial.run(
             coder, sheet.copy() if field.rms < math.inf else sheet, field.top, dead_zone
         ).reshape(shape)
@@ -188,7 +188,7 @@ def encode(field: Field, effort: Effort, workers: int = 1) -> Encoded:
         _, (predictor, coder, decoded) = found or attempt(1)
     else:
         _, (predictor, coder, decoded) = attempt(field.error_scale)
-    data = registry.tag("predict") + predictor.to_bytes() + rans.finish(coder, predictor.kinds)
+    data = registry.tag("predict") + predictor.to_bytes() + rans.finish(coder)
     return Encoded(data, decoded, ("predict",))
 
 

@@ -1,0 +1,54 @@
+"""Sharing a limit on the root-mean-square error among the parts of an array.
+
+The total is smallest where every part has the same quantiser step, since a bit then buys the same
+fall in error everywhere. A part that is mostly below that step makes less error than its share, and
+leaves the rest to the others.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tcompress.codec.models import rates, screening
+from tcompress.codec.settings import Array
+
+_STEPS = math.sqrt(12) * 2 ** np.arange(0, 8, 0.5)  # in units of the limit
+_LEAST_SQUARE = 0.05  # of a part's error, in case its samples missed what it holds
+
+
+class Demand(NamedTuple):
+    """A part's number of values, and its mean squared error at each of the steps, in units of the limit."""
+
+    values: int
+    squares: Array
+
+
+def demand(floats: Array, rms: float) -> Demand:
+    """Estimate a part's demand; its holes are NaN."""
+    present = floats[np.isfinite(floats)]
+    if not present.size or present.min() == present.max():
+        return Demand(present.size, np.zeros(len(_STEPS)))
+    with np.errstate(all="ignore"):
+        variance = float(np.var(present[:: rates.stride(present.size, 1 << 16)] / rms, dtype=float))
+        boxes = np.nan_to_num(screening.boxes(floats, np.isfinite)[0] / rms).clip(-1e15, 1e15)
+    coefficients = screening.decorrelated(boxes)
+    squares = np.array([rates.bits_and_error(coefficients, step)[1] for step in _STEPS]) / boxes.size
+    return Demand(present.size, np.fmin(np.maximum(np.maximum.accumulate(squares), _LEAST_SQUARE), variance + 1e-3))
+
+
+def shares(demands: Sequence[Demand], rms: float) -> list[float]:
+    """Return a limit for each part; together they keep `rms`. A part with no demand must come back exactly.
+
+    >>> busy, constant = Demand(10, _STEPS**2 / 12), Demand(30, 0 * _STEPS)
+    >>> [round(share, 6) for share in shares([busy, constant], 1.0)]
+    [2.0, 0.0]
+    """
+    counts, squares = np.array([part.values for part in demands], float), np.stack([part.squares for part in demands])
+    totals = counts @ squares
+    if not totals[-1]:
+        return [rms] * len(demands)
+    place = np.interp(counts.sum(), totals, np.arange(len(_STEPS)))
+    chosen = np.array([np.interp(place, np.arange(len(_STEPS)), row) for row in squares])
+    return (np.sqrt(chosen * (counts.sum() / (counts @ chosen))) * (1 - 1e-12) * rms).tolist()
