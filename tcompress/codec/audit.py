@@ -16,7 +16,20 @@ from tcompress.codec.models.base import Region
 from tcompress.codec.settings import Array, Tolerance
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
-    WIDTH, Vector, compress, convert, count, fma, full, greater, lane_numbers, lesser, load_where, magnitude, store, where,
+    WIDTH,
+    Vector,
+    compress,
+    convert,
+    count,
+    fma,
+    full,
+    greater,
+    lane_numbers,
+    lesser,
+    load_where,
+    magnitude,
+    store,
+    where,
 )
 from tcompress.compiled.threads import each
 
@@ -37,7 +50,13 @@ class Audit(NamedTuple):
 
 @inline
 def _no_tally(originals: Array) -> Tally:
-    return full(np.inf, originals.dtype), full(-np.inf, originals.dtype), full(0, float64), full(0, float64), 0
+    return (
+        full(np.inf, originals.dtype),
+        full(-np.inf, originals.dtype),
+        full(0, float64),
+        full(0, float64),
+        0,
+    )
 
 
 @inline
@@ -46,25 +65,47 @@ def _error(original: Vector, value: Vector) -> Vector:
 
 
 @inline
-def _add(tally: Tally, at: int, original: Vector, value: Vector, inside: Vector, good: Vector, scale: float, stragglers: Array) -> Tally:
+def _add(
+    tally: Tally,
+    at: int,
+    original: Vector,
+    value: Vector,
+    inside: Vector,
+    good: Vector,
+    scale: float,
+    stragglers: Array,
+) -> Tally:
     least, greatest, worst, squares, found = tally
     present = inside & (magnitude(original) < np.inf)
     if count(present & ~good):
         compress(stragglers, found, lane_numbers() + at, present & ~good)
         found += count(present & ~good)
-    error, value = where(present & good, _error(original, value), 0), where(present, where(good, value, original), np.nan)
-    return lesser(value, least), greater(value, greatest), greater(error, worst), fma(error * scale, error * scale, squares), found
+    error, value = (
+        where(present & good, _error(original, value), 0),
+        where(present, where(good, value, original), np.nan),
+    )
+    return (
+        lesser(value, least),
+        greater(value, greatest),
+        greater(error, worst),
+        fma(error * scale, error * scale, squares),
+        found,
+    )
 
 
 @inline
 def _report(tally: Tally, figures: Array) -> int:
-    for row, figure in enumerate((convert(tally[0], float64), convert(tally[1], float64), tally[2], tally[3])):
+    for row, figure in enumerate(
+        (convert(tally[0], float64), convert(tally[1], float64), tally[2], tally[3])
+    ):
         store(figures, row * WIDTH, figure)
     return tally[4]
 
 
 @kernel
-def _compare(originals: Array, decoded: Array, limits: Array, scale: float, stragglers: Array, figures: Array) -> int:
+def _compare(
+    originals: Array, decoded: Array, limits: Array, scale: float, stragglers: Array, figures: Array
+) -> int:
     tally = _no_tally(originals)
     for at in range(0, originals.size, WIDTH):
         inside = lane_numbers() < originals.size - at
@@ -173,15 +214,26 @@ class Auditor(NamedTuple):
             stragglers = np.empty(originals.size + WIDTH, np.int32)
             outputs = 1 / unit, stragglers, figures.reshape(-1)
             if even:
-                limit, missing = min(tolerance.absolute, sys.float_info.max), np.array(tolerance.missing.values, self.dtype)
+                limit, missing = (
+                    min(tolerance.absolute, sys.float_info.max),
+                    np.array(tolerance.missing.values, self.dtype),
+                )
                 slab = np.require(numbers[region], None, ("C", "W")).reshape(-1)
-                found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, *outputs)
+                found = _restore_and_compare(
+                    originals, slab, even.parameters, limit, missing, self.snapped, *outputs
+                )
             else:
-                found = _compare(originals, *self._decoded_and_limits(lattice, numbers[region], region), *outputs)
-            return stragglers[:found] + np.ravel_multi_index([side.start for side in region], floats.shape), figures
+                found = _compare(
+                    originals, *self._decoded_and_limits(lattice, numbers[region], region), *outputs
+                )
+            return stragglers[:found] + np.ravel_multi_index(
+                [side.start for side in region], floats.shape
+            ), figures
 
         slabs = _slabs(floats.shape, _FUSED_SLAB_CELLS if even else _SLAB_CELLS)
         found, figures = zip(*each(measure_slab, slabs, workers))
         least, greatest, worst, squares = np.concatenate(figures, axis=1)
         norm = math.sqrt(squares.sum()) * unit
-        return Audit(np.concatenate(found), float(least.min()), float(greatest.max()), float(worst.max()), norm)
+        return Audit(
+            np.concatenate(found), float(least.min()), float(greatest.max()), float(worst.max()), norm
+        )

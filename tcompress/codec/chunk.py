@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tcompress.codec import exceptions, labels, plain, wire
+from tcompress.codec import exceptions, labels, plain, repeats, wire
 from tcompress.codec.audit import Auditor
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices import exact
@@ -21,12 +21,13 @@ from tcompress.codec.lattices.base import Placed
 from tcompress.codec.models import choice as models
 from tcompress.codec.models import sharing
 from tcompress.codec.models.base import ABSENT, Encoded
-from tcompress.codec.reading import COMPLEX, CONSTANT, MODELLED, PLAIN, Chunk, model_shape
+from tcompress.codec.reading import COMPLEX, CONSTANT, MODELLED, PLAIN, REPEATS, Chunk, model_shape
 from tcompress.codec.settings import LOSSLESS, Array, EncodedChunk, Options, Tolerance
 
 __all__ = ["Chunk", "demand", "encode_chunk"]
 
 _FEWEST_TO_MODEL = 24
+_FEWEST_TO_SAMPLE = 1 << 16
 _RMS_MARGIN = 1 - 2.0**-30
 
 
@@ -69,7 +70,7 @@ class _Job:
             placed = lattices.place(floats, low, high, values.dtype, tolerance, self.options)
             if placed is None:
                 return None
-            model = self._model(placed)
+            model = self._model(placed, self.options)
             checked = auditor.measure(placed.lattice, model.decoded, self.workers)
             count = placed.field.count + zeros
             rms = checked.norm / math.sqrt(count)
@@ -77,11 +78,23 @@ class _Job:
                 data = self._bytes(placed, model, checked.stragglers)
                 ends = (min(checked.minimum, 0), max(checked.maximum, 0)) if zeros else checked[1:3]
                 chunk = EncodedChunk(data, model.names, count, *ends, checked.max_error, rms)
-                return chunk if 2 * len(data) < values.nbytes else min(self.lossless(), chunk, key=_size)
+                return min(self.lossless(), chunk, key=_size) if self._may_lose(placed, chunk) else chunk
             tolerance = replace(
                 tolerance, rms=tolerance.rms * self.tolerance.rms / rms * (1 - 0.002 * 8**attempt)
             )
         return None
+
+    def _may_lose(self, placed: Placed, chunk: EncodedChunk) -> bool:
+        """Tell whether lossless coding may be smaller: the gain is poor, or the values are coarser than the bound."""
+        if 2 * len(chunk.data) >= self.values.nbytes:
+            return True
+        if self.options.effort == "fast" or self.options.snapped or self.values.size < _FEWEST_TO_SAMPLE:
+            return False
+        return (
+            16 * len(chunk.data) > chunk.count
+            and exact.distinct_values(self.values)
+            < min(placed.field.top / placed.field.error_scale, self.values.size) / 3
+        )
 
     def lossless(self) -> EncodedChunk:
         values, bits = self.values, plain.bits_of(self.values).reshape(-1)
@@ -93,20 +106,37 @@ class _Job:
         else:
             choices = [
                 (
-                    wire.counts(PLAIN) + plain.encode(values, 1 if self.options.effort == "fast" else 3),
+                    wire.counts(PLAIN) + plain.encode(values, 1),
                     "exact",
                 )
             ]
             if present.size >= _FEWEST_TO_MODEL:
+                # Down to the last bit a transform seldom wins, and it takes long to find out.
+                plainly = (
+                    self.options.method == "auto" and self.options.effort != "best" and self.coords is None
+                )
+                options = replace(self.options, method="predict") if plainly else self.options
                 placed = exact.place(values, holes if present.size < values.size else None)
-                choices.append((self._bytes(placed, self._model(placed), np.zeros(0, int)), "exact"))
+                choices.append((self._bytes(placed, self._model(placed, options), np.zeros(0, int)), "exact"))
+                if len(choices[0][0]) < len(choices[1][0]) and self.options.effort != "fast":
+                    choices += self._with_repeats_removed()
         data, name = min(choices, key=lambda choice: len(choice[0]))
         return EncodedChunk(data, (name,), present.size, low, high, 0.0, 0.0)
 
-    def _model(self, placed: Placed) -> Encoded:
+    def _with_repeats_removed(self) -> list[tuple[bytes, str]]:
+        """Where zstd beats the model, it has found repeats, or there is nothing to find."""
+        if exact.distinct_values(self.values) > 2 * self.values.size:
+            return []
+        distinct, pointers = repeats.split(self.values)
+        if len(distinct) > 0.9 * self.values.size:
+            return []
+        inner = _Job(distinct, LOSSLESS, Options(self.options.effort), self.workers, None).lossless()
+        return [(wire.counts(REPEATS, len(distinct)) + wire.sized(pointers) + inner.data, "exact")]
+
+    def _model(self, placed: Placed, options: Options) -> Encoded:
         numbers = placed.field.values.reshape(model_shape(self.values.shape, self.coords))
         model = models.encode(
-            replace(placed.field, values=numbers, coords=self.coords), self.options, self.workers
+            replace(placed.field, values=numbers, coords=self.coords), options, self.workers
         )
         return model._replace(decoded=model.decoded.reshape(self.values.shape))
 
@@ -126,7 +156,9 @@ class _Job:
 
 def demand(values: Array, tolerance: Tolerance) -> sharing.Demand:
     """Return what a real chunk asks of an RMS limit that it shares with others; see `sharing.shares`."""
-    floats, _ = _with_holes_blanked(np.atleast_1d(values), replace(tolerance, keep_zeros=False, relative=math.inf))
+    floats, _ = _with_holes_blanked(
+        np.atleast_1d(values), replace(tolerance, keep_zeros=False, relative=math.inf)
+    )
     return sharing.demand(floats, tolerance.rms)
 
 

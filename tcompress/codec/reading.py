@@ -4,15 +4,26 @@ import math
 
 import numpy as np
 
-from tcompress.codec import labels, plain, wire
+from tcompress.codec import labels, plain, repeats, wire
 from tcompress.codec.exceptions import Holes, Stragglers
 from tcompress.codec.lattices import choice as lattices
+from tcompress.codec.lattices.mantissas import Mantissas
 from tcompress.codec.models import registry
-from tcompress.codec.models.base import ANY_STEP, HIGHEST_TOP, Frame, Indices, Task, everything, select
+from tcompress.codec.models.base import (
+    ANY_STEP,
+    HIGHEST_TOP,
+    DecodedWhole,
+    Frame,
+    Indices,
+    Task,
+    assemble,
+    everything,
+    select,
+)
 from tcompress.codec.settings import Array, Selection
 from tcompress.compiled.threads import each
 
-CONSTANT, PLAIN, MODELLED, COMPLEX = range(4)
+CONSTANT, PLAIN, MODELLED, COMPLEX, REPEATS = range(5)
 
 
 def model_shape(shape: tuple[int, ...], coords: Array | None) -> tuple[int, ...]:
@@ -40,8 +51,8 @@ class Modelled:
         holes, stragglers = reader.sized(), reader.sized()
         self.holes = Holes(holes, shape, dtype) if holes else None
         self.stragglers = Stragglers(stragglers, shape, dtype) if stragglers else None
-        self.lattice = lattices.parse(reader, shape, dtype)
         seen, mask = model_shape(shape, coords), self.holes.mask if self.holes else None
+        self.lattice = lattices.parse(reader, shape, dtype, mask)
         self.axes = [axis for axis, length in enumerate(shape) if length > 1 or seen == shape] or [0]
         self.frame = Frame(seen, top, step, None if mask is None else lambda: mask.reshape(seen), coords)
         self.model = registry.parse(reader.rest(), self.frame)
@@ -60,6 +71,13 @@ class Modelled:
         each(run, self.model.tasks(tuple(indices[axis] for axis in self.axes)), workers)
         if self.stragglers:
             self.stragglers.restore(indices, out)
+
+    def read_at_once(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        """Return all values, with the lattice seeing all numbers in one piece."""
+        numbers, values = assemble(self.model, self.frame.shape), np.empty(shape, dtype)
+        self.model = DecodedWhole(lambda: numbers)
+        self.read(everything(shape), values, 1)
+        return values
 
 
 class Complex:
@@ -87,16 +105,26 @@ class Complex:
 
 
 def _parse(
-    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None
+    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, last_kind: int = REPEATS
 ) -> Stored | Modelled | Complex:
     reader = wire.Reader(data)
-    kind = reader.count(COMPLEX, "kind")
+    kind = reader.count(last_kind, "kind")
     wire.require(kind != (MODELLED if dtype.kind == "c" else COMPLEX), "kind")
     if kind == CONSTANT:
         return Stored(np.broadcast_to(plain.read_items(reader, 1, dtype)[0], shape))
     if kind == PLAIN:
         return Stored(plain.decode(reader.rest(), shape, dtype))
-    return (Modelled if kind == MODELLED else Complex)(reader, shape, dtype, coords)
+    if kind == REPEATS:
+        size, pointers = reader.count(math.prod(shape), "list of repeats", least=1), reader.sized()
+        distinct = np.empty(size, dtype)
+        _parse(reader.rest(), (size,), dtype, None, MODELLED).read(everything((size,)), distinct, 1)
+        return Stored(repeats.join(distinct, pointers, shape))
+    if kind == COMPLEX:
+        return Complex(reader, shape, dtype, coords)
+    modelled = Modelled(reader, shape, dtype, coords)
+    return (
+        Stored(modelled.read_at_once(shape, dtype)) if isinstance(modelled.lattice, Mantissas) else modelled
+    )
 
 
 class Chunk:

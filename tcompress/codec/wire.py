@@ -10,6 +10,8 @@ Buffer = bytes | memoryview
 
 def counts(*values: int) -> bytes:
     """Write non-negative integers as LEB128."""
+    if max(values, default=0) < 128:
+        return bytes(values)
     out = bytearray()
     for value in values:
         while value > 127:
@@ -47,12 +49,14 @@ class Reader:
 
     def count(self, limit: int, subject: str = "count", least: int = 0) -> int:
         """Read an integer from `least` to `limit`."""
-        value = 0
-        for shift in range(0, 70, 7):
-            byte = self.take(1)[0]
-            value |= (byte & 127) << shift
+        value = shift = 0
+        for byte in self._data[self._position : self._position + 10]:
+            value, shift = value | (byte & 127) << shift, shift + 7
             if byte < 128:
                 break
+        else:
+            value = -1
+        self._position += shift // 7
         require(least <= value <= limit, subject)
         return value
 

@@ -372,6 +372,11 @@ def padded(size: int) -> int:
     return -(-size // WIDTH) * WIDTH
 
 
+# Freeing one large block makes glibc keep later ones up to this size for reuse. Fresh pages cost as
+# much as a pass over them.
+np.empty(31 << 20, np.uint8)
+
+
 def aligned(size: int, dtype: Any) -> Any:
     """Return an empty array that starts on a cache line."""
     itemsize = np.dtype(dtype).itemsize

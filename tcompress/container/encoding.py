@@ -75,7 +75,9 @@ def encode_chunks(
 
         slabs = (read(source, box) for box in boxes)
         with one_blas_thread:
-            limits = shares(list(ordered_map(lambda values: demand(values, tolerance), slabs, at_once)), tolerance.rms)
+            limits = shares(
+                list(ordered_map(lambda values: demand(values, tolerance), slabs, at_once)), tolerance.rms
+            )
 
     def encode(job: tuple[Box, Array, float]) -> tuple[Box, EncodedChunk]:
         box, values, rms = job

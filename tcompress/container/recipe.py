@@ -71,7 +71,9 @@ class Recipe:
         return cls(dtype, bounds, Options(effort, method), missing, keep_zeros, packing, level_axis)
 
     def chunk_shape(self, shape: Shape, memory: int = DEFAULT_MEMORY) -> Shape:
-        return mesh.plan(shape, self.dtype, self.options.effort, memory, self.points)
+        # Large chunks gain nothing without loss, and a lossless chunk may have to be decoded whole.
+        effort = "fast" if self.bounds.lossless else self.options.effort
+        return mesh.plan(shape, self.dtype, effort, memory, self.points)
 
     def unmasked(self, values: Any) -> Array:
         """Return a plain array, with a missing value in each masked cell."""

@@ -10,7 +10,7 @@ through `code`, so that a model is written once.
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, int32, uint32
+from numpy import float32, int32, uint32, uint64
 
 from tcompress.codec import wire
 from tcompress.codec.entropy import golomb, tables
@@ -27,8 +27,8 @@ from tcompress.compiled.lanes import (
     expand,
     full,
     gather,
-    lane_numbers,
     greater,
+    lane_numbers,
     lesser,
     load,
     magnitude,
@@ -74,7 +74,9 @@ def _level_and_shift(expected: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def _record(coder: Coder, vector: int, kept: int, value: Vector, expected: Vector, kind: Vector, active: Vector) -> int:
+def _record(
+    coder: Coder, vector: int, kept: int, value: Vector, expected: Vector, kind: Vector, active: Vector
+) -> int:
     level, shift = _level_and_shift(expected)
     negative = value < 0
     size = where(shift > 0, value ^ (value >> 31), magnitude(value))
@@ -88,14 +90,23 @@ def _record(coder: Coder, vector: int, kept: int, value: Vector, expected: Vecto
         plain = plain << 1 | convert(negative, int32)
         length += convert((size | shift) != 0, int32)
     # Symbol 0 stands for an idle lane.
-    record = where(active, (kind * LEVELS + level) * TOKENS + token + 1 | length << 16 | plain << 32 - _RECORDED, 0)
+    record = where(
+        active, (kind * LEVELS + level) * TOKENS + token + 1 | length << 16 | plain << 32 - _RECORDED, 0
+    )
     store(coder.words, vector * WIDTH, record)
-    for lane in range(WIDTH):
-        coder.entries[np.uint64(coder.words[np.uint64(vector * WIDTH + lane)] & 0xFFFF) * np.uint64(4) + np.uint64(lane & 3)] += 1
     if not count(active & (length > _RECORDED)):
         return kept
     store(coder.states, kept, plain >> _RECORDED)
     return kept + WIDTH
+
+
+@inline
+def _count_symbols(records: Array, first: int, last: int, counts: Array) -> None:
+    for vector in range(first, last):
+        for lane in range(WIDTH):
+            counts[
+                uint64(records[uint64(vector * WIDTH + lane)] & 0xFFFF) * uint64(4) + uint64(lane & 3)
+            ] += 1
 
 
 @inline
@@ -172,6 +183,8 @@ def code(coder: Coder, values: Array, expected: Array, kinds: Array, start: int,
         else:
             position = _record(coder, vector, position, load(values, lane), scale, kind, active)
         vector += 1
+    if not coder.decoding:
+        _count_symbols(coder.words, coder.cursor[0], vector, coder.entries)
     coder.cursor[0], coder.cursor[1], coder.cursor[2] = vector, position, run
 
 

@@ -8,7 +8,7 @@ from tcompress.codec import plain, wire
 from tcompress.codec.models.base import ABSENT, HIGHEST_TOP, Field, Indices, select
 from tcompress.codec.settings import Array
 
-EVEN, LEVELS, LOGARITHMIC, WIDE, BITS, TABLE = range(6)
+EVEN, LEVELS, LOGARITHMIC, WIDE, BITS, TABLE, MANTISSAS = range(7)
 
 
 class Lattice(Protocol):

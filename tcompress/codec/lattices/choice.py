@@ -9,8 +9,19 @@ import numpy as np
 from tcompress.codec import labels, wire
 from tcompress.codec.extremes import extremes
 from tcompress.codec.lattices import even
-from tcompress.codec.lattices.base import BITS, EVEN, LEVELS, LOGARITHMIC, TABLE, WIDE, Lattice, Placed
+from tcompress.codec.lattices.base import (
+    BITS,
+    EVEN,
+    LEVELS,
+    LOGARITHMIC,
+    MANTISSAS,
+    TABLE,
+    WIDE,
+    Lattice,
+    Placed,
+)
 from tcompress.codec.lattices.exact import Bits, Table
+from tcompress.codec.lattices.mantissas import Mantissas
 from tcompress.codec.lattices.warped import LN2, Levels, Logarithm, Warped
 from tcompress.codec.settings import Array, Options, Tolerance
 
@@ -136,8 +147,10 @@ def place(
     return _logarithmically(values, dtype, low, high, tolerance, absolute, options)
 
 
-def parse(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype) -> Lattice:
-    kind = reader.count(TABLE, "lattice")
+def parse(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, absent: Array | None) -> Lattice:
+    kind = reader.count(MANTISSAS, "lattice")
+    if kind == MANTISSAS:
+        return Mantissas.from_bytes(reader, dtype, absent)
     if kind in _PLAIN:
         return _PLAIN[kind].from_bytes(reader, shape, dtype)
     warp, inner = _WARPS[kind].from_bytes(reader, shape), reader.count(WIDE, "lattice")

@@ -56,7 +56,12 @@ def value_of(number: Vector, base: float, unit: float, low: float, high: float) 
 def _restore(numbers: Array, base: float, unit: float, low: float, high: float, out: Array) -> None:
     for at in range(0, numbers.size, WIDTH):
         inside = lane_numbers() < numbers.size - at
-        store_where(out, at, convert(value_of(load_where(numbers, at, inside), base, unit, low, high), out.dtype), inside)
+        store_where(
+            out,
+            at,
+            convert(value_of(load_where(numbers, at, inside), base, unit, low, high), out.dtype),
+            inside,
+        )
 
 
 def cast(values: Array, out: Array) -> None:

@@ -1,16 +1,18 @@
 """Lattices that lose nothing: the values' own bits, or their places in a table."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from tcompress.codec import plain, wire
+from tcompress.codec.lattices import mantissas
 from tcompress.codec.lattices.base import BITS, TABLE, LowBits, Placed
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import Indices
 from tcompress.codec.settings import Array
 
-_CELLS_PER_ENTRY = 6  # of a table, at least
+_CELLS_PER_ENTRY = 3  # of a table, at least
 
 
 def _keys(values: Array) -> Array:
@@ -67,30 +69,33 @@ class Table:
         out[...] = self.entries.take(numbers, mode="clip")
 
 
-def _may_be_few(present: Array) -> bool:
-    """Guess, from the values that a sample holds only once or twice, whether a table could pay."""
-    sample = present[:: rates.stride(present.size, 1 << 13)]
-    counts = np.unique(sample, return_counts=True)[1]
+def distinct_values(values: Array) -> float:
+    """Guess their number, from the values that a sample holds only once or twice."""
+    sample = values.reshape(-1)[:: rates.stride(values.size, max(1 << 11, 8 * math.isqrt(values.size)))]
+    counts = np.unique(plain.bits_of(sample), return_counts=True)[1]
     unseen = np.count_nonzero(counts == 1) ** 2 / (2 * np.count_nonzero(counts == 2) + 1)
-    return float(len(counts) + unseen * (sample.size < present.size)) * _CELLS_PER_ENTRY < present.size
+    return float(len(counts) + unseen * (sample.size < values.size))
+
+
+def _in_table(keys: Array, holes: Array | None, dtype: np.dtype) -> Placed | None:
+    entries = np.sort(keys if holes is None else keys[~holes], axis=None)
+    entries = entries[np.append(True, entries[1:] != entries[:-1])]
+    if len(entries) * _CELLS_PER_ENTRY > keys.size or 2 * len(entries) > int(entries[-1]) - int(entries[0]):
+        return None
+    return Placed(Table(_values(entries, dtype)), LowBits.split(np.searchsorted(entries, keys), holes)[1])
 
 
 def place(values: Array, holes: Array | None) -> Placed:
     """Put real values, not all holes, on a lattice that gives back their bits."""
-    keys = _keys(values)
-    present = keys.reshape(-1) if holes is None else keys[~holes]
-    if _may_be_few(present):
-        entries = np.sort(present)
-        entries = entries[np.append(True, entries[1:] != entries[:-1])]
-        if len(entries) * _CELLS_PER_ENTRY < present.size and 2 * len(entries) <= int(entries[-1]) - int(
-            entries[0]
-        ):
-            return Placed(
-                Table(_values(entries, values.dtype)), LowBits.split(np.searchsorted(entries, keys), holes)[1]
-            )
+    if distinct_values(values) * _CELLS_PER_ENTRY < values.size and (
+        placed := _in_table(_keys(values), holes, values.dtype)
+    ):
+        return placed
     used = int(
         np.bitwise_or.reduce(plain.bits_of(values), axis=None, where=True if holes is None else ~holes)
     )
     idle = (used & -used).bit_length() - 1 if used else 0
-    low_bits, field = LowBits.split(keys >> idle, holes)
+    if values.dtype.kind == "f" and idle < 4 and (placed := mantissas.place(values, holes)):
+        return placed
+    low_bits, field = LowBits.split(_keys(values) >> idle, holes)
     return Placed(Bits(idle, low_bits), field)

@@ -11,8 +11,9 @@ from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
-_TUCKER_ODDS, _TUCKER_ODDS_RMS = 0.75, 1.0
-_GIVE_UP, _SURE = 1.2, 1.1
+_GIVE_UP, _SURE = 1.2, 1.1  # Tucker's bits, against the guess at the predictor's
+_SMALL = 40_000  # cells
+_SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
 _FEWEST_FOR_TUCKER = 1 << 12
 
 
@@ -49,10 +50,19 @@ def _size(encoded: Encoded) -> int:
     return len(encoded.data)
 
 
+def _is_promising(field: Field, outlook: screening.Outlook) -> bool:
+    """Tell whether Tucker may win. The limits on the odds were found on a range of fields."""
+    # With few axes the predictor has few neighbours to average its rounding over, and boxes tell little.
+    if field.values.ndim <= 2 and outlook.predictor < 2 and (field.values.ndim == 1 or outlook.odds < 1.1):
+        return True
+    # Keeping every single value in bounds costs a transform about a third more, and the predictor nothing.
+    return outlook.odds < (0.75 if field.rms == math.inf and field.step > 1 else 1.0)
+
+
 def _by_outlook(field: Field, workers: int) -> Encoded:
     """Trust the screening, and run the other model too only where the outcome belies it."""
     outlook = screening.look(field)
-    if outlook.odds > (_TUCKER_ODDS if field.rms == math.inf and field.step > 1 else _TUCKER_ODDS_RMS):
+    if not _is_promising(field, outlook):
         return predicted(field, "default", workers)
     one_block = max(field.values.shape) <= LONGEST
     first = decomposed(field, "default", workers, _GIVE_UP * outlook.predictor if one_block else math.inf)
@@ -66,7 +76,11 @@ def _by_outlook(field: Field, workers: int) -> Encoded:
 def _by_trial(field: Field, workers: int) -> Encoded:
     """Run whichever models stand a chance, and keep the smallest."""
     outlook = screening.look(field)
-    first = decomposed(field, "best", workers) if outlook.odds < 1.15 or field.rms < math.inf else None
+    first = (
+        decomposed(field, "best", workers)
+        if outlook.odds < 1.15 or field.rms < math.inf or _is_promising(field, outlook)
+        else None
+    )
     if first and 8 * _size(first) < 0.6 * outlook.predictor * field.count:
         return first
     return min(filter(None, (first, predicted(field, "best", workers))), key=_size)
@@ -75,6 +89,13 @@ def _by_trial(field: Field, workers: int) -> Encoded:
 def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
     if effort == "fast" or field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
+    if (
+        effort == "default"
+        and field.values.size <= _SMALL
+        and field.values.ndim > 1
+        and max(field.values.shape) <= 256
+    ):
+        return tucker.encode_hastily(field, _SMOOTH) or predicted(field, effort, workers)
     return (_by_trial if effort == "best" else _by_outlook)(field, workers)
 
 

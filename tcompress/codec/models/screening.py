@@ -42,8 +42,12 @@ def boxes(values: Array, is_present: Callable[[Array], Array]) -> tuple[Array, A
     sides = [min(shape[0], 256)] if len(shape) == 1 else rates.sides_within(shape, _BOX_CELLS)
     if len(shape) == 2 and min(sides) > 22:
         sides = [22, min(shape[1], 186)] if shape[1] >= shape[0] else [min(shape[0], 186), 22]
-    corners = linear.spread_cells(tuple(n - side + 1 for n, side in zip(shape, sides)), count * (8 if len(shape) == 1 else 1))
-    stack = np.stack([values[tuple(map(slice, corner, corner + sides))] for corner in corners.T]).reshape(corners.shape[1], -1)
+    corners = linear.spread_cells(
+        tuple(n - side + 1 for n, side in zip(shape, sides)), count * (8 if len(shape) == 1 else 1)
+    )
+    stack = np.stack([values[tuple(map(slice, corner, corner + sides))] for corner in corners.T]).reshape(
+        corners.shape[1], -1
+    )
     present = is_present(stack)
     floats = np.where(present, stack, 0.0)
     means = floats.sum(axis=1, keepdims=True, dtype=float) / np.maximum(present.sum(axis=1, keepdims=True), 1)
@@ -55,7 +59,9 @@ def look(field: Field) -> Outlook:
     stack, corners = boxes(field.values, lambda values: values != ABSENT)
     inside = linear.spread_cells(stack.shape[1:], _SAMPLES) + corners[:, np.arange(_SAMPLES) % len(stack)]
     cells = np.concatenate([inside, linear.spread_cells(shape, _SAMPLES)], axis=1)
-    misses = linear.fit(field, int(step), sweep.fastest(shape, sweep.DIAGONALS), _TAPS[len(shape) - 1], cells, 2).misses
+    misses = linear.fit(
+        field, int(step), sweep.fastest(shape, sweep.DIAGONALS), _TAPS[len(shape) - 1], cells, 2
+    ).misses
     there, anywhere = (rates.bits_and_error(part, 1.0)[0] / _SAMPLES for part in misses.reshape(2, -1))
     transform = rates.bits_and_error(decorrelated(stack), step)[0] / stack.size
     return Outlook((transform + 1e-3) / (there + 1e-3), anywhere * field.values.size / field.count)

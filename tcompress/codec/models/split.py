@@ -63,7 +63,11 @@ def encode(
         values = field.values[region]
         return sharing.demand(np.where(values == ABSENT, np.nan, values), field.rms)
 
-    limits = sharing.shares(each(demand, blocks, workers), field.rms) if field.rms < math.inf else [math.inf] * len(blocks)
+    limits = (
+        sharing.shares(each(demand, blocks, workers), field.rms)
+        if field.rms < math.inf
+        else [math.inf] * len(blocks)
+    )
     return join(field, parts, each(encode_block, zip(blocks, limits), workers))
 
 

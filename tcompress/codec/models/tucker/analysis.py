@@ -29,6 +29,7 @@ _WAVELET_SURCHARGE = 1.05  # it is further from orthogonal than the others, and 
 _NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
 _FINENESS = 0.8  # of a learned column, against the step that the gaps alone would suggest
 USUAL_FAITH = 1.2
+_MOST_HIDDEN = 0.14
 
 
 class Budget(NamedTuple):
@@ -126,8 +127,17 @@ def _choose(
     ]
     if own:
         # Learned bases gain from each other, and patches hide that for the axes still to come.
-        costs[-1] -= faith * min(tensor.ndim - 1 - len(done), 2) * max(costs[0] - costs[-1], 0)
+        hidden = min(tensor.ndim - 1 - len(done), 2) * max(costs[0] - costs[-1], 0)
+        costs[-1] -= faith * min(hidden, _MOST_HIDDEN * costs[-1])
     return candidates[costs.index(min(costs))]
+
+
+def in_cosines(tensor: Array) -> tuple[list[Factor], Array]:
+    """Like `analyse`, with no time spent on choosing."""
+    chosen = [Factor(COSINE, length, length) for length in tensor.shape]
+    for axis, factor in enumerate(chosen):
+        tensor = factor.analyse(tensor, axis)
+    return chosen, tensor
 
 
 def analyse(

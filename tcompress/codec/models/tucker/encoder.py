@@ -13,9 +13,9 @@ from tcompress.tensors.product import product
 
 _SAMPLED_CELLS = 1 << 15
 _STEPS = 1.15 ** np.arange(-4, 19)  # tried for the core, in steps of the field
-_USUAL_STEP = 1.9
-_CLUSTERING = 0.6
-_ERROR_GAIN = 1.08
+_USUAL_STEP = 1.9  # of the core, in steps of the field
+_CLUSTERING = 0.6  # what corrections cost, against the same scattered at random
+_ERROR_GAIN = 1.08  # the trellis's error, against the plain quantiser's
 
 
 def _correction_bits(errors: Array) -> float:
@@ -27,13 +27,18 @@ def _correction_bits(errors: Array) -> float:
 class Fit:
     """A field's factors and unquantised core."""
 
-    def __init__(self, field: Field, effort: Effort, workers: int, faith: float) -> None:
+    def __init__(self, field: Field, effort: Effort, workers: int, faith: float | None) -> None:
         self._field, self._effort, self._workers = field, effort, workers
         self._guess = (
             0.4 if field.step == 1 else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
         )
+        self._hasty = faith is None
         values, self._middle = filling.centred(field)
-        self._factors, self._core = analysis.analyse(values, self._guess, effort, workers, faith)
+        self._factors, self._core = (
+            analysis.in_cosines(values)
+            if faith is None
+            else analysis.analyse(values, self._guess, effort, workers, faith)
+        )
         self.bases = [(factor.kind, factor.directions is None) for factor in self._factors]
         self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(
             np.float32
@@ -60,7 +65,7 @@ class Fit:
 
         Return the step, and about the bits per cell that it comes to.
         """
-        if self._field.step == 1:
+        if self._field.step == 1 or self._hasty:
             return self._guess, self._bits_and_rms(self._guess)[0]
         errors = (
             self._sampled_errors(self._guess)
@@ -116,6 +121,11 @@ class Fit:
         return result and Encoded(
             result[0].to_bytes(self._effort) + result[1].data, result[1].decoded, ("tucker",)
         )
+
+
+def encode_hastily(field: Field, most_bits: float) -> Encoded | None:
+    """Like `encode`, with cosines and the usual step: for a field so small that choosing would take the longest."""
+    return Fit(field, "fast", 1, None).encode(most_bits)
 
 
 def encode(field: Field, effort: Effort, workers: int, most_bits: float = math.inf) -> Encoded | None:
