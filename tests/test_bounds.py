@@ -79,7 +79,7 @@ def requests(draw, values):
 def test_bytes_keep_every_bound(data, values):
     request = data.draw(requests(values))
     effort = data.draw(st.sampled_from(["fast", "default", "best"]))
-    method = data.draw(st.sampled_from(["auto", "auto", "tucker", "predict"]))
+    method = data.draw(st.sampled_from(["auto", "auto", "tucker", "tt", "predict"]))
     blob = tcompress.encode(values, effort=effort, method=method, **request)
     assert_promises(values, tcompress.decode(blob), **request)
 

@@ -13,7 +13,7 @@ from tcompress.codec.settings import Array, Effort
 def warmup() -> None:
     """Compile and cache what encoding and decoding need, so that a job's processes don't each do it."""
     for values, settings in _trials():
-        decode(encode(values, workers=1, **settings), workers=1)
+        decode(encode(values, workers=1, **settings), workers=1, coords=settings.get("coords"))
 
 
 def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
@@ -28,9 +28,13 @@ def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
         {"pointwise_rel_error": 1e-3},
     ]
     for dtype, bound in itertools.product(("f4", "f8"), bounds):
-        for effort, method in itertools.product(get_args(Effort), ("auto", "tucker", "predict")):
+        for effort, method in itertools.product(get_args(Effort), ("auto", "tucker", "tt", "predict")):
             yield field.astype(dtype), {**bound, "effort": effort, "method": method}
         yield holed.astype(dtype), bound
     for dtype in ("f4", "f8", "i2"):
         for settings in ({"lossless": True}, {"range_error": 1e-3, "range_per": 0, "keep_zeros": True}):
             yield (1000 * field.clip(0)).astype(dtype), settings
+    points = np.random.default_rng(0).random((5000, 2))
+    on_mesh = np.sin(points.sum(axis=1) + z[:4, 0])
+    for dtype, method in itertools.product(("f4", "f8"), ("auto", "predict", "functional")):
+        yield on_mesh.astype(dtype), {"abs_error": 1e-3, "method": method, "coords": points}

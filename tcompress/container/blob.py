@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from enum import IntFlag
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
@@ -57,7 +57,22 @@ def pack(array: Array, recipe: Recipe, workers: int) -> bytes:
     return sealed(b"".join([MAGIC, wire.counts(*numbers), mask_part, mesh_part, *chunks]))
 
 
-def unpack(blob: memoryview, workers: int, coords: Any = None) -> Array:
+class Contents(NamedTuple):
+    """A blob, taken apart."""
+
+    shape: Shape
+    dtype: np.dtype
+    big_endian: bool
+    fill: Any  # None unless the array is masked
+    mask: memoryview | None
+    points: Array | None
+    chunks: dict[Box, memoryview]
+
+    def chunk(self, box: Box) -> Any:
+        return parse_chunk(self.chunks[box], box.shape, self.dtype, points_in(self.points, box))
+
+
+def parse(blob: memoryview, coords: Any = None) -> Contents:
     reader = wire.Reader(_checked(blob))
     check_version(reader.count(MAX_BYTES, "version"))
     dtype, flags = NUMERIC[reader.count(len(NUMERIC) - 1, "dtype")], reader.count(31, "set of flags")
@@ -74,18 +89,23 @@ def unpack(blob: memoryview, workers: int, coords: Any = None) -> Array:
     )
     mask = reader.sized() if flags & Flag.MASK_STORED else None
     points = _matching_points(coords, shape, reader.take(_DIGEST_SIZE)) if flags & Flag.MESH else None
-    chunks = [*map(reader.take, sizes), reader.rest()]
-    boxes, out = list(grid(shape, step)), allocate(shape, dtype)
+    chunks = dict(zip(grid(shape, step), [*map(reader.take, sizes), reader.rest()]))
+    return Contents(shape, dtype, bool(flags & Flag.BIG_ENDIAN), fill, mask, points, chunks)
 
-    def read(job: tuple[Box, memoryview], workers: int) -> None:
-        box, data = job
-        parse_chunk(data, box.shape, dtype, points_in(points, box)).read(None, out[box.key], workers)
 
-    read_chunks(read, zip(boxes, chunks), boxes, dtype, workers, DEFAULT_MEMORY + out.nbytes)
-    out = out.astype(dtype.newbyteorder(">"), copy=False) if flags & Flag.BIG_ENDIAN else out
-    if fill is None:
+def unpack(blob: memoryview, workers: int, coords: Any = None) -> Array:
+    held = parse(blob, coords)
+    boxes, out = list(held.chunks), allocate(held.shape, held.dtype)
+
+    def read(box: Box, workers: int) -> None:
+        held.chunk(box).read(None, out[box.key], workers)
+
+    read_chunks(read, boxes, boxes, held.dtype, workers, DEFAULT_MEMORY + out.nbytes)
+    out = out.astype(held.dtype.newbyteorder(">"), copy=False) if held.big_endian else out
+    if held.fill is None:
         return out
-    return np.ma.MaskedArray(out, out == fill if mask is None else _parse_mask(mask, out), fill_value=fill)
+    mask = out == held.fill if held.mask is None else _parse_mask(held.mask, out)
+    return np.ma.MaskedArray(out, mask, fill_value=held.fill)
 
 
 def _checked(blob: memoryview) -> memoryview:

@@ -102,9 +102,8 @@ class _Findings:
     def _add_chunk(self, piece: Piece) -> None:
         number, entry, _ = parse_chunk_payload(piece.payload)
         declared = self._declared.get(number)
-        if self._ended and not (
-            declared and declared.role == "stream" and entry.box.start >= declared.shape[:1]
-        ):
+        extends = declared and declared.role == "stream" and entry.box.start >= declared.shape[:1]
+        if self._ended and not extends:
             return
         self._chunks[number][entry.box.start] = entry._replace(offset=piece.offset, size=piece.size)
         self._reach[number] = max(self._reach[number], *entry.box.stop[:1], 0)
@@ -130,6 +129,7 @@ class _Findings:
                 self._settled = root.numbers
 
     def copy_to(self, ledger: Ledger) -> list[Loss]:
+        """Write what was found, and return what was not."""
         ledger.about = self._about or ledger.about
         for number in (self._declared.keys() | self._chunks.keys()) - self._committed:
             if number < self._settled:
@@ -150,7 +150,9 @@ class _Findings:
             note = f"a variable's name and type are lost, and its {len(self._chunks[number])} chunks too"
             losses.append(Loss(None, None, note))
         if not self._ended and not self._only_root_lost:
-            note = "the file's end is lost: its last steps, variables or attributes may be missing unreported"
+            note = (
+                "the file's index or end is lost: its last steps, variables or attributes may be missing too"
+            )
             losses.append(Loss(None, None, note))
         return losses
 
