@@ -28,6 +28,7 @@ COLUMNS = (
     "writes vs SZ3",
     "reads vs SZ3",
     "reads vs SPERR",
+    "Filter's bytes / .tcz's",
     "hdf5.write's bytes / .tcz's",
 )
 
@@ -67,6 +68,7 @@ def compare(field: np.ndarray, level: float, chunk_values: int) -> list[float]:
         least_seconds(lambda: stored(filled, chunks, their_filter)) / writing,
         read_rates[0] / read_rates[1],
         read_rates[0] / read_rates[2],
+        ours.id.get_storage_size() / direct,
         sealed.id.get_storage_size() / direct,
     ]
 

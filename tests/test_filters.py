@@ -125,6 +125,13 @@ def test_padding_does_not_loosen_the_bound(store, fill):
     assert largest_error(round_trip(store, values, (4,), fill, abs_error=1e-3), values) <= 1e-3
 
 
+def test_a_smooth_cube_is_not_flattened_and_its_padding_is_free(store):
+    cube = smooth((40, 44, 48)).astype("f4")
+    round_trip(store, cube, (48, 48, 64), abs_error=1e-4)
+    direct, flat = (len(Snapped.of("", abs_error=1e-4).encode(each)) for each in (cube, cube.ravel()))
+    assert store.stored_size() <= 1.1 * direct < 0.8 * flat
+
+
 @pytest.mark.parametrize(("marker", "fill"), [(-1, None), (-999.9, None), (9.97e36, None), (np.nan, None)])
 def test_undeclared_missing_values_stay_exact(store, marker, fill):
     values = (50 + 50 * smooth((30, 40))).astype("f4")

@@ -42,6 +42,10 @@ def file(tmp_path_factory):
         writer.write("clamped", np.maximum(large, 18.6), range_error=1e-3, **tucker)
         writer.write("rms", large, psnr=60, packing=Packing(-2.0, 5.0), **tucker)
         writer.write("other_rms", waves(LARGE, 1), psnr=70, **tucker)
+        writer.write("train", spiked(large), range_error=1e-3, method="tt", dims=DIMS)
+        writer.write("rms_train", large[:, None], psnr=60, method="tt")
+        writer.write("folded", np.sin(np.arange(50_001) / 70), psnr=60, method="tt")
+        writer.write("split", waves((40, 30, 2100)), psnr=70, method="tucker", chunks=(40, 30, 2100))
         writer.write("thin", large[None], range_error=1e-3, method="tucker")
         writer.write("predicted", holed(small, np.nan), abs_error=0.01, method="predict", **cut)
         writer.write("filled", holed(small.astype("f4"), 19.5), abs_error=0.01, fill_value=19.5, **cut)
@@ -63,8 +67,9 @@ def file(tmp_path_factory):
         yield file
 
 
-FACTORED = ["corrected", "clamped", "rms", "thin"]
+FACTORED = ["corrected", "clamped", "rms", "thin", "train", "rms_train"]
 DECODED = [
+    "split",
     "predicted",
     "filled",
     "sentinel",
@@ -186,7 +191,18 @@ def test_means_and_extremes_decode_nothing(file, decoded_cells, name):
 def test_other_reductions_decode_only_the_clamped_rows(file, decoded_cells):
     rms = file["rms"]
     file["corrected"].preview((10, 42, 40)), rms.var(), rms.norm("t"), rms.dot(file["other_rms"])
+    file["rms_train"].var((1, 2, 3)), file["train"].preview((10, 42, 40))
     assert sum(decoded_cells) < rms.size
+
+
+def test_the_fixtures_hold_what_their_names_say(file):
+    def model(name):
+        return file[name].chunk(file[name].entries()[0]).content.model
+
+    assert len(model("split").regions) > 1
+    assert len(model("folded").train.folding.order) > 1
+    assert model("clamped").clamping.any()
+    assert len(model("corrected").listed[0]) and len(model("train").listed[0])
 
 
 def test_the_whole_array_is_never_held(tmp_path):
@@ -224,12 +240,13 @@ def test_no_square_under_or_overflows(tmp_path, size):
         )
 
 
-@pytest.mark.parametrize("name", ["rms", "thin"])
+@pytest.mark.parametrize("name", ["rms", "thin", "split", "train", "rms_train", "folded"])
 def test_tensorly_takes_the_factors(file, name):
     variable = file[name]
     factors = variable.factors()
-    misses = tensorly.tucker_to_tensor(factors.tensor) - physical(variable)[factors.box]
-    assert np.median(np.abs(misses)) < slack(variable)
+    full = getattr(tensorly, f"{factors.format}_to_tensor")(factors.tensor)
+    misses = factors.arrange(full) - physical(variable)[factors.box]
+    assert np.median(np.abs(misses)) < TOLERANCE * variable.summary.max_error
 
 
 @pytest.mark.parametrize(

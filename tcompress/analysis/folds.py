@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Fold:
         weights = None if self.weights is None else self.weights[part]
         return Fold(self.positions[part], self.outputs, self.inputs, weights)
 
-    @property
+    @cached_property
     def target(self) -> slice:
         """The outputs that the positions go to."""
         if not self.positions:
@@ -37,7 +37,7 @@ class Fold:
         first, last = (end * self.outputs // self.inputs for end in (self.positions[0], self.positions[-1]))
         return slice(first, last + 1)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.target.stop - self.target.start
 
@@ -51,13 +51,19 @@ class Fold:
     def dense_weights(self) -> Array:
         return np.ones(len(self.positions)) if self.weights is None else self.weights
 
+    @property
+    def group_weights(self) -> Array:
+        if self.size == 1 and self.weights is None:
+            return np.array([len(self.positions)])
+        return np.bincount(self.groups, self.weights)
+
     def only(self, wanted: Array) -> "Fold":
         """Give the other positions no weight."""
         return replace(self, weights=self.dense_weights * wanted)
 
     def apply(self, array: Array, axis: int) -> Array:
         count = len(self.positions)
-        if self.size == 1:
+        if self.size == 1 < count:
             return along(self.dense_weights[None], array, axis)
         if count > self.size and count * self.size <= _LARGEST_MATRIX:
             return along((self.groups == np.arange(self.size)[:, None]) * self.dense_weights, array, axis)
@@ -90,5 +96,4 @@ def fold(array: Array, folds: Folds) -> Array:
 
 def total_weight(folds: Folds) -> Array:
     """Return the fold of an array of ones."""
-    sums = (np.bincount(each.groups, each.weights).astype(float) for each in folds)
-    return reduce(np.multiply.outer, sums, np.ones(()))
+    return reduce(np.multiply.outer, (each.group_weights for each in folds), np.ones(()))

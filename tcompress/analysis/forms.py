@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.analysis.decompositions import Decomposition, decomposition
+from tcompress.analysis.decompositions import Decomposition, Window, decomposition
 from tcompress.analysis.folds import Folds, total_weight
 from tcompress.codec.lattices.even import Even
 from tcompress.codec.models.base import Region
@@ -17,7 +17,6 @@ from tcompress.codec.settings import Array
 
 # A form stands in for the decoded values only if it is within this share of their largest error.
 TOLERANCE = 0.02
-Window = tuple[slice, ...]  # cells of a block
 
 
 @dataclass(frozen=True)
@@ -117,9 +116,13 @@ def faithful(content: Any, model: Any, shape: tuple[int, ...], dtype: np.dtype, 
     """Return a block's form if it is within TOLERANCE · `error` of each value that is not clamped."""
     if not getattr(model, "listed", None) or not len(model.clamping) or content.holes or content.stragglers:
         return None
-    if dtype.kind != "f" or not (form := approximation(content, model, shape)):
+    if (
+        dtype.kind != "f"
+        or not (form := approximation(content, model, shape))
+        or not form.tensor.is_separable
+    ):
         return None
-    lattice, frame = content.lattice, content.frame
+    lattice, frame = content.lattice, model._frame
     cast = float(np.finfo(dtype).eps) / 2 * max(-lattice.low, lattice.high)
     noise = 4 * form.tensor.epsilon * frame.top
     if len(model.clamping) != shape[form.axis] or not (1 + noise) * lattice.unit + cast <= TOLERANCE * error:

@@ -16,7 +16,8 @@ Tally = tuple[Array, ...]
 class Sum:
     """The weight of the cells that are present, and their weighted sum.
 
-    `of_values` gets an array for each variable, with 0 in the cells that are not `present`.
+    `of_values` gets an array for each variable, with 0 in the cells that are not `present`, and
+    may overwrite it.
     """
 
     start: tuple[float, ...] = (0.0, 0.0)
@@ -43,7 +44,7 @@ class Product(Sum):
     start: tuple[float, ...] = (0.0,)
 
     def rows(self, forms: list["Form"], window: "Window", folds: Folds) -> Array:
-        alike = forms[0].tensor.format == forms[-1].tensor.format
+        alike = forms[0].tensor.can_multiply(forms[-1].tensor, folds)
         return np.logical_and.reduce([form.rows_for_products(window) for form in forms]) & alike
 
     def of_forms(self, forms: list["Form"], window: "Window", folds: Folds) -> Tally:
@@ -67,14 +68,16 @@ class Spread(Product):
     def of_values(self, values: list[Array], present: Array | None, folds: Folds) -> Tally:
         weight, total = Sum().of_values(values, present, folds)
         mean = _ratio(total, weight)
-        deviations = values[0] - mean if present is None else (values[0] - mean) * present
-        return weight, mean, fold(_squared(deviations), folds)
+        values[0] -= mean
+        if present is not None:
+            values[0] *= present
+        return weight, mean, fold(_squared(values[0]), folds)
 
     def merge(self, into: Tally, tally: Tally) -> None:
         """Chan's update, which subtracts no large sums from each other."""
         (weight, mean, squares), (more, other_mean, other_squares) = into, tally
         share, shift = _ratio(more, weight + more), other_mean - mean
-        squares += other_squares + _squared(shift * np.sqrt(weight * share))
+        squares += other_squares + _squared(np.asarray(shift * np.sqrt(weight * share)))
         mean += shift * share
         weight += more
 
@@ -100,7 +103,8 @@ class Extreme(Sum):
 
 
 def _squared(values: Array) -> Array:
-    return values.real**2 + values.imag**2 if values.dtype.kind == "c" else values * values
+    """Return |values|², in their own memory if they are real."""
+    return values.real**2 + values.imag**2 if values.dtype.kind == "c" else np.square(values, values)
 
 
 def _ratio(total: Array, weight: Array) -> Array:

@@ -72,6 +72,11 @@ def blocks(entry: Entry, chunk: Any) -> Iterator[tuple[Box, Any]]:
             yield box, parse
 
 
+def uncut(block: Box, entry: Entry) -> Box:
+    """Return a block without the steps that were cut from its stream."""
+    return Box.between(block.start, map(min, block.stop, entry.box.stop))
+
+
 class Totals:
     """The tallies of the outputs that some folds go to."""
 
@@ -119,7 +124,7 @@ class Reduction:
         totals = Totals(self.kind, self._folds(self.request.place(entry.box)), self.dtype)
         with self.variable._naming(entry.box), np.errstate(all="ignore"):
             for box, parse in blocks(entry, chunk):
-                place = self.request.place(Box.between(box.start, map(min, box.stop, entry.box.stop)))
+                place = self.request.place(uncut(box, entry))
                 if place.size:
                     own = self.operands[0].form(entry, chunk, box, parse())
                     for rest in self._from_forms(own, box, place, totals):

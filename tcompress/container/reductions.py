@@ -1,7 +1,7 @@
 """A stored variable's statistics, computed without holding its values."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,8 @@ class Factors:
     format: str  # "tucker": `tensor` is (core, factors); "tt": a list of cores
     tensor: Any
     box: tuple[slice, ...]  # the cells of the variable that it stands for
+    # Turns the tensor, multiplied out, into those cells: a train may reorder and fold its axes.
+    arrange: Callable[[Array], Array]
 
 
 class Reductions:
@@ -103,7 +105,7 @@ class Reductions:
     def factors(self, cell: Sequence[int] | None = None) -> Factors:
         """Return the decomposition of the block that holds a cell: by default, the first."""
         from tcompress.analysis.forms import approximation
-        from tcompress.container.reducing import blocks
+        from tcompress.container.reducing import blocks, uncut
 
         variable = Query.of(self).variable
         query = Query.of(self, box=(0,) * variable.ndim if cell is None else cell)
@@ -119,13 +121,13 @@ class Reductions:
                 f"{box} of {variable.name!r} is no decomposition of its values (its chunk uses "
                 f"{', '.join(entry.models)}); encode it with method='tucker' and an absolute or range bound"
             )
-        form, kept = (
-            form.mapped(*_packing(variable)),
-            Box.between(box.start, map(min, box.stop, entry.box.stop)),
-        )
-        return Factors(
-            form.tensor.format, form.tensor.affine(form.scale, form.offset, kept.shape), kept.slices
-        )
+        form, kept = form.mapped(*_packing(variable)), uncut(box, entry)
+        tensor, corner = form.tensor, Box.whole(kept.shape).slices
+
+        def arrange(full: Array) -> Array:
+            return tensor.arrange(full).reshape(box.shape)[corner]
+
+        return Factors(tensor.format, tensor.affine(form.scale, form.offset), kept.slices, arrange)
 
 
 def _packing(variable: "Variable") -> tuple[float, float]:
