@@ -10,7 +10,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 @pytest.mark.parametrize(
-    ("name", "library", "limit"), [("dask_cluster", "distributed", 2e-4), ("object_store", "fsspec", 1e-3)]
+    ("name", "library", "limit"),
+    [("dask_cluster", "distributed", 2e-4), ("object_store", "fsspec", 1e-3), ("hdf5_filter", "h5py", 0.01)],
 )
 def test_an_example_reports_an_error_within_its_bound(tmp_path, name, library, limit):
     pytest.importorskip(library)
