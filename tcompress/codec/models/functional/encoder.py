@@ -8,7 +8,7 @@ import numpy as np
 
 from tcompress.codec import wire
 from tcompress.codec.models import balance, registry
-from tcompress.codec.models.base import ABSENT, ANY_STEP, HIGHEST_TOP, Encoded, Field
+from tcompress.codec.models.base import ANY_STEP, HIGHEST_TOP, Encoded, Field
 from tcompress.codec.models.correction import Synthesis
 from tcompress.codec.models.functional import fitting
 from tcompress.codec.models.functional.model import (
@@ -21,7 +21,7 @@ from tcompress.codec.models.functional.model import (
     squeezed,
 )
 from tcompress.codec.models.mesh import layout
-from tcompress.codec.settings import Effort
+from tcompress.codec.settings import Array, Effort
 
 _GUESS = 0.1  # the error of the stored grid, in steps of the field
 _UNITS_PER_ERROR = 32
@@ -44,27 +44,32 @@ def encode(
         points.reshape(len(order), -1)[order],
     )
 
-    def fit(rows: slice, insist: bool) -> fitting.Fit | None:
-        return fitting.fit(
-            box, sorted_points, slices[rows], slices[rows] != ABSENT, field.error_scale, effort, insist
-        )
-
-    if not insist and len(slices) > 1 and not fit(slice(len(slices) // 2, len(slices) // 2 + 1), False):
+    step, middle = max(field.error_scale, 2), slices[len(slices) // 2 :][:1]
+    if not insist and len(slices) > 1 and not fitting.fit(box, sorted_points, middle, step, effort, False):
         return None
-    if not (found := fit(slice(None), insist)):
+    if not (found := fitting.fit(box, sorted_points, slices, step, effort, insist)):
         return None
+    shape = (*leading, *found.grids.shape[1:])
     header = registry.tag("functional") + found.domain.to_bytes() + wire.counts(*found.grids.shape[1:])
-    grids = found.grids.reshape(*leading, *found.grids.shape[1:])
-    origin, span = float(grids.min()), float(np.ptp(grids))
+    stored = partial(_stored, store, squeezed(shape))
+    grids = fitting.simplified(found, sorted_points, slices, step, effort, lambda *given: stored(*given)[1])
 
     def approximate(error: float) -> tuple[bytes, Synthesis]:
-        unit = max(error / _UNITS_PER_ERROR, span / (HIGHEST_TOP - 1))
-        numbers = np.rint((grids - origin) / unit).astype(np.int32)
-        top = int(numbers.max())
-        stored = store(Field(numbers.reshape(squeezed(grids.shape)), top, ANY_STEP, _UNITS_PER_ERROR))
-        splines = Splines.of(found.domain, stored.decoded.reshape(grids.shape) * unit + origin, len(leading))
-        data = header + wire.reals(origin, unit) + wire.counts(top) + wire.sized(stored.data)
-        return data, partial(splines.synthesise, points)
+        data, decoded = stored(grids, error)
+        return header + data, partial(
+            Splines.of(found.domain, decoded.reshape(shape), len(leading)).synthesise, points
+        )
 
-    encoded = balance.encode(field, approximate, _GUESS * max(field.error_scale, 2), effort, workers)
-    return encoded._replace(names=("functional",))
+    return balance.encode(field, approximate, _GUESS * step, effort, workers)._replace(names=("functional",))
+
+
+def _stored(
+    store: Callable[[Field], Encoded], shape: tuple[int, ...], grids: Array, error: float
+) -> tuple[bytes, Array]:
+    """Return the bytes of the grids at this root-mean-square error, and what they decode to."""
+    origin, unit = float(grids.min()), max(error / _UNITS_PER_ERROR, float(np.ptp(grids)) / (HIGHEST_TOP - 1))
+    numbers = np.rint((grids - origin) / unit).astype(np.int32).reshape(shape)
+    top = int(numbers.max())
+    encoded = store(Field(numbers, top, ANY_STEP, _UNITS_PER_ERROR))
+    data = wire.reals(origin, unit) + wire.counts(top) + wire.sized(encoded.data)
+    return data, encoded.decoded.reshape(grids.shape) * unit + origin

@@ -1,11 +1,13 @@
 """Least-squares splines on ever finer grids, by conjugate gradients on sampled rows."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.functional import knots, spline
 from tcompress.codec.models.functional.model import LONGEST, SHORTEST, Domain
 from tcompress.codec.settings import Array, Effort
@@ -17,6 +19,7 @@ _ITERATIONS = {"fast": 8, "default": 24, "best": 60}
 _SETTLED = 0.02  # iterations stop when one removes less than this share of the squared error
 # Errors, in steps of the field: one that is small enough, and one that leaves too much to correct.
 _AIM, _HOPELESS = 0.04, 0.25
+_COARSENINGS = {"fast": (), "default": (1, 0.5, 0.3), "best": (1, 0.7, 0.5, 0.35, 0.25, 0.2)}
 
 
 class Fit(NamedTuple):
@@ -24,21 +27,20 @@ class Fit(NamedTuple):
     grids: Array  # [slice, ...] values to store
 
 
-def fit(
-    box: Domain, points: Array, values: Array, present: Array, step: float, effort: Effort, insist: bool
-) -> Fit | None:
+def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, insist: bool) -> Fit | None:
     """Fit [slice, point] values; unless `insist`, give up once the finest grid is sure to be too coarse.
 
     Each grid starts from the one before, and iterations move only what the points demand. So where
     there are no points, the spline stays as smooth as a coarse one.
     """
     rng, places, most = np.random.default_rng(0), box.places(points), len(points) / _LEAST_ROWS
+    present = values != ABSENT
     means = values.sum(axis=1, where=present, dtype=float) / np.maximum(present.sum(axis=1), 1)
     grids, previous = np.multiply.outer(means, np.ones((SHORTEST,) * places.shape[1])), math.inf
     improve = partial(_improve, aim=_AIM * step, iterations=_ITERATIONS[effort])
     while True:
-        rows = np.flatnonzero(rng.random(len(points)) * len(points) < _MOST_ROWS * grids[0].size)
-        misses, error = improve(grids, places[rows], values[:, rows], present[:, rows], linear=False)
+        rows = _sampled_rows(len(points), grids, rng)
+        misses, error = improve(grids, places[rows], values[:, rows], linear=False)
         if error <= _AIM * step:
             return Fit(box, grids)
         # Kinks show once a finer grid stops helping.
@@ -46,7 +48,7 @@ def fit(
         source = knots.source_grid(box, spline.coefficients(grids), places[rows], misses) if stalled else None
         if source and math.prod(source[1]) <= most:
             kinked = _resampled(grids, box, *source)
-            left = improve(kinked, source[0].places(points), values, present, linear=True)[1]
+            left = improve(kinked, source[0].places(points), values, linear=True)[1]
             if left < error / 2:
                 return Fit(source[0], kinked)
         # At best, the error falls with the fourth power of the spacing.
@@ -57,6 +59,32 @@ def fit(
             return Fit(box, grids)
         for axis, side in enumerate(sides, 1):
             grids = product(_refinement(grids.shape[axis], side), grids, axis)
+
+
+def simplified(
+    found: Fit,
+    points: Array,
+    values: Array,
+    step: float,
+    effort: Effort,
+    coarsen: Callable[[Array, float], Array],
+) -> Array:
+    """Return grids that fit about as well and cost fewer bytes.
+
+    Where points are few, a fit holds much that they do not demand. `coarsen(grids, error)` drops
+    that along with some detail, and a few iterations bring back only the detail.
+    """
+    grids, places = found.grids, found.domain.places(points)
+    rows = _sampled_rows(len(points), grids, np.random.default_rng(1))
+    places, values = places[rows], values[:, rows]
+    for error in _COARSENINGS[effort]:
+        grids = coarsen(grids, error * step)
+        _improve(grids, places, values, found.domain.linear, _AIM * step, iterations=4)
+    return grids
+
+
+def _sampled_rows(count: int, grids: Array, rng: np.random.Generator) -> Array:
+    return np.flatnonzero(rng.random(count) * count < _MOST_ROWS * grids[0].size)
 
 
 def _resampled(grids: Array, box: Domain, other: Domain, sides: tuple[int, ...]) -> Array:
@@ -83,9 +111,10 @@ def _finer(grids: Array, most: float) -> tuple[int, ...]:
 
 
 def _improve(
-    grids: Array, places: Array, values: Array, present: Array, linear: bool, aim: float, iterations: int
+    grids: Array, places: Array, values: Array, linear: bool, aim: float, iterations: int
 ) -> tuple[Array, float]:
     """Improve the grids in place, and return the misses and their root mean square."""
+    present = values != ABSENT
     count = max(int(present.sum()), 1)
     backward = partial(spline.spread, places=places, stored_sides=grids.shape[1:], linear=linear)
 
