@@ -1,6 +1,7 @@
 """Error-bounded compression of scientific simulation data."""
 
 from tcompress.api.arrays import create, decode, encode, open
+from tcompress.api.evaluate import evaluate
 from tcompress.api.files.decode import decode_file
 from tcompress.api.files.encode import encode_file
 from tcompress.api.files.tune import tune_file
@@ -28,6 +29,7 @@ __all__ = [
     "decode_file",
     "encode",
     "encode_file",
+    "evaluate",
     "open",
     "recover",
     "report_file",

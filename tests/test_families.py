@@ -223,3 +223,43 @@ def test_values_interpolated_linearly_from_a_grid_cost_about_what_the_grid_does(
     grid, points = smooth((23, 31)), np.random.default_rng(0).uniform([0.4, 0], [21.7, 30], (60_000, 2))
     values = ndimage.map_coordinates(grid, points.T, order=1)
     assert check(values, {"abs_error": 1e-3}, coords=points) < 200 + 1.5 * check(grid, {"abs_error": 1e-3})
+
+
+def test_a_functional_variable_is_evaluated_at_new_points(tmp_path):
+    rng = np.random.default_rng(0)
+    nodes, fresh = rng.random((4000, 2)), rng.uniform(0.05, 0.95, (5, 7, 2))
+    values, truth = over(nodes, (6,)), over(fresh, (6,))
+    values[:2], truth[:2] = 3, 3
+    blob = tcompress.encode(values, abs_error=1e-4, coords=nodes, method="functional")
+    np.testing.assert_allclose(tcompress.evaluate(blob, fresh, coords=nodes), truth, atol=3e-4)
+    with tcompress.create(tmp_path / "a.tcz") as file:
+        stream = file.stream(
+            "T", shape=(4000,), dtype="f8", abs_error=1e-4, coords=nodes, method="functional"
+        )
+        for number, step in enumerate(values):
+            stream.append(step)
+            if number % 2:
+                file.flush()
+    with tcompress.open(tmp_path / "a.tcz") as file:
+        for index in (), 3, [5, 0, 2], slice(None, None, -2), ...:
+            np.testing.assert_allclose(
+                tcompress.evaluate(file["T"], fresh, index=index), truth[index], atol=3e-4
+            )
+        assert np.isnan(tcompress.evaluate(file["T"], [np.nan, 0.5])).all()
+        assert tcompress.evaluate(file["T"], np.zeros((0, 2))).shape == (6, 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "points", "message"),
+    [
+        ({"method": "predict", "abs_error": 0.01}, [0, 0], "no spline"),
+        ({"method": "functional", "lossless": True}, [0, 0], "no spline"),
+        ({"method": "functional", "abs_error": 0.01}, [0, 0, 0], r"\(\.\.\., 2\)"),
+        ({"method": "functional", "abs_error": 0.01, "coords": None}, [0, 0], "with coords"),
+    ],
+)
+def test_evaluation_says_why_it_cannot(options, points, message):
+    nodes = np.random.default_rng(0).random((500, 2))
+    options = {"coords": nodes} | options
+    with pytest.raises(tcompress.InputError, match=message):
+        tcompress.evaluate(tcompress.encode(over(nodes), **options), points, coords=options["coords"])
