@@ -144,11 +144,9 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
 
     def attempt(step: float) -> Encoded:
         trial = replace(settings, step=max(1, int(step)))
-        coder = rans.recorder(len(slices) * len(mesh.neighbours), True)
+        coder = rans.recorder(len(slices) * len(mesh.neighbours), loop.KINDS, True)
         decoded = trial.run(mesh, weights, coder, field.values, field.top)
-        return Encoded(
-            registry.tag("mesh") + trial.to_bytes() + rans.finish(coder, loop.KINDS), decoded, ("mesh",)
-        )
+        return Encoded(registry.tag("mesh") + trial.to_bytes() + rans.finish(coder), decoded, ("mesh",))
 
     return balance.by_step(field, attempt, effort)
 
