@@ -13,13 +13,17 @@ from tcompress.codec.settings import Effort
 
 # Gives a model's bytes and its synthesis, with an error that grows with the argument.
 Approximate = Callable[[float], tuple[bytes, Synthesis]]
-_RATIO = {"fast": 3.0, "default": 1.6, "best": 1.3}
 _MOST_MOVES = 16
 _FINEST = 1 / 16  # of the first guess
 
 
-def encode(field: Field, approximate: Approximate, guess: float, effort: Effort, workers: int) -> Encoded:
-    """Return the approximation's bytes, then the step of its corrections, and then those."""
+def encode(
+    field: Field, approximate: Approximate, guess: float, ratio: float, effort: Effort, workers: int
+) -> Encoded:
+    """Return the approximation's bytes, then the step of its corrections, and then those.
+
+    The coarseness moves from `guess` by `ratio` while the bytes fall; a ratio of 1 keeps the guess.
+    """
     approximate = functools.lru_cache(maxsize=2)(approximate)
 
     def attempt(coarseness: float, step: float) -> Encoded:
@@ -30,11 +34,11 @@ def encode(field: Field, approximate: Approximate, guess: float, effort: Effort,
 
     def smallest(step: float) -> tuple[float, Encoded]:
         coarseness, best = guess, attempt(guess, step)
-        for ratio in (1 / _RATIO[effort], _RATIO[effort]):
+        for move in (1 / ratio, ratio) if ratio > 1 else ():
             for _ in range(_MOST_MOVES):
-                if len((trial := attempt(coarseness * ratio, step)).data) >= len(best.data):
+                if len((trial := attempt(coarseness * move, step)).data) >= len(best.data):
                     break
-                coarseness, best = coarseness * ratio, trial
+                coarseness, best = coarseness * move, trial
             if coarseness != guess:
                 break
         return coarseness, best

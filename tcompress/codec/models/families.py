@@ -15,7 +15,7 @@ _FEWEST_CELLS = 1 << 12
 _MANY_AXES = 5
 # Past these bits a value, a field has too much detail for a train or a spline to win.
 _TRAIN_BITS, _SPLINE_BITS = 2.5, 1.5
-_FOLDED_CELLS, _FOLDED_SAMPLE, _FOLDED_RANK = 1 << 14, 64, 16
+_FOLDED_CELLS, _FOLDED_SAMPLE, _FOLDED_RANK = 1 << 14, 64, 8
 
 
 def _smallest(*choices: Encoded | None) -> Encoded:
@@ -65,9 +65,11 @@ def train(tucker: Encoder, field: Field, effort: Effort, workers: int) -> Encode
 
 
 def functional(tucker: Encoder, field: Field, effort: Effort, workers: int) -> Encoded:
-    if field.coords is not None and field.coords.shape[-1] > 4:
+    from tcompress.codec.models.functional.model import MOST_AXES
+
+    if field.coords is not None and field.coords.shape[-1] > MOST_AXES:
         raise InputError(
-            f"method 'functional' takes coords of up to 4 dimensions, not {field.coords.shape[-1]}: "
+            f"method 'functional' takes coords of up to {MOST_AXES} dimensions, not {field.coords.shape[-1]}: "
             "use 'auto', or tcompress.tensors.fit for a model that can be evaluated"
         )
     return _spline(tucker, True, field, effort, workers) or tucker(field, effort, workers)

@@ -24,6 +24,7 @@ from tcompress.codec.models.mesh import layout
 from tcompress.codec.settings import Array, Effort
 
 _GUESS = 0.1  # the error of the stored grid, in steps of the field
+_SEARCH_RATIO = {"fast": 3.0, "default": 1.6, "best": 1.3}
 _UNITS_PER_ERROR = 32
 
 
@@ -60,7 +61,9 @@ def encode(
             Splines.of(found.domain, decoded.reshape(shape), len(leading)).synthesise, points
         )
 
-    return balance.encode(field, approximate, _GUESS * step, effort, workers)._replace(names=("functional",))
+    return balance.encode(field, approximate, _GUESS * step, _SEARCH_RATIO[effort], effort, workers)._replace(
+        names=("functional",)
+    )
 
 
 def _stored(

@@ -17,8 +17,9 @@ from tcompress.tensors.folding import Folding, choose_axis_order, quantized_fold
 from tcompress.tensors.train import right_orthogonal, tt_svd
 
 _BASE = 8  # of a folded axis's digits
-_GUESS = 2.5  # the cores' step, in steps of the field
+_GUESS = 1.9  # the cores' step, in steps of the field
 _WORTHWHILE = 0.2  # the least size, in steps, of a typical coefficient that one more rank adds
+_SEARCH_RATIO = {"fast": 1.0, "default": 1.0, "best": 1.3}
 _ORDER_SAMPLE = {"fast": 1 << 10, "default": 1 << 14, "best": 1 << 16}
 
 
@@ -63,7 +64,9 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
         train = Train(middle, folding, bases, _quantised(exact, coarseness, effort))
         return train.to_bytes(effort), train.synthesise
 
-    return balance.encode(field, approximate, step, effort, workers)._replace(names=("tt",))
+    return balance.encode(field, approximate, step, _SEARCH_RATIO[effort], effort, workers)._replace(
+        names=("tt",)
+    )
 
 
 def _quantised(exact: list[Array], step: float, effort: Effort) -> list[Core]:
