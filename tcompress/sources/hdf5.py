@@ -28,6 +28,7 @@ from tcompress.sources.hdf5_storage import (
     array_dtype,
     deflate_level,
     extents,
+    grain_of,
     hdf5_errors,
     load_plugins,
     missing_filter,
@@ -261,7 +262,7 @@ class Scan:
             fill = dataset.fillvalue
         is_scale = dataset.id in self.scales
         attrs, level = self.visible_attrs(name), deflate_level(dataset)
-        return Variable(shown, values, self.dims(name), attrs, dataset.chunks, level, fill, is_scale)
+        return Variable(shown, values, self.dims(name), attrs, grain_of(dataset), level, fill, is_scale)
 
     def visible_attrs(self, name: str) -> Attrs:
         is_scale = name in self.datasets and self.datasets[name].id in self.scales

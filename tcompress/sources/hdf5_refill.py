@@ -10,9 +10,10 @@ import numpy as np
 from h5py import h5d, h5s, h5z
 
 from tcompress.codec.settings import Array
+from tcompress.sources.flat import GAP_BYTES, WINDOW_BYTES
 from tcompress.sources.hdf5_storage import deflate_level, fill_value, filters, missing_filter, transfer
-from tcompress.sources.model import Shape, Slices, whole
-from tcompress.sources.tiles import boxes
+from tcompress.sources.model import Shape, Slices, box_shape, placed, whole
+from tcompress.sources.tiles import boxes, grow
 
 BZIP2, LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD, BLOSC2 = 307, 32000, 32001, 32004, 32008, 32015, 32026
 LOSSLESS_FILTERS = {h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_SZIP}
@@ -31,7 +32,7 @@ class ChunkedSlot:
     def __init__(self, dataset: h5py.Dataset, dtype: np.dtype, pool: Executor, is_new: bool = False) -> None:
         self.dataset, self.dtype, self.pool = dataset, dtype, pool
         self.shape: Shape = dataset.shape
-        self.grain: Shape = dataset.chunks
+        self.chunks: Shape = dataset.chunks
         self.pipeline = filters(dataset)
         numbers = [entry[0] for entry in self.pipeline]
         self.shuffles = numbers == [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE]
@@ -42,15 +43,16 @@ class ChunkedSlot:
             for number, _, words, _ in self.pipeline
         )
         self.is_tried = self.deflates or self.skips or not self.pipeline
-        count = math.prod(-(-length // side) for length, side in zip(self.shape, self.grain))
+        count = math.prod(-(-length // side) for length, side in zip(self.shape, self.chunks))
         self.complete = is_new or dataset.id.get_num_chunks() == count
+        self.grain = None if self.complete and not self.pipeline else self.chunks
 
     def __setitem__(self, box: Slices, values: Array) -> None:
-        if self.complete and not self.pipeline:
-            transfer(self.dataset.id, box, np.ascontiguousarray(values, self.dtype), write=True)
+        if self.grain is None:
+            self._write_unfiltered(box, values)
             return
         corners, blocks = [], []
-        for part in boxes(values.shape, self.grain):
+        for part in boxes(values.shape, self.chunks):
             corner = tuple(outer.start + side.start for outer, side in zip(box, part))
             if self.complete or self._stored_size(corner):
                 corners.append(corner)
@@ -58,9 +60,29 @@ class ChunkedSlot:
         if not self.is_tried:
             self.skips, self.is_tried = not self._filters_repeat(), True
         # Threads pay only for chunks that take longer to deflate than to hand over.
-        run = self.pool.map if math.prod(self.grain) > 4096 and len(blocks) > 1 else map
+        run = self.pool.map if math.prod(self.chunks) > 4096 and len(blocks) > 1 else map
         for corner, (mask, data) in zip(corners, run(self._filtered, corners, blocks)):
             self.dataset.id.write_direct_chunk(corner, data, mask)
+
+    def _write_unfiltered(self, box: Slices, values: Array) -> None:
+        """HDF5 writes a part of a chunk's rows one call a row, so whole rows are read, patched and written."""
+        last, row = box[-1], self.chunks[-1]
+        if row * self.dtype.itemsize > GAP_BYTES:
+            row = 1
+        wide = slice(last.start // row * row, min(-(-last.stop // row) * row, self.shape[-1]))
+        if wide == last:
+            transfer(self.dataset.id, box, np.ascontiguousarray(values, self.dtype), write=True)
+            return
+        outer = (*box[:-1], wide)
+        shape = box_shape(outer)
+        window = grow((*self.chunks[:-1], shape[-1]), shape, WINDOW_BYTES // self.dtype.itemsize)
+        for *lead, _ in boxes(shape, window):
+            place = (*placed(lead, box), wide)
+            rows = np.zeros(box_shape(place), self.dtype)
+            if last.start > wide.start:  # Boxes come in order, so nothing lies to the right yet.
+                transfer(self.dataset.id, place, rows)
+            rows[..., last.start - wide.start : last.stop - wide.start] = values[tuple(lead)]
+            transfer(self.dataset.id, place, rows, write=True)
 
     def _stored_size(self, corner: Shape) -> int:
         try:
@@ -70,12 +92,12 @@ class ChunkedSlot:
 
     def _filtered(self, corner: Shape, block: Array) -> tuple[int, bytes]:
         """Return the mask of skipped filters, and the chunk's bytes."""
-        chunk = np.full(self.grain, self.fill, self.dtype)
+        chunk = np.full(self.chunks, self.fill, self.dtype)
         chunk[whole(block.shape)] = block
         if self.skips or not self.pipeline:
             return (1 << len(self.pipeline)) - 1, chunk.tobytes()
         # A dataset may be set to leave its partial chunks unfiltered, which only HDF5 can tell.
-        maybe_unfiltered = block.shape != self.grain and self._stored_size(corner) == chunk.nbytes
+        maybe_unfiltered = block.shape != self.chunks and self._stored_size(corner) == chunk.nbytes
         if self.deflates and not maybe_unfiltered:
             planes = chunk.reshape(-1, 1).view(np.uint8).T if self.shuffles else chunk
             return 0, zlib.compress(planes.tobytes(), self.level)
@@ -98,7 +120,7 @@ class ChunkedSlot:
         """Tell whether a twin gets this dataset's parameters, so that its chunks can be read here."""
         try:
             with h5py.File(io.BytesIO(), "w") as scratch:
-                twin = filters(h5py.Dataset(self._twin(scratch, self.grain)))
+                twin = filters(h5py.Dataset(self._twin(scratch, self.chunks)))
         except (ValueError, OSError, RuntimeError):  # Some builds of a filter can only read.
             return False
         return list(map(settings_of, twin)) == list(map(settings_of, self.pipeline))

@@ -18,6 +18,9 @@ from tcompress.errors import Error, InputError
 from tcompress.filters import register
 from tcompress.filters.parameters import FILTER_ID
 from tcompress.sources.model import Shape, Slices, box_shape, clip
+from tcompress.sources.tiles import shrunk
+
+PART_CELLS = 1 << 14
 
 
 @contextmanager
@@ -46,7 +49,7 @@ class Handle:
     def file(self) -> h5py.File:
         with self._lock:
             if self._file is None:
-                self._file = h5py.File(self.path, "r")
+                self._file = h5py.File(self.path, "r", rdcc_nbytes=0)
             return self._file
 
     def close(self) -> None:
@@ -111,6 +114,13 @@ def load_plugins() -> None:
 
 def deflate_level(dataset: h5py.Dataset) -> int:
     return next((values[0] for number, _, values, _ in filters(dataset) if number == h5z.FILTER_DEFLATE), 0)
+
+
+def grain_of(dataset: h5py.Dataset) -> Shape | None:
+    """Return the blocks that should be read whole. A chunk with no filter can be read in large parts."""
+    return (
+        dataset.chunks if dataset.chunks is None or filters(dataset) else shrunk(dataset.chunks, PART_CELLS)
+    )
 
 
 def extents(dataset: h5py.Dataset) -> Array | None:

@@ -1,7 +1,7 @@
 """What a source file holds, whatever its format."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -28,7 +28,7 @@ class Values(Protocol):
 
 
 class Slot(Protocol):
-    """The place of a variable's values in a file that is being written."""
+    """The place of a variable's values in a file that is being written. Boxes are set in C order."""
 
     @property
     def shape(self) -> Shape: ...
@@ -95,6 +95,11 @@ def box_shape(box: Slices) -> Shape:
 def within(box: Slices, outer: Slices) -> Slices:
     """Express `box` relative to the corner of `outer`."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer))
+
+
+def placed(box: Sequence[slice], outer: Slices) -> Slices:
+    """Undo `within`."""
+    return tuple(slice(a.start + b.start, a.stop + b.start) for a, b in zip(box, outer))
 
 
 def clip(box: Slices, shape: Shape) -> Slices:

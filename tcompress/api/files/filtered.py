@@ -209,7 +209,7 @@ class FilteredFile(Mapping[str, Any]):
         advance = self.work.stage("decode", sum(each.nbytes for each in filtered.values()))
         with (
             hdf5_errors(f"cannot write {path.name}"),
-            h5py.File(path, "r+") as target,
+            h5py.File(path, "r+", rdcc_nbytes=0) as target,
             ThreadPoolExecutor(self.work.workers) as pool,
         ):
             found = datasets(target, is_netcdf)

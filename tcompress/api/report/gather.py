@@ -9,7 +9,7 @@ import numpy as np
 from tcompress.api.files.measure import Errors, holes, measure_tile, paired_tiles, physical
 from tcompress.api.files.work import Work
 from tcompress.codec.settings import Array
-from tcompress.sources.model import Slices, Variable
+from tcompress.sources.model import Slices, Variable, placed
 from tcompress.sources.tiles import Advance, boxes, shrunk
 
 BINS = 61
@@ -160,8 +160,7 @@ def gather(original: Variable, stored: Any, work: Work, advance: Advance) -> Los
         loss.errors.add(measure_tile(tile, before, after, stored, work.workers))
         with np.errstate(all="ignore"):
             for part in boxes(before.shape, loss.block):
-                box = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(tile, part))
-                loss.add(box, before[part], after[part])
+                loss.add(placed(part, tile), before[part], after[part])
         advance(before.nbytes)
         del before, after
     return loss
