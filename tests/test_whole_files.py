@@ -104,6 +104,7 @@ def test_hdf5_links_references_filters_and_user_block(tmp_path, libver, memory):
     lossy = lossy_names(summary)
     assert {"big", "half", "complex", "sparse", "g/lzf", "g/rounded", "g/grows"} <= lossy
     assert "time" not in lossy
+    assert {"soft", "dangling", "outside", "g/loop", "table"} <= summary.carried.keys()
     assert_close(source, back, lossy | {"plain", "g/hard"}, 1e-3)
     assert back.read_bytes().startswith(b"a user block")
     with h5py.File(back) as file:
@@ -242,6 +243,17 @@ def test_a_cut_source_is_refused(tmp_path, make):
         (tmp_path / "cut").write_bytes(data[:length])
         with pytest.raises(InputError, match="cut"):
             encode_file(tmp_path / "cut", tmp_path / "cut.tcz", range_error=0.1)
+
+
+def test_values_that_overlap_the_structure_are_refused(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w", libver="earliest") as file:
+        file["v"] = wave()
+        offset = file["v"].id.get_offset()
+    data = (tmp_path / "in.h5").read_bytes()
+    place = np.int64([offset, wave().nbytes]).tobytes()
+    (tmp_path / "in.h5").write_bytes(data.replace(place, np.int64([96, wave().nbytes]).tobytes()))
+    with pytest.raises(InputError, match="overlap"):
+        encode_file(tmp_path / "in.h5", tmp_path / "in.tcz", range_error=0.1)
 
 
 def test_pickles_are_not_loaded(tmp_path):

@@ -58,7 +58,10 @@ class Layout:
             raise InputError(f"cannot write {path.name} as netCDF: {error}") from error
 
     def group(self, name: str) -> Any:
-        return self.file.createGroup(name) if name else self.file
+        try:
+            return self.file.createGroup(name) if name else self.file
+        except RuntimeError as error:
+            raise InputError(f"netCDF cannot have a group named {name}: {error}") from error
 
     def add(self, variable: Variable, chunks: Shape | None = None) -> LibrarySlot:
         folder, name = posixpath.split(variable.name.strip("/"))

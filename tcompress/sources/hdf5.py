@@ -65,6 +65,11 @@ def objects(file: h5py.File) -> Iterator[tuple[str, Any]]:
         pending.extend(reversed(children))
 
 
+def is_type(group: h5py.Group, link: bytes) -> bool:
+    is_hard = group.id.links.get_info(link).type == h5py.h5l.TYPE_HARD
+    return is_hard and isinstance(h5py.h5o.open(group.id, link), h5py.h5t.TypeID)
+
+
 def variable_name(dataset_name: str) -> str:
     """Undo netCDF's renaming of a variable that shares its name with a dimension."""
     group, name = posixpath.split(dataset_name)
@@ -148,6 +153,13 @@ class Scan:
         items = dict(objects(handle.file))
         self.attrs = {name: plain_attrs(item) for name, item in items.items()}
         self.datasets = {name: item for name, item in items.items() if isinstance(item, h5py.Dataset)}
+        self.links = {
+            posixpath.join(name, plain_text(link)): "link"
+            for name, item in items.items()
+            if name not in self.datasets
+            for link in item.id
+            if posixpath.join(name, plain_text(link)) not in items and not is_type(item, link)
+        }
         self.scales = {
             item.id: name
             for name, item in self.datasets.items()
@@ -175,7 +187,7 @@ class Scan:
         format = "HDF5"
         if self.is_netcdf:
             format = "NETCDF4_CLASSIC" if "_nc3_strict" in self.attrs[""] else "NETCDF4"
-        source = Source(path, format, {}, np.empty(0), release=self.handle.close)
+        source = Source(path, format, {}, np.empty(0), carried=self.links, release=self.handle.close)
         source.groups = {name: self.visible_attrs(name) for name in self.attrs if name not in self.datasets}
         source.unlimited = tuple({posixpath.basename(scale): None for scale in self.lengths})
         if self.is_netcdf:

@@ -16,6 +16,7 @@ import numpy as np
 from h5py import h5a, h5d, h5g, h5o, h5t
 
 from tcompress.codec.settings import Array
+from tcompress.errors import InputError
 from tcompress.sources.hdf5_storage import extents
 from tcompress.sources.model import pieces_around
 
@@ -46,12 +47,14 @@ def stale_extents(path: Path) -> Array:
     size = path.stat().st_size
     with WatchedFile(path) as watched, h5py.File(watched, "r") as file:
         properties = file.id.get_create_plist()
-        persists_free_space = properties.get_file_space_strategy()[1]
-        used = None if persists_free_space or properties.get_sizes() != (8, 8) else walk(file)
-        if used is None:
-            return np.empty((0, 2), np.int64)
-        used += [np.array([*watched.reads, (0, file.userblock_size)])]
+        is_unusual = properties.get_file_space_strategy()[1] or properties.get_sizes() != (8, 8)
+        stored, has_references = walk(file)
+        used = [stored, np.array([*watched.reads, (0, file.userblock_size)])]
         read_from = {offset for offset, _ in watched.reads}
+    if overlaps(np.concatenate([stored, [(offset, 1) for offset in read_from]])):
+        raise InputError(f"{path} is damaged: a dataset's values overlap another part of the file")
+    if is_unusual or has_references:  # A reference may be the only way to an object.
+        return np.empty((0, 2), np.int64)
     marked = [
         (offset, min(length, size - offset))
         for start, run_length in long_runs(np.concatenate(used), size).tolist()
@@ -60,18 +63,20 @@ def stale_extents(path: Path) -> Array:
     return long_runs(np.concatenate([*used, np.array(marked, np.int64).reshape(-1, 2)]), size)
 
 
+def overlaps(runs: Array) -> bool:
+    runs = runs[np.argsort(runs[:, 0])]
+    return bool(np.any(runs[:-1].sum(axis=1) > runs[1:, 0]))
+
+
 def long_runs(used: Array, size: int) -> Array:
     """Find the long gaps. One at the end stays: another program may have appended it."""
     runs = pieces_around(used, size)[:, :2]
     return runs[(runs[:, 1] >= SHORTEST_RUN) & (runs.sum(axis=1) < size)]
 
 
-def walk(file: h5py.File) -> list[Array] | None:
-    """Read all the metadata, and return every dataset's extents.
-
-    Return None if there are references, which may be the only way to an object.
-    """
-    names, used = [b"."], []
+def walk(file: h5py.File) -> tuple[Array, bool]:
+    """Read all the metadata. Return every dataset's extents, and whether anything holds references."""
+    names, used, has_references = [b"."], [np.empty((0, 2), np.int64)], False
     h5o.visit(file.id, names.append)
     for name in names:
         item = h5o.open(file.id, name)
@@ -85,9 +90,8 @@ def walk(file: h5py.File) -> list[Array] | None:
             types.append(item.get_type())
             if (blocks := extents(h5py.Dataset(item))) is not None:
                 used.append(blocks)
-        if any(kind.detect_class(h5t.REFERENCE) for kind in types):
-            return None
-    return used
+        has_references |= any(kind.detect_class(h5t.REFERENCE) for kind in types)
+    return np.concatenate(used), has_references
 
 
 def signed_structures(path: Path, start: int, stop: int, read_from: set[int]) -> Iterator[tuple[int, int]]:
