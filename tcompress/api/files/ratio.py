@@ -13,7 +13,7 @@ from tcompress.errors import InputError
 
 FIRST, LOOSEST, TIGHTEST = 1e-3, 0.1, 1e-16
 AIM, NEAR, PROMISED = 1.015, 1.03, 1.05  # times the ratio asked for
-MOST_TRIES = 12
+MOST_TRIES = 16
 USUAL_SLOPE = 0.4  # of log ratio against log bound
 
 
@@ -46,8 +46,11 @@ def search(
         if len(tried) > 1:
             slope = slope_of(tried)
         bound *= math.exp(max(min(math.log(AIM * target / ratio) / slope, 8), -8))
-        if low and high and not min(low, high) < bound < max(low, high):
-            bound = math.sqrt(low * high)
+        if low and high:
+            # Near a jump in size the secant creeps, so later tries must cut the bracket well.
+            margin = 0.02 if len(tried) < 5 else 0.35
+            least, most = sorted(low * (high / low) ** share for share in (margin, 1 - margin))
+            bound = min(max(bound, least), most)
         bound = float(f"{min(max(bound, TIGHTEST), LOOSEST):.3g}")
     return tried
 

@@ -19,7 +19,7 @@ from tcompress.sources.tiles import shrunk
 
 # A file of up to this many values is encoded in full; of a larger one, that many or SHARE of it.
 FULL_CELLS = 1 << 25
-SHARE = 1 / 8
+SHARE = 1 / 16
 FEWEST_CELLS = 1 << 15
 # Small blocks are encoded all over a large variable, to find parts that are typical of it.
 PROBED_CELLS, PROBE_CELLS, PROBES_PER_PART, MOST_PROBED_PARTS = 1 << 25, 1 << 14, 4, 32
