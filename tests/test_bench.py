@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,3 +73,16 @@ def test_the_benchmark_notices_a_broken_bound(tmp_path, cube, monkeypatch):
     run = bench(tmp_path, "--only", "default")
     assert run.exit_code == 1
     assert "broke its bound on cube" in run.output
+
+
+@pytest.mark.parametrize(
+    ("words", "row"),
+    [
+        (["bench.hdf5_filter"], "| cube |"),
+        (["bench.interfaces", "reductions", "slices", "--field"], "| preview at a quarter |"),
+    ],
+)
+def test_the_other_benchmarks_run(tmp_path, cube, words, row):
+    np.save(tmp_path / "cube.npy", cube)
+    command = [sys.executable, "-m", *words, tmp_path / "cube.npy"]
+    assert row in subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)

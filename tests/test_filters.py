@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import zarr
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
@@ -224,6 +224,30 @@ def test_random_writes_resizes_and_reopenings_keep_the_bound(kind):
 
     options = settings(max_examples=25, stateful_step_count=12, deadline=None, derandomize=True)
     run_state_machine_as_test(Machine, settings=options)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True)
+@given(
+    dtype=st.sampled_from(["f2", "f4", "f8", "i2", "u1", "i8", "c8"]),
+    offset=st.sampled_from([0, 1, 100, 2000]),
+    size=st.sampled_from([1e-3, 1, 100]),
+    bound=st.sampled_from(["abs_error", "pointwise_rel_error", "floor"]),
+    limit=st.sampled_from([1e-7, 1e-4, 0.003, 0.05, 0.5, 1.0, 3.7]),
+    seed=st.integers(0, 999),
+)
+def test_patching_decoded_values_never_adds_error(dtype, offset, size, bound, limit, seed):
+    rng, floor = np.random.default_rng(seed), 0.3 * size * (bound == "floor")
+    bounds = {"pointwise_rel_error": limit, "floor": floor} if floor else {bound: limit}
+    snapped, (truth, held) = Snapped.of("", **bounds), np.zeros((2, 12, 20), dtype)
+    for turn in range(5):
+        fresh = offset + size * (smooth(truth.shape, turn) + rng.normal(0, 0.05, truth.shape))
+        fresh = fresh + 1j * fresh[::-1] if dtype == "c8" else np.abs(fresh) % 256 if dtype == "u1" else fresh
+        rows = rng.random(12) < (0.3 if turn else 0.9)
+        truth[rows] = held[rows] = fresh[rows]
+        layout, data = Layout.parse(snapped.encode(held))
+        held, exact = layout.decode(data), truth.astype("c16")
+        allowed = limit if bound == "abs_error" else limit * np.maximum(np.abs(exact), floor)
+        assert np.all(np.abs(held - exact) <= allowed)
 
 
 @pytest.mark.parametrize("kind", [Zarr3, Zarr2])

@@ -43,11 +43,7 @@ def parse_factors(given: tuple[str, ...]) -> int | dict[str | int, int]:
     return factors[0] if list(factors) == [0] else factors
 
 
-@click.command()
-@click.argument("source", type=options.PATH)
-@click.option("-o", "--output", type=options.PATH, help="The file to write or, with --split, the folder.")
-@options.variables_option("Only this variable, with its coordinates.")
-@click.option(
+slice_option = click.option(
     "--slice",
     "slices",
     multiple=True,
@@ -55,6 +51,13 @@ def parse_factors(given: tuple[str, ...]) -> int | dict[str | int, int]:
     callback=options.parsed(parse_slices),
     help="Only these indices, as in time=0:10,z=5 or 0:10,:,5.",
 )
+
+
+@click.command()
+@click.argument("source", type=options.PATH)
+@click.option("-o", "--output", type=options.PATH, help="The file to write or, with --split, the folder.")
+@options.variables_option("Only this variable, with its coordinates.")
+@slice_option
 @click.option(
     "--coarsen",
     multiple=True,

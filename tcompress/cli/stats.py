@@ -1,5 +1,6 @@
 """`tcompress stats`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,44 +9,33 @@ import numpy as np
 
 from tcompress.api.files.stats import FIGURES, Statistics, file_statistics
 from tcompress.cli import options, show
-from tcompress.cli.decode import parse_slices
+from tcompress.cli.decode import slice_option
+
+_listed = partial(click.option, multiple=True, callback=options.parsed(options.split_names))
 
 
 @click.command()
 @click.argument("path", type=options.PATH)
-@click.option(
+@_listed(
     "--var",
     "variables",
-    multiple=True,
     metavar="VAR",
-    callback=options.parsed(options.split_names),
     help="Only this variable. [default: the fields]",
 )
-@click.option(
-    "--slice",
-    "slices",
-    multiple=True,
-    metavar="DIM=A:B,...",
-    callback=options.parsed(parse_slices),
-    help="Only these indices, as in time=0:10,z=5.",
-)
+@slice_option
 @click.option("--per", metavar="DIM", help="Give a row for each index of this dimension.")
-@click.option(
+@_listed(
     "--weight",
     "weights",
-    multiple=True,
     metavar="VAR",
-    callback=options.parsed(options.split_names),
     help="Weight a dimension by this 1-D variable, or by cos(VAR) of a latitude.",
 )
-@click.option(
+@_listed(
     "--show",
     "figures",
-    multiple=True,
     default=["min,max,mean,std"],
     show_default=True,
     metavar="FIGURES",
-    callback=options.parsed(options.split_names),
     help=f"Of {', '.join(FIGURES)}.",
 )
 @options.work_options

@@ -74,6 +74,7 @@ def store(
 def record(dataset: Any, summary: Summary) -> None:
     """Note the bound in an attribute of fixed-length text, which the classic netCDF model allows."""
     figures = {"max_error": summary.max_error, "rms_error": summary.rms_error, "models": summary.models}
+    figures |= {"sentinels": summary.sentinels, "keep_zeros": summary.keep_zeros}
     dataset.attrs[ATTRIBUTE] = np.bytes_(json.dumps({"bound": summary.bounds.as_dict(), **figures}))
 
 

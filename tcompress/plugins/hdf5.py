@@ -77,7 +77,7 @@ def write(
         compression_opts=sealed.WORDS,
     )
     dataset.attrs.update(attrs)
-    written = Record(0, replace(declaration, sentinels=survey.sentinels))
+    written = Record(0, replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros))
 
     def noted(box: Box, chunk: Any) -> tuple[Box, bytes]:
         written.top.append(Entry.of(box, chunk))

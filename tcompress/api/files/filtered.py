@@ -102,10 +102,9 @@ def note_more(dataset: h5py.Dataset, stored: Any, plan: Plan) -> None:
     """Add what `verify` and `decode` need to the filter's own note."""
     more = {
         "missing": list(stored.missing.values),
-        "sentinels": stored.sentinels,
         "deflate": plan.variable.deflate,
     }
-    noted = json.loads(dataset.attrs[sealed.ATTRIBUTE]) | more | {"keep_zeros": stored.summary.keep_zeros}
+    noted = json.loads(dataset.attrs[sealed.ATTRIBUTE]) | more
     dataset.attrs[sealed.ATTRIBUTE] = np.bytes_(json.dumps(noted))
 
 

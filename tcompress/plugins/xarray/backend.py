@@ -37,10 +37,12 @@ class Backend(BackendEntrypoint):
             return start == MAGIC
         if not isinstance(filename_or_obj, str | os.PathLike):
             return False
-        if (path := Path(filename_or_obj).expanduser()).is_file():
-            with path.open("rb") as file:
-                return self.guess_can_open(file)
-        return path.name.partition("?")[0].lower().endswith(".tcz")
+        if "://" in (name := str(filename_or_obj)):
+            return name.partition("?")[0].lower().endswith(".tcz")
+        if not (path := Path(name).expanduser()).is_file():
+            return path.suffix.lower() == ".tcz"
+        with path.open("rb") as file:
+            return self.guess_can_open(file)
 
     def open_dataset(
         self,
