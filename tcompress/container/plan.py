@@ -8,7 +8,7 @@ from tcompress.codec.settings import Effort
 from tcompress.container.boxes import Shape
 
 DEFAULT_MEMORY = 2**30
-CHUNK_VALUES = 2**25
+CHUNK_VALUES = 2**24
 AXIS_LENGTH = 1024
 # A chunk's axes pass AXIS_LENGTH only to keep it from falling below this many values.
 FEW_VALUES = 2**20
@@ -24,7 +24,7 @@ def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int) -> S
     """Return large, even chunks that span every axis.
 
     >>> chunk_shape((100, 512, 512, 512), np.dtype("f4"), "default", DEFAULT_MEMORY)
-    (50, 86, 86, 86)
+    (50, 64, 64, 74)
     """
     most = max(1, min(CHUNK_VALUES, memory // working_bytes(1, dtype)))
     chunk = [max(length, 1) for length in shape]

@@ -2,7 +2,8 @@
 
 Each output is a chain of fused multiply-adds, from 0, over the contracted index in ascending order.
 So it depends on no BLAS, and a part of the output equals the same part of the whole. Zeros of the
-matrix are skipped, which makes wavelets and lapped bases cheap and changes no value.
+matrix, and those that end the tensor's fibres, are skipped. That makes wavelets, lapped bases and
+quantised cores cheap, and changes no value.
 """
 
 import functools
@@ -17,6 +18,7 @@ from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
     aligned,
+    count,
     fma,
     full,
     lane_numbers,
@@ -62,22 +64,21 @@ def _put(out: Array, at: int, sums: Pair, room: int, wanted: bool) -> None:
 
 
 @inline
-def _pack(source: Array, at: int, room: int, panels: Array, row: int) -> None:
-    """Copy a run of one row of the right matrix into its tiles' panels."""
+def _pack(source: Array, at: int, room: int, panels: Array, row: int, depths: Array) -> None:
+    """Copy a run of a row of the right matrix into its tiles' panels, noting each one's last row that is not 0."""
     for column in range(0, room, _COLUMNS):
-        panel = panels[column // _COLUMNS]
-        for half in (0, WIDTH):
-            store(
-                panel,
-                row * _COLUMNS + half,
-                load_where(source, at + column + half, lane_numbers() < room - column - half),
-            )
+        tile, rest = column // _COLUMNS, room - column
+        first = load_where(source, at + column, lane_numbers() < rest)
+        second = load_where(source, at + column + WIDTH, lane_numbers() < rest - WIDTH)
+        store(panels[tile], row * _COLUMNS, first)
+        store(panels[tile], row * _COLUMNS + WIDTH, second)
+        depths[tile] = row if count((first != 0) | (second != 0)) else depths[tile]
 
 
 @kernel
 def _multiply(
     left: Array, right: Array, out: Array, columns: int, used: Array, starts: Array, terms: Array, by_column: bool,
-    panels: Array, first: int, last: int,
+    panels: Array, depths: Array, first: int, last: int,
 ) -> None:  # fmt: skip
     """out[batch] = left @ right[batch], both flat, for the strips of columns from `first` to `last`.
 
@@ -89,12 +90,18 @@ def _multiply(
     for strip in range(first, last):
         batch, origin = strip // strips, strip % strips * width
         room = min(width, columns - origin)
+        depths[:] = -1
         for k in used:
-            _pack(right, (batch * depth + k) * columns + origin, room, panels, k)
+            _pack(right, (batch * depth + k) * columns + origin, room, panels, k, depths)
         for row in range(0, rows, _ROWS):
             for column in range(0, room, _COLUMNS):
                 tile, rest = (origin + column) // _COLUMNS if by_column else row // _ROWS, room - column
-                panel, chosen = panels[column // _COLUMNS], terms[starts[tile] : starts[tile + 1]]
+                start, stop, deepest = starts[tile], starts[tile + 1], depths[column // _COLUMNS]
+                if stop - start == depth:
+                    stop = start + deepest + 1
+                while stop > start and terms[stop - 1] > deepest:
+                    stop -= 1
+                panel, chosen = panels[column // _COLUMNS], terms[start:stop]
                 sums = (
                     _tile(left, row, panel, chosen, True)
                     if rest > WIDTH
@@ -172,15 +179,16 @@ class Operator:
         def run(part: int, parts: int) -> None:
             # One more row than needed keeps the panels from sharing cache sets.
             panels = aligned(tiles * (depth | 1) * _COLUMNS, dtype).reshape(tiles, -1)
+            depths = np.empty(tiles, np.int64)
             if by_column:
                 start, stop = (flat.size // depth * end // parts for end in (part, part + 1))
                 left = flat[start * depth : stop * depth].reshape(-1, depth)
                 _multiply(
-                    left, right, out[start * rows : stop * rows], columns, *terms, True, panels, 0, strips
+                    left, right, out[start * rows : stop * rows], columns, *terms, True, panels, depths, 0, strips
                 )
             else:
                 first, last = strips * part // parts, strips * (part + 1) // parts
-                _multiply(self.matrix, right, out, columns, *terms, False, panels, first, last)
+                _multiply(self.matrix, right, out, columns, *terms, False, panels, depths, first, last)
 
         parts = max(1, min(workers, out.size // _WORTH_A_THREAD))
         each(lambda part: run(part, parts), range(parts), parts) if parts > 1 else run(0, 1)

@@ -31,14 +31,16 @@ def _code(
         start, stop = sweep.span(grid, step)
         at, place = sweep.first_cell(grid, step), sweep.turn(grid, near.ring, step)
         for lane in range(start, stop, WIDTH):
-            value, present = sweep.read(grid, sheet, at, lane)
+            present = sweep.present(grid, sheet, at, lane)
             if kinds.size:
                 store(kind, lane, sweep.read(grid, kinds, at, lane)[0])
                 present &= load(kind, lane) < SKIP
             elif trellised:
                 store(kind, lane, load(states, lane) & 1)
             store(expected, lane, where(present, context.expect(near, lane), 0))
-            store(codes, lane, trellis.index_of(value) if trellised else value)
+            if not coder.decoding:
+                value = sweep.read(grid, sheet, at, lane)[0]
+                store(codes, lane, trellis.index_of(value) if trellised else value)
         rans.code(coder, codes, expected, kind, start, stop)
         for lane in range(start, stop, WIDTH):
             value, present, weight = load(codes, lane), load(expected, lane) > 0, 1.0
@@ -50,7 +52,7 @@ def _code(
                 near, place + lane, convert(magnitude(value), float32) * weight, load(expected, lane)
             )
             if coder.decoding:
-                store_where(sheet, at + lane, value, sweep.read(grid, sheet, at, lane)[1])
+                store_where(sheet, at + lane, value, sweep.present(grid, sheet, at, lane))
 
 
 class Plan(NamedTuple):

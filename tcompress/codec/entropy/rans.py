@@ -60,7 +60,7 @@ class Coder(NamedTuple):
     words: Array  # decoding: the stream; encoding: per value, its symbol, length and first plain bits
     runs: Array  # of quiet vectors that hold only zeros; the current one counts up, or down
     states: Array  # encoding: the further plain bits, for the vectors that have any
-    entries: Array  # encoding: four interleaved counts for each symbol, so that a run does not wait on itself
+    entries: Array  # encoding: four counts for each symbol, so that a run does not wait on itself
     lowest: int
     per_kind: int
     sharing: int
@@ -281,7 +281,8 @@ def finish(coder: Coder) -> bytes:
     """Return the stream of what was recorded."""
     vectors, kinds = int(coder.cursor[0]), coder.entries.size // (4 * LEVELS * TOKENS)
     counts = np.empty((kinds, LEVELS, TOKENS), int32)
-    best = _best_tables(counts, *_add_copies(coder.entries, counts.reshape(-1)), vectors)
+    lowest, highest = _add_copies(coder.entries, counts.reshape(-1))
+    best = _best_tables(counts, lowest, highest, vectors)
     tables.normalise(best.roots)
     entries = np.empty(kinds * LEVELS * TOKENS + 1, uint32)
     entries[0] = 0

@@ -71,12 +71,18 @@ def first_cell(grid: Grid, step: int) -> int:
 
 
 @inline
-def read(grid: Grid, sheet: Array, at: int, lane: int) -> tuple[Vector, Vector]:
-    """Return a vector of the step whose lane 0 is at `at`, and which of its lanes have a cell."""
+def present(grid: Grid, sheet: Array, at: int, lane: int) -> Vector:
+    """Tell which lanes of a vector have a cell, in the step whose lane 0 is at `at`."""
     if grid.origin >= 0:
-        return load(sheet, at + lane), load(sheet, at + lane) != NO_CELL
-    inside = lane_numbers() < (grid.lanes - lane if at >= 0 else 0)
-    return load_where(sheet, at + lane, inside), inside
+        return load(sheet, at + lane) != NO_CELL
+    return lane_numbers() < (grid.lanes - lane if at >= 0 else 0)
+
+
+@inline
+def read(grid: Grid, sheet: Array, at: int, lane: int) -> tuple[Vector, Vector]:
+    """Return a vector, with 0 in the lanes that have no cell, and which have one."""
+    cells = present(grid, sheet, at, lane)
+    return load_where(sheet, at + lane, cells), cells
 
 
 @kernel

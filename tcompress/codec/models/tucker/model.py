@@ -17,7 +17,7 @@ from tcompress.codec.models.tucker.factors import Factor
 from tcompress.codec.settings import Array, Effort
 from tcompress.tensors.product import Operator
 
-_SLAB_CELLS = 1 << 16
+_SLAB_CELLS = 1 << 18  # fewer would suit the cache, but threads would queue for the GIL
 _PRECISIONS = (np.float32, np.float64)
 
 
