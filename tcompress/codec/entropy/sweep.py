@@ -159,11 +159,18 @@ class Sweep:
     def from_bytes(reader: wire.Reader, shape: tuple[int, ...]) -> "Sweep":
         style, axis = divmod(reader.count(3 * MOST_AXES - 1, "sweep"), MOST_AXES)
         wire.require(axis < len(shape), "sweep")
-        if style != FOLDED:
-            return _sweep(shape, style, axis, shape[axis])
-        lanes = reader.count(8 * WIDTH, "sweep", least=1)
+        lanes = reader.count(8 * WIDTH, "sweep", least=1) if style == FOLDED else shape[axis]
         wire.require((lanes - 1) * -(-shape[axis] // lanes) < shape[axis], "sweep")
-        return _sweep(shape, style, axis, lanes)
+        order = _sweep(shape, style, axis, lanes)
+        wire.require(order.is_compact, "sweep")
+        return order
+
+    @functools.cached_property
+    def is_compact(self) -> bool:
+        """Tell whether the steps, with their idle lanes and empty rows, are in proportion to the array."""
+        rows = math.prod(length + REACH for length in self._row_axes.values())
+        ramps = 2 * self.lanes * min(self.lanes, rows + 5 * WIDTH) if self.style == DIAGONALS else 0
+        return rows * (self.lanes + 2 * WIDTH) + ramps <= 32 * math.prod(self.shape) + (1 << 20)
 
     @functools.cached_property
     def _row_axes(self) -> dict[int, int]:
@@ -314,7 +321,8 @@ def fastest(shape: tuple[int, ...], style: int) -> Sweep:
 
     axis = min(range(len(shape)), key=time)
     longest = max(range(len(shape)), key=lambda axis: shape[axis])
-    if len(shape) > 1 and (time(axis) < 3.5 * size / WIDTH or shape[longest] < 16 * WIDTH):
-        return _sweep(shape, style, axis, shape[axis])
+    plain = _sweep(shape, style, axis, shape[axis])
+    if len(shape) > 1 and (time(axis) < 3.5 * size / WIDTH or shape[longest] < 16 * WIDTH) and plain.is_compact:
+        return plain
     segment = max(min(8, shape[longest]), -(-shape[longest] // (4 * WIDTH if size > 1 << 16 else WIDTH)))
     return _sweep(shape, FOLDED, longest, -(-shape[longest] // segment))

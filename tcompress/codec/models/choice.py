@@ -11,7 +11,8 @@ from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
-_GIVE_UP, _SURE = 1.2, 1.1  # Tucker's bits, against the guess at the predictor's
+# Tucker's bits against the guess at the predictor's: above the one it stops early, below the other it stands.
+_GIVE_UP, _SURE = 1.35, {"default": 1.08, "best": 0.6}
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
 _FEWEST_FOR_TUCKER = 1 << 12
@@ -50,40 +51,27 @@ def _size(encoded: Encoded) -> int:
     return len(encoded.data)
 
 
-def _is_promising(field: Field, outlook: screening.Outlook) -> bool:
+def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> bool:
     """Tell whether Tucker may win. The limits on the odds were found on a range of fields."""
     # With few axes the predictor has few neighbours to average its rounding over, and boxes tell little.
     if field.values.ndim <= 2 and outlook.predictor < 2 and (field.values.ndim == 1 or outlook.odds < 1.1):
         return True
     # Keeping every single value in bounds costs a transform about a third more, and the predictor nothing.
-    return outlook.odds < (0.75 if field.rms == math.inf and field.step > 1 else 1.0)
+    limit = 0.75 if field.rms == math.inf and field.step > 1 else 1.0
+    return outlook.odds < limit + (0.12 if effort == "best" else 0.0)
 
 
-def _by_outlook(field: Field, workers: int) -> Encoded:
-    """Trust the screening, and run the other model too only where the outcome belies it."""
+def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Trust the screening, and run the predictor after Tucker only where the outcome leaves a doubt."""
     outlook = screening.look(field)
-    if not _is_promising(field, outlook):
-        return predicted(field, "default", workers)
+    if not _is_promising(field, outlook, effort):
+        return predicted(field, effort, workers)
     one_block = max(field.values.shape) <= LONGEST
-    first = decomposed(field, "default", workers, _GIVE_UP * outlook.predictor if one_block else math.inf)
-    if (one_block and "tucker" not in first.names) or 8 * _size(
-        first
-    ) < _SURE * outlook.predictor * field.count:
+    first = decomposed(field, effort, workers, _GIVE_UP * outlook.predictor if one_block else math.inf)
+    gave_up = one_block and "tucker" not in first.names
+    if gave_up or 8 * _size(first) < _SURE[effort] * outlook.predictor * field.count:
         return first
-    return min(first, predicted(field, "default", workers), key=_size)
-
-
-def _by_trial(field: Field, workers: int) -> Encoded:
-    """Run whichever models stand a chance, and keep the smallest."""
-    outlook = screening.look(field)
-    first = (
-        decomposed(field, "best", workers)
-        if outlook.odds < 1.15 or field.rms < math.inf or _is_promising(field, outlook)
-        else None
-    )
-    if first and 8 * _size(first) < 0.6 * outlook.predictor * field.count:
-        return first
-    return min(filter(None, (first, predicted(field, "best", workers))), key=_size)
+    return min(first, predicted(field, effort, workers), key=_size)
 
 
 def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -96,7 +84,7 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
         and max(field.values.shape) <= 256
     ):
         return tucker.encode_hastily(field, _SMOOTH) or predicted(field, effort, workers)
-    return (_by_trial if effort == "best" else _by_outlook)(field, workers)
+    return _screened(field, effort, workers)
 
 
 def encode(field: Field, options: Options, workers: int) -> Encoded:

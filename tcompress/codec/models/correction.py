@@ -243,7 +243,7 @@ class Corrected:
         gaps, sizes = integers.decode(reader.sized(), (size,)), integers.decode(reader.sized(), (size,))
         negative = np.unpackbits(np.frombuffer(reader.take(-(-size // 8)), np.uint8), count=size)
         wire.require(size == 0 or gaps.min() >= 0, "correction list")
-        self.listed = np.cumsum(gaps + 1, dtype=np.int64) - 1, (sizes + 1) * (1 - 2 * negative.astype(int32))
+        self.listed = np.cumsum(gaps.astype(np.int64) + 1) - 1, (sizes + 1) * (1 - 2 * negative.astype(int32))
         # For each leading index, by how much clamping raised and lowered its cells in all; may be empty.
         rows = range(2 * _clamping_rows(frame.shape))
         self.clamping = np.array([reader.count(1 << 62, "clamping") for _ in rows], float).reshape(-1, 2)

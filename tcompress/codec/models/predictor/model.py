@@ -41,11 +41,13 @@ class Budget(NamedTuple):
 BUDGETS = {
     "fast": Budget((4, 4, 8, 10), (1, 3, 3, 4), 1024, 1, _BLIND, 0, 0, 1 << 21),
     "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 128, 2, Sight(5, 9, 2), 8, 0.08, 1 << 21),
-    "best": Budget((16, 20, 40, 56), (4, 8, 9, 12), 24, 3, Sight(13, 16, 7), 24, 2, 1 << 22),
+    "best": Budget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 1 << 22),
 }
 _OWN_SHARE = 28
-_DEAD_ZONE = 0.06
-_PILOT_SHARE = 0.28
+_CELLS_PER_TAP = 2000  # a smaller field cannot pay for the weights
+_FEWEST_FOR_NETWORK = 40_000
+_DEAD_ZONE = 0.06  # where only the root mean square is limited
+_PILOT_SHARE = 0.28  # of a block, from which the network's examples come
 
 
 @dataclass(frozen=True)
@@ -110,18 +112,14 @@ class Predictor:
         return self.sweep.array(sheet)
 
 
-def fit(field: Field, step: int, budget: Budget) -> tuple[Predictor, Array]:
-    """Return a linear predictor, and its misses on the sampled cells."""
-    order = sweep.fastest(sweep.coded_shape(field.values.shape), DIAGONALS)
+def _fit(field: Field, budget: Budget) -> Predictor:
+    """Return a predictor with no network."""
+    order, step = sweep.fastest(sweep.coded_shape(field.values.shape), DIAGONALS), int(field.error_scale)
     size, axes = field.values.size, len(order.shape) - 1
-    taps = min(budget.taps[axes], max(2 * axes + 2, size // 2000))
-    samples = min(max(size // budget.cells_per_sample, 64 * taps), size)
-    fitted, misses = linear.fit(
-        field, step, order, taps, linear.spread_cells(order.shape, padded(samples), 0.06), budget.rounds
-    )
-    return Predictor(
-        order, step, fitted, context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
-    ), misses
+    taps = min(budget.taps[axes], max(2 * axes + 2, size // _CELLS_PER_TAP))
+    samples = padded(min(max(size // budget.cells_per_sample, 64 * taps), size))
+    fitted = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds)
+    return Predictor(order, step, fitted.linear, context.by_distance(order, budget.context_taps[axes], _OWN_SHARE))
 
 
 def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dead_zone: float) -> Array:
@@ -152,44 +150,56 @@ def _with_network(
     predictor: Predictor, field: Field, sheet: Array, budget: Budget, dead_zone: float
 ) -> Predictor:
     sight = Sight(*map(min, budget.sight, predictor.widest_sight))
-    if not budget.units or field.count < 40_000 or not sight.misses:
+    if not budget.units or field.count <= _FEWEST_FOR_NETWORK or not sight.misses:
         return predictor
     sight = sight._replace(misses=sight.misses - sum(sight) % 2)
     blank = replace(
         predictor, sight=sight, network=_NO_NETWORK._replace(inputs=loop.FIXED_INPUTS + sum(sight))
     )
-    vectors = max(int(budget.training * field.count), 40_000) // WIDTH
+    vectors = max(int(budget.training * field.count), _FEWEST_FOR_NETWORK) // WIDTH
     examples = _examples(blank, field, sheet.copy(), min(vectors, 1 << 15), dead_zone)
     if not len(examples):
         return predictor
     return replace(blank, network=network.train(examples, budget.units, vectors))
 
 
+class _Pass(NamedTuple):
+    predictor: Predictor
+    coder: rans.Coder
+    decoded: Array
+
+
+def _code(predictor: Predictor, field: Field, sheet: Array, dead_zone: float = 0.0) -> _Pass:
+    coder = rans.recorder(predictor.sweep.most_vectors, predictor.kinds, predictor.step > 1)
+    return _Pass(predictor, coder, predictor.run(coder, sheet, field.top, dead_zone).reshape(field.values.shape))
+
+
+def _meet_rms(predictor: Predictor, field: Field, sheet: Array, effort: Effort) -> _Pass:
+    """Find the step roughly without the network, since that must be trained at the right one, and then closely."""
+    dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
+    largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
+
+    def attempt(step: float) -> tuple[float, _Pass]:
+        done = _code(replace(predictor, step=max(1, int(step))), field, sheet.copy(), dead_zone)
+        return field.rms_error(done.decoded), done
+
+    step = field.error_scale * (1 - dead_zone / 3)
+    if BUDGETS[effort].units and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
+        step = min(rough[0] * min(field.rms / (field.rms_error(rough[1].decoded) + 1e-9), 2), largest)
+        predictor = _with_network(replace(predictor, step=max(1, int(step))), field, sheet, BUDGETS[effort], dead_zone)
+    found = search.coarsest(attempt, step * 0.998, field.rms, search.SLACK[effort], 4, largest)
+    return (found or attempt(1))[1]
+
+
 def encode(field: Field, effort: Effort, workers: int = 1) -> Encoded:
-    budget, shape = BUDGETS[effort], field.values.shape
-    dead_zone = 0.0 if field.step < 4 * field.error_scale else _DEAD_ZONE
-    predictor, _ = fit(field, int(field.error_scale), budget)
+    predictor = _fit(field, BUDGETS[effort])
     sheet = predictor.sweep.sheet(field.values)
-    predictor = _with_network(predictor, field, sheet, budget, dead_zone)
-
-    def attempt(step: float) -> tuple[float, tuple[Predictor, rans.Coder, Array]]:
-        trial = replace(predictor, step=max(1, int(step)))
-        coder = rans.recorder(trial.sweep.most_vectors, trial.kinds, trial.step > 1)
-        decoded = trial.run(
-            coder, sheet.copy() if field.rms < math.inf else sheet, field.top, dead_zone
-        ).reshape(shape)
-        return field.rms_error(decoded) if field.rms < math.inf else 0.0, (trial, coder, decoded)
-
     if field.rms < math.inf:
-        largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
-        found = search.coarsest(
-            attempt, field.error_scale * 0.997, field.rms, search.SLACK[effort], 4, largest
-        )
-        _, (predictor, coder, decoded) = found or attempt(1)
+        done = _meet_rms(predictor, field, sheet, effort)
     else:
-        _, (predictor, coder, decoded) = attempt(field.error_scale)
-    data = registry.tag("predict") + predictor.to_bytes() + rans.finish(coder)
-    return Encoded(data, decoded, ("predict",))
+        done = _code(_with_network(predictor, field, sheet, BUDGETS[effort], 0.0), field, sheet)
+    data = registry.tag("predict") + done.predictor.to_bytes() + rans.finish(done.coder)
+    return Encoded(data, done.decoded, ("predict",))
 
 
 def parse(reader: wire.Reader, frame: Frame) -> Decoder:

@@ -134,8 +134,9 @@ def encode(field: Field, effort: Effort, workers: int, most_bits: float = math.i
     Return None if it looks set to take more than `most_bits` a value, or if the slices that the
     analysis dropped already pass an RMS limit.
     """
+    # The best effort tries learned bases only where they plainly win, and then wherever they may.
     trials: dict[str, Encoded | None] = {}
-    for faith in (0.0, 8.0) if effort == "best" else (analysis.USUAL_FAITH,):
+    for faith in (0.0, 1000.0) if effort == "best" else (analysis.USUAL_FAITH,):
         fit = Fit(field, effort, workers, faith)
         if repr(fit.bases) not in trials:
             trials[repr(fit.bases)] = fit.encode(most_bits)
