@@ -134,10 +134,10 @@ class _Job:
         return [(wire.counts(REPEATS, len(distinct)) + wire.sized(pointers) + inner.data, "exact")]
 
     def _model(self, placed: Placed, options: Options) -> Encoded:
-        numbers = placed.field.values.reshape(model_shape(self.values.shape, self.coords))
-        model = models.encode(
-            replace(placed.field, values=numbers, coords=self.coords), options, self.workers
-        )
+        field, shape = placed.field, model_shape(self.values.shape, self.coords)
+        fractions = None if field.fractions is None else field.fractions.reshape(shape)
+        field = replace(field, values=field.values.reshape(shape), fractions=fractions, coords=self.coords)
+        model = models.encode(field, options, self.workers)
         return model._replace(decoded=model.decoded.reshape(self.values.shape))
 
     def _bytes(self, placed: Placed, model: Encoded, stragglers: Array) -> bytes:

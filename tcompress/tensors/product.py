@@ -31,6 +31,7 @@ from tcompress.compiled.threads import each
 
 Array = NDArray[Any]
 Pair = tuple[Vector, Vector]
+_NARROW = 8
 _PANEL_ITEMS = 1 << 15
 _WORTH_A_THREAD = 1 << 18  # cells
 _ROWS, _COLUMNS = 6, 2 * WIDTH  # of a tile of the output, which stays in registers
@@ -164,6 +165,11 @@ class Operator:
         shape = (*tensor.shape[:axis], rows, *tensor.shape[axis + 1 :])
         if tensor.size == 0 or rows == 0:
             return np.zeros(shape, dtype)
+        if 1 < math.prod(shape[axis + 1 :]) < _NARROW < rows:
+            # So few columns would leave most lanes idle.
+            return np.ascontiguousarray(
+                np.moveaxis(self.apply(np.moveaxis(tensor, axis, -1), tensor.ndim - 1, workers), -1, axis)
+            )
         flat = np.require(tensor, dtype, ("C", "W")).reshape(-1)
         size, trailing = math.prod(shape), math.prod(shape[axis + 1 :])
         # A strip is packed before it is written, and overwrites only itself and strips before it.
@@ -184,7 +190,16 @@ class Operator:
                 start, stop = (flat.size // depth * end // parts for end in (part, part + 1))
                 left = flat[start * depth : stop * depth].reshape(-1, depth)
                 _multiply(
-                    left, right, out[start * rows : stop * rows], columns, *terms, True, panels, depths, 0, strips
+                    left,
+                    right,
+                    out[start * rows : stop * rows],
+                    columns,
+                    *terms,
+                    True,
+                    panels,
+                    depths,
+                    0,
+                    strips,
                 )
             else:
                 first, last = strips * part // parts, strips * (part + 1) // parts

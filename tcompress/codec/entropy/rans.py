@@ -52,7 +52,7 @@ _FIRST_SHIFTED_OCTAVE = 11  # from an expected 8 up, low bits are plain
 
 
 class Coder(NamedTuple):
-    """One stream. `cursor` holds the numbers of vectors coded, of words read or further bits kept, and of runs ended."""
+    entries: Array  # encoding: four counts for each symbol, so that a run of one does not wait on itself
 
     decoding: bool
     signed: bool

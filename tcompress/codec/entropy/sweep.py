@@ -322,7 +322,11 @@ def fastest(shape: tuple[int, ...], style: int) -> Sweep:
     axis = min(range(len(shape)), key=time)
     longest = max(range(len(shape)), key=lambda axis: shape[axis])
     plain = _sweep(shape, style, axis, shape[axis])
-    if len(shape) > 1 and (time(axis) < 3.5 * size / WIDTH or shape[longest] < 16 * WIDTH) and plain.is_compact:
+    if (
+        len(shape) > 1
+        and (time(axis) < 3.5 * size / WIDTH or shape[longest] < 16 * WIDTH)
+        and plain.is_compact
+    ):
         return plain
     segment = max(min(8, shape[longest]), -(-shape[longest] // (4 * WIDTH if size > 1 << 16 else WIDTH)))
     return _sweep(shape, FOLDED, longest, -(-shape[longest] // segment))

@@ -34,14 +34,17 @@ _SNAPPED_MARGIN = 1 - 2.0**-10
 
 
 @kernel
-def _snap(values: Array, base: float, unit: float, top: int, numbers: Array) -> int:
-    """Return the number of values that are not finite, which become ABSENT."""
+def _snap(values: Array, base: float, unit: float, top: int, numbers: Array, fractions: Array) -> int:
+    """Return the number of values that are not finite, which become ABSENT. `fractions` may be empty."""
     absent = 0
     for at in range(0, values.size, WIDTH):
         inside = lane_numbers() < values.size - at
         value = load_where(values, at, inside)
         finite = magnitude(value) < np.inf
-        number = convert(lesser(greater(nearest(convert(value, float64) * (1 / unit) - base), 0), top), int32)
+        exact = convert(value, float64) * (1 / unit) - base
+        number = convert(lesser(greater(nearest(exact), 0), top), int32)
+        if fractions.size:
+            store_where(fractions, at, where(finite, convert(exact - nearest(exact), float32), 0), inside)
         store_where(numbers, at, where(finite, number, ABSENT), inside)
         absent += count(~finite)
     return absent
@@ -118,12 +121,15 @@ class Wide:
         )
 
 
-def _placed(values: Array, lattice: Even, step: int, rms: float) -> Placed:
+def _placed(values: Array, lattice: Even, step: int, rms: float, coarse: bool = False) -> Placed:
     top = round(lattice.high / lattice.unit - lattice.base)
     numbers, flat = np.empty(values.shape, int32), values.reshape(-1)
     flat.flags.writeable = False  # one compiled kernel serves read-only arrays too
-    holes = _snap(flat, lattice.base, lattice.unit, top, numbers.reshape(-1))
-    return Placed(lattice, Field(numbers, top, min(step, ANY_STEP), rms, holes))
+    fractions = np.empty(values.shape if coarse else 0, float32)
+    holes = _snap(flat, lattice.base, lattice.unit, top, numbers.reshape(-1), fractions.reshape(-1))
+    return Placed(
+        lattice, Field(numbers, top, min(step, ANY_STEP), rms, holes, fractions=fractions if coarse else None)
+    )
 
 
 def on_grid(values: Array, low: float, high: float, unit: float) -> Placed | None:
@@ -131,7 +137,7 @@ def on_grid(values: Array, low: float, high: float, unit: float) -> Placed | Non
     if not max(-low, high, _SMALLEST_UNIT * _EXACT_INTEGERS) < _EXACT_INTEGERS * unit:
         return None
     if high / unit - low / unit < HIGHEST_TOP - 1:
-        return _placed(values, Even(float(round(low / unit)), unit, low, high), 1, math.inf)
+        return _placed(values, Even(float(round(low / unit)), unit, low, high), 1, math.inf, coarse=True)
     holes = ~np.isfinite(values)
     keys = np.rint(np.where(holes, low, values).astype(float64) / unit).astype(np.int64)
     low_bits, field = LowBits.split(keys, holes if holes.any() else None)

@@ -31,6 +31,7 @@ class Field:
     rms: float = math.inf
     holes: int = 0  # the number of ABSENT cells
     coords: Array | None = None  # of the nodes that the trailing axes number
+    fractions: Array | None = None  # float32: what rounding to a step of 1 took from each value, if known
 
     @property
     def count(self) -> int:
@@ -41,10 +42,16 @@ class Field:
         """The step of a plain quantiser that would just meet the limits."""
         return max(1.0, min(self.step, self.rms * math.sqrt(12), 2.0 * self.top))
 
-    def with_values(self, values: Array) -> "Field":
-        """Return the same demands on other values, such as a part of these."""
+    def part(self, region: Region) -> "Field":
+        """Return the same demands on a box of the values."""
+        values = np.ascontiguousarray(self.values[region])
         holes = int(np.count_nonzero(values == ABSENT)) if self.holes else 0
-        return replace(self, values=np.ascontiguousarray(values), holes=holes)
+        return replace(
+            self,
+            values=values,
+            holes=holes,
+            fractions=None if self.fractions is None else self.fractions[region],
+        )
 
     def rms_error(self, decoded: Array) -> float:
         misses = np.subtract(self.values, decoded, dtype=np.float32).reshape(-1)

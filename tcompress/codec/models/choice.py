@@ -54,7 +54,9 @@ def _size(encoded: Encoded) -> int:
 def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> bool:
     """Tell whether Tucker may win. The limits on the odds were found on a range of fields."""
     # With few axes the predictor has few neighbours to average its rounding over, and boxes tell little.
-    if field.values.ndim <= 2 and outlook.predictor < 2 and (field.values.ndim == 1 or outlook.odds < 1.1):
+    if field.values.ndim <= 2 and outlook.predictor < (
+        2 if field.values.ndim == 1 or outlook.odds < 1.1 else 0.4
+    ):
         return True
     # Keeping every single value in bounds costs a transform about a third more, and the predictor nothing.
     limit = 0.75 if field.rms == math.inf and field.step > 1 else 1.0

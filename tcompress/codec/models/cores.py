@@ -103,7 +103,14 @@ def extent(mask: Array) -> tuple[slice, ...]:
 def quantise(values: Array, step: float, effort: Effort, crop: bool = True) -> Core:
     """Quantise with about the error of a plain quantiser of this step; `crop` drops trailing zero slices."""
     if crop:
-        values = values[extent((values > 0.85 * step) | (values < -0.85 * step))]
+        # Zeros cost next to nothing, so a long axis is cropped only if that pays for its basis's own operator.
+        box = extent((values > 0.85 * step) | (values < -0.85 * step))
+        values = values[
+            tuple(
+                side if side.stop < (0.8 if length > 200 else 1) * length else slice(None)
+                for side, length in zip(box, values.shape)
+            )
+        ]
     largest = max(float(values.max()), -float(values.min()))
     trellised = effort != "fast" and largest < _TRELLIS_LIMIT * step
     if trellised:

@@ -50,6 +50,8 @@ def centred(field: Field) -> tuple[Array, int]:
     present = sample[sample != ABSENT]
     middle = int(present.mean()) if present.size else 0
     values = np.subtract(field.values, middle, dtype=precision(field), casting="unsafe")
+    if field.fractions is not None:
+        values += field.fractions.reshape(values.shape)
     if not field.holes:
         return values, middle
     weights = (field.values != ABSENT).astype(values.dtype)

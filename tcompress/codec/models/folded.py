@@ -29,7 +29,8 @@ def _unfold(array: Array, axis: int, shape: tuple[int, ...]) -> Array:
 
 def encode(field: Field, axis: int, segment: int, inner: Callable[[Field], Encoded]) -> Encoded:
     values = _fold(field.values, axis, segment, ABSENT)
-    encoded = inner(replace(field, values=values, holes=values.size - field.count))
+    fractions = None if field.fractions is None else _fold(field.fractions, axis, segment, 0)
+    encoded = inner(replace(field, values=values, fractions=fractions, holes=values.size - field.count))
     data = registry.tag("folded") + wire.counts(axis, segment) + encoded.data
     return Encoded(data, _unfold(encoded.decoded, axis, field.values.shape), encoded.names)
 

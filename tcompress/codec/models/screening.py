@@ -57,6 +57,8 @@ def boxes(values: Array, is_present: Callable[[Array], Array]) -> tuple[Array, A
 def look(field: Field) -> Outlook:
     shape, step = sweep.coded_shape(field.values.shape), field.error_scale
     stack, corners = boxes(field.values, lambda values: values != ABSENT)
+    if field.fractions is not None:
+        stack += boxes(field.fractions, np.isfinite)[0]
     inside = linear.spread_cells(stack.shape[1:], _SAMPLES) + corners[:, np.arange(_SAMPLES) % len(stack)]
     cells = np.concatenate([inside, linear.spread_cells(shape, _SAMPLES)], axis=1)
     misses = linear.fit(

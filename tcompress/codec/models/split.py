@@ -56,7 +56,7 @@ def encode(
     blocks = regions(field.values.shape, parts)
 
     def encode_block(job: tuple[Region, float]) -> Encoded:
-        block = replace(field.with_values(field.values[job[0]]), rms=job[1])
+        block = replace(field.part(job[0]), rms=job[1])
         return inner(block, max(1, workers // len(blocks)))
 
     def demand(region: Region) -> sharing.Demand:

@@ -118,8 +118,12 @@ def _fit(field: Field, budget: Budget) -> Predictor:
     size, axes = field.values.size, len(order.shape) - 1
     taps = min(budget.taps[axes], max(2 * axes + 2, size // _CELLS_PER_TAP))
     samples = padded(min(max(size // budget.cells_per_sample, 64 * taps), size))
-    fitted = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds)
-    return Predictor(order, step, fitted.linear, context.by_distance(order, budget.context_taps[axes], _OWN_SHARE))
+    fitted = linear.fit(
+        field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds
+    )
+    return Predictor(
+        order, step, fitted.linear, context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
+    )
 
 
 def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dead_zone: float) -> Array:
@@ -171,7 +175,9 @@ class _Pass(NamedTuple):
 
 def _code(predictor: Predictor, field: Field, sheet: Array, dead_zone: float = 0.0) -> _Pass:
     coder = rans.recorder(predictor.sweep.most_vectors, predictor.kinds, predictor.step > 1)
-    return _Pass(predictor, coder, predictor.run(coder, sheet, field.top, dead_zone).reshape(field.values.shape))
+    return _Pass(
+        predictor, coder, predictor.run(coder, sheet, field.top, dead_zone).reshape(field.values.shape)
+    )
 
 
 def _meet_rms(predictor: Predictor, field: Field, sheet: Array, effort: Effort) -> _Pass:
@@ -186,7 +192,9 @@ def _meet_rms(predictor: Predictor, field: Field, sheet: Array, effort: Effort) 
     step = field.error_scale * (1 - dead_zone / 3)
     if BUDGETS[effort].units and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
         step = min(rough[0] * min(field.rms / (field.rms_error(rough[1].decoded) + 1e-9), 2), largest)
-        predictor = _with_network(replace(predictor, step=max(1, int(step))), field, sheet, BUDGETS[effort], dead_zone)
+        predictor = _with_network(
+            replace(predictor, step=max(1, int(step))), field, sheet, BUDGETS[effort], dead_zone
+        )
     found = search.coarsest(attempt, step * 0.998, field.rms, search.SLACK[effort], 4, largest)
     return (found or attempt(1))[1]
 

@@ -47,7 +47,10 @@ def _foldings(shape: tuple[int, ...], effort: Effort) -> list[Folding]:
 
 def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int) -> Encoded:
     step = 1.0 if field.step == 1 else _GUESS * field.error_scale
-    values, middle = filling.centred(field.with_values(folding.fold(field.values)))
+    fractions = None if field.fractions is None else folding.fold(field.fractions)
+    values, middle = filling.centred(
+        replace(field, values=np.ascontiguousarray(folding.fold(field.values)), fractions=fractions)
+    )
     bases, core = analysis.analyse(values, step / 2, effort, workers)
     core = core.astype(np.float64)
     # What is cut off here stays far below what quantising will lose.

@@ -24,6 +24,8 @@ from tcompress.codec.settings import Array
 from tcompress.tensors.tucker import principal_directions, sampled_fibres
 
 _PATCH = 16  # cells
+_LONGEST_COSINE = 320  # its product is dense, and a lapped basis does about as well
+_SHORTEST = {IDENTITY: 2, LAPPED_16: 24, LAPPED_32: 160}  # axis that is worth trying a basis on
 _FEWEST = 192  # fibres in a sample
 _WAVELET_SURCHARGE = 1.1  # it is further from orthogonal than the others, and its contexts are poorer
 _NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
@@ -43,7 +45,7 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     "fast": Budget((LAPPED_8,), 256, 16, 400),
-    "default": Budget((WAVELET, LAPPED_8, LAPPED_16), 64, 48, 60),
+    "default": Budget((WAVELET, LAPPED_8, LAPPED_16, LAPPED_32), 64, 48, 60),
     "best": Budget((IDENTITY, WAVELET, LAPPED_4, LAPPED_8, LAPPED_16, LAPPED_32), 16, 300, 10),
 }
 
@@ -86,8 +88,13 @@ def _learn(tensor: Array, axis: int, step: float, cells: int, budget: Budget) ->
     fibres = sampled_fibres(
         tensor, axis, budget.fibres_per_column * min(length, most) // (1 if length <= 1.5 * most else 4)
     )
-    energies, columns = principal_directions(fibres, length if length <= 1.5 * most else most)
     floor = step * step * max(0.1, _NEGLIGIBLE * cells)
+    if length > 1.5 * most and len(fibres) > most:
+        # If even a few fibres span as many directions as may be learned, all of them span too many.
+        few = fibres[rates.spread(len(fibres), most)]
+        if np.linalg.eigvalsh(few @ few.T)[0] * len(fibres) / length > floor:
+            return None, length
+    energies, columns = principal_directions(fibres, length if length <= 1.5 * most else most)
     rest = max(float(np.vdot(fibres, fibres) - energies.sum()), 0.0) / max(length - len(energies), 1)
     if len(energies) < length and rest > floor:
         return None, length
@@ -112,12 +119,14 @@ def _choose(
     own, span = _learn(tensor, axis, step, cells, budget)
     if own and own.rank <= 0.3 * length and own.rough_bits < 0.02 * tensor.size / length * own.rank:
         return own
-    kinds = [kind for kind in budget.kinds if length >= 12 or kind == IDENTITY]
+    kinds = [kind for kind in budget.kinds if length >= _SHORTEST.get(kind, 12)]
     candidates = [
         Factor(COSINE, length, span),
         *(Factor(kind, length, length) for kind in kinds),
         *([own] if own else []),
     ]
+    if span > _LONGEST_COSINE and not own:
+        del candidates[0]
     sample, weights = _patches(tensor, axis, done, max(cells // budget.cells_per_sample // length, _FEWEST))
     costs = [
         rates.cost(each.analyse(sample, 0), step, weights)

@@ -13,6 +13,7 @@ from tcompress.tensors.product import product
 
 _SAMPLED_CELLS = 1 << 15
 _STEPS = 1.15 ** np.arange(-4, 19)  # tried for the core, in steps of the field
+_EXACT_STEP = 0.6  # of the core, where the values must come back exactly
 _USUAL_STEP = 1.9  # of the core, in steps of the field
 _CLUSTERING = 0.6  # what corrections cost, against the same scattered at random
 _ERROR_GAIN = 1.08  # the trellis's error, against the plain quantiser's
@@ -30,7 +31,9 @@ class Fit:
     def __init__(self, field: Field, effort: Effort, workers: int, faith: float | None) -> None:
         self._field, self._effort, self._workers = field, effort, workers
         self._guess = (
-            0.4 if field.step == 1 else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
+            _EXACT_STEP
+            if field.step == 1
+            else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
         )
         self._hasty = faith is None
         values, self._middle = filling.centred(field)

@@ -31,12 +31,12 @@ _FIXED: tuple[Callable[[int], transforms.Basis], ...] = (
 )
 
 
-@functools.lru_cache(maxsize=48)
+@functools.lru_cache(maxsize=24)
 def fixed(kind: int, length: int) -> transforms.Basis:
     return _FIXED[kind](length)
 
 
-@functools.lru_cache(maxsize=48)
+@functools.lru_cache(maxsize=24)
 def _fixed_analysis(kind: int, length: int, dtype: Any) -> tuple[Operator, Array | None]:
     """Long banded matrices get their rows sorted by place, so that a tile of them is narrow too."""
     matrix = fixed(kind, length).analysis.astype(dtype)
@@ -45,6 +45,11 @@ def _fixed_analysis(kind: int, length: int, dtype: Any) -> tuple[Operator, Array
     nonzero = matrix != 0
     order = np.lexsort((nonzero.argmax(axis=1), nonzero.sum(axis=1) > 72))
     return Operator(matrix[order]), np.argsort(order)
+
+
+@functools.lru_cache(maxsize=24)
+def _fixed_synthesis(kind: int, length: int, dtype: Any) -> Operator:
+    return Operator(fixed(kind, length).synthesis.astype(dtype))
 
 
 @inline
@@ -106,6 +111,11 @@ class Factor:
         rotation = np.eye(span, self.rank)
         _rotate(self.directions, rotation, np.empty(span), np.empty(self.rank))
         return product(basis[:, :span], rotation)
+
+    def synthesis(self, dtype: Any) -> Operator:
+        if self.directions is None and self.rank == self.length:
+            return _fixed_synthesis(self.kind, self.length, dtype)
+        return Operator(self.columns.astype(dtype))
 
     def analyse(self, tensor: Array, axis: int, workers: int = 1, spend: bool = False) -> Array:
         """Return the tensor's coefficients along an axis."""

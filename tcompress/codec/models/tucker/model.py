@@ -44,7 +44,7 @@ class Tucker:
 
     @cached_property
     def operators(self) -> list[Operator]:
-        return [Operator(factor.columns.astype(self.precision)) for factor in self.factors]
+        return [factor.synthesis(self.precision) for factor in self.factors]
 
     def synthesise(self, indices: Indices) -> Iterator[Array]:
         """Yield the approximation of a selection, from just the rows of the factors that it needs."""
