@@ -52,7 +52,7 @@ _FIRST_SHIFTED_OCTAVE = 11  # from an expected 8 up, low bits are plain
 
 
 class Coder(NamedTuple):
-    entries: Array  # encoding: four counts for each symbol, so that a run of one does not wait on itself
+    """One stream. `cursor` counts the vectors coded, the words read or further bits kept, and the runs ended."""
 
     decoding: bool
     signed: bool
