@@ -284,14 +284,24 @@ def count(e: _Emitter) -> Any:
     return e.count(e.values[0])
 
 
+def _by_halves(e: _Emitter, combine: Callable[[Any, Any], Any]) -> Any:
+    value = e.values[0]
+    for distance in (8, 4, 2, 1):
+        partners = ir.VectorType(_I32, WIDTH)([lane ^ distance for lane in range(WIDTH)])
+        value = combine(value, e.builder.shuffle_vector(value, value, partners))
+    return e.builder.extract_element(value, _I32(0))
+
+
 @_operation(1, lambda value: value.dtype)
 def total(e: _Emitter) -> Any:
     """total(a): the sum of the lanes, by halves."""
-    value, add = e.values[0], _by_kind(e.types[0], e.builder.fadd, e.builder.add, e.builder.add)
-    for distance in (8, 4, 2, 1):
-        partners = ir.VectorType(_I32, WIDTH)([lane ^ distance for lane in range(WIDTH)])
-        value = add(value, e.builder.shuffle_vector(value, value, partners))
-    return e.builder.extract_element(value, _I32(0))
+    return _by_halves(e, _by_kind(e.types[0], e.builder.fadd, e.builder.add, e.builder.add))
+
+
+@_operation(1, lambda value: value.dtype)
+def highest(e: _Emitter) -> Any:
+    """highest(a): the greatest of the lanes."""
+    return _by_halves(e, lambda a, b: e.builder.select(_compare(e, ">", a, b, e.types[0]), a, b))
 
 
 @_operation(2, _of_array)

@@ -12,7 +12,7 @@ CHUNK_VALUES = 2**24
 AXIS_LENGTH = 1024
 # A chunk's axes pass AXIS_LENGTH only to keep it from falling below this many values.
 FEW_VALUES = 2**20
-_FAST_DEPTH = 6  # of the slabs that the fast effort cuts, along each leading axis
+_FAST_DEPTH = 10  # of the slabs that the fast effort cuts, along each leading axis
 
 
 def working_bytes(values: int, dtype: np.dtype) -> int:

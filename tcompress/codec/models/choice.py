@@ -12,7 +12,7 @@ from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
 # Tucker's bits against the guess at the predictor's: above the one it stops early, below the other it stands.
-_GIVE_UP, _SURE = 1.35, {"default": 1.08, "best": 0.6}
+_GIVE_UP, _SURE = 1.15, {"default": 1.15, "best": 0.6}
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
 _FEWEST_FOR_TUCKER = 1 << 12

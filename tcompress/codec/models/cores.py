@@ -13,6 +13,10 @@ from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import (
     WIDTH,
     convert,
+    count,
+    full,
+    greater,
+    highest,
     lane_numbers,
     load_where,
     magnitude,
@@ -24,6 +28,7 @@ from tcompress.compiled.lanes import (
 _TRELLIS_LIMIT = 1 << 23
 _ROUNDING = 0.38  # below a half, since a smaller level costs fewer bits
 _TRELLIS_UNIT = 0.62  # in steps
+_SIGNIFICANT = 0.85  # in steps; a slice with nothing larger is not worth its factor's column
 _OWN_SHARE = 44
 
 
@@ -91,27 +96,38 @@ def _plan(shape: tuple[int, ...], effort: Effort) -> integers.Plan:
     return integers.plan(shape, thorough=effort == "best", own_share=_OWN_SHARE)
 
 
-def extent(mask: Array) -> tuple[slice, ...]:
-    """Return the smallest corner box, of at least one cell, that holds every True."""
-    box = []
-    for _ in range(mask.ndim):
-        box.append(slice(int(np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1)).max(initial=0)) + 1))
-        mask = np.logical_or.reduce(mask[box[-1]])
-    return tuple(box)
+@kernel
+def _row_extents(rows: Array, threshold: float, lengths: Array) -> float:
+    """Note where each row's last value above the threshold ends, and return the largest magnitude."""
+    largest = full(0, rows.dtype)
+    for number, row in enumerate(rows):
+        ends = full(0, int32)
+        for at in range(0, row.size, WIDTH):
+            size = magnitude(load_where(row, at, lane_numbers() < row.size - at))
+            largest, ends = greater(size, largest), where(size > threshold, lane_numbers() + (at + 1), ends)
+        lengths[number] = highest(ends) if count(ends > 0) else 0
+    return highest(largest)
+
+
+def _extent(lengths: Array) -> list[int]:
+    """Return the sides of the smallest corner box, of at least one cell, that holds rows of these lengths."""
+    sides = []
+    while lengths.ndim:
+        sides.append(int(np.flatnonzero(lengths.reshape(len(lengths), -1).any(axis=1)).max(initial=0)) + 1)
+        lengths = lengths[: sides[-1]].max(axis=0)
+    return [*sides, max(int(lengths), 1)]
 
 
 def quantise(values: Array, step: float, effort: Effort, crop: bool = True) -> Core:
     """Quantise with about the error of a plain quantiser of this step; `crop` drops trailing zero slices."""
+    values, lengths = np.ascontiguousarray(values), np.empty(values.shape[:-1], int32)
+    largest = _row_extents(values.reshape(-1, values.shape[-1]), _SIGNIFICANT * step, lengths.reshape(-1))
     if crop:
         # Zeros cost next to nothing, so a long axis is cropped only if that pays for its basis's own operator.
-        box = extent((values > 0.85 * step) | (values < -0.85 * step))
+        sides = zip(_extent(lengths), values.shape)
         values = values[
-            tuple(
-                side if side.stop < (0.8 if length > 200 else 1) * length else slice(None)
-                for side, length in zip(box, values.shape)
-            )
+            tuple(slice(None if length > 200 and side > 0.8 * length else side) for side, length in sides)
         ]
-    largest = max(float(values.max()), -float(values.min()))
     trellised = effort != "fast" and largest < _TRELLIS_LIMIT * step
     if trellised:
         unit = step * _TRELLIS_UNIT

@@ -14,7 +14,6 @@ from tcompress.codec.settings import Array
 
 _BOX_CELLS = 4096
 _TAPS = (8, 12, 14, 14)
-_SAMPLES = 1024  # in the boxes, and as many again over the whole field
 
 
 class Outlook(NamedTuple):
@@ -38,7 +37,7 @@ def decorrelated(stack: Array) -> Array:
 def boxes(values: Array, is_present: Callable[[Array], Array]) -> tuple[Array, Array]:
     """Return a stack of spread-out boxes, each less its mean and with 0 in its holes, and their corners."""
     shape = sweep.coded_shape(values.shape)
-    values, count = values.reshape(shape), min(max(values.size >> 17, 2 if values.size < 1 << 16 else 4), 32)
+    values, count = values.reshape(shape), min(max(values.size >> 18, 2), 32)
     sides = [min(shape[0], 256)] if len(shape) == 1 else rates.sides_within(shape, _BOX_CELLS)
     if len(shape) == 2 and min(sides) > 22:
         sides = [22, min(shape[1], 186)] if shape[1] >= shape[0] else [min(shape[0], 186), 22]
@@ -57,13 +56,15 @@ def boxes(values: Array, is_present: Callable[[Array], Array]) -> tuple[Array, A
 def look(field: Field) -> Outlook:
     shape, step = sweep.coded_shape(field.values.shape), field.error_scale
     stack, corners = boxes(field.values, lambda values: values != ABSENT)
+    # So many in the boxes, and as many again over the whole field.
+    samples = 512 if field.values.size < 1 << 21 else 2048
     if field.fractions is not None:
         stack += boxes(field.fractions, np.isfinite)[0]
-    inside = linear.spread_cells(stack.shape[1:], _SAMPLES) + corners[:, np.arange(_SAMPLES) % len(stack)]
-    cells = np.concatenate([inside, linear.spread_cells(shape, _SAMPLES)], axis=1)
+    inside = linear.spread_cells(stack.shape[1:], samples) + corners[:, np.arange(samples) % len(stack)]
+    cells = np.concatenate([inside, linear.spread_cells(shape, samples)], axis=1)
     misses = linear.fit(
         field, int(step), sweep.fastest(shape, sweep.DIAGONALS), _TAPS[len(shape) - 1], cells, 2
     ).misses
-    there, anywhere = (rates.bits_and_error(part, 1.0)[0] / _SAMPLES for part in misses.reshape(2, -1))
+    there, anywhere = (rates.bits_and_error(part, 1.0)[0] / samples for part in misses.reshape(2, -1))
     transform = rates.bits_and_error(decorrelated(stack), step)[0] / stack.size
     return Outlook((transform + 1e-3) / (there + 1e-3), anywhere * field.values.size / field.count)

@@ -11,7 +11,7 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import context, rans, sweep
 from tcompress.codec.entropy.context import Recipe
 from tcompress.codec.entropy.sweep import DIAGONALS, Sweep
-from tcompress.codec.models import registry, search
+from tcompress.codec.models import rates, registry, search
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame
 from tcompress.codec.models.predictor import linear, loop, network
 from tcompress.codec.models.predictor.linear import Linear
@@ -35,19 +35,21 @@ class Budget(NamedTuple):
     sight: Sight
     units: int
     training: float  # cells shown to the network, per cell of the block
+    least_saving: float  # by the network, as a share of the bits
     block_cells: int
 
 
 BUDGETS = {
-    "fast": Budget((4, 4, 8, 10), (1, 3, 3, 4), 1024, 1, _BLIND, 0, 0, 1 << 21),
-    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 128, 2, Sight(5, 9, 2), 8, 0.08, 1 << 21),
-    "best": Budget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 1 << 22),
+    "fast": Budget((4, 4, 8, 10), (1, 3, 3, 4), 1024, 1, _BLIND, 0, 0, 0, 1 << 21),
+    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 192, 2, Sight(5, 9, 2), 8, 0.06, 0.085, 1 << 21),
+    "best": Budget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 0.005, 1 << 22),
 }
 _OWN_SHARE = 28
 _CELLS_PER_TAP = 2000  # a smaller field cannot pay for the weights
+_MOST_LIKELY_SAVING = 0.36  # bits a value, by the network
 _FEWEST_FOR_NETWORK = 40_000
 _DEAD_ZONE = 0.06  # where only the root mean square is limited
-_PILOT_SHARE = 0.28  # of a block, from which the network's examples come
+_PILOT_SHARE = 0.25  # of a block, from which the network's examples come
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,8 @@ class Predictor:
         return self.sweep.array(sheet)
 
 
-def _fit(field: Field, budget: Budget) -> Predictor:
-    """Return a predictor with no network."""
+def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
+    """Return a predictor with no network, and about its bits a value."""
     order, step = sweep.fastest(sweep.coded_shape(field.values.shape), DIAGONALS), int(field.error_scale)
     size, axes = field.values.size, len(order.shape) - 1
     taps = min(budget.taps[axes], max(2 * axes + 2, size // _CELLS_PER_TAP))
@@ -121,9 +123,10 @@ def _fit(field: Field, budget: Budget) -> Predictor:
     fitted = linear.fit(
         field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds
     )
-    return Predictor(
-        order, step, fitted.linear, context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
-    )
+    recipe = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
+    # The estimate takes each miss's size as known, which no context quite does.
+    bits = 1.25 * rates.bits_and_error(fitted.misses, 1.0)[0] / samples * size / field.count
+    return Predictor(order, step, fitted.linear, recipe), bits
 
 
 def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dead_zone: float) -> Array:
@@ -132,7 +135,7 @@ def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dea
     warm_up = 2 * int(max(state.near.ring.delays.max(initial=8), state.misses.delays.max(initial=0)))
     cover = max(_PILOT_SHARE, 3 * wanted * WIDTH / field.count)
     bands = min(int(cover * grid.steps / (2.5 * warm_up)), 16)
-    if bands < 3 or cover > 0.7:
+    if bands < 2 or cover > 0.7:
         cover, spans = 1.0, [(0, 0, grid.steps)]
     else:
         length = int(cover * grid.steps / bands)
@@ -151,10 +154,12 @@ def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dea
 
 
 def _with_network(
-    predictor: Predictor, field: Field, sheet: Array, budget: Budget, dead_zone: float
+    predictor: Predictor, bits: float, field: Field, sheet: Array, budget: Budget, dead_zone: float
 ) -> Predictor:
+    """Add a network where it saves enough of the `bits` a value to be worth its time."""
     sight = Sight(*map(min, budget.sight, predictor.widest_sight))
-    if not budget.units or field.count <= _FEWEST_FOR_NETWORK or not sight.misses:
+    worthwhile = budget.least_saving * bits
+    if field.count <= _FEWEST_FOR_NETWORK or not sight.misses or worthwhile > _MOST_LIKELY_SAVING:
         return predictor
     sight = sight._replace(misses=sight.misses - sum(sight) % 2)
     blank = replace(
@@ -164,7 +169,13 @@ def _with_network(
     examples = _examples(blank, field, sheet.copy(), min(vectors, 1 << 15), dead_zone)
     if not len(examples):
         return predictor
-    return replace(blank, network=network.train(examples, budget.units, vectors))
+    trained = network.train(examples, budget.units, vectors)
+    # Below a bit a value the measure says little, and the network has always paid.
+    return (
+        replace(blank, network=trained)
+        if bits < 1 or network.saving(trained, examples) > worthwhile
+        else predictor
+    )
 
 
 class _Pass(NamedTuple):
@@ -180,7 +191,7 @@ def _code(predictor: Predictor, field: Field, sheet: Array, dead_zone: float = 0
     )
 
 
-def _meet_rms(predictor: Predictor, field: Field, sheet: Array, effort: Effort) -> _Pass:
+def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, effort: Effort) -> _Pass:
     """Find the step roughly without the network, since that must be trained at the right one, and then closely."""
     dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
     largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
@@ -193,19 +204,19 @@ def _meet_rms(predictor: Predictor, field: Field, sheet: Array, effort: Effort) 
     if BUDGETS[effort].units and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
         step = min(rough[0] * min(field.rms / (field.rms_error(rough[1].decoded) + 1e-9), 2), largest)
         predictor = _with_network(
-            replace(predictor, step=max(1, int(step))), field, sheet, BUDGETS[effort], dead_zone
+            replace(predictor, step=max(1, int(step))), bits, field, sheet, BUDGETS[effort], dead_zone
         )
     found = search.coarsest(attempt, step * 0.998, field.rms, search.SLACK[effort], 4, largest)
     return (found or attempt(1))[1]
 
 
 def encode(field: Field, effort: Effort, workers: int = 1) -> Encoded:
-    predictor = _fit(field, BUDGETS[effort])
+    predictor, bits = _fit(field, BUDGETS[effort])
     sheet = predictor.sweep.sheet(field.values)
     if field.rms < math.inf:
-        done = _meet_rms(predictor, field, sheet, effort)
+        done = _meet_rms(predictor, bits, field, sheet, effort)
     else:
-        done = _code(_with_network(predictor, field, sheet, BUDGETS[effort], 0.0), field, sheet)
+        done = _code(_with_network(predictor, bits, field, sheet, BUDGETS[effort], 0.0), field, sheet)
     data = registry.tag("predict") + done.predictor.to_bytes() + rans.finish(done.coder)
     return Encoded(data, done.decoded, ("predict",))
 

@@ -5,6 +5,7 @@ far off that is likely to be. Its activations are rows of WIDTH lanes: a row of 
 the hidden units. The first two units are linear, and the others are rectified.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from tcompress.compiled.lanes import (
     greater,
     lesser,
     load,
+    magnitude,
     nearest,
     padded,
     reinterpret,
@@ -32,7 +34,7 @@ from tcompress.compiled.lanes import (
     total,
     where,
 )
-from tcompress.compiled.rough import rough_exp2
+from tcompress.compiled.rough import rough_exp2, rough_log2
 
 GROUP = 8  # hidden units are computed so many at a time
 MOST_UNITS = 128
@@ -178,6 +180,26 @@ def _descend(
             store(mean, w, fma(slope - load(mean, w), 0.2, load(mean, w)))
             store(square, w, fma(slope * slope + 1e-6 - load(square, w), memory, load(square, w)))
             store(weights, w, load(weights, w) - load(mean, w) * stride / root(load(square, w)))
+
+
+@kernel
+def _judge(network: Network, examples: Array) -> float:
+    octaves = before = after = cells = full(0, float32)
+    for example in examples:
+        shift, spread = run(network, example, 0, False)
+        miss, unit = load(example, network.inputs * WIDTH), load(example, (network.inputs + 1) * WIDTH)
+        usual, refined = unit + 0.1, fma(unit, rough_exp2(lesser(greater(spread, -8), 8)), 0.1)
+        octaves += where(unit > 0, rough_log2(usual / refined), 0)
+        before += where(unit > 0, lesser((magnitude(miss) + 0.1) / usual, 8), 0)
+        after += where(unit > 0, lesser((magnitude(miss - unit * shift) + 0.1) / refined, 8), 0)
+        cells += convert(unit > 0, float32)
+    return total(octaves) / total(cells) + math.log2(total(before) / total(after))
+
+
+def saving(network: Network, examples: Array) -> float:
+    """Return about the bits that the network saves on each cell, taking misses to be Laplacian."""
+    some = np.ascontiguousarray(examples[:: 1 + len(examples) // 256])
+    return _judge(network, some.reshape(len(some), -1))
 
 
 def to_bytes(network: Network) -> bytes:

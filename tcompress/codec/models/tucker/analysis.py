@@ -26,6 +26,7 @@ from tcompress.tensors.tucker import principal_directions, sampled_fibres
 _PATCH = 16  # cells
 _LONGEST_COSINE = 320  # its product is dense, and a lapped basis does about as well
 _SHORTEST = {IDENTITY: 2, LAPPED_16: 24, LAPPED_32: 160}  # axis that is worth trying a basis on
+_MOST_COLUMNS_SAMPLED = 40  # and a quarter of the axis: a Gram matrix costs the cube of its side
 _FEWEST = 192  # fibres in a sample
 _WAVELET_SURCHARGE = 1.1  # it is further from orthogonal than the others, and its contexts are poorer
 _NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
@@ -85,9 +86,8 @@ def _learn(tensor: Array, axis: int, step: float, cells: int, budget: Budget) ->
     """Return the learned basis, unless it would take too long, and how many cosines hold all that matters."""
     length, count = tensor.shape[axis], tensor.size // tensor.shape[axis]
     most = max(32, int(math.sqrt(cells / budget.cells_per_pair)))
-    fibres = sampled_fibres(
-        tensor, axis, budget.fibres_per_column * min(length, most) // (1 if length <= 1.5 * most else 4)
-    )
+    wanted = budget.fibres_per_column * min(length, most, _MOST_COLUMNS_SAMPLED + length // 4)
+    fibres = sampled_fibres(tensor, axis, wanted if length <= 1.5 * most else wanted // 4)
     floor = step * step * max(0.1, _NEGLIGIBLE * cells)
     if length > 1.5 * most and len(fibres) > most:
         # If even a few fibres span as many directions as may be learned, all of them span too many.
@@ -98,9 +98,10 @@ def _learn(tensor: Array, axis: int, step: float, cells: int, budget: Budget) ->
     rest = max(float(np.vdot(fibres, fibres) - energies.sum()), 0.0) / max(length - len(energies), 1)
     if len(energies) < length and rest > floor:
         return None, length
-    turned = factors.fixed(COSINE, length).analysis @ columns
-    span = _kept((turned * turned) @ energies, floor / 4)
-    rank = min(_kept(energies, floor), span)
+    rank = _kept(energies, floor)
+    turned = factors.fixed(COSINE, length).analysis @ columns[:, :rank]
+    span = _kept((turned * turned) @ energies[:rank], floor / 4)
+    rank = min(rank, span)
     # An error in a column leaks its energy into the later ones, and costs less the more they hold.
     tail = np.append(energies, np.full(max(span - len(energies), 0) + 1, rest))[1:]
     later = np.arange(len(tail), 0, -1)

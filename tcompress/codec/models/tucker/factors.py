@@ -19,7 +19,7 @@ from tcompress.codec.entropy import golomb, integers
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.tensors import transforms
-from tcompress.tensors.product import Operator, product
+from tcompress.tensors.product import Operator
 
 LONGEST = 1024
 IDENTITY, COSINE, WAVELET, LAPPED_4, LAPPED_8, LAPPED_16, LAPPED_32 = range(7)
@@ -104,13 +104,11 @@ class Factor:
     @functools.cached_property
     def columns(self) -> Array:
         """The float64 matrix of shape (length, rank) that turns the core's fibres into the field's."""
-        basis = fixed(self.kind, self.length).synthesis
         if self.directions is None:
-            return basis[:, : self.rank]
-        span = self.directions.shape[1]
-        rotation = np.eye(span, self.rank)
-        _rotate(self.directions, rotation, np.empty(span), np.empty(self.rank))
-        return product(basis[:, :span], rotation)
+            return fixed(self.kind, self.length).synthesis[:, : self.rank]
+        span, rotation = self.directions.shape[1], np.eye(self.length, self.rank)
+        _rotate(self.directions, rotation[:span], np.empty(span), np.empty(self.rank))
+        return _fixed_synthesis(self.kind, self.length, np.float64).apply(rotation, 0)
 
     def synthesis(self, dtype: Any) -> Operator:
         if self.directions is None and self.rank == self.length:
@@ -129,9 +127,11 @@ class Factor:
         return coefficients if order is None else coefficients.take(order, axis)
 
     def cropped(self, rank: int) -> "Factor":
-        return replace(
+        factor = replace(
             self, rank=rank, directions=None if self.directions is None else self.directions[:rank]
         )
+        vars(factor)["columns"] = self.columns[:, :rank]  # a column does not depend on the later ones
+        return factor
 
     @property
     def rough_bits(self) -> float:
