@@ -11,8 +11,9 @@ from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
-# Tucker's bits against the guess at the predictor's: above the one it stops early, below the other it stands.
-_GIVE_UP, _SURE = 1.15, {"default": 1.15, "best": 0.6}
+# Tucker's bits over the guess at the predictor's. Its own estimate may be so high, below and above a bit a value:
+_GIVE_UP = {"default": (1.3, 0.85), "best": (1.35, 1.35)}
+_SURE = {"default": 0.8, "best": 0.6}  # and below this, its outcome stands
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
 _FEWEST_FOR_TUCKER = 1 << 12
@@ -69,9 +70,15 @@ def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
     if not _is_promising(field, outlook, effort):
         return predicted(field, effort, workers)
     one_block = max(field.values.shape) <= LONGEST
-    first = decomposed(field, effort, workers, _GIVE_UP * outlook.predictor if one_block else math.inf)
+    most_bits = _GIVE_UP[effort][outlook.predictor > 1 and field.rms == math.inf] * outlook.predictor
+    first = decomposed(field, effort, workers, most_bits if one_block else math.inf)
     gave_up = one_block and "tucker" not in first.names
-    if gave_up or 8 * _size(first) < _SURE[effort] * outlook.predictor * field.count:
+    # The guess takes the size of each miss as known, which flatters the predictor most where misses are few.
+    if (
+        gave_up
+        or 8 * _size(first)
+        < _SURE[effort] * (outlook.predictor + 0.2 * min(outlook.predictor, 1) ** 0.5) * field.count
+    ):
         return first
     return min(first, predicted(field, effort, workers), key=_size)
 

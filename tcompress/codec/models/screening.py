@@ -37,7 +37,7 @@ def decorrelated(stack: Array) -> Array:
 def boxes(values: Array, is_present: Callable[[Array], Array]) -> tuple[Array, Array]:
     """Return a stack of spread-out boxes, each less its mean and with 0 in its holes, and their corners."""
     shape = sweep.coded_shape(values.shape)
-    values, count = values.reshape(shape), min(max(values.size >> 18, 2), 32)
+    values, count = values.reshape(shape), min(max(values.size >> 18, 4), 32)
     sides = [min(shape[0], 256)] if len(shape) == 1 else rates.sides_within(shape, _BOX_CELLS)
     if len(shape) == 2 and min(sides) > 22:
         sides = [22, min(shape[1], 186)] if shape[1] >= shape[0] else [min(shape[0], 186), 22]
@@ -57,7 +57,7 @@ def look(field: Field) -> Outlook:
     shape, step = sweep.coded_shape(field.values.shape), field.error_scale
     stack, corners = boxes(field.values, lambda values: values != ABSENT)
     # So many in the boxes, and as many again over the whole field.
-    samples = 512 if field.values.size < 1 << 21 else 2048
+    samples = 768 if field.values.size < 1 << 21 else 2048
     if field.fractions is not None:
         stack += boxes(field.fractions, np.isfinite)[0]
     inside = linear.spread_cells(stack.shape[1:], samples) + corners[:, np.arange(samples) % len(stack)]

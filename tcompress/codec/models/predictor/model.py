@@ -41,12 +41,12 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     "fast": Budget((4, 4, 8, 10), (1, 3, 3, 4), 1024, 1, _BLIND, 0, 0, 0, 1 << 21),
-    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 192, 2, Sight(5, 9, 2), 8, 0.06, 0.085, 1 << 21),
+    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 160, 2, Sight(5, 9, 2), 8, 0.075, 0.085, 1 << 21),
     "best": Budget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 0.005, 1 << 22),
 }
 _OWN_SHARE = 28
 _CELLS_PER_TAP = 2000  # a smaller field cannot pay for the weights
-_MOST_LIKELY_SAVING = 0.36  # bits a value, by the network
+_MOST_LIKELY_SAVING = 0.44  # bits a value, by the network
 _FEWEST_FOR_NETWORK = 40_000
 _DEAD_ZONE = 0.06  # where only the root mean square is limited
 _PILOT_SHARE = 0.25  # of a block, from which the network's examples come
