@@ -1,39 +1,24 @@
 """A file, or a series of files, into one compressed file."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tcompress.api.files.inputs import Paths, as_paths, open_inputs, raw_layout
-from tcompress.api.files.plan import Plan, Planner
+from tcompress.api.files.inputs import Paths, as_paths
+from tcompress.api.files.plan import Plan, planning
 from tcompress.api.files.ratio import RatioSearch, with_ratio
 from tcompress.api.files.summary import FileSummary, summarize_file
-from tcompress.api.files.work import Progress, Work
 from tcompress.api.files.write import write_tcz
 from tcompress.codec.bounds import Packing
-from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.errors import InputError
 from tcompress.sources.export import family_of_suffix
 from tcompress.sources.output import PathLike, new_file
 
 
 def encode_file(
-    source: Paths,
-    target: PathLike,
-    *,
-    ratio: float | None = None,
-    concat: str | None = None,
-    shape: Sequence[int] | None = None,
-    dtype: Any = None,
-    order: str = "C",
-    force: bool = False,
-    workers: int | None = None,
-    memory: int = DEFAULT_MEMORY,
-    progress: Progress | None = None,
-    cluster: Any = None,
-    **settings: Any,
+    source: Paths, target: PathLike, *, ratio: float | None = None, force: bool = False, **options: Any
 ) -> FileSummary:
     """Compress a netCDF, HDF5, .npy or raw file. Only its fields are lossy; all else comes back as it was.
 
@@ -41,21 +26,25 @@ def encode_file(
         source: a path or, with `concat`, several, which are joined along that dimension in natural order.
         target: a .tcz file, or a .nc or .h5 file whose fields go through the HDF5 filter.
         ratio: find the tightest `range_error` at which the whole file reaches this ratio.
-        shape, dtype, order: the layout of a raw file.
         force: overwrite `target`.
+
+    Options:
+        concat: the dimension along which to join the sources.
+        shape, dtype, order: the layout of a raw file.
+        workers: threads; by default one for each core.
         memory: about how many bytes to use.
         progress: called with a stage's name, its bytes done, and its bytes in all.
         cluster: a `tcompress.plugins.dask.Cluster`, whose workers see the source under the same path.
-        settings: the bounds and options of `tcompress.encode`. A bound, `keep_zeros` or `fill_value` may
+        And the bounds and options of `tcompress.encode`. A bound, `keep_zeros` or `fill_value` may
             be a mapping from variables' names to values, with "*" for the other fields. `lossless` may be
             a list of names. `coords` names a mesh's coordinates, where the file's attributes do not.
     """
-    work, layout = Work.of(workers, memory, progress), raw_layout(shape, dtype, order)
     paths, family = as_paths(source), filtered_family(Path(target))
-    if cluster:
-        work, paths = replace(work, cluster=cluster), [path.absolute() for path in paths]
-    with new_file(target, force, paths) as draft, open_inputs(paths, concat, layout) as inputs:
-        planner = Planner(inputs, work, family, **with_ratio(settings, ratio))
+    with (
+        new_file(target, force, paths) as draft,
+        planning(paths, family, **with_ratio(options, ratio)) as planner,
+    ):
+        inputs, work = planner.inputs, planner.work
         plans = planner.plans()
         if refusal := planner.refusal(plans):
             raise InputError(refusal)
@@ -134,27 +123,12 @@ class FilePlan:
     refusal: str  # why encoding would be refused, if it would
 
 
-def plan_file(
-    source: Paths,
-    target: PathLike,
-    *,
-    ratio: float | None = None,
-    concat: str | None = None,
-    shape: Sequence[int] | None = None,
-    dtype: Any = None,
-    order: str = "C",
-    workers: int | None = None,
-    memory: int = DEFAULT_MEMORY,
-    progress: Progress | None = None,
-    **settings: Any,
-) -> FilePlan:
+def plan_file(source: Paths, target: PathLike, *, ratio: float | None = None, **options: Any) -> FilePlan:
     """Tell what `encode_file` would give each variable, and write nothing."""
-    work = Work.of(workers, memory, progress)
-    with open_inputs(source, concat, raw_layout(shape, dtype, order)) as inputs:
-        planner = Planner(inputs, work, filtered_family(Path(target)), **with_ratio(settings, ratio))
-        plans, notes = planner.plans(), inputs.whole.notes
+    with planning(source, filtered_family(Path(target)), **with_ratio(options, ratio)) as planner:
+        plans, notes = planner.plans(), planner.inputs.whole.notes
         if ratio is not None:
             plans = RatioSearch(ratio, plans, planner).estimated_plans()
             notes = [*notes, "the bound for --ratio is an estimate from samples; encoding refines it"]
         variables = [VariablePlan.of(plan) for plan in plans.values()]
-        return FilePlan(str(target), variables, inputs.whole.carried, notes, planner.refusal(plans))
+        return FilePlan(str(target), variables, planner.inputs.whole.carried, notes, planner.refusal(plans))

@@ -1,15 +1,16 @@
 """What each variable of a file is to get, settled before any output appears."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from tcompress.api.files.inputs import Inputs, loaded
+from tcompress.api.files.inputs import Inputs, Paths, as_paths, loaded, open_inputs, raw_layout
 from tcompress.api.files.wishes import Wishes, find, option
-from tcompress.api.files.work import Work
+from tcompress.api.files.work import Progress, Work
 from tcompress.codec.bounds import Bounds
 from tcompress.codec.points import as_points
 from tcompress.codec.settings import Array, Effort, Method
@@ -17,7 +18,7 @@ from tcompress.codec.survey import Survey
 from tcompress.container import mesh
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.conventions import packing_of
-from tcompress.container.plan import chunk_shape
+from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
 from tcompress.container.recipe import Recipe
 from tcompress.errors import InputError
 from tcompress.filters import sealed
@@ -214,3 +215,27 @@ class Planner:
                     f"own bound, as in {option(keyword)} {worst}={suggestion:g}, or add --range-error 1e-3"
                 )
         return ""
+
+
+@contextmanager
+def planning(
+    source: Paths,
+    filtered: str | None = None,
+    /,
+    *,
+    concat: str | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: Any = None,
+    order: str = "C",
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: Progress | None = None,
+    cluster: Any = None,
+    **settings: Any,
+) -> Iterator[Planner]:
+    """Open the source with the options of `encode_file`, and yield its planner."""
+    work, paths = replace(Work.of(workers, memory, progress), cluster=cluster), as_paths(source)
+    if cluster:
+        paths = [path.absolute() for path in paths]
+    with open_inputs(paths, concat, raw_layout(shape, dtype, order)) as inputs:
+        yield Planner(inputs, work, filtered, **settings)

@@ -7,12 +7,10 @@ from typing import Any
 
 import zstandard
 
-from tcompress.api.files.inputs import Inputs, Paths, open_inputs, raw_layout
-from tcompress.api.files.plan import Plan, Planner
+from tcompress.api.files.inputs import Inputs, Paths
+from tcompress.api.files.plan import Plan, planning
 from tcompress.api.files.sampling import Estimate, Sample
-from tcompress.api.files.work import Progress, Work
 from tcompress.codec.bounds import Bounds
-from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.errors import InputError
 from tcompress.sources.skeleton import Skeletons, skeleton_size
 
@@ -50,32 +48,20 @@ class Tuning:
     exact: dict[str, str]
 
 
-def tune_file(
-    source: Paths,
-    *,
-    ladder: Sequence[float] = LADDER,
-    concat: str | None = None,
-    shape: Sequence[int] | None = None,
-    dtype: Any = None,
-    order: str = "C",
-    workers: int | None = None,
-    memory: int = DEFAULT_MEMORY,
-    progress: Progress | None = None,
-    **settings: Any,
-) -> Tuning:
+def tune_file(source: Paths, *, ladder: Sequence[float] = LADDER, **options: Any) -> Tuning:
     """Estimate each field's ratio and errors at each `range_error` of a ladder.
 
     The options are those of `encode_file`.
     """
-    work, ladder = Work.of(workers, memory, progress), [float(rung) for rung in ladder]
+    ladder = [float(rung) for rung in ladder]
     if not ladder:
         raise InputError("the ladder needs at least one bound")
     for rung in ladder:
         Bounds(range_error=rung)
-    with open_inputs(source, concat, raw_layout(shape, dtype, order)) as inputs:
-        settings["range_error"] = ladder[0]
-        plans = Planner(inputs, work, **settings).plans()
-        sample = Sample(plans, work)
+    options["range_error"] = ladder[0]
+    with planning(source, **options) as planner:
+        plans, inputs = planner.plans(), planner.inputs
+        sample = Sample(plans, planner.work)
         estimates = sample.estimate({name: rungs_of(plan, ladder) for name, plan in plans.items()})
         fields = [tuned(plan, ladder, estimates[name]) for name, plan in plans.items() if not plan.exact]
         fixed = structure_bytes(inputs) + sum(

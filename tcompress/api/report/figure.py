@@ -23,11 +23,16 @@ MOST_LABELS = 36
 
 def draw(loss: Loss) -> bytes:
     """Return a PNG: original, decoded and error above; histogram, spectra, gradients and chunks below."""
-    figure = Figure(figsize=(13, 6.8), dpi=96, layout="constrained")
-    rows = figure.add_gridspec(2, 1, height_ratios=(1.25, 1))
-    upper, lower = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
-    draw_sections(upper.subplots(1, 3), loss)
-    for axes, panel in zip(lower.subplots(1, 4), (draw_histogram, draw_spectra, draw_gradients, draw_chunks)):
+    figure = Figure(figsize=(13, 6.8), dpi=96)
+    # Fixed margins: fitting them to the labels would double the time.
+    upper = figure.subplots(
+        1, 3, gridspec_kw={"left": 0.06, "right": 0.97, "bottom": 0.53, "top": 0.96, "wspace": 0.3}
+    )
+    lower = figure.subplots(
+        1, 4, gridspec_kw={"left": 0.06, "right": 0.985, "bottom": 0.08, "top": 0.4, "wspace": 0.42}
+    )
+    draw_sections(upper, loss)
+    for axes, panel in zip(lower, (draw_histogram, draw_spectra, draw_gradients, draw_chunks)):
         panel(axes, loss)
     png = io.BytesIO()
     with warnings.catch_warnings():
@@ -72,6 +77,7 @@ def draw_sections(three: Any, loss: Loss) -> None:
     present = section.values[np.isfinite(section.values)]
     values = Normalize(*((present.min(), present.max()) if present.size else (0, 1)))
     reach = max(allowed_error(loss) or 0, loss.errors.max_error) or 1
+    units = str(loss.stored.attrs.get("units", "")).strip()
     panels = [
         ("Original", before, "viridis", values),
         ("Decoded", after, "viridis", values),
@@ -94,10 +100,9 @@ def draw_sections(three: Any, loss: Loss) -> None:
         else:
             axes.plot(np.asarray(picks[0]) if picks else [0], data, linewidth=0.6, color=DECODED)
             shown = None
-        label(axes, title, *names)
+        label(axes, f"{title} ({units[:30]})" if units else title, *names)
         if shown is not None:
-            bar = axes.figure.colorbar(shown, ax=axes, pad=0.02)
-            label(bar.ax, "", y=str(loss.stored.attrs.get("units", "")))
+            axes.figure.colorbar(shown, ax=axes, pad=0.02).ax.tick_params(labelsize=8)
 
 
 def draw_histogram(axes: Any, loss: Loss) -> None:
@@ -147,7 +152,7 @@ def draw_gradients(axes: Any, loss: Loss) -> None:
     axes.bar_label(
         axes.barh(range(len(errors)), percents, 0.6, color=DECODED), fmt="%.2g%%", padding=2, fontsize=8
     )
-    axes.set_yticks(range(len(errors)), [axis_name(loss, axis)[:20] for axis in errors], parse_math=False)
+    axes.set_yticks(range(len(errors)), [axis_name(loss, axis)[-13:] for axis in errors], parse_math=False)
     axes.margins(x=0.25)
     axes.invert_yaxis()
     label(axes, "Error in gradients", "% of the gradient's rms")
