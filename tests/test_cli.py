@@ -211,7 +211,7 @@ def test_an_interrupt_leaves_nothing_and_harms_nothing(tmp_path, command, number
         time.sleep(0.001)
     process.send_signal(number)
     assert b"Traceback" not in process.communicate()[1]
-    assert process.returncode != 0
+    assert process.returncode == 128 + number
     assert contents(tmp_path) == before
 
 

@@ -1,5 +1,6 @@
 """Whole files come back whole."""
 
+import ctypes
 import shutil
 
 import h5py
@@ -136,6 +137,28 @@ def test_plugin_filters_lossless_and_lossy(tmp_path):
     assert_close(tmp_path / "in.h5", back, lossy_names(summary), 1e-4)
     with h5py.File(back) as file:
         assert [name for name in file if file[name].id.read_direct_chunk((0, 0, 0))[0]] == ["zfp"]
+
+
+def test_chunks_of_new_sizes_reuse_the_old_space(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_dataset("v", data=wave((120, 60, 70)), chunks=(5, 60, 70), compression=1)
+    _, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-5)
+    assert back.stat().st_size < 1.1 * (tmp_path / "in.h5").stat().st_size
+
+
+def test_partial_chunks_that_skip_their_filters(tmp_path):
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_chunk((4, 16, 25))
+    properties.set_deflate(1)
+    dont_filter_partial_chunks = 2
+    hdf5 = ctypes.PyDLL(h5py.h5p.__file__)
+    assert hdf5.H5Pset_chunk_opts(ctypes.c_int64(properties.id), dont_filter_partial_chunks) == 0
+    with h5py.File(tmp_path / "in.h5", "w", libver="latest") as file:
+        space = h5py.h5s.create_simple(wave().shape)
+        h5py.Dataset(h5py.h5d.create(file.id, b"v", h5py.h5t.NATIVE_FLOAT, space, properties))[...] = wave()
+    assert_close(
+        tmp_path / "in.h5", round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-3)[1], {"v"}, 1e-3
+    )
 
 
 def test_a_missing_filter_is_named(tmp_path):

@@ -5,6 +5,7 @@ import gc
 import importlib
 import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -65,9 +66,30 @@ def cli() -> None:
 
 def main() -> None:
     """Run as a program."""
-    # Batch schedulers end a job with SIGTERM; unwinding removes unfinished output.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    received: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    # Batch schedulers end a job with SIGTERM. As after Ctrl-C, unwinding removes unfinished output.
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = interrupt_again
     # Loading numba makes many lasting objects, which the collector would walk often, and again at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    cli(prog_name="tcompress")
+    try:
+        cli(prog_name="tcompress")
+    finally:
+        if received:  # A library may have turned the interrupt into another error.
+            sys.exit(128 + received[0])
+
+
+def interrupt_again(unraisable: Any) -> None:
+    """Python drops an exception that strikes inside a callback or a finaliser; an interrupt must get through."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.005, signal.raise_signal, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(unraisable)

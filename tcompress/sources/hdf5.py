@@ -139,7 +139,8 @@ def hdf5_slots(path: Path, is_netcdf: bool, pool: Executor) -> Iterator[dict[str
             if dtype is None or not item.id.get_storage_size():
                 continue
             if item.chunks:
-                slots[name] = ChunkedSlot(item, dtype, pool)
+                slots[name] = slot = ChunkedSlot(item, dtype, pool)
+                slot.vacate()
             elif (blocks := extents(item)) is not None:
                 slots[name] = FlatArray.packed(path, int(blocks[0, 0]), item.shape, dtype)
         yield slots

@@ -47,6 +47,19 @@ class ChunkedSlot:
         self.complete = is_new or dataset.id.get_num_chunks() == count
         self.grain = None if self.complete and not self.pipeline else self.chunks
 
+    def vacate(self) -> None:
+        """Shrink each filtered chunk to a byte. HDF5 then merges the holes, and new chunks of any size fit."""
+        for box in boxes(self.shape, self.chunks) if self.pipeline else ():
+            corner, shape = tuple(side.start for side in box), box_shape(box)
+            if (self.complete or self._stored_size(corner)) and not self._may_be_unfiltered(corner, shape):
+                self.dataset.id.write_direct_chunk(corner, b"\0")
+
+    def _may_be_unfiltered(self, corner: Shape, shape: Shape) -> bool:
+        """A dataset may be set to leave its partial chunks unfiltered, which only HDF5 can tell."""
+        return (
+            shape != self.chunks and self._stored_size(corner) == math.prod(self.chunks) * self.dtype.itemsize
+        )
+
     def __setitem__(self, box: Slices, values: Array) -> None:
         if self.grain is None:
             self._write_unfiltered(box, values)
@@ -96,9 +109,7 @@ class ChunkedSlot:
         chunk[whole(block.shape)] = block
         if self.skips or not self.pipeline:
             return (1 << len(self.pipeline)) - 1, chunk.tobytes()
-        # A dataset may be set to leave its partial chunks unfiltered, which only HDF5 can tell.
-        maybe_unfiltered = block.shape != self.chunks and self._stored_size(corner) == chunk.nbytes
-        if self.deflates and not maybe_unfiltered:
+        if self.deflates and not self._may_be_unfiltered(corner, block.shape):
             planes = chunk.reshape(-1, 1).view(np.uint8).T if self.shuffles else chunk
             return 0, zlib.compress(planes.tobytes(), self.level)
         with h5py.File(io.BytesIO(), "w") as scratch:
