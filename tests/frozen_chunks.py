@@ -1,0 +1,118 @@
+"""Synthetic arrays and settings that between them lead the encoder to every part of the chunk format."""
+
+import numpy as np
+
+from tcompress.codec.settings import LOSSLESS, Missing, Options, Tolerance
+
+PREDICT, TUCKER = Options(method="predict"), Options(method="tucker")
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape)
+
+
+def waves(*shape):
+    axes = np.ix_(*(np.linspace(0, 1, length) for length in shape))
+    phase = sum((3 + i) * x for i, x in enumerate(axes))
+    return np.sin(phase + 4 * axes[0] * axes[-1]) + 0.3 * np.cos(2.3 * phase**1.3)
+
+
+def rough(*shape, slope=2.0):
+    """Return noise of unit variance whose amplitudes fall as frequency ** -slope."""
+    frequency = np.sqrt(sum(k**2 for k in np.ix_(*map(np.fft.fftfreq, shape))))
+    field = np.fft.ifftn(np.fft.fftn(noise(*shape)) * (frequency + 0.02) ** -slope).real
+    return field / field.std()
+
+
+def fronts(*shape):
+    return np.tanh(4 * rough(*shape, slope=3)).clip(-0.9, 0.95)
+
+
+def with_holes(field, *values):
+    field, coast = field.copy(), rough(*field.shape, slope=3) > 0.8
+    field[coast] = np.resize(np.array(values, field.dtype), coast.sum())
+    return field
+
+
+def with_spikes(field, count, size):
+    field = field.copy()
+    field.flat[np.random.default_rng(1).choice(field.size, count, replace=False)] += size * noise(count)
+    return field
+
+
+def f4(field):
+    return field.astype("f4")
+
+
+def kinds():
+    small = waves(24, 30)
+    payloads = (np.arange(300, dtype="u4") + 0x7FC00000).view("f4")
+    yield "constant", np.full((3, 4), 2.5, "f4"), LOSSLESS, Options()
+    yield "scalar", np.array(7, "i2"), LOSSLESS, Options()
+    yield "plain", noise(9), LOSSLESS, Options()
+    yield "plain-packed", np.tile(noise(40), 12), LOSSLESS, Options()
+    yield "boolean", rough(40, 50) > 0, LOSSLESS, Options()
+    yield "complex", (small + 1j * small[::-1]).astype("c8"), Tolerance(1e-2), Options()
+    yield "complex-holes", with_holes(small + 2j * small, complex(np.nan, 1)), Tolerance(1e-2), Options()
+    yield "repeats", f4(waves(910))[np.arange(5400) // 18 * 3 + np.arange(5400) * 7 % 11], LOSSLESS, Options()
+    yield "holes", with_holes(f4(waves(60, 70)), np.nan), Tolerance(1e-3), PREDICT
+    fill = Tolerance(1e-2, missing=Missing((-999.0,)))
+    yield "holes-mixed", with_holes(f4(small), np.nan, np.inf, -999), fill, Options()
+    yield "holes-many", with_holes(f4(waves(50, 50)), *payloads), Tolerance(1e-2), Options()
+    land = np.where(rough(40, 50, slope=3) > 0.5, np.nan, f4(waves(4, 40, 50)))
+    yield "holes-repeated", land, Tolerance(1e-2), Options()
+    yield "stragglers", with_spikes(f4(small), 3, 1e30), Tolerance(1e-3), Options()
+
+
+def lattices():
+    small = waves(24, 30)
+    steep = np.exp(5 * small) * np.sign(small[::-1])
+    limits = Tolerance(level_errors=(1e-3, 1e-2, 1e-1))
+    yield "even-half", small.astype("f2"), Tolerance(1e-2), Options()
+    yield "even-integer", (3000 * small).astype("i2"), Tolerance(4.0), Options()
+    yield "even-snapped", f4(small), Tolerance(1e-3), Options(snapped=True)
+    yield "levels", f4(waves(3, 20, 24)), limits, Options()
+    yield "logarithmic", f4(steep), Tolerance(relative=1e-2), Options()
+    yield "logarithmic-floor", steep, Tolerance(relative=1e-2, floor=0.1), Options()
+    yield "logarithmic-ceiling", steep, Tolerance(0.1, relative=1e-2), Options()
+    yield "logarithmic-snapped", f4(steep), Tolerance(relative=1e-2), Options(snapped=True)
+    yield "wide", small, Tolerance(1e-12), Options()
+    yield "bits-integer", (1000 * small).astype("i4") * 8, LOSSLESS, Options()
+    yield "bits-long", (2.0**45 * (small + 2)).astype("u8") + np.uint64(2**63), LOSSLESS, Options()
+    yield "bits-float", f4((small - 6).astype("f2")), LOSSLESS, Options()
+    yield "bits-double", small + 6, LOSSLESS, Options()
+    yield "table", np.sinh(np.round(waves(50, 60), 1)), LOSSLESS, Options()
+    yield "mantissas", with_holes(f4(waves(30, 40) ** 5), np.nan), LOSSLESS, Options()
+
+
+def predictors():
+    yield "predictor-line", f4(rough(3000)), Tolerance(1e-2), PREDICT
+    yield "predictor-plane", f4(rough(70, 90)), Tolerance(3e-2), PREDICT
+    yield "predictor-thin", f4(rough(3, 900)), Tolerance(3e-2), PREDICT
+    yield "predictor-box", f4(rough(12, 20, 34)), Tolerance(1e-1), Options("fast", "predict")
+    yield "predictor-five-axes", f4(waves(3, 4, 5, 1, 6, 7)), Tolerance(1e-2), PREDICT
+    yield "predictor-quiet", with_spikes(np.zeros((120, 130), "f4"), 12, 1), Tolerance(1e-3), PREDICT
+    yield "predictor-rms", f4(rough(50, 60)), Tolerance(rms=5e-2), PREDICT
+    yield "network", with_holes(f4(fronts(256, 256)), np.nan), Tolerance(1e-2), PREDICT
+    yield "network-best", f4(fronts(12, 60, 100)), Tolerance(3e-2), Options("best", "predict")
+    yield "network-snapped", f4(fronts(256, 256)), Tolerance(1e-2), Options("default", "predict", True)
+
+
+def tuckers():
+    outer = np.einsum("ir,jr,kr->ijk", noise(30, 6), noise(40, 6, seed=1), noise(50, 6, seed=2))
+    yield "tucker-smooth", f4(waves(20, 24, 28)), Tolerance(1e-3), TUCKER
+    yield "tucker-double", waves(20, 24, 28), Tolerance(1e-7), TUCKER
+    yield "tucker-learned", f4(outer), Tolerance(1e-2), TUCKER
+    yield "tucker-trellis", f4(rough(20, 24, 28)), Tolerance(rms=5e-2), Options("best", "tucker")
+    yield "tucker-fronts", f4(fronts(100, 130)), Tolerance(rms=2e-2), Options("best", "tucker")
+    yield "tucker-holes", with_holes(f4(rough(60, 70)), np.nan), Tolerance(3e-2), TUCKER
+    yield "tucker-spikes", with_spikes(f4(waves(20, 24, 28)), 30, 0.1), Tolerance(1e-3), TUCKER
+    yield "tucker-snapped", with_holes(f4(waves(60, 70)), np.nan), Tolerance(1e-3), Options("best", "tucker", True)
+    yield "tucker-long", f4(waves(5003)), Tolerance(1e-3), TUCKER
+    yield "tucker-wide", f4(waves(6, 2500)), Tolerance(1e-3), TUCKER
+
+
+def recipes():
+    """Yield a name, an array, its tolerance and the options."""
+    for group in kinds, lattices, predictors, tuckers:
+        yield from group()

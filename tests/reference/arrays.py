@@ -1,0 +1,27 @@
+"""chunk.md: plain arrays and labels."""
+
+from math import prod
+
+import numpy as np
+import zstandard
+
+from .models import model
+
+
+def plain(fields, shape, dtype):
+    dtype = np.dtype(dtype)
+    data = zstandard.decompress(fields.rest()) if fields.count() else fields.rest()
+    items = np.frombuffer(data, "u1").reshape(dtype.itemsize, -1).T.tobytes()
+    return np.frombuffer(items, dtype.newbyteorder("<")).astype(dtype).reshape(shape)
+
+
+def labels(fields, shape):
+    varying, top, style = fields.counts(3)
+    stored = [length if varying >> axis & 1 else 1 for axis, length in enumerate(shape)]
+    if style == 1:
+        values = model(fields, np.zeros(stored, bool), top, 1)
+    elif top >= 2:
+        values = plain(fields, stored, "u1")
+    else:
+        values = np.unpackbits(plain(fields, -1, "u1"))[: prod(stored)]
+    return np.broadcast_to(values.reshape(stored), shape)

@@ -1,0 +1,81 @@
+"""models.md, "Tucker" and "Corrections"."""
+
+import numpy as np
+
+from .bases import basis, product
+from .coder import integer_array, short_list, skipping_places
+from .notation import alternate, clamp, f32, f64, log
+
+
+def tucker(fields, absent, top, step):
+    middle, precision = fields.count(), (f32, f64)[fields.count()]
+    axes = [fields.counts(3) for _ in absent.shape]
+    factors = list(read_factors(fields, axes, absent.shape))
+    approximation = read_core(fields, [rank for _, _, rank in axes], precision)
+    for axis, factor in enumerate(factors):
+        approximation = product(factor.astype(precision), approximation, axis)
+    return corrected(fields, approximation + precision(middle), absent, top, step)
+
+
+def read_core(fields, ranks, precision):
+    unit, (first, second) = precision(*fields.reals(1)), fields.counts(2)
+    k = integer_array(fields.sized(), ranks)
+    pull = np.select([abs(k) == 1, abs(k) == 2], [first / 64, second / 128], 1)
+    return k.astype(precision) * pull.astype(precision) * unit
+
+
+def read_factors(fields, axes, shape):
+    directions = read_directions(fields, [span - j for _, span, rank in axes if span for j in range(rank)])
+    for (number, span, rank), length in zip(axes, shape):
+        if span:
+            turn = rotation([next(directions) for _ in range(rank)], span)
+            yield product(basis(number, length)[:, :span], turn)
+        else:
+            yield basis(number, length)[:, :rank]
+
+
+def read_directions(fields, lengths):
+    heads = short_list(fields.sized(), len(lengths)) + 1
+    skipped = np.arange(max(lengths)) >= np.array(lengths)[:, None] - 1
+    tails = integer_array(fields.sized(), skipped.shape, skipped=skipped)
+    for head, tail, length in zip(heads, tails, lengths):
+        yield np.array([head, *tail[: length - 1]], f64)
+
+
+def rotation(directions, span):
+    q = np.eye(span, len(directions))
+    for j, t in reversed(list(enumerate(directions))):
+        v = t / np.sqrt(sum(t * t))
+        v[0] += 1
+        q[j:, j:] -= (v / v[0])[:, None] * sum(v[:, None] * q[j:, j:])
+    return q
+
+
+def corrected(fields, approximation, absent, top, step):
+    y = clamp(approximation, 0, approximation.dtype.type(top))
+    guess = np.minimum(np.rint(y).astype(np.int64), top)
+    jumps = banded_jumps(fields, y, absent, step) if fields.count() else listed_jumps(fields, y.shape)
+    return clamp(guess + jumps * step, 0, top)
+
+
+def listed_jumps(fields, shape):
+    jumps, n = np.zeros(shape, np.int64), fields.count()
+    places = skipping_places(fields.sized(), n)
+    magnitudes = integer_array(fields.sized(), (n,)) + 1
+    negative = np.unpackbits(fields.items((n + 7) // 8, "u1"))[:n]
+    jumps.flat[places] = np.where(negative, -magnitudes, magnitudes)
+    return jumps
+
+
+def banded_jumps(fields, y, absent, step):
+    jumps = np.zeros(y.shape, np.int64)
+    run = 12 * max(1, 2**20 * len(y) // y.size // 12)
+    for start in range(0, len(y), run):
+        band, stored = slice(start, start + run), fields.sized()
+        if step == 1:
+            f = (y[band] - np.rint(y[band])).astype(f32)
+            kinds = clamp((0 - log(f32(1.02) - 2 * np.abs(f))) * 2, 0, 7).astype(int)
+            jumps[band] = alternate(integer_array(stored, f.shape, kinds), f)
+        elif stored:
+            jumps[band] = integer_array(stored, y[band].shape)
+    return jumps
