@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from tcompress.codec.models.tucker.factors import fixed
 from tcompress.codec.settings import LOSSLESS, Missing, Options, Tolerance
 
-PREDICT, TUCKER = Options(method="predict"), Options(method="tucker")
+PREDICT, TUCKER, BEST_TUCKER = Options(method="predict"), Options(method="tucker"), Options("best", "tucker")
 
 
 def noise(*shape, seed=0):
@@ -21,7 +22,7 @@ def rough(*shape, slope=2.0):
     """Return noise of unit variance whose amplitudes fall as frequency ** -slope."""
     frequency = np.sqrt(sum(k**2 for k in np.ix_(*map(np.fft.fftfreq, shape))))
     field = np.fft.ifftn(np.fft.fftn(noise(*shape)) * (frequency + 0.02) ** -slope).real
-    return field / field.std()
+    return (field - field.mean()) / field.std()
 
 
 def fronts(*shape):
@@ -40,12 +41,17 @@ def with_spikes(field, count, size):
     return field
 
 
+def sparse_in(basis, length):
+    """Return columns that each have a few terms in one of the Tucker model's fixed bases."""
+    return fixed(basis, length).synthesis @ (noise(length, 40) * (noise(length, 40, seed=1) > 2))
+
+
 def f4(field):
     return field.astype("f4")
 
 
 def kinds():
-    small = waves(24, 30)
+    small, line = waves(24, 30), f4(waves(1500) + 3 + 0.001 * noise(1500))
     payloads = (np.arange(300, dtype="u4") + 0x7FC00000).view("f4")
     yield "constant", np.full((3, 4), 2.5, "f4"), LOSSLESS, Options()
     yield "scalar", np.array(7, "i2"), LOSSLESS, Options()
@@ -54,14 +60,15 @@ def kinds():
     yield "boolean", rough(40, 50) > 0, LOSSLESS, Options()
     yield "complex", (small + 1j * small[::-1]).astype("c8"), Tolerance(1e-2), Options()
     yield "complex-holes", with_holes(small + 2j * small, complex(np.nan, 1)), Tolerance(1e-2), Options()
-    yield "repeats", f4(waves(910))[np.arange(5400) // 18 * 3 + np.arange(5400) * 7 % 11], LOSSLESS, Options()
+    runs = [line[37 * i : 37 * i + 700] for i in range(20)]
+    yield "repeats", np.concatenate(runs), LOSSLESS, Options()
     yield "holes", with_holes(f4(waves(60, 70)), np.nan), Tolerance(1e-3), PREDICT
     fill = Tolerance(1e-2, missing=Missing((-999.0,)))
     yield "holes-mixed", with_holes(f4(small), np.nan, np.inf, -999), fill, Options()
     yield "holes-many", with_holes(f4(waves(50, 50)), *payloads), Tolerance(1e-2), Options()
     land = np.where(rough(40, 50, slope=3) > 0.5, np.nan, f4(waves(4, 40, 50)))
     yield "holes-repeated", land, Tolerance(1e-2), Options()
-    yield "stragglers", with_spikes(f4(small), 3, 1e30), Tolerance(1e-3), Options()
+    yield "stragglers", f4(np.exp(6 * waves(50, 60) - 95)), Tolerance(relative=0.1), Options()
 
 
 def lattices():
@@ -93,6 +100,7 @@ def predictors():
     yield "predictor-five-axes", f4(waves(3, 4, 5, 1, 6, 7)), Tolerance(1e-2), PREDICT
     yield "predictor-quiet", with_spikes(np.zeros((120, 130), "f4"), 12, 1), Tolerance(1e-3), PREDICT
     yield "predictor-rms", f4(rough(50, 60)), Tolerance(rms=5e-2), PREDICT
+    yield "predictor-long", f4(noise(128, 150)), Tolerance(3e-5), Options("fast", "predict")
     yield "network", with_holes(f4(fronts(256, 256)), np.nan), Tolerance(1e-2), PREDICT
     yield "network-best", f4(fronts(12, 60, 100)), Tolerance(3e-2), Options("best", "predict")
     yield "network-snapped", f4(fronts(256, 256)), Tolerance(1e-2), Options("default", "predict", True)
@@ -103,16 +111,51 @@ def tuckers():
     yield "tucker-smooth", f4(waves(20, 24, 28)), Tolerance(1e-3), TUCKER
     yield "tucker-double", waves(20, 24, 28), Tolerance(1e-7), TUCKER
     yield "tucker-learned", f4(outer), Tolerance(1e-2), TUCKER
-    yield "tucker-trellis", f4(rough(20, 24, 28)), Tolerance(rms=5e-2), Options("best", "tucker")
-    yield "tucker-fronts", f4(fronts(100, 130)), Tolerance(rms=2e-2), Options("best", "tucker")
+    yield "tucker-trellis", f4(rough(20, 24, 28)), Tolerance(rms=5e-2), BEST_TUCKER
+    yield "tucker-fronts", f4(fronts(100, 130)), Tolerance(rms=2e-2), BEST_TUCKER
     yield "tucker-holes", with_holes(f4(rough(60, 70)), np.nan), Tolerance(3e-2), TUCKER
     yield "tucker-spikes", with_spikes(f4(waves(20, 24, 28)), 30, 0.1), Tolerance(1e-3), TUCKER
-    yield "tucker-snapped", with_holes(f4(waves(60, 70)), np.nan), Tolerance(1e-3), Options("best", "tucker", True)
+    yield (
+        "tucker-snapped",
+        with_holes(f4(waves(60, 70)), np.nan),
+        Tolerance(1e-3),
+        Options("best", "tucker", True),
+    )
     yield "tucker-long", f4(waves(5003)), Tolerance(1e-3), TUCKER
     yield "tucker-wide", f4(waves(6, 2500)), Tolerance(1e-3), TUCKER
+    yield "tucker-split", f4(waves(64, 1030)) * (np.arange(1030) < 515), Tolerance(1e-2), TUCKER
+    for basis, length in (0, 37), (2, 75), (3, 41), (4, 53), (5, 70), (6, 165):
+        yield f"tucker-basis-{basis}", f4(sparse_in(basis, length)), Tolerance(1e-2), BEST_TUCKER
+    large = np.multiply.outer(np.arange(13) % 5, np.add.outer(np.arange(300) % 7, np.arange(300) % 11))
+    yield "tucker-large-list", f4(large), Tolerance(0.1), TUCKER
+    yield "tucker-large-bands", large.astype("i2"), LOSSLESS, TUCKER
+
+
+def others():
+    yield "train", f4(waves(5, 6, 7, 6, 5)), Tolerance(1e-2), Options(method="tt")
+    yield "train-folded", np.sin(np.arange(20000) / 37), Tolerance(1e-5), Options(method="tt")
+    yield "functional", f4(waves(40, 50)), Tolerance(1e-3), Options(method="functional")
+
+
+def meshes():
+
+    points = np.random.default_rng(0).random((700, 3))
+    points[650:] = points[:50]
+    field = f4(np.sin(3 * points.sum(axis=1) + np.arange(3)[:, None] / 4))
+    yield "mesh", np.where(field > 0.97, np.nan, field), Tolerance(1e-3), PREDICT, points
+    sphere = (points[:, :2] - 0.5) * [360, 170]
+    longitude, latitude = np.radians(sphere.T)
+    yield (
+        "mesh-sphere",
+        np.cos(longitude) * np.cos(latitude),
+        Tolerance(1e-4),
+        Options("best", "predict"),
+        sphere,
+    )
+    yield "mesh-functional", field, Tolerance(rms=1e-2), Options(method="functional"), points
 
 
 def recipes():
-    """Yield a name, an array, its tolerance and the options."""
-    for group in kinds, lattices, predictors, tuckers:
+    """Yield a name, an array, its tolerance, the options and, on a mesh, the points."""
+    for group in kinds, lattices, predictors, tuckers, others, meshes:
         yield from group()

@@ -1,0 +1,98 @@
+"""Format 1 is frozen: its files decode to the same bits for ever, on any machine, and by its specification."""
+
+import json
+import os
+import subprocess
+import sys
+from fractions import Fraction
+
+import chunk_fuzzer
+import frozen
+import frozen_chunks
+import numpy as np
+import pytest
+from frozen_files import ATTRIBUTES, BOUNDS
+from promises import same_bits
+from reference import notation
+from reference.chunk import decode
+
+import tcompress
+from tcompress.codec.chunk import Chunk, encode_chunk
+
+MANIFEST = frozen.manifest()
+BEYOND_THE_REFERENCE = ("train", "functional", "mesh")
+SLOW_FOR_THE_REFERENCE = ("network", "tucker-large", "predictor-long")
+
+
+def test_every_frozen_file_has_its_hashes():
+    files = {path.relative_to(frozen.FOLDER).as_posix() for path in frozen.FOLDER.rglob("*.*")}
+    assert {name for name in files if not name.endswith((".npy", ".json"))} == set(MANIFEST)
+
+
+@pytest.mark.parametrize("name", MANIFEST)
+def test_a_frozen_file_decodes_to_the_same_bits(name):
+    assert frozen.fingerprints(frozen.read(name)) == MANIFEST[name]
+
+
+def test_frozen_metadata_is_read_as_it_was_written():
+    with tcompress.open(frozen.FOLDER / "models.tcz") as file:
+        assert repr(dict(file.attrs)) == repr(ATTRIBUTES)
+        assert file.groups["group"] == {"depth": 1}
+        assert file["group/chunked"].dims == ("time", "y", "x")
+        assert file["group/chunked"].attrs == {"_FillValue": -999}
+    with tcompress.open(frozen.FOLDER / "bounds.tcz") as file:
+        for name, bound in BOUNDS.items():
+            assert file[name].bounds == tcompress.Bounds(**bound)
+
+
+@pytest.mark.parametrize(("kernel", "threads"), [("Nehalem", "1"), ("Sandybridge", "2")])
+def test_the_bits_depend_on_neither_blas_nor_numpy_simd(kernel, threads):
+    settings = {
+        "OPENBLAS_CORETYPE": kernel,
+        "OPENBLAS_NUM_THREADS": threads,
+        "NPY_DISABLE_CPU_FEATURES": " ".join(np._core._multiarray_umath.__cpu_dispatch__),
+    }
+    assert (
+        json.loads(subprocess.check_output([sys.executable, frozen.__file__], env=os.environ | settings))
+        == MANIFEST
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in frozen.chunk_names()
+        if not name.removeprefix("chunks/").startswith(BEYOND_THE_REFERENCE)
+    ],
+)
+def test_the_reference_decodes_a_frozen_chunk(name):
+    data, shape, dtype, _ = frozen.chunk(name)
+    assert frozen.fingerprint(decode(data, shape, dtype)) == MANIFEST[name]["values"]
+
+
+@pytest.mark.parametrize(
+    ("values", "tolerance", "options"),
+    [
+        pytest.param(*recipe, id=name)
+        for name, *recipe in frozen_chunks.recipes()
+        if not name.startswith(BEYOND_THE_REFERENCE + SLOW_FOR_THE_REFERENCE)
+    ],
+)
+def test_the_reference_decodes_what_the_encoder_writes_today(values, tolerance, options):
+    chunk = encode_chunk(values, tolerance, options).data, values.shape, values.dtype
+    assert same_bits(decode(*chunk), Chunk(*chunk).read())
+
+
+def test_the_reference_rounds_a_fused_product_once():
+    a, b, c = np.random.default_rng(0).standard_normal((3, 2000))
+    c[:1000] = -(a * b)[:1000]
+    exact = [float(Fraction(x) * Fraction(y) + Fraction(z)) for x, y, z in zip(a, b, c)]
+    assert notation.fma64(a, b, c).tolist() == exact
+    # The sum is just below a tie, which a first rounding to float64 would turn into a tie.
+    assert notation.fma32(1 + 2**-23, 2**-24 - 2**-47, 1 + 2**-23) == np.float32(1 + 2**-23)
+
+
+def test_damaged_chunks_give_values_or_are_refused():
+    outcomes = chunk_fuzzer.fuzz(seed=0, rounds=15)
+    assert outcomes["read"] and outcomes["refused"]
