@@ -14,6 +14,7 @@ _SEGMENT = 256
 # Tucker's bits over the guess at the predictor's. Its own estimate may be so high, below and above a bit a value:
 _GIVE_UP = {"default": (1.3, 0.85), "best": (1.35, 1.35)}
 _SURE = {"default": 0.8, "best": 0.6}  # and below this, its outcome stands
+_SHORT = 6  # an axis below this length hardly counts
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
 _FEWEST_FOR_TUCKER = 1 << 12
@@ -55,9 +56,8 @@ def _size(encoded: Encoded) -> int:
 def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> bool:
     """Tell whether Tucker may win. The limits on the odds were found on a range of fields."""
     # With few axes the predictor has few neighbours to average its rounding over, and boxes tell little.
-    if field.values.ndim <= 2 and outlook.predictor < (
-        2 if field.values.ndim == 1 or outlook.odds < 1.1 else 0.4
-    ):
+    axes = sum(length >= _SHORT for length in field.values.shape)
+    if axes <= 2 and outlook.predictor < (2 if axes == 1 or outlook.odds < 1.1 else 0.4):
         return True
     # Keeping every single value in bounds costs a transform about a third more, and the predictor nothing.
     limit = 0.75 if field.rms == math.inf and field.step > 1 else 1.0
