@@ -224,8 +224,8 @@ def _encode_backwards(coder: Coder, entries: Array, states: Array, words: Array)
         entry = gather(entries, record & 0xFFFF, lane_numbers() >= 0)
         state_set = vector * WIDTH & states.size - 1
         state = load(states, state_set)
-        if count(length > _SPARE):
-            for taken in (_SPARE + _WORD, _SPARE):
+        for taken in (_SPARE + _WORD, _SPARE):
+            if count(length > taken):
                 more = lesser(greater(length, taken) - taken, _WORD)
                 state, position = _put_bits(words, position, state, plain >> taken, more, full(SLOTS, uint32))
         frequency = SLOTS - (entry & 0xFFFF)

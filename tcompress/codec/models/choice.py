@@ -12,7 +12,7 @@ from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
 # Tucker's bits over the guess at the predictor's. Its own estimate may be so high, below and above a bit a value:
-_GIVE_UP = {"default": (1.3, 0.85), "best": (1.35, 1.35)}
+_GIVE_UP = {"default": (1.3, 0.78), "best": (1.35, 1.35)}
 _SURE = {"default": 0.8, "best": 0.6}  # and below this, its outcome stands
 _SHORT = 6  # an axis below this length hardly counts
 _SMALL = 40_000  # cells
@@ -20,10 +20,13 @@ _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
 _FEWEST_FOR_TUCKER = 1 << 12
 
 
-def predicted(field: Field, effort: Effort, workers: int) -> Encoded:
+def predicted(field: Field, effort: Effort, workers: int, refine: bool = True) -> Encoded:
     parts = split.parts_within(field.values.shape, predictor.BUDGETS[effort].block_cells)
     return split.encode(
-        field, parts, lambda block, _: constant.encode(block) or predictor.encode(block, effort), workers
+        field,
+        parts,
+        lambda block, _: constant.encode(block) or predictor.encode(block, effort, refine),
+        workers,
     )
 
 
@@ -68,7 +71,9 @@ def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
     """Trust the screening, and run the predictor after Tucker only where the outcome leaves a doubt."""
     outlook = screening.look(field)
     if not _is_promising(field, outlook, effort):
-        return predicted(field, effort, workers)
+        # Where a transform finds nothing that the linear prediction missed, the network finds little either.
+        refine = effort == "best" or outlook.odds < 0.92 or outlook.predictor < 0.75
+        return predicted(field, effort, workers, refine)
     one_block = max(field.values.shape) <= LONGEST
     most_bits = _GIVE_UP[effort][outlook.predictor > 1 and field.rms == math.inf] * outlook.predictor
     first = decomposed(field, effort, workers, most_bits if one_block else math.inf)

@@ -55,6 +55,7 @@ Synthesis = Callable[[Indices], Iterator[Array]]
 
 _BAND_CELLS = 1 << 20
 _BAND_ROWS = 12
+_LISTED_SHARE = 0.1  # of the cells; below it a list is about as small as arrays, and much quicker
 _LISTED, _BANDED = range(2)
 
 
@@ -224,8 +225,12 @@ def encode(field: Field, synthesise: Synthesis, effort: Effort, workers: int) ->
         )
 
     share = sum(len(places) for places, _ in found) / decoded.size
-    choices = [_listed(found) + wire.counts(*clamping.ravel().tolist())] if share < 0.2 else []
-    if share > (0.0002 if effort == "best" else 0.04):
+    choices = (
+        [_listed(found) + wire.counts(*clamping.ravel().tolist())]
+        if share < (0.2 if effort == "best" else _LISTED_SHARE)
+        else []
+    )
+    if share >= (0.0002 if effort == "best" else _LISTED_SHARE):
         choices.append(_banded(each(as_array, range(len(bands)), workers)))
     return Encoded(min(choices, key=len), decoded)
 

@@ -1,7 +1,7 @@
 """The models that a chunk may use. A new model is one module, and one line here.
 
-A model's module has `encode(field, effort, workers) -> Encoded`, whose bytes start with
-`tag(name)`, and `parse(reader, frame) -> Decoder`. Modules are imported when they are first needed.
+A model's module has `parse(reader, frame) -> Decoder`, and its encoder returns an `Encoded` whose bytes
+start with `tag(name)`. Modules are imported when they are first needed.
 """
 
 import importlib

@@ -41,7 +41,7 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     "fast": Budget((4, 4, 8, 10), (1, 3, 3, 4), 1024, 1, _BLIND, 0, 0, 0, 1 << 21),
-    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 160, 2, Sight(5, 9, 2), 8, 0.075, 0.085, 1 << 21),
+    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 160, 2, Sight(5, 9, 2), 8, 0.075, 0.09, 1 << 21),
     "best": Budget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 0.005, 1 << 22),
 }
 _OWN_SHARE = 28
@@ -191,7 +191,9 @@ def _code(predictor: Predictor, field: Field, sheet: Array, dead_zone: float = 0
     )
 
 
-def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, effort: Effort) -> _Pass:
+def _meet_rms(
+    predictor: Predictor, bits: float, field: Field, sheet: Array, budget: Budget, slack: float
+) -> _Pass:
     """Find the step roughly without the network, since that must be trained at the right one, and then closely."""
     dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
     largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
@@ -201,22 +203,24 @@ def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, eff
         return field.rms_error(done.decoded), done
 
     step = field.error_scale * (1 - dead_zone / 3)
-    if BUDGETS[effort].units and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
+    if budget.sight.misses and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
         step = min(rough[0] * min(field.rms / (field.rms_error(rough[1].decoded) + 1e-9), 2), largest)
         predictor = _with_network(
-            replace(predictor, step=max(1, int(step))), bits, field, sheet, BUDGETS[effort], dead_zone
+            replace(predictor, step=max(1, int(step))), bits, field, sheet, budget, dead_zone
         )
-    found = search.coarsest(attempt, step * 0.998, field.rms, search.SLACK[effort], 4, largest)
+    found = search.coarsest(attempt, step * 0.998, field.rms, slack, 4, largest)
     return (found or attempt(1))[1]
 
 
-def encode(field: Field, effort: Effort, workers: int = 1) -> Encoded:
-    predictor, bits = _fit(field, BUDGETS[effort])
+def encode(field: Field, effort: Effort, refine: bool = True) -> Encoded:
+    """Encode one block; `refine` allows a network."""
+    budget = BUDGETS[effort] if refine else BUDGETS[effort]._replace(sight=_BLIND)
+    predictor, bits = _fit(field, budget)
     sheet = predictor.sweep.sheet(field.values)
     if field.rms < math.inf:
-        done = _meet_rms(predictor, bits, field, sheet, effort)
+        done = _meet_rms(predictor, bits, field, sheet, budget, search.SLACK[effort])
     else:
-        done = _code(_with_network(predictor, bits, field, sheet, BUDGETS[effort], 0.0), field, sheet)
+        done = _code(_with_network(predictor, bits, field, sheet, budget, 0.0), field, sheet)
     data = registry.tag("predict") + done.predictor.to_bytes() + rans.finish(done.coder)
     return Encoded(data, done.decoded, ("predict",))
 

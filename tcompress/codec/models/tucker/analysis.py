@@ -118,7 +118,13 @@ def _choose(
 ) -> Factor:
     length = tensor.shape[axis]
     own, span = _learn(tensor, axis, step, cells, budget)
-    if own and own.rank <= 0.3 * length and own.rough_bits < 0.02 * tensor.size / length * own.rank:
+    count = tensor.size // length
+    # A basis that drops most of the axis needs no trial, if it is cheap or the fibres share it well.
+    if (
+        own
+        and own.rank <= 0.3 * length
+        and (own.rough_bits < 0.02 * count * own.rank or 3 * own.rank < min(count, span / 2))
+    ):
         return own
     kinds = [kind for kind in budget.kinds if length >= _SHORTEST.get(kind, 12)]
     candidates = [

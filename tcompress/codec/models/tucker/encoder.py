@@ -19,9 +19,13 @@ _CLUSTERING = 0.6  # what corrections cost, against the same scattered at random
 _ERROR_GAIN = 1.08  # the trellis's error, against the plain quantiser's
 
 
-def _correction_bits(errors: Array) -> float:
-    """Return about the bits per cell that correcting these errors takes; they are sizes, in steps."""
-    shares = np.bincount(np.minimum(errors + 0.5, 63).astype(np.intp)) / errors.size
+def _correction_bits(errors: Array, scale: float) -> float:
+    """Return about the bits per cell that correcting takes, where errors * scale, ascending, are in steps."""
+    edges = (np.arange(63) + 0.5) / scale
+    shares = (
+        np.diff(np.searchsorted(errors, edges.astype(errors.dtype)), prepend=0, append=errors.size)
+        / errors.size
+    )
     return _CLUSTERING * float(1 - shares[0] - shares @ np.log2(shares + 1e-12))
 
 
@@ -54,14 +58,14 @@ class Fit:
         return bits * share, math.sqrt(error * share) + 1e-9 * step
 
     def _sampled_errors(self, step: float) -> Array:
-        """Return the sizes of the errors on a coarse grid of cells, under a plain quantiser."""
+        """Return the sizes of the errors on a coarse grid of cells under a plain quantiser, ascending."""
         field, indices = self._field, rates.coarse_grid(self._field.values.shape, _SAMPLED_CELLS)
         tensor = cores.rounded(self._core, step)
         for axis, (factor, along) in enumerate(zip(self._factors, indices)):
             tensor = product(factor.columns[along].astype(tensor.dtype), tensor, axis)
         values = field.values[np.ix_(*indices)]
         errors = np.abs((tensor + self._middle).clip(0, field.top) - values)[values != ABSENT]
-        return errors.astype(np.float32) if errors.size else np.zeros(1, np.float32)
+        return np.sort(errors.astype(np.float32)) if errors.size else np.zeros(1, np.float32)
 
     def _cheapest_step(self) -> tuple[float, float]:
         """Balance the core against the corrections, taking the errors to keep their shape as they grow.
@@ -78,7 +82,7 @@ class Fit:
 
         def bits(step: float) -> float:
             core_bits, rms = self._bits_and_rms(step)
-            return core_bits + _correction_bits(errors * rms)
+            return core_bits + _correction_bits(errors, rms)
 
         steps = (_STEPS * self._field.step).tolist()
         at = int(np.searchsorted(steps, self._guess))
