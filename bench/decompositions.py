@@ -1,6 +1,6 @@
 """Sketched HOOI and TT-SVD beside TensorLy's, on one thread.
 
-    python -m bench.decompositions [hooi] [tt] [--seeds 5]
+    python -m bench.decompositions [hooi] [tt] [--seeds 5] [--quick]
 
 Each figure is the median over the seeds.
 """
@@ -19,6 +19,7 @@ from tcompress import tensors
 from tcompress.tensors.checks import Array
 
 Entrants = dict[str, Callable[[], Any]]
+SLOW = "TensorLy, default start"
 
 
 def with_noise(signal: Array, level: float, rng: np.random.Generator) -> Array:
@@ -36,7 +37,7 @@ def hooi(seed: int) -> tuple[Array, Entrants]:
 
     return tensor, {
         "sketched_hooi": partial(tensors.sketched_hooi, tensor, 20, seed=seed),
-        "TensorLy": partial(peer, "svd"),
+        SLOW: partial(peer, "svd"),
         "TensorLy, random start": partial(peer, "random"),
     }
 
@@ -58,13 +59,16 @@ CASES = {"hooi": hooi, "tt": tt}
 @click.command(help=__doc__)
 @click.argument("cases", nargs=-1, type=click.Choice(list(CASES)))
 @click.option("--seeds", type=click.IntRange(min=1), default=5)
+@click.option("--quick", is_flag=True, help="Leave out TensorLy's Tucker with its slow default start.")
 @threadpool_limits.wrap(1)
-def main(cases: tuple[str, ...], seeds: int) -> None:
+def main(cases: tuple[str, ...], seeds: int, quick: bool) -> None:
     for case in cases or CASES:
         results: dict[str, list[tuple[float, float]]] = {}
         for seed in range(seeds):
             tensor, entrants = CASES[case](seed)
             for name, entrant in entrants.items():
+                if quick and name == SLOW:
+                    continue
                 start = time.perf_counter()
                 result = entrant()
                 seconds = time.perf_counter() - start

@@ -46,8 +46,9 @@ def unit_of(array: Array) -> float:
     return float(np.ldexp(0.5, np.frexp(largest)[1]))
 
 
-def moderated(array: Array) -> tuple[Array, float]:
-    """Return array / unit and the unit, which is 1 unless squares would come near to leaving the range."""
-    if 1e-100 < np.vdot(array, array) < 1e100:
+def moderated(values: ArrayLike, name: str) -> tuple[Array, float]:
+    """Return finite values in some unit, and that unit: 1, unless squares would nearly leave the range."""
+    flat = (array := real_array(values, name)).ravel("K")
+    if 1e-100 < np.vdot(flat, flat) < 1e100:
         return array, 1.0
-    return array / (unit := unit_of(array)), unit
+    return array / (unit := unit_of(finite_array(array, name))), unit

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tcompress.errors import InputError
-from tcompress.tensors.checks import Array, Seed, finite_array, moderated
+from tcompress.tensors.checks import Array, Seed, moderated
 from tcompress.tensors.sketches import TensorSketch, leverage_scores
 
 
@@ -106,10 +106,10 @@ def fibres_of(tensor: Any) -> tuple[Any, float, list[Fibres]]:
     """Check a dense or sparse tensor; return it in some unit, that unit, and each axis's fibres."""
     if sparse.issparse(tensor):
         entries = tensor.tocoo()
-        data, unit = moderated(finite_array(entries.data, "tensor.data"))
+        data, unit = moderated(entries.data, "tensor.data")
         tensor = sparse.coo_array((data, entries.coords), entries.shape)
     else:
-        tensor, unit = moderated(finite_array(tensor, "tensor"))
+        tensor, unit = moderated(tensor, "tensor")
     if tensor.ndim < 2 or 0 in tensor.shape:
         raise InputError(f"tensor must have two axes or more, none empty, but its shape is {tensor.shape}")
     kind = SparseFibres if sparse.issparse(tensor) else Fibres

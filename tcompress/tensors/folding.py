@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcompress.errors import InputError
-from tcompress.tensors.checks import Array, Seed, finite_array, moderated, whole_number
+from tcompress.tensors.checks import Array, Seed, moderated, whole_number
 from tcompress.tensors.subspace import GRAM_RESOLUTION
 
 MOST_ORDERED = 12
@@ -89,7 +89,7 @@ def choose_axis_order(
     axes = tuple(range(len(shape)))
     if not 2 < len(shape) <= MOST_ORDERED or 0 in shape:
         return axes
-    sample = moderated(finite_array(sub_grid(np.asanyarray(array), most, seed), "array"))[0]
+    sample = moderated(sub_grid(np.asanyarray(array), most, seed), "array")[0]
     budget = l2_error**2 * float(np.vdot(sample, sample)) / (len(shape) - 1)
 
     @cache

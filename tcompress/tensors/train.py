@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcompress.errors import InputError
-from tcompress.tensors.checks import Array, Seed, finite_array, moderated, unit_of, whole_number
+from tcompress.tensors.checks import Array, Seed, moderated, unit_of, whole_number
 from tcompress.tensors.subspace import OVERSAMPLING, leading_subspace
 
 
@@ -84,7 +84,7 @@ def tt_svd(
     >>> tt_svd(np.sin(x[:, None, None] + x[:, None] + x), l2_error=1e-10).ranks
     (2, 2)
     """
-    rest, unit = moderated(finite_array(array, "array"))
+    rest, unit = moderated(array, "array")
     shape, rng = rest.shape, np.random.default_rng(seed)
     if not rest.ndim or not rest.size:
         raise InputError(f"array must have an axis and a value, but its shape is {shape}")
@@ -107,7 +107,7 @@ def tt_round(train: TensorTrain, l2_error: float = 0.0, max_rank: int | None = N
     ((4, 4), (2, 2))
     """
     cores = right_orthogonal(train.cores)
-    cores[0], unit = moderated(cores[0])
+    cores[0], unit = moderated(cores[0], "the train")
     budget = _checked(l2_error, max_rank) ** 2 * float(np.vdot(cores[0], cores[0]))
     for axis in range(len(cores) - 1):
         core, share = cores[axis], budget / (len(cores) - 1 - axis)
