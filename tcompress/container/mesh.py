@@ -15,6 +15,7 @@ from tcompress.errors import InputError
 # One variable whose last axis runs over the dimensions, or one variable for each dimension.
 Coords = str | tuple[str, ...]
 MESH_NODES = 2**22
+_BYTES_PER_NODE = 300  # while it is coded: its position, its neighbours and their weights
 
 
 def are_names(coords: Any) -> bool:
@@ -46,7 +47,7 @@ def plan(shape: Shape, dtype: np.dtype, effort: Effort, memory: int, points: Arr
     if points is None:
         return chunk_shape(shape, dtype, effort, memory)
     leading, mesh = shape[: 1 - points.ndim], points.shape[:-1]
-    room = min(memory, working_bytes(MESH_NODES, dtype))
+    room = min(memory, working_bytes(min(MESH_NODES, memory // _BYTES_PER_NODE), dtype))
     if not 0 < working_bytes(math.prod(mesh), dtype) <= room:
         mesh = chunk_shape(mesh, dtype, effort, room)
     room = min(memory, working_bytes(CHUNK_VALUES, dtype)) // math.prod(mesh)
