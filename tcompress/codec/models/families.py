@@ -14,7 +14,7 @@ Encoder = Callable[[Field, Effort, int], Encoded]
 _FEWEST_CELLS = 1 << 12
 _MANY_AXES = 5
 # Past these bits a value, a field has too much detail for a train or a spline to win.
-_TRAIN_BITS, _SPLINE_BITS = 2.5, 1.5
+_MOST_BITS = 1.5
 _FOLDED_CELLS, _FOLDED_SAMPLE, _FOLDED_RANK = 1 << 14, 64, 8
 
 
@@ -80,9 +80,9 @@ def automatic(on_grid: Encoder, tucker: Encoder, field: Field, effort: Effort, w
     best = _smallest(on_grid(field, effort, workers), _on_mesh(field, effort, workers))
     if effort == "fast" or field.values.size < _FEWEST_CELLS:
         return best
-    if field.coords is not None and _bits(field, best) < _SPLINE_BITS:
+    if field.coords is not None and _bits(field, best) < _MOST_BITS:
         best = _smallest(best, _spline(tucker, False, field, effort, workers))
     axes = sum(length > 1 for length in field.values.shape)
-    if (axes >= _MANY_AXES and _bits(field, best) < _TRAIN_BITS) or (axes == 1 and _folds_well(field)):
+    if (axes >= _MANY_AXES and _bits(field, best) < _MOST_BITS) or (axes == 1 and _folds_well(field)):
         best = _smallest(best, _train(field, effort, workers))
     return best
