@@ -93,6 +93,15 @@ def test_the_reference_rounds_a_fused_product_once():
     assert notation.fma32(1 + 2**-23, 2**-24 - 2**-47, 1 + 2**-23) == np.float32(1 + 2**-23)
 
 
+def test_a_predictor_that_sweeps_by_rows_is_refused():
+    case = frozen.chunk("chunks/even-snapped.chunk")
+    data, sweep = bytearray(case.data), 40
+    assert data[sweep - 1 : sweep + 1] == bytes([3, 4 + 1])
+    data[sweep] = 1
+    with pytest.raises(tcompress.CorruptError, match="sweep"):
+        Chunk(*case._replace(data=bytes(data)))
+
+
 def test_damaged_chunks_give_values_or_are_refused():
     outcomes = chunk_fuzzer.fuzz(seed=0, rounds=15)
     assert outcomes["read"] and outcomes["refused"]

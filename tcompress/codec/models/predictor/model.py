@@ -78,6 +78,8 @@ class Predictor:
     @staticmethod
     def from_bytes(reader: wire.Reader, frame: Frame) -> "Predictor":
         order = Sweep.from_bytes(reader, sweep.coded_shape(frame.shape))
+        # A sweep by rows may have no margin around its sheet, and taps would reach outside it.
+        wire.require(order.style != sweep.ROWS, "sweep")
         step = reader.count(frame.step, "step", least=1)
         plain = Predictor(order, step, Linear.from_bytes(reader, order), Recipe.from_bytes(reader, order))
         units = reader.count(network.MOST_UNITS // network.GROUP, "network") * network.GROUP
