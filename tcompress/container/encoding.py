@@ -32,6 +32,11 @@ def chunk_tolerance(tolerance: Tolerance, box: Box) -> Tolerance:
     return replace(tolerance, level_errors=tolerance.level_errors[box.slices[tolerance.level_axis]])
 
 
+def shares_rms(tolerance: Tolerance, dtype: np.dtype, chunks: int) -> bool:
+    """Tell whether a variable's chunks first divide an RMS limit among them, by what each asks of it."""
+    return chunks > 1 and 0 < tolerance.rms < math.inf and dtype.kind in "fiu"
+
+
 def encode_box(
     values: Array,
     box: Box,
@@ -69,7 +74,7 @@ def encode_chunks(
     at_once, each = share_workers(workers, len(boxes), memory // working_bytes(largest, source.dtype))
 
     limits = [tolerance.rms] * len(boxes)
-    if len(boxes) > 1 and 0 < tolerance.rms < math.inf and source.dtype.kind in "fiu":
+    if shares_rms(tolerance, source.dtype, len(boxes)):
         from tcompress.codec.chunk import demand
         from tcompress.codec.models.sharing import shares
 

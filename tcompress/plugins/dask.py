@@ -17,9 +17,9 @@ import numpy as np
 from tcompress.codec.settings import EncodedChunk, Tolerance
 from tcompress.codec.survey import Survey, Surveyor, merged
 from tcompress.container.boxes import Box, Shape
-from tcompress.container.encoding import encode_box
+from tcompress.container.encoding import encode_box, shares_rms
 from tcompress.container.metadata import Declaration, Summary
-from tcompress.container.pool import worker_count
+from tcompress.container.pool import one_blas_thread, worker_count
 from tcompress.container.recipe import Progress, Recipe
 from tcompress.container.variable import Variable
 from tcompress.container.writer import Writer
@@ -66,8 +66,18 @@ class Cluster:
         survey = survey or self.survey(recipe, array, None, progress)
         tolerance = recipe.tolerance(survey)
         array = array.rechunk(declaration.chunk_shape) if array.size else array
-        chunks = self._map(_encode, array, (recipe, tolerance), "encode", progress)
+        limits = self._rms_limits(recipe, tolerance, array)
+        chunks = self._map(_encode, array, (recipe, tolerance, limits), "encode", progress)
         return replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros), chunks
+
+    def _rms_limits(self, recipe: Recipe, tolerance: Tolerance, array: da.Array) -> dict[Box, float]:
+        """Return each chunk's own RMS limit, where they share one."""
+        if not shares_rms(tolerance, array.dtype, array.npartitions):
+            return {}
+        from tcompress.codec.models.sharing import shares
+
+        demands = dict(self._map(_demand, array, (replace(recipe, points=None), tolerance), "survey", None))
+        return dict(zip(demands, shares(list(demands.values()), tolerance.rms)))
 
     def survey(self, recipe: Recipe, source: Any, tile: Shape | None, progress: Progress | None) -> Survey:
         """Like `recipe.survey`. A Dask array is surveyed in the blocks that it has."""
@@ -185,5 +195,15 @@ def _survey(values: Any, box: Box, recipe: Recipe, surveyor: Surveyor, shape: Sh
     return surveyor(recipe.checked(values, box), box.start, shape)
 
 
-def _encode(values: Any, box: Box, recipe: Recipe, tolerance: Tolerance) -> EncodedChunk:
+def _demand(values: Any, box: Box, recipe: Recipe, tolerance: Tolerance) -> Any:
+    from tcompress.codec.chunk import demand
+
+    with one_blas_thread:
+        return demand(recipe.checked(values, box), tolerance)
+
+
+def _encode(
+    values: Any, box: Box, recipe: Recipe, tolerance: Tolerance, limits: dict[Box, float]
+) -> EncodedChunk:
+    tolerance = replace(tolerance, rms=limits.get(box, tolerance.rms))
     return encode_box(recipe.checked(values, box), box, tolerance, recipe.options, 1, recipe.points)
