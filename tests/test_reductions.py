@@ -25,7 +25,7 @@ def waves(shape, seed=0):
 def spiked(values):
     """A few cells that no low rank can follow, and so need corrections."""
     values = values.copy()
-    values[::3, 5::41, 7::37] += 0.03
+    values.flat[np.random.default_rng(0).integers(values.size, size=300)] += 0.015
     return values
 
 
