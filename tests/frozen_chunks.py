@@ -121,6 +121,13 @@ def tuckers():
         Tolerance(1e-3),
         Options("best", "tucker", True),
     )
+    for shape in (4099,), (67, 70), (3, 2, 33, 41):
+        yield (
+            f"interpolation-{len(shape)}",
+            with_holes(f4(waves(*shape)), np.nan),
+            Tolerance(0.3),
+            Options("fast"),
+        )
     yield "tucker-long", f4(waves(5003)), Tolerance(1e-3), TUCKER
     yield "tucker-wide", f4(waves(6, 2500)), Tolerance(1e-3), TUCKER
     yield "tucker-split", f4(waves(64, 1030)) * (np.arange(1030) < 515), Tolerance(1e-2), TUCKER

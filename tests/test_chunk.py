@@ -143,3 +143,17 @@ def test_smooth_fields_get_tucker_and_rough_ones_the_predictor(noise, model):
 def test_an_rms_limit_is_used_up_to_a_hundredth(method):
     values = wavy((40, 50, 60), np.random.default_rng(0), 0.01)
     assert 0.99e-3 <= encode_chunk(values, Tolerance(rms=1e-3), Options(method=method)).rms_error <= 1e-3
+
+
+@pytest.mark.parametrize("effort", ["fast", "default"])
+@pytest.mark.parametrize("shape", [(70001,), (301, 257), (3, 150, 170), (41, 47, 53), (9, 2, 17, 18, 19)])
+def test_smooth_fields_with_sharp_peaks_are_interpolated_within_the_bound(shape, effort):
+    random, axes = np.random.default_rng(0), np.ogrid[tuple(map(slice, shape))]
+    distances = (sum((axis - random.uniform(0, axis.size)) ** 2 for axis in axes) for _ in range(6))
+    values = sum((distance + 0.3) ** -0.5 for distance in distances)
+    values.flat[[0, 9, -1]] = np.nan
+    tolerance = Tolerance(absolute=3e-3 * np.nanmax(values))
+    encoded = encode_chunk(values, tolerance, Options(effort))
+    check(values, tolerance, encoded, Chunk(encoded.data, shape, values.dtype).read())
+    assert len(encoded.data) < len(encode_chunk(values, tolerance, Options(effort, "predict")).data)
+    assert effort != "fast" or encoded.models == ("interpolate",)

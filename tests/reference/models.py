@@ -4,6 +4,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from .interpolation import interpolation
 from .predictor import Predictor
 from .tucker import tucker
 
@@ -38,4 +39,4 @@ def predictor(fields, absent, top, step):
     return Predictor(fields, absent, top).decode().reshape(absent.shape)
 
 
-MODELS = [constant, split, folded, predictor, tucker]
+MODELS = {0: constant, 1: split, 2: folded, 3: predictor, 4: tucker, 8: interpolation}

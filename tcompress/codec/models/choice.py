@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from tcompress.codec.models import constant, families, folded, screening, split
+from tcompress.codec.models import constant, families, folded, interpolation, screening, split
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.predictor import model as predictor
 from tcompress.codec.models.tucker import encoder as tucker
@@ -15,8 +15,10 @@ _SEGMENT = 256
 _GIVE_UP = {"default": (1.3, 0.78), "best": (1.35, 1.35)}
 _SURE = {"default": 0.8, "best": 0.6}  # and below this, its outcome stands
 _SHORT = 6  # an axis below this length hardly counts
+_INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation is not tried
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
+_FAST_SMOOTH = 0.6  # and below which the fast effort interpolates
 _FEWEST_FOR_TUCKER = 1 << 12
 
 
@@ -62,6 +64,9 @@ def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> b
     axes = sum(length >= _SHORT for length in field.values.shape)
     if axes <= 2 and outlook.predictor < (2 if axes == 1 or outlook.odds < 1.1 else 0.4):
         return True
+    # Boxes that hold next to nothing have missed whatever the field holds.
+    if outlook.predictor < 0.05:
+        return True
     # Keeping every single value in bounds costs a transform about a third more, and the predictor nothing.
     limit = 0.75 if field.rms == math.inf and field.step > 1 else 1.0
     return outlook.odds < limit + (0.12 if effort == "best" else 0.0)
@@ -88,17 +93,26 @@ def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
     return min(first, predicted(field, effort, workers), key=_size)
 
 
-def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
-    if effort == "fast" or field.values.size < _FEWEST_FOR_TUCKER:
-        return predicted(field, effort, workers)
-    if (
-        effort == "default"
-        and field.values.size <= _SMALL
-        and field.values.ndim > 1
-        and max(field.values.shape) <= 256
-    ):
+def _transformed_or_predicted(field: Field, effort: Effort, workers: int) -> Encoded:
+    shape = field.values.shape
+    if effort == "default" and field.values.size <= _SMALL and len(shape) > 1 and max(shape) <= _SEGMENT:
         return tucker.encode_hastily(field, _SMOOTH) or predicted(field, effort, workers)
     return _screened(field, effort, workers)
+
+
+def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
+    # Interpolation has no use for a limit on the root mean square, and gains nothing where values must be exact.
+    may_interpolate = field.rms == math.inf and field.step > 2
+    if field.values.size < _FEWEST_FOR_TUCKER:
+        return predicted(field, effort, workers)
+    if effort == "fast":
+        smooth = may_interpolate and predictor.rough_bits(field) < _FAST_SMOOTH
+        return (smooth and interpolation.encode(field, effort)) or predicted(field, effort, workers)
+    first = _transformed_or_predicted(field, effort, workers)
+    may_interpolate &= effort == "best" or field.values.size > _SMALL
+    if not may_interpolate or 8 * _size(first) > _INTERPOLATION_BITS[effort] * field.count:
+        return first
+    return min(filter(None, (first, interpolation.encode(field, effort, _size(first)))), key=_size)
 
 
 def encode(field: Field, options: Options, workers: int) -> Encoded:

@@ -21,6 +21,7 @@ MODULES = {
     "tt": "train.model",
     "functional": "functional.model",
     "mesh": "mesh.model",
+    "interpolate": "interpolation",
 }
 _NAMES = list(MODULES)
 _DEEPEST = 8

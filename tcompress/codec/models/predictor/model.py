@@ -121,7 +121,7 @@ def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
     order, step = sweep.fastest(sweep.coded_shape(field.values.shape), DIAGONALS), int(field.error_scale)
     size, axes = field.values.size, len(order.shape) - 1
     taps = min(budget.taps[axes], max(2 * axes + 2, size // _CELLS_PER_TAP))
-    samples = padded(min(max(size // budget.cells_per_sample, 64 * taps), size))
+    samples = padded(min(max(size // budget.cells_per_sample, 64 * budget.rounds * taps), size))
     fitted = linear.fit(
         field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds
     )
@@ -129,6 +129,11 @@ def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
     # The estimate takes each miss's size as known, which no context quite does.
     bits = 1.25 * rates.bits_and_error(fitted.misses, 1.0)[0] / samples * size / field.count
     return Predictor(order, step, fitted.linear, recipe), bits
+
+
+def rough_bits(field: Field) -> float:
+    """Return about the bits a value that the fast effort would take."""
+    return _fit(field, BUDGETS["fast"])[1]
 
 
 def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dead_zone: float) -> Array:
@@ -161,7 +166,11 @@ def _with_network(
     """Add a network where it saves enough of the `bits` a value to be worth its time."""
     sight = Sight(*map(min, budget.sight, predictor.widest_sight))
     worthwhile = budget.least_saving * bits
-    if field.count <= _FEWEST_FOR_NETWORK or not sight.misses or worthwhile > _MOST_LIKELY_SAVING:
+    if (
+        field.count <= _FEWEST_FOR_NETWORK
+        or not sight.misses
+        or (worthwhile > _MOST_LIKELY_SAVING and field.step > 1)
+    ):
         return predictor
     sight = sight._replace(misses=sight.misses - sum(sight) % 2)
     blank = replace(
