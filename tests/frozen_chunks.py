@@ -121,7 +121,7 @@ def tuckers():
         Tolerance(1e-3),
         Options("best", "tucker", True),
     )
-    for shape in (4099,), (67, 70), (3, 2, 33, 41):
+    for shape in (4099,), (67, 70), (2, 3, 130, 141):
         yield (
             f"interpolation-{len(shape)}",
             with_holes(f4(waves(*shape)), np.nan),

@@ -18,7 +18,7 @@ _SHORT = 6  # an axis below this length hardly counts
 _INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation is not tried
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
-_FAST_SMOOTH = 0.6  # and below which the fast effort interpolates
+_FAST_SMOOTH = 0.45  # and below which the fast effort interpolates
 _FEWEST_FOR_TUCKER = 1 << 12
 
 

@@ -32,7 +32,8 @@ from tcompress.compiled.lanes import (
 
 # The step of each grid from the finest, in 16ths. Errors on a coarse grid pass into all the finer ones.
 _SHARES = (16, 14, 12, 10, 8)
-_GROWTH = 1.4  # each grid costs at least so many times all before it
+# The whole takes at least so many times the bits counted so far: before the finest grid, and within it.
+_GROWTH, _LATE_GROWTH = 3.0, 1.8
 _OWN_SHARE = 46
 _NO_ORIGINALS = np.zeros(0, int32)
 
@@ -112,7 +113,7 @@ def _doubled(known: Array, each: Pass, step: int, top: int, originals: Array, ju
 def _roughest_first(field: Field) -> list[int]:
     """The last axis makes half of each grid's cells, so it should be the one that interpolates best."""
     values = field.values
-    cells = (rates.even_points(values.ndim, 2048) * np.array(values.shape)[:, None]).astype(np.intp)
+    cells = (rates.even_points(values.ndim, 512) * np.array(values.shape)[:, None]).astype(np.intp)
 
     def roughness(axis: int) -> float:
         if values.shape[axis] < 5:
@@ -132,7 +133,7 @@ def encode(field: Field, effort: Effort, most_bytes: float = math.inf) -> Encode
     known, jumps, bits = np.full((1,) * values.ndim, first, int32), np.empty(values.shape, int32), 0.0
     jumps.flat[0] = 0
     for each in _passes(values.shape, order):
-        if bits * (_GROWTH if each.level or each.axis == order[0] else 1) > 8 * most_bytes:
+        if bits * (_GROWTH if each.level or each.axis == order[0] else _LATE_GROWTH) > 8 * most_bytes:
             return None
         originals = np.ascontiguousarray(values[each.cells])
         own = np.empty_like(originals)
