@@ -1,11 +1,29 @@
 """Synthetic arrays and settings that between them lead the encoder to every part of the chunk format."""
 
-import numpy as np
+from itertools import starmap
+from typing import NamedTuple
 
+import numpy as np
+from scipy.interpolate import interpn
+
+from tcompress.codec.chunk import encode_chunk
 from tcompress.codec.models.tucker.factors import fixed
 from tcompress.codec.settings import LOSSLESS, Missing, Options, Tolerance
 
 PREDICT, TUCKER, BEST_TUCKER = Options(method="predict"), Options(method="tucker"), Options("best", "tucker")
+
+
+class Recipe(NamedTuple):
+    name: str
+    values: np.ndarray
+    tolerance: Tolerance
+    options: Options
+    points: np.ndarray | None = None
+
+    def encode(self):
+        """Return the bytes, and what else a decoder must be told."""
+        data = encode_chunk(self.values, self.tolerance, self.options, coords=self.points).data
+        return data, self.values.shape, self.values.dtype, self.points
 
 
 def noise(*shape, seed=0):
@@ -159,10 +177,15 @@ def meshes():
         Options("best", "predict"),
         sphere,
     )
+    many = np.random.default_rng(1).random((800, 6)) * [1, 1000, 1, 1, 1, 1]
+    many[7, 2] = np.nan
+    yield "mesh-six-axes", np.sin(3 * many[:, 0] + many[:, 1] / 400), Tolerance(1e-2), PREDICT, many
+    flat, knots = np.random.default_rng(2).random((3000, 2)), np.linspace(0, 1, 12)
+    kinked = interpn((knots, knots), waves(12, 12), flat)
+    yield "mesh-linear", kinked, Tolerance(1e-4), Options(method="functional"), flat
     yield "mesh-functional", field, Tolerance(rms=1e-2), Options(method="functional"), points
 
 
 def recipes():
-    """Yield a name, an array, its tolerance, the options and, on a mesh, the points."""
     for group in kinds, lattices, predictors, tuckers, others, meshes:
-        yield from group()
+        yield from starmap(Recipe, group())

@@ -17,10 +17,9 @@ from reference import notation
 from reference.chunk import decode
 
 import tcompress
-from tcompress.codec.chunk import Chunk, encode_chunk
+from tcompress.codec.chunk import Chunk
 
 MANIFEST = frozen.manifest()
-BEYOND_THE_REFERENCE = ("train", "functional", "mesh")
 SLOW_FOR_THE_REFERENCE = ("network", "tucker-large", "predictor-long")
 
 
@@ -58,29 +57,18 @@ def test_the_bits_depend_on_neither_blas_nor_numpy_simd(kernel, threads):
     )
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        name
-        for name in frozen.chunk_names()
-        if not name.removeprefix("chunks/").startswith(BEYOND_THE_REFERENCE)
-    ],
-)
+@pytest.mark.parametrize("name", frozen.chunk_names())
 def test_the_reference_decodes_a_frozen_chunk(name):
-    data, shape, dtype, _ = frozen.chunk(name)
-    assert frozen.fingerprint(decode(data, shape, dtype)) == MANIFEST[name]["values"]
+    assert frozen.fingerprint(decode(*frozen.chunk(name))) == MANIFEST[name]["values"]
 
 
 @pytest.mark.parametrize(
-    ("values", "tolerance", "options"),
-    [
-        pytest.param(*recipe, id=name)
-        for name, *recipe in frozen_chunks.recipes()
-        if not name.startswith(BEYOND_THE_REFERENCE + SLOW_FOR_THE_REFERENCE)
-    ],
+    "recipe",
+    [each for each in frozen_chunks.recipes() if not each.name.startswith(SLOW_FOR_THE_REFERENCE)],
+    ids=lambda each: each.name,
 )
-def test_the_reference_decodes_what_the_encoder_writes_today(values, tolerance, options):
-    chunk = encode_chunk(values, tolerance, options).data, values.shape, values.dtype
+def test_the_reference_decodes_what_the_encoder_writes_today(recipe):
+    chunk = recipe.encode()
     assert same_bits(decode(*chunk), Chunk(*chunk).read())
 
 

@@ -1,4 +1,4 @@
-"""A slow, plain decoder of chunks that follows formats/{chunk,coder,models}.md, and uses nothing of tcompress.
+"""A slow, plain decoder of chunks that follows the pages of formats/, and uses nothing of tcompress.
 
-It proves the specification. It trusts its input, and leaves out the models of formats/more-models.md.
+It proves the specification, and trusts its input.
 """

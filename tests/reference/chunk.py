@@ -9,26 +9,27 @@ from .models import model
 from .notation import Fields, squeezed
 
 
-def decode(data, shape, dtype):
+def decode(data, shape, dtype, coords=None):
     dtype = np.dtype(dtype)
-    values = chunk(Fields(data), shape or (1,), np.dtype("u1") if dtype.kind == "b" else dtype)
+    values = chunk(Fields(data), shape or (1,), np.dtype("u1") if dtype.kind == "b" else dtype, coords)
     return values.view(dtype).reshape(shape)
 
 
-def chunk(fields, shape, dtype):
-    return KINDS[fields.count()](fields, shape, dtype)
+def chunk(fields, shape, dtype, coords=None):
+    return KINDS[fields.count()](fields, shape, dtype, coords)
 
 
-def constant(fields, shape, dtype):
+def constant(fields, shape, dtype, coords):
     return np.full(shape, fields.items(1, dtype)[0])
 
 
-def modelled(fields, shape, dtype):
+def modelled(fields, shape, dtype, coords):
     top, step = fields.counts(2)
     holes, stragglers = fields.sized(), fields.sized()
     absent, fillers = read_holes(holes, shape, dtype) if holes else (np.zeros(shape, bool), 0)
     values_of = lattice(fields, absent, dtype)
-    numbers = model(fields, absent.reshape(squeezed(shape)), top, step).reshape(shape)
+    seen = absent.reshape(squeezed(shape)) if coords is None else absent
+    numbers = model(fields, seen, top, step, coords).reshape(shape)
     values = cast(values_of(numbers), dtype)
     values[absent] = fillers
     if stragglers:
@@ -49,21 +50,25 @@ def read_holes(fields, shape, dtype):
     return marks > 0, values
 
 
-def complex_parts(fields, shape, dtype):
+def complex_parts(fields, shape, dtype, coords):
     part = np.finfo(dtype).dtype
     values = np.empty(shape, dtype)
-    values.real = chunk(fields.sized(), shape, part)
-    values.imag = chunk(fields.sized(), shape, part)
+    values.real = chunk(fields.sized(), shape, part, coords)
+    values.imag = chunk(fields.sized(), shape, part, coords)
     if fields:
         replaced = labels(fields.sized(), shape) != 0
         values[replaced] = plain(fields, -1, dtype)
     return values
 
 
-def repeats(fields, shape, dtype):
+def repeats(fields, shape, dtype, coords):
     n = fields.count()
     places = np.cumsum(plain(fields.sized(), shape, np.int32)).reshape(shape)
     return chunk(fields, (n,), dtype)[places]
 
 
-KINDS = [constant, plain, modelled, complex_parts, repeats]
+def stored(fields, shape, dtype, coords):
+    return plain(fields, shape, dtype)
+
+
+KINDS = [constant, stored, modelled, complex_parts, repeats]

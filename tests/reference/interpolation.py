@@ -7,7 +7,7 @@ import numpy as np
 from .coder import integer_array
 
 
-def interpolation(fields, absent, top, step):
+def interpolation(fields, absent, top, step, coords):
     shape, (step, first), order = absent.shape, fields.counts(2), fields.counts(absent.ndim)
     jumps, numbers = integer_array(fields, shape), np.full(shape, first)
     levels = (max(shape) - 1).bit_length()

@@ -1,24 +1,28 @@
 """models.md: a model's id, and the models that hold others."""
 
+from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
 
+from .functional import functional
 from .interpolation import interpolation
+from .mesh import mesh
 from .predictor import Predictor
+from .train import train
 from .tucker import tucker
 
 
-def model(fields, absent, top, step):
+def model(fields, absent, top, step, coords=None):
     """Return the numbers, in the shape of `absent`. Those of absent cells mean nothing."""
-    return MODELS[fields.count()](fields, absent, top, step)
+    return MODELS[fields.count()](fields, absent, top, step, coords)
 
 
-def constant(fields, absent, top, step):
+def constant(fields, absent, top, step, coords):
     return np.full(absent.shape, fields.count())
 
 
-def split(fields, absent, top, step):
+def split(fields, absent, top, step, coords):
     numbers = np.zeros(absent.shape, np.int64)
     edges = [[n * i // p for i in range(p + 1)] for n, p in zip(absent.shape, fields.counts(absent.ndim))]
     for block in product(*([slice(*ends) for ends in pairwise(cuts)] for cuts in edges)):
@@ -26,7 +30,7 @@ def split(fields, absent, top, step):
     return numbers
 
 
-def folded(fields, absent, top, step):
+def folded(fields, absent, top, step, coords):
     axis, segment = fields.counts(2)
     before, length, after = absent.shape[:axis], absent.shape[axis], absent.shape[axis + 1 :]
     padding = np.ones((*before, -length % segment, *after), bool)
@@ -35,8 +39,8 @@ def folded(fields, absent, top, step):
     return numbers.reshape(padded.shape).take(range(length), axis)
 
 
-def predictor(fields, absent, top, step):
+def predictor(fields, absent, top, step, coords):
     return Predictor(fields, absent, top).decode().reshape(absent.shape)
 
 
-MODELS = {0: constant, 1: split, 2: folded, 3: predictor, 4: tucker, 8: interpolation}
+MODELS = [constant, split, folded, predictor, tucker, train, partial(functional, model), mesh, interpolation]

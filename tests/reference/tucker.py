@@ -7,14 +7,14 @@ from .coder import integer_array, short_list, skipping_places
 from .notation import alternate, clamp, f32, f64, log
 
 
-def tucker(fields, absent, top, step):
+def tucker(fields, absent, top, step, coords):
     middle, precision = fields.count(), (f32, f64)[fields.count()]
     axes = [fields.counts(3) for _ in absent.shape]
     factors = list(read_factors(fields, axes, absent.shape))
     approximation = read_core(fields, [rank for _, _, rank in axes], precision)
     for axis, factor in enumerate(factors):
         approximation = product(factor.astype(precision), approximation, axis)
-    return corrected(fields, approximation + precision(middle), absent, top, step)
+    return corrected(fields, approximation + precision(middle), top, step)
 
 
 def read_core(fields, ranks, precision):
@@ -51,10 +51,10 @@ def rotation(directions, span):
     return q
 
 
-def corrected(fields, approximation, absent, top, step):
+def corrected(fields, approximation, top, step):
     y = clamp(approximation, 0, approximation.dtype.type(top))
     guess = np.minimum(np.rint(y).astype(np.int64), top)
-    jumps = banded_jumps(fields, y, absent, step) if fields.count() else listed_jumps(fields, y.shape)
+    jumps = banded_jumps(fields, y, step) if fields.count() else listed_jumps(fields, y.shape)
     return clamp(guess + jumps * step, 0, top)
 
 
@@ -67,7 +67,7 @@ def listed_jumps(fields, shape):
     return jumps
 
 
-def banded_jumps(fields, y, absent, step):
+def banded_jumps(fields, y, step):
     jumps = np.zeros(y.shape, np.int64)
     run = 12 * max(1, 2**20 * len(y) // y.size // 12)
     for start in range(0, len(y), run):
