@@ -20,6 +20,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 WIDTH = 16
 Vector = Any  # a value of type `Lanes`, which exists only inside kernels
 
+_CACHE_LINE, _BYTES_AHEAD = 64, 2048
 _I32 = ir.IntType(32)
 
 
@@ -85,6 +86,15 @@ class _Emitter:
         array = self._checked_array(lambda: self.builder.add(self.spread(start), steps), mask)
         vector = self.context.get_value_type(Lanes(self.types[0].dtype))
         return self.builder.bitcast(self.builder.gep(array.data, [start]), vector.as_pointer())
+
+    def masked_pointer(self, mask: Any) -> Any:
+        """Like `pointer`. Some CPUs do not prefetch behind a run of masked accesses, so ask them to."""
+        pointer = self.pointer(mask)
+        first = self.builder.bitcast(pointer, cgutils.voidptr_t)
+        for line in range(0, WIDTH * self.types[0].dtype.bitwidth // 8, _CACHE_LINE):
+            ahead = self.builder.gep(first, [_I32(_BYTES_AHEAD + line)])
+            self.call("llvm.prefetch.p0", ir.VoidType(), ahead, _I32(0), _I32(3), _I32(1))
+        return pointer
 
     def items(self, indices: Any) -> Any:
         """Return array[indices], the array being the first argument, by one plain load for each lane.
@@ -321,7 +331,7 @@ def store(e: _Emitter) -> Any:
 def load_where(e: _Emitter) -> Any:
     """load_where(array, start, mask): like `load`; other lanes touch no memory, and give 0."""
     name, mask = f"llvm.masked.load.{_suffix(e.result)}.p0", e.values[2]
-    return e.call(name, e.zeros().type, e.pointer(mask), _I32(1), mask, e.zeros())
+    return e.call(name, e.zeros().type, e.masked_pointer(mask), _I32(1), mask, e.zeros())
 
 
 @_operation(4, _nothing)
@@ -332,7 +342,7 @@ def store_where(e: _Emitter) -> Any:
         f"llvm.masked.store.{_suffix(lanes)}.p0",
         ir.VoidType(),
         e.vector(2, lanes),
-        e.pointer(mask),
+        e.masked_pointer(mask),
         _I32(1),
         mask,
     )
@@ -390,5 +400,7 @@ np.empty(31 << 20, np.uint8)
 def aligned(size: int, dtype: Any) -> Any:
     """Return an empty array that starts on a cache line."""
     itemsize = np.dtype(dtype).itemsize
-    memory = np.empty(size * itemsize + 64, np.uint8)
-    return np.frombuffer(memory, dtype, size, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64)
+    memory = np.empty(size * itemsize + _CACHE_LINE, np.uint8)
+    return np.frombuffer(
+        memory, dtype, size, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE
+    )

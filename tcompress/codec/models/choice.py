@@ -18,7 +18,7 @@ _SHORT = 6  # an axis below this length hardly counts
 _INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation is not tried
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
-_FAST_SMOOTH = 0.45  # and below which the fast effort interpolates
+_FAST_SMOOTH = 0.6  # and below which the fast effort interpolates
 _FEWEST_FOR_TUCKER = 1 << 12
 
 
@@ -72,23 +72,23 @@ def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> b
     return outlook.odds < limit + (0.12 if effort == "best" else 0.0)
 
 
+def _is_worth_refining(field: Field, outlook: screening.Outlook) -> bool:
+    """Where a transform finds nothing that the linear prediction missed, the network finds little either."""
+    return outlook.odds < (1.0 if field.values.ndim <= 2 else 0.92) or outlook.predictor < 0.75
+
+
 def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
     """Trust the screening, and run the predictor after Tucker only where the outcome leaves a doubt."""
     outlook = screening.look(field)
     if not _is_promising(field, outlook, effort):
-        # Where a transform finds nothing that the linear prediction missed, the network finds little either.
-        refine = effort == "best" or outlook.odds < 0.92 or outlook.predictor < 0.75
-        return predicted(field, effort, workers, refine)
+        return predicted(field, effort, workers, effort == "best" or _is_worth_refining(field, outlook))
     one_block = max(field.values.shape) <= LONGEST
     most_bits = _GIVE_UP[effort][outlook.predictor > 1 and field.rms == math.inf] * outlook.predictor
     first = decomposed(field, effort, workers, most_bits if one_block else math.inf)
     gave_up = one_block and "tucker" not in first.names
     # The guess takes the size of each miss as known, which flatters the predictor most where misses are few.
-    if (
-        gave_up
-        or 8 * _size(first)
-        < _SURE[effort] * (outlook.predictor + 0.2 * min(outlook.predictor, 1) ** 0.5) * field.count
-    ):
+    likely = outlook.predictor + 0.2 * min(outlook.predictor, 1) ** 0.5
+    if gave_up or 8 * _size(first) < _SURE[effort] * likely * field.count:
         return first
     return min(first, predicted(field, effort, workers), key=_size)
 
