@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from tcompress.codec.entropy.sweep import MOST_AXES, coded_shape
 from tcompress.codec.models import constant, families, folded, interpolation, screening, split
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.predictor import model as predictor
@@ -74,7 +75,10 @@ def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> b
 
 def _is_worth_refining(field: Field, outlook: screening.Outlook) -> bool:
     """Where a transform finds nothing that the linear prediction missed, the network finds little either."""
-    return outlook.odds < (1.0 if field.values.ndim <= 2 else 0.92) or outlook.predictor < 0.75
+    return (
+        outlook.odds < (1.0 if len(coded_shape(field.values.shape)) <= 2 else 0.92)
+        or outlook.predictor < 0.75
+    )
 
 
 def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -100,14 +104,33 @@ def _transformed_or_predicted(field: Field, effort: Effort, workers: int) -> Enc
     return _screened(field, effort, workers)
 
 
+def _components(field: Field) -> tuple[int, ...] | None:
+    """Return cuts along a short axis, such as a vector's components, if its slices are better off apart."""
+    shape = field.values.shape
+    axis = next((axis for axis, length in enumerate(shape) if 1 < length < _SHORT - 1), None)
+    if axis is None or len(shape) > MOST_AXES or field.values.size <= _SMALL * shape[axis]:
+        return None
+    parts = tuple(length if each == axis else 1 for each, length in enumerate(shape))
+    slices = [field.part(region) for region in split.regions(shape, parts)]
+    apart = sum(predictor.rough_bits(each, "default") * each.count for each in slices if each.count)
+    return parts if apart < 0.97 * predictor.rough_bits(field, "default") * field.count else None
+
+
 def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
     # Interpolation has no use for a limit on the root mean square, and gains nothing where values must be exact.
     may_interpolate = field.rms == math.inf and field.step > 2
     if field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
     if effort == "fast":
-        smooth = may_interpolate and predictor.rough_bits(field) < _FAST_SMOOTH
+        smooth = may_interpolate and predictor.rough_bits(field, effort) < _FAST_SMOOTH
         return (smooth and interpolation.encode(field, effort)) or predicted(field, effort, workers)
+    if field.coords is None and (parts := _components(field)):
+        return split.encode(
+            field,
+            parts,
+            lambda part, share: constant.encode(part) or _automatic(part, effort, share),
+            workers,
+        )
     first = _transformed_or_predicted(field, effort, workers)
     may_interpolate &= effort == "best" or field.values.size > _SMALL
     if not may_interpolate or 8 * _size(first) > _INTERPOLATION_BITS[effort] * field.count:

@@ -131,9 +131,9 @@ def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
     return Predictor(order, step, fitted.linear, recipe), bits
 
 
-def rough_bits(field: Field) -> float:
-    """Return about the bits a value that the fast effort would take."""
-    return _fit(field, BUDGETS["fast"])[1]
+def rough_bits(field: Field, effort: Effort) -> float:
+    """Return about the bits a value that the predictor would take without a network."""
+    return _fit(field, BUDGETS[effort])[1]
 
 
 def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dead_zone: float) -> Array:

@@ -32,7 +32,7 @@ _WAVELET_SURCHARGE = 1.1  # it is further from orthogonal than the others, and i
 _NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
 _FINENESS = 0.8  # of a learned column, against the step that the gaps alone would suggest
 USUAL_FAITH = 1.2
-_MOST_HIDDEN = 0.14  # of a learned basis's cost
+_MOST_HIDDEN = 0.05  # of a learned basis's cost
 
 
 class Budget(NamedTuple):
