@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tcompress.codec.chunk import Chunk, encode_chunk
+from tcompress.codec.chunk import Chunk, demand, encode_chunk
+from tcompress.codec.models.sharing import shares
 from tcompress.codec.settings import LOSSLESS, Missing, Options, Tolerance
 
 SHAPES = [(25,), (3000,), (70001,), (2, 13), (3, 5000), (4000, 3), (60, 70), (1, 40, 1, 50), (1100, 70)]
@@ -137,6 +138,30 @@ def test_smooth_fields_get_tucker_and_rough_ones_the_predictor(noise, model):
     random = np.random.default_rng(0)
     values = wavy((40, 50, 60), random, 0) + noise * 0.01 * random.laplace(size=(40, 50, 60)).cumsum(2) ** 2
     assert encode_chunk(values, Tolerance(absolute=1e-3), Options()).models == (model,)
+
+
+def test_the_fast_effort_interpolates_under_an_rms_limit_too():
+    values, tolerance = wavy((60, 70, 80), np.random.default_rng(0), 0), Tolerance(rms=3e-2)
+    encoded = encode_chunk(values, tolerance, Options("fast"))
+    check(values, tolerance, encoded, Chunk(encoded.data, values.shape, values.dtype).read())
+    assert encoded.models == ("interpolate",)
+
+
+def test_chunks_share_an_rms_limit():
+    """Three quarters of the field are constant, so the rest may have twice the limit."""
+    values = np.zeros((4, 40, 50, 60))
+    values[0] = wavy(values.shape[1:], np.random.default_rng(0), 0.01)
+    limits = shares([demand(part, Tolerance(rms=1e-3)) for part in values], 1e-3)
+    errors = [
+        encode_chunk(part, Tolerance(rms=rms), Options()).rms_error for part, rms in zip(values, limits)
+    ]
+    assert 0.99e-3 <= np.sqrt(np.mean(np.square(errors))) <= 1e-3
+
+
+def test_values_that_repeat_are_stored_once():
+    half = np.random.default_rng(0).standard_normal((30, 40, 50))
+    encoded = encode_chunk(np.concatenate([half, half]), LOSSLESS, Options())
+    assert len(encoded.data) < 1.02 * half.nbytes
 
 
 @pytest.mark.parametrize("method", ["tucker", "predict"])

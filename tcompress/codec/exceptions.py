@@ -49,13 +49,11 @@ class Holes:
         self.mask = np.broadcast_to(marks != 0, shape)
 
     def restore(self, indices: Indices, out: Array) -> None:
+        if self._others is None and len(self._kinds) == 1:
+            np.copyto(out, self._kinds[0], where=select(self.mask, indices))
+            return
         if self._others is not None:
             np.copyto(out, select(self._others, indices), where=select(self.mask, indices))
-        elif len(self._kinds) == 1:
-            np.putmask(
-                out, select(self.mask, indices), self._kinds[0]
-            ) if out.flags.c_contiguous else np.copyto(out, self._kinds[0], where=select(self.mask, indices))
-            return
         marks = select(self._marks, indices)
         for number, value in enumerate(self._kinds, 1):
             np.copyto(out, value, where=marks == number)

@@ -182,31 +182,26 @@ class Operator:
         tiles = min(-(-columns // _COLUMNS), max(4, _PANEL_ITEMS // (len(terms[0]) * _COLUMNS + 1)))
         strips = -(-columns // (tiles * _COLUMNS)) * (1 if by_column else math.prod(shape[:axis]))
 
-        def run(part: int, parts: int) -> None:
+        parts = max(1, min(workers, size // _WORTH_A_THREAD))
+
+        def run(part: int) -> None:
             # One more row than needed keeps the panels from sharing cache sets.
-            panels = aligned(tiles * (depth | 1) * _COLUMNS, dtype).reshape(tiles, -1)
-            depths = np.empty(tiles, np.int64)
+            scratch = (
+                aligned(tiles * (depth | 1) * _COLUMNS, dtype).reshape(tiles, -1),
+                np.empty(tiles, np.int64),
+            )
             if by_column:
                 start, stop = (flat.size // depth * end // parts for end in (part, part + 1))
-                left = flat[start * depth : stop * depth].reshape(-1, depth)
-                _multiply(
-                    left,
-                    right,
+                left, own = (
+                    flat[start * depth : stop * depth].reshape(-1, depth),
                     out[start * rows : stop * rows],
-                    columns,
-                    *terms,
-                    True,
-                    panels,
-                    depths,
-                    0,
-                    strips,
                 )
+                _multiply(left, right, own, columns, *terms, True, *scratch, 0, strips)
             else:
                 first, last = strips * part // parts, strips * (part + 1) // parts
-                _multiply(self.matrix, right, out, columns, *terms, False, panels, depths, first, last)
+                _multiply(self.matrix, right, out, columns, *terms, False, *scratch, first, last)
 
-        parts = max(1, min(workers, out.size // _WORTH_A_THREAD))
-        each(lambda part: run(part, parts), range(parts), parts) if parts > 1 else run(0, 1)
+        each(run, range(parts), parts)
         return out.reshape(shape)
 
 

@@ -1,12 +1,13 @@
 """Which model a field gets."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from tcompress.codec.entropy.sweep import MOST_AXES, coded_shape
-from tcompress.codec.models import constant, families, folded, interpolation, screening, split
+from tcompress.codec.models import balance, constant, families, folded, interpolation, screening, split
 from tcompress.codec.models.base import Encoded, Field
-from tcompress.codec.models.predictor import model as predictor
+from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Effort, Options
@@ -116,14 +117,24 @@ def _components(field: Field) -> tuple[int, ...] | None:
     return parts if apart < 0.97 * predictor.rough_bits(field, "default") * field.count else None
 
 
+def _hastily(field: Field, workers: int) -> Encoded:
+    """The predictor's own rounding keeps it from very low rates, so a smooth field is interpolated."""
+    if field.error_scale < 3 or predictor.rough_bits(field, "fast") >= _FAST_SMOOTH:
+        return predicted(field, "fast", workers)
+
+    def attempt(step: float) -> Encoded:
+        encoded = interpolation.encode(replace(field, step=max(1, int(step))), "fast")
+        assert encoded  # it gives up only where it is given a size to beat
+        return encoded
+
+    return balance.by_step(field, attempt, "fast")
+
+
 def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
-    # Interpolation has no use for a limit on the root mean square, and gains nothing where values must be exact.
-    may_interpolate = field.rms == math.inf and field.step > 2
     if field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
     if effort == "fast":
-        smooth = may_interpolate and predictor.rough_bits(field, effort) < _FAST_SMOOTH
-        return (smooth and interpolation.encode(field, effort)) or predicted(field, effort, workers)
+        return _hastily(field, workers)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
             field,
@@ -132,7 +143,10 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
             workers,
         )
     first = _transformed_or_predicted(field, effort, workers)
-    may_interpolate &= effort == "best" or field.values.size > _SMALL
+    # Interpolation gains only under a bound on every value, and not where values must be exact.
+    may_interpolate = (
+        field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
+    )
     if not may_interpolate or 8 * _size(first) > _INTERPOLATION_BITS[effort] * field.count:
         return first
     return min(filter(None, (first, interpolation.encode(field, effort, _size(first)))), key=_size)

@@ -77,12 +77,8 @@ def _round(values: Array, step: float, out: Array) -> None:
     for at in range(0, values.size, WIDTH):
         inside = lane_numbers() < values.size - at
         steps = load_where(values, at, inside) * (1 / step)
-        store_where(
-            out,
-            at,
-            nearest(steps - where(steps < 0, 0 * steps + (_ROUNDING - 0.5), 0.5 - _ROUNDING)) * step,
-            inside,
-        )
+        size = nearest(magnitude(steps) - (0.5 - _ROUNDING)) * step
+        store_where(out, at, where(steps < 0, 0 - size, size), inside)
 
 
 def rounded(values: Array, step: float) -> Array:

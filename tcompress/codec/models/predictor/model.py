@@ -1,8 +1,6 @@
-"""The neighbour predictor as a model: what it stores, and how the encoder arrives at that."""
+"""The neighbour predictor as a model: what it stores, and how that is decoded."""
 
-import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, int32
@@ -10,46 +8,18 @@ from numpy import float32, int32
 from tcompress.codec import wire
 from tcompress.codec.entropy import context, rans, sweep
 from tcompress.codec.entropy.context import Recipe
-from tcompress.codec.entropy.sweep import DIAGONALS, Sweep
-from tcompress.codec.models import rates, registry, search
-from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame
-from tcompress.codec.models.predictor import linear, loop, network
+from tcompress.codec.entropy.sweep import Sweep
+from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Frame
+from tcompress.codec.models.predictor import loop, network
 from tcompress.codec.models.predictor.linear import Linear
 from tcompress.codec.models.predictor.loop import Sight
 from tcompress.codec.models.predictor.network import Network
-from tcompress.codec.settings import Array, Effort
-from tcompress.compiled.lanes import WIDTH, aligned, padded
+from tcompress.codec.settings import Array
+from tcompress.compiled.lanes import WIDTH, aligned
 
-_BLIND = Sight(0, 0, 0)
-_NO_NETWORK = Network(0, 0, np.zeros(0, float32))
+BLIND = Sight(0, 0, 0)
+NO_NETWORK = Network(0, 0, np.zeros(0, float32))
 _NO_EXAMPLES = np.zeros((0, 0), float32)
-
-
-class Budget(NamedTuple):
-    """What an effort may spend. The first two go by the number of axes."""
-
-    taps: tuple[int, ...]
-    context_taps: tuple[int, ...]
-    cells_per_sample: int  # of the least-squares fit
-    rounds: int
-    sight: Sight
-    units: int
-    training: float  # cells shown to the network, per cell of the block
-    least_saving: float  # by the network, as a share of the bits
-    block_cells: int
-
-
-BUDGETS = {
-    "fast": Budget((4, 4, 8, 10), (1, 3, 3, 4), 1024, 1, _BLIND, 0, 0, 0, 1 << 21),
-    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 160, 2, Sight(5, 9, 2), 8, 0.075, 0.09, 1 << 21),
-    "best": Budget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 0.005, 1 << 22),
-}
-_OWN_SHARE = 28
-_CELLS_PER_TAP = 2000  # a smaller field cannot pay for the weights
-_MOST_LIKELY_SAVING = 0.44  # bits a value, by the network
-_FEWEST_FOR_NETWORK = 40_000
-_DEAD_ZONE = 0.06  # where only the root mean square is limited
-_PILOT_SHARE = 0.25  # of a block, from which the network's examples come
 
 
 @dataclass(frozen=True)
@@ -60,8 +30,8 @@ class Predictor:
     step: int
     linear: Linear
     recipe: Recipe
-    sight: Sight = _BLIND
-    network: Network = _NO_NETWORK
+    sight: Sight = BLIND
+    network: Network = NO_NETWORK
 
     def to_bytes(self) -> bytes:
         head = (
@@ -114,126 +84,6 @@ class Predictor:
         grid = self.sweep.grid
         loop.run(grid, self.start(top, dead_zone), coder, sheet, (0, 0, grid.steps), _NO_EXAMPLES, 0)
         return self.sweep.array(sheet)
-
-
-def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
-    """Return a predictor with no network, and about its bits a value."""
-    order, step = sweep.fastest(sweep.coded_shape(field.values.shape), DIAGONALS), int(field.error_scale)
-    size, axes = field.values.size, len(order.shape) - 1
-    taps = min(budget.taps[axes], max(2 * axes + 2, size // _CELLS_PER_TAP))
-    samples = padded(min(max(size // budget.cells_per_sample, 64 * budget.rounds * taps), size))
-    fitted = linear.fit(
-        field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds
-    )
-    recipe = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
-    # The estimate takes each miss's size as known, which no context quite does.
-    bits = 1.25 * rates.bits_and_error(fitted.misses, 1.0)[0] / samples * size / field.count
-    return Predictor(order, step, fitted.linear, recipe), bits
-
-
-def rough_bits(field: Field, effort: Effort) -> float:
-    """Return about the bits a value that the predictor would take without a network."""
-    return _fit(field, BUDGETS[effort])[1]
-
-
-def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dead_zone: float) -> Array:
-    """Run the predictor over bands of steps that add up to a part of the block, taking examples."""
-    grid, state = predictor.sweep.grid, predictor.start(field.top, dead_zone)
-    warm_up = 2 * int(max(state.near.ring.delays.max(initial=8), state.misses.delays.max(initial=0)))
-    cover = max(_PILOT_SHARE, 3 * wanted * WIDTH / field.count)
-    bands = min(int(cover * grid.steps / (2.5 * warm_up)), 16)
-    if bands < 2 or cover > 0.7:
-        cover, spans = 1.0, [(0, 0, grid.steps)]
-    else:
-        length = int(cover * grid.steps / bands)
-        starts = ((grid.steps - length) * (2 * band + 1) // (2 * bands) for band in range(bands))
-        cover, spans = (
-            cover * (1 - warm_up / length),
-            [(start, start + warm_up, start + length) for start in starts],
-        )
-    vectors = int(predictor.sweep.most_vectors * cover)
-    every, width = max(1, vectors // wanted), (predictor.network.inputs + 2) * WIDTH
-    room = vectors // every * 5 // 4 + 16
-    examples, taken = aligned(room * width, float32).reshape(room, width), 0
-    for span in spans:
-        taken += loop.run(grid, state, rans.recorder(0, 0, True), sheet, span, examples[taken:], every)
-    return examples[:taken].reshape(taken, -1, WIDTH)
-
-
-def _with_network(
-    predictor: Predictor, bits: float, field: Field, sheet: Array, budget: Budget, dead_zone: float
-) -> Predictor:
-    """Add a network where it saves enough of the `bits` a value to be worth its time."""
-    sight = Sight(*map(min, budget.sight, predictor.widest_sight))
-    worthwhile = budget.least_saving * bits
-    if (
-        field.count <= _FEWEST_FOR_NETWORK
-        or not sight.misses
-        or (worthwhile > _MOST_LIKELY_SAVING and field.step > 1)
-    ):
-        return predictor
-    sight = sight._replace(misses=sight.misses - sum(sight) % 2)
-    blank = replace(
-        predictor, sight=sight, network=_NO_NETWORK._replace(inputs=loop.FIXED_INPUTS + sum(sight))
-    )
-    vectors = max(int(budget.training * field.count), _FEWEST_FOR_NETWORK) // WIDTH
-    examples = _examples(blank, field, sheet.copy(), min(vectors, 1 << 15), dead_zone)
-    if not len(examples):
-        return predictor
-    trained = network.train(examples, budget.units, vectors)
-    # Below a bit a value the measure says little, and the network has always paid.
-    return (
-        replace(blank, network=trained)
-        if bits < 1 or network.saving(trained, examples) > worthwhile
-        else predictor
-    )
-
-
-class _Pass(NamedTuple):
-    predictor: Predictor
-    coder: rans.Coder
-    decoded: Array
-
-
-def _code(predictor: Predictor, field: Field, sheet: Array, dead_zone: float = 0.0) -> _Pass:
-    coder = rans.recorder(predictor.sweep.most_vectors, predictor.kinds, predictor.step > 1)
-    return _Pass(
-        predictor, coder, predictor.run(coder, sheet, field.top, dead_zone).reshape(field.values.shape)
-    )
-
-
-def _meet_rms(
-    predictor: Predictor, bits: float, field: Field, sheet: Array, budget: Budget, slack: float
-) -> _Pass:
-    """Find the step roughly without the network, since that must be trained at the right one, and then closely."""
-    dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
-    largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
-
-    def attempt(step: float) -> tuple[float, _Pass]:
-        done = _code(replace(predictor, step=max(1, int(step))), field, sheet.copy(), dead_zone)
-        return field.rms_error(done.decoded), done
-
-    step = field.error_scale * (1 - dead_zone / 3)
-    if budget.sight.misses and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
-        step = min(rough[0] * min(field.rms / (field.rms_error(rough[1].decoded) + 1e-9), 2), largest)
-        predictor = _with_network(
-            replace(predictor, step=max(1, int(step))), bits, field, sheet, budget, dead_zone
-        )
-    found = search.coarsest(attempt, step * 0.998, field.rms, slack, 4, largest)
-    return (found or attempt(1))[1]
-
-
-def encode(field: Field, effort: Effort, refine: bool = True) -> Encoded:
-    """Encode one block; `refine` allows a network."""
-    budget = BUDGETS[effort] if refine else BUDGETS[effort]._replace(sight=_BLIND)
-    predictor, bits = _fit(field, budget)
-    sheet = predictor.sweep.sheet(field.values)
-    if field.rms < math.inf:
-        done = _meet_rms(predictor, bits, field, sheet, budget, search.SLACK[effort])
-    else:
-        done = _code(_with_network(predictor, bits, field, sheet, budget, 0.0), field, sheet)
-    data = registry.tag("predict") + done.predictor.to_bytes() + rans.finish(done.coder)
-    return Encoded(data, done.decoded, ("predict",))
 
 
 def parse(reader: wire.Reader, frame: Frame) -> Decoder:

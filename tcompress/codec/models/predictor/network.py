@@ -40,8 +40,8 @@ GROUP = 8  # hidden units are computed so many at a time
 MOST_UNITS = 128
 _GRAIN = 64  # a weight is a whole number of these parts
 _BATCH = 16  # vectors
-_RESTRAINT = 0.025
-_RATE = 0.03
+_RESTRAINT = 0.025  # the price of a squared shift, where little is expected
+_RATE = 0.03  # of learning
 _FIRST_SPREAD = 0.4  # of the random weights that training starts from
 _FIRST_GAIN = 0.5  # from each linear unit to its output
 

@@ -30,7 +30,7 @@ def _correction_bits(errors: Array, scale: float) -> float:
 
 
 class Fit:
-    """A field's factors and unquantised core."""
+    """A field's factors and unquantised core. `faith` is as in `analysis.analyse`; None takes cosines unseen."""
 
     def __init__(self, field: Field, effort: Effort, workers: int, faith: float | None) -> None:
         self._field, self._effort, self._workers = field, effort, workers
@@ -46,7 +46,7 @@ class Fit:
             if faith is None
             else analysis.analyse(values, self._guess, effort, workers, faith)
         )
-        self.bases = [(factor.kind, factor.directions is None) for factor in self._factors]
+        self.bases = tuple((factor.kind, factor.directions is None) for factor in self._factors)
         self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(
             np.float32
         )
@@ -142,10 +142,10 @@ def encode(field: Field, effort: Effort, workers: int, most_bits: float = math.i
     analysis dropped already pass an RMS limit.
     """
     # The best effort tries learned bases only where they plainly win, and then wherever they may.
-    trials: dict[str, Encoded | None] = {}
+    trials: dict[tuple[tuple[int, bool], ...], Encoded | None] = {}
     for faith in (0.0, 1000.0) if effort == "best" else (analysis.USUAL_FAITH,):
         fit = Fit(field, effort, workers, faith)
-        if repr(fit.bases) not in trials:
-            trials[repr(fit.bases)] = fit.encode(most_bits)
+        if fit.bases not in trials:
+            trials[fit.bases] = fit.encode(most_bits)
         del fit
     return min(filter(None, trials.values()), key=lambda trial: len(trial.data), default=None)

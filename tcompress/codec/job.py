@@ -1,0 +1,44 @@
+"""What the lossy and the lossless encoding of a real chunk share: running a model, and laying out the bytes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tcompress.codec import exceptions, wire
+from tcompress.codec.lattices.base import Placed
+from tcompress.codec.models import choice
+from tcompress.codec.models.base import ABSENT, Encoded
+from tcompress.codec.reading import MODELLED, model_shape
+from tcompress.codec.settings import Array, Options, Tolerance
+
+FEWEST_TO_MODEL = 24  # values
+_NO_STRAGGLERS = np.zeros(0, np.intp)
+
+
+@dataclass(frozen=True)
+class Job:
+    values: Array  # C-contiguous, in native byte order, with at least one axis
+    tolerance: Tolerance
+    options: Options
+    workers: int
+    coords: Array | None
+
+    def model(self, placed: Placed) -> Encoded:
+        """Encode a lattice's numbers; the decoded ones come back in the chunk's shape."""
+        field, shape = placed.field, model_shape(self.values.shape, self.coords)
+        fractions = None if field.fractions is None else field.fractions.reshape(shape)
+        field = replace(field, values=field.values.reshape(shape), fractions=fractions, coords=self.coords)
+        model = choice.encode(field, self.options, self.workers)
+        return model._replace(decoded=model.decoded.reshape(self.values.shape))
+
+    def to_bytes(self, placed: Placed, model: Encoded, stragglers: Array = _NO_STRAGGLERS) -> bytes:
+        field = placed.field
+        holes = field.values == ABSENT if field.holes else None
+        parts = (
+            wire.counts(MODELLED, field.top, field.step),
+            wire.sized(exceptions.encode_holes(self.values, holes, self.options.effort, self.workers)),
+            wire.sized(exceptions.encode_stragglers(self.values, stragglers)),
+            placed.lattice.to_bytes(),
+            model.data,
+        )
+        return b"".join(parts)
