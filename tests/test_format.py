@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 from fractions import Fraction
+from functools import partial
+from pathlib import Path
 
 import chunk_fuzzer
 import frozen
@@ -55,6 +57,23 @@ def test_the_bits_depend_on_neither_blas_nor_numpy_simd(kernel, threads):
         json.loads(subprocess.check_output([sys.executable, frozen.__file__], env=os.environ | settings))
         == MANIFEST
     )
+
+
+@pytest.mark.skipif(not np._core._multiarray_umath.__cpu_features__.get("AVX2"), reason="needs AVX2")
+def test_kernels_compiled_for_avx2_give_the_same_bits(tmp_path):
+    settings = {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx2,+fma",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    run = partial(subprocess.check_output, env=os.environ | settings, cwd=Path(__file__).parent)
+    assert json.loads(run([sys.executable, frozen.__file__])) == MANIFEST
+    code = """
+import sys, frozen_chunks, tcompress
+sys.stdout.buffer.write(tcompress.encode(frozen_chunks.rough(70, 90), abs_error=1e-4, effort="fast"))
+"""
+    decoded = tcompress.decode(run([sys.executable, "-c", code]))
+    assert np.abs(decoded - frozen_chunks.rough(70, 90)).max() <= 1e-4
 
 
 @pytest.mark.parametrize("name", frozen.chunk_names())

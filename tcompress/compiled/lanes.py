@@ -17,6 +17,8 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from tcompress.compiled import halves
+
 WIDTH = 16
 Vector = Any  # a value of type `Lanes`, which exists only inside kernels
 
@@ -63,12 +65,18 @@ class _Emitter:
         return self.context.get_value_type(self.result)(None)
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.builder.call(cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
+        return halves.call(self.builder, name, result, *arguments)
 
     def count(self, mask: Any) -> Any:
         bits = self.builder.bitcast(mask, ir.IntType(WIDTH))
         return self.builder.ctpop(self.builder.zext(bits, ir.IntType(64)))
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.context.codegen().magic_tuple()[2].split(",")
+
+    def takes_halves(self, lanes: Lanes) -> bool:
+        """Tell whether to move lanes as `halves` does."""
+        return lanes.dtype.bitwidth == 32 and self.has("avx2") and not self.has("avx512f")
 
     def _checked_array(self, indices: Callable[[], Any], mask: Any) -> Any:
         array = self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
@@ -362,6 +370,8 @@ def _element_pointer(e: _Emitter) -> Any:
 @_operation(3, _of_array)
 def expand(e: _Emitter) -> Any:
     """expand(array, start, mask): consecutive items, into the lanes set; 0 in the others."""
+    if e.takes_halves(e.result):
+        return halves.expand(e.builder, _element_pointer(e), e.values[2])
     name = f"llvm.masked.expandload.{_suffix(e.result)}"
     return e.call(name, e.zeros().type, _element_pointer(e), e.values[2], e.zeros())
 
@@ -370,7 +380,10 @@ def expand(e: _Emitter) -> Any:
 def compress(e: _Emitter) -> Any:
     """compress(array, start, values, mask): the reverse of `expand`."""
     name = f"llvm.masked.compressstore.{_suffix(e.types[2])}"
-    e.call(name, ir.VoidType(), e.values[2], _element_pointer(e), e.values[3])
+    if e.takes_halves(e.types[2]):
+        halves.compress(e.builder, _element_pointer(e), e.values[2], e.values[3])
+    else:
+        e.call(name, ir.VoidType(), e.values[2], _element_pointer(e), e.values[3])
     return e.context.get_dummy_value()
 
 
@@ -378,8 +391,10 @@ def compress(e: _Emitter) -> Any:
 def look_up(e: _Emitter) -> Any:
     """look_up(array, start, indices): array[start + indices], for float32 and indices below WIDTH."""
     table, indices = e.builder.load(e.pointer(), align=1), e.values[2]
-    if "+avx512f" in e.context.codegen().magic_tuple()[2]:
+    if e.has("avx512f"):
         return e.call("llvm.x86.avx512.permvar.sf.512", table.type, table, indices)
+    if e.takes_halves(e.result):
+        return halves.look_up(e.builder, table, indices)
     values = e.zeros()
     for lane in map(_I32, range(WIDTH)):
         item = e.builder.extract_element(table, e.builder.extract_element(indices, lane))
