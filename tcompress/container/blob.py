@@ -18,7 +18,7 @@ from tcompress.container.frames import MAGIC as FILE_MAGIC
 from tcompress.container.frames import VERSION, check_version, inflate, is_sealed, sealed
 from tcompress.container.limits import MAX_BYTES, MAX_CHUNK_VALUES, MAX_RANK
 from tcompress.container.mesh import points_in
-from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
 from tcompress.container.recipe import Recipe
 from tcompress.container.values import NUMERIC, is_masked
 from tcompress.errors import CorruptError, InputError
@@ -43,7 +43,13 @@ def pack(array: Array, recipe: Recipe, workers: int) -> bytes:
         flags |= mask_flags
     step = recipe.chunk_shape(shape)
     boxes = list(grid(shape, step))
-    tolerance = recipe.tolerance(recipe.survey(array, boxes=boxes))
+    # The fast effort's chunks are contiguous slabs, which are the quickest to survey.
+    slabs = (
+        list(grid(shape, chunk_shape(shape, recipe.dtype, "fast", DEFAULT_MEMORY)))
+        if len(boxes) > 1
+        else boxes
+    )
+    tolerance = recipe.tolerance(recipe.survey(array, boxes=slabs, workers=max(1, min(workers, len(slabs)))))
     # The caller holds the whole array, so the chunks in flight may take as much again.
     memory = DEFAULT_MEMORY + array.nbytes
     chunks = [chunk.data for _, chunk in recipe.encode(array, boxes, tolerance, workers, memory)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from tcompress.codec.bounds import Bounds, Packing
 from tcompress.codec.settings import Array, Effort, EncodedChunk, Method, Missing, Options, Tolerance
 from tcompress.codec.survey import Survey, Surveyor, merged
+from tcompress.compiled.threads import ordered_map
 from tcompress.container import mesh
 from tcompress.container.boxes import Box, Shape, grid
 from tcompress.container.encoding import encode_chunks
@@ -112,9 +114,13 @@ class Recipe:
         return survey
 
     def survey(
-        self, source: Source, progress: Progress | None = None, boxes: Iterable[Box] | None = None
+        self,
+        source: Source,
+        progress: Progress | None = None,
+        boxes: Iterable[Box] | None = None,
+        workers: int = 1,
     ) -> Survey:
-        """Survey a source, one box at a time."""
+        """Survey a source, one box at a time; more `workers` are for a source that any thread may read."""
         shape = tuple(source.shape)
         if boxes is None:
             boxes = grid(shape, self.chunk_shape(shape))
@@ -126,7 +132,9 @@ class Recipe:
                 progress("survey", box.size * self.dtype.itemsize)
             return survey
 
-        return self.gather(lambda surveyor: merged(survey_box(surveyor, box) for box in boxes))
+        return self.gather(
+            lambda surveyor: merged(ordered_map(partial(survey_box, surveyor), boxes, workers))
+        )
 
     def tolerance(self, survey: Survey, ranges: Survey | None = None) -> Tolerance:
         """Return the tolerance of the whole variable."""
