@@ -1,5 +1,6 @@
 """The examples run as they stand. The one for MPI is run in test_mpi.py."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,4 +17,4 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def test_an_example_reports_an_error_within_its_bound(tmp_path, name, library, limit):
     pytest.importorskip(library)
     output = subprocess.check_output([sys.executable, EXAMPLES / f"{name}.py"], cwd=tmp_path, text=True)
-    assert 0 < float(output.rpartition("largest error:")[2]) <= limit
+    assert 0 < max(map(float, re.findall(r"largest error:? (\S+)", output))) <= limit
