@@ -70,7 +70,10 @@ def plan(shape: tuple[int, ...], thorough: bool = False, own_share: int = 28) ->
 
 
 def _kind_count(kinds: Array | None, trellised: bool) -> int:
-    return 2 if trellised else 1 if kinds is None else int(kinds.max(initial=0, where=kinds < SKIP)) + 1
+    if kinds is None:
+        return 2 if trellised else 1
+    highest = int(kinds.max())
+    return 1 + (highest if highest < SKIP else int(kinds.max(initial=0, where=kinds < SKIP)))
 
 
 def _run(chosen: Plan, coder: Coder, sheet: Array, kinds: Array | None, trellised: bool) -> None:

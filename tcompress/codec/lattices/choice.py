@@ -57,11 +57,8 @@ def _is_too_fine(values: Array, error: float, largest: float, dtype: np.dtype) -
     if error > 2 * _cast_error(largest, dtype):
         return False
     sample = np.abs(values.reshape(-1)[:: 1 + values.size // 1000], dtype=float)
-    return (
-        bool(np.mean(error < 2 * _cast_error(sample[np.isfinite(sample)], dtype)) > 0.5)
-        if np.isfinite(sample).any()
-        else True
-    )
+    present = sample[np.isfinite(sample)]
+    return not present.size or bool(np.mean(error < 2 * _cast_error(present, dtype)) > 0.5)
 
 
 def _evenly(

@@ -69,8 +69,9 @@ def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> b
     # Boxes that hold next to nothing have missed whatever the field holds.
     if outlook.predictor < 0.05:
         return True
-    # Keeping every single value in bounds costs a transform about a third more, and the predictor nothing.
-    limit = 0.75 if field.rms == math.inf and field.step > 1 else 1.0
+    # Keeping every single value in bounds costs a transform about a third more, or more again if they must
+    # be exact, and the predictor nothing.
+    limit = 0.68 if field.step == 1 else 0.75 if field.rms == math.inf else 1.0
     return outlook.odds < limit + (0.12 if effort == "best" else 0.0)
 
 
