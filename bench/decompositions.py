@@ -77,9 +77,7 @@ def main(cases: tuple[str, ...], seeds: int, quick: bool) -> None:
         ours = next(iter(medians.values()))
         for name, (seconds, error) in medians.items():
             speed, fit = seconds / ours[0], (1 - ours[1]) / (1 - error)
-            print(
-                f"{name:24} error {error:.5g}, {seconds:.2f} s; ours: {speed:.1f}x the speed, {fit:.2%} fit"
-            )
+            print(f"{name:24} error {error:.5g}, {seconds:.2f} s; ours: {speed:.1f}x the speed, {fit:.2%} fit")
 
 
 if __name__ == "__main__":

@@ -62,7 +62,10 @@ def timings(field: np.ndarray, path: Path) -> Iterator[tuple[str, str]]:
         yield f"{name}, freshly opened, over reading it all", tables.figure(read(key) / read(()))
     cube = np.ascontiguousarray(field[(*middle[:-3], *[slice(32)] * min(field.ndim, 3))])
     ours = least_seconds(lambda: tcompress.encode(cube, abs_error=bound))
-    yield f"Time to encode {cube.shape}, over SZ3's", tables.figure(ours / least_seconds(lambda: peers.sz3(cube, bound)))
+    yield (
+        f"Time to encode {cube.shape}, over SZ3's",
+        tables.figure(ours / least_seconds(lambda: peers.sz3(cube, bound))),
+    )
 
 
 @click.command(help=__doc__)
@@ -72,7 +75,7 @@ def main(sources: tuple[str, ...]) -> None:
     largest = "", np.zeros(0)
     for _, name, field in each_field(sources):
         largest = max(largest, (name, field), key=lambda each: each[1].size)
-        for case, gain in gains(field if field.ndim <= 4 else field.reshape(-1, *field.shape[-3:])):
+        for case, gain in gains(field):
             found.setdefault(case, []).append(gain)
     rows = [[case, tables.figure(geometric_mean(each)), tables.figure(min(each))] for case, each in found.items()]
     click.echo(tables.table(["The peer's bytes over ours", "Mean", "Worst"], rows))

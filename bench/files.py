@@ -57,9 +57,7 @@ def write_waves(count: int, shape: tuple[int, int, int], **storage: object) -> N
             variable.setncatts({"units": "K", "long_name": f"field {variable.name}"})
         for variable in variables:
             rates = rng.normal(size=(3, 64)) * np.geomspace(0.002, 0.2, 64)
-            t, y, x = (
-                np.exp(1j * np.outer(np.arange(n), rate)).astype("c8") for n, rate in zip(shape, rates)
-            )
+            t, y, x = (np.exp(1j * np.outer(np.arange(n), rate)).astype("c8") for n, rate in zip(shape, rates))
             t *= np.geomspace(1, 0.003, 64) * np.exp(2j * np.pi * rng.random(64))
             noise = 1e-3 * rng.standard_normal(shape[1] * shape[2] + 4096, "f4")
             for step in range(shape[0]):
@@ -68,9 +66,7 @@ def write_waves(count: int, shape: tuple[int, int, int], **storage: object) -> N
 
 
 @click.group()
-@click.option(
-    "--folder", type=click.Path(exists=True, file_okay=False), help="Where to put the scratch files."
-)
+@click.option("--folder", type=click.Path(exists=True, file_okay=False), help="Where to put the scratch files.")
 @click.pass_context
 def main(context: click.Context, folder: str | None) -> None:
     """Time the file commands as whole processes."""

@@ -82,9 +82,7 @@ def main(sources, fields, level, chunk_values):
     use_one_core()
     rows = {name: compare(field, level, chunk_values) for _, name, field in each_field(sources, fields)}
     rows["**geometric mean**"] = list(map(geometric_mean, zip(*rows.values())))
-    click.echo(
-        tables.table(["Field", *COLUMNS], ([name, *map(tables.figure, r)] for name, r in rows.items()))
-    )
+    click.echo(tables.table(["Field", *COLUMNS], ([name, *map(tables.figure, r)] for name, r in rows.items())))
 
 
 if __name__ == "__main__":

@@ -44,18 +44,11 @@ def reactor_sweep() -> Array:
 def sz3_size(layouts: Iterable[Array], tolerance: float) -> int:
     """Return SZ3's least size over some layouts of the values, and over its algorithms."""
     arrays = map(np.ascontiguousarray, layouts)
-    return min(
-        run(array, tolerance)[0] for array in arrays for run in peers.settings("sz3", "max", array.ndim)
-    )
+    return min(run(array, tolerance)[0] for array in arrays for run in peers.settings("sz3", "max", array.ndim))
 
 
 def compare(
-    name: str,
-    values: Array,
-    error: float,
-    layouts: list[Array],
-    methods: Iterable[str],
-    coords: Array | None = None,
+    name: str, values: Array, error: float, layouts: list[Array], methods: Iterable[str], coords: Array | None = None
 ) -> None:
     tolerance = error * (float(values.max()) - float(values.min()))
     peer = sz3_size(layouts, tolerance)
@@ -68,9 +61,7 @@ def compare(
         times = f"encode {middle - start:.2f} s, decode {time.perf_counter() - middle:.2f} s"
         if not np.abs(decoded.astype(np.float64) - values).max() <= tolerance:
             raise click.ClickException(f"{method} broke the bound on {name}")
-        print(
-            f"  {method:11}{len(blob):9,} bytes, {peer / len(blob):6.2f} times smaller; {times}", flush=True
-        )
+        print(f"  {method:11}{len(blob):9,} bytes, {peer / len(blob):6.2f} times smaller; {times}", flush=True)
 
 
 def on_mesh(name: str, values: Array, points: Array, methods: Iterable[str]) -> None:
@@ -104,21 +95,15 @@ def mesh(files: tuple[Path, ...]) -> None:
 
 @main.command()
 @click.argument("file", type=click.Path(exists=True, path_type=Path))
-@click.option(
-    "--order", type=click.IntRange(1, 5), default=3, show_default=True, help="Of the interpolation."
-)
-@click.option(
-    "--seed", "seeds", type=int, multiple=True, default=range(5), help="Of the points; may be repeated."
-)
+@click.option("--order", type=click.IntRange(1, 5), default=3, show_default=True, help="Of the interpolation.")
+@click.option("--seed", "seeds", type=int, multiple=True, default=range(5), help="Of the points; may be repeated.")
 def scattered(file: Path, order: int, seeds: tuple[int, ...]) -> None:
     """The last 3-D frame of a field, interpolated at a million random points."""
     field = np.load(file, mmap_mode="r")
     frame = np.array(field[(-1,) * (field.ndim - 3)])
     for seed in seeds:
         points = np.random.default_rng(seed).uniform(0, np.subtract(frame.shape, 1), (1_000_000, frame.ndim))
-        on_mesh(
-            file.stem, ndimage.map_coordinates(frame, points.T, order=order, mode="mirror"), points, ["auto"]
-        )
+        on_mesh(file.stem, ndimage.map_coordinates(frame, points.T, order=order, mode="mirror"), points, ["auto"])
 
 
 if __name__ == "__main__":

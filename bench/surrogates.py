@@ -36,9 +36,7 @@ def borehole(rng: np.random.Generator, count: int) -> tuple[Array, Array]:
     inputs = [rng.normal(0.1, 0.0161812, count), rng.lognormal(7.71, 1.0056, count)]
     inputs += [rng.uniform(*limits, count) for limits in BOREHOLE_LIMITS]
     radius, reach, upper, upper_head, lower, lower_head, length, conductivity = inputs
-    resistance = np.log(reach / radius) * (1 + upper / lower) + 2 * length * upper / (
-        radius**2 * conductivity
-    )
+    resistance = np.log(reach / radius) * (1 + upper / lower) + 2 * length * upper / (radius**2 * conductivity)
     return np.stack(inputs, axis=1), 2 * np.pi * upper * (upper_head - lower_head) / resistance
 
 
@@ -84,9 +82,7 @@ def run_borehole(count: int) -> None:
 def run_checkerboard() -> None:
     basis = tensors.PiecewisePolynomial(0, 1, degree=2, intervals=6)
     for format in ("tt", "cp"):
-        measure(
-            f"checkerboard, {format}", checkerboard, 200, partial(tensors.fit, format=format, bases=basis)
-        )
+        measure(f"checkerboard, {format}", checkerboard, 200, partial(tensors.fit, format=format, bases=basis))
 
 
 def run_piecewise() -> None:
@@ -97,11 +93,7 @@ def run_piecewise() -> None:
 
 def run_completion() -> None:
     x, y, z = np.ix_(*(np.linspace(0, 1, length) for length in (60, 70, 80)))
-    field = (
-        np.sin(5 * x + 3 * y) * np.exp(-z)
-        + np.exp(-8 * ((x - 0.4) ** 2 + (z - 0.6) ** 2))
-        + 1 / (1 + x + y + z)
-    )
+    field = np.sin(5 * x + 3 * y) * np.exp(-z) + np.exp(-8 * ((x - 0.4) ** 2 + (z - 0.6) ** 2)) + 1 / (1 + x + y + z)
     errors, start = [], time.perf_counter()
     for seed in SEEDS:
         gaps = np.random.default_rng(seed).random(field.shape) >= 0.1
@@ -114,9 +106,7 @@ def run_completion() -> None:
 def run_sampling(chart: Path | None) -> None:
     """Fit all products of polynomials up to degree 8 to the Ishigami function, on sketches of 20,000 rows."""
     basis, sizes = tensors.Legendre(-np.pi, np.pi, degree=8), [900, 1200, 1600, 2400, 4000]
-    errors: dict[Any, Array] = {
-        name: np.empty((len(SEEDS), len(sizes))) for name in ("uniform", "leverage", "mixed")
-    }
+    errors: dict[Any, Array] = {name: np.empty((len(SEEDS), len(sizes))) for name in ("uniform", "leverage", "mixed")}
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
         (points, values), (fresh, truth) = ishigami(rng, 20_000), ishigami(rng, TEST_POINTS)

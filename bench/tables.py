@@ -59,9 +59,7 @@ def _gain_summary(results: Results) -> str:
             gains: dict[Case, float | None] = {case: gain(row, effort) for case, row in cases.items()}
             overall = [_cell(gains.values(), statistic) for statistic in (geometric_mean, median, min)]
             grouped = [_cell(g for case, g in gains.items() if case.group == group) for group in groups]
-            over_sz3 = _cell(
-                r["sz3"].size / r[effort].size for r in cases.values() if {"sz3", effort} <= {*r}
-            )
+            over_sz3 = _cell(r["sz3"].size / r[effort].size for r in cases.values() if {"sz3", effort} <= {*r})
             rows.append([title, effort, *overall, *grouped, over_sz3])
     means = [f"Mean, {group}" for group in groups]
     return table(["Bound on", "Effort", "Mean", "Median", "Worst", *means, "Mean over SZ3"], rows)

@@ -182,9 +182,7 @@ def plume_sweep(rng: Generator) -> np.ndarray:
     for step in range(480):
         for axis, speed in ((-2, gust * v), (-1, gust * u + wind)):
             behind = np.roll(smoke, 1, axis)
-            flux = (diffusivity + np.maximum(speed, 0)) * behind + (
-                np.minimum(speed, 0) - diffusivity
-            ) * smoke
+            flux = (diffusivity + np.maximum(speed, 0)) * behind + (np.minimum(speed, 0) - diffusivity) * smoke
             smoke = smoke + flux - np.roll(flux, -1, axis)
         # The faint background keeps the tails clear of subnormal numbers, which are slow.
         smoke = 0.998 * smoke + chimney * (1 + float(np.sin(step / 15))) + 1e-12

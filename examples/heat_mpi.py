@@ -21,9 +21,7 @@ low, high = N * comm.rank // comm.size, N * (comm.rank + 1) // comm.size
 def advance(u):
     """Take one explicit step on a periodic grid, after swapping edge planes with both neighbours."""
     before, after = (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
-    padded = np.stack(
-        [comm.sendrecv(u[-1], after, source=before), *u, comm.sendrecv(u[0], before, source=after)]
-    )
+    padded = np.stack([comm.sendrecv(u[-1], after, source=before), *u, comm.sendrecv(u[0], before, source=after)])
     around = padded[:-2] + padded[2:] + sum(np.roll(u, shift, axis) for shift in (1, -1) for axis in (1, 2))
     return u + 0.15 * (around - 6 * u)
 
@@ -55,6 +53,4 @@ with mpi.create("heat.tcz", comm, append=True) as f:
 
 if comm.rank == 0:
     summary = temperature.summary
-    print(
-        f"{len(temperature)} steps, {summary.ratio:.0f} times smaller, largest error {summary.max_error:.4f}"
-    )
+    print(f"{len(temperature)} steps, {summary.ratio:.0f} times smaller, largest error {summary.max_error:.4f}")

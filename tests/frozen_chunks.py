@@ -133,19 +133,9 @@ def tuckers():
     yield "tucker-fronts", f4(fronts(100, 130)), Tolerance(rms=2e-2), BEST_TUCKER
     yield "tucker-holes", with_holes(f4(rough(60, 70)), np.nan), Tolerance(3e-2), TUCKER
     yield "tucker-spikes", with_spikes(f4(waves(20, 24, 28)), 30, 0.1), Tolerance(1e-3), TUCKER
-    yield (
-        "tucker-snapped",
-        with_holes(f4(waves(60, 70)), np.nan),
-        Tolerance(1e-3),
-        Options("best", "tucker", True),
-    )
+    yield ("tucker-snapped", with_holes(f4(waves(60, 70)), np.nan), Tolerance(1e-3), Options("best", "tucker", True))
     for shape in (4099,), (67, 70), (2, 3, 130, 141):
-        yield (
-            f"interpolation-{len(shape)}",
-            with_holes(f4(waves(*shape)), np.nan),
-            Tolerance(0.3),
-            Options("fast"),
-        )
+        yield (f"interpolation-{len(shape)}", with_holes(f4(waves(*shape)), np.nan), Tolerance(0.3), Options("fast"))
     yield "tucker-long", f4(waves(5003)), Tolerance(1e-3), TUCKER
     yield "tucker-wide", f4(waves(6, 2500)), Tolerance(1e-3), TUCKER
     yield "tucker-split", f4(waves(64, 1030)) * (np.arange(1030) < 515), Tolerance(1e-2), TUCKER
@@ -170,13 +160,7 @@ def meshes():
     yield "mesh", np.where(field > 0.97, np.nan, field), Tolerance(1e-3), PREDICT, points
     sphere = (points[:, :2] - 0.5) * [360, 170]
     longitude, latitude = np.radians(sphere.T)
-    yield (
-        "mesh-sphere",
-        np.cos(longitude) * np.cos(latitude),
-        Tolerance(1e-4),
-        Options("best", "predict"),
-        sphere,
-    )
+    yield ("mesh-sphere", np.cos(longitude) * np.cos(latitude), Tolerance(1e-4), Options("best", "predict"), sphere)
     many = np.random.default_rng(1).random((800, 6)) * [1, 1000, 1, 1, 1, 1]
     many[7, 2] = np.nan
     yield "mesh-six-axes", np.sin(3 * many[:, 0] + many[:, 1] / 400), Tolerance(1e-2), PREDICT, many

@@ -26,12 +26,7 @@ BOUNDS = {
     "l2_error": {"l2_error": 1e-2},
     "lossless": {"lossless": True},
 }
-ATTRIBUTES = {
-    "title": "wavé",
-    "count": np.int16(3),
-    "raw": b"\x00\xff",
-    "nested": {"list": [1, 2.5, "three"]},
-}
+ATTRIBUTES = {"title": "wavé", "count": np.int16(3), "raw": b"\x00\xff", "nested": {"list": [1, 2.5, "three"]}}
 
 
 def bounds(path):
@@ -120,7 +115,5 @@ WRITERS = {
     "snapped.h5": snapped,
     "sealed.h5": sealed,
     "codec.zarr.zip": partial(zipped_zarr, serializer=Codec(abs_error=0.05), compressors=None),
-    "numcodecs.zarr.zip": partial(
-        zipped_zarr, zarr_format=2, order="F", compressors=numcodecs.Codec(abs_error=0.05)
-    ),
+    "numcodecs.zarr.zip": partial(zipped_zarr, zarr_format=2, order="F", compressors=numcodecs.Codec(abs_error=0.05)),
 }

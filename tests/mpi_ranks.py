@@ -11,11 +11,7 @@ import tcompress
 
 VALUES = smooth((14, 20, 24)) * np.linspace(1, 5, 14, dtype="f4")[:, None, None]
 VALUES[9:, 2, 3] = -9999
-BOUNDS = {
-    "range": {"range_error": 1e-3},
-    "levels": {"range_error": 1e-3, "range_per": 1},
-    "l2": {"l2_error": 1e-3},
-}
+BOUNDS = {"range": {"range_error": 1e-3}, "levels": {"range_error": 1e-3, "range_per": 1}, "l2": {"l2_error": 1e-3}}
 
 
 def run(regions, first, stop):

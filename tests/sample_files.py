@@ -32,9 +32,7 @@ def run(*words, status=0):
 
 
 def add(group, name, values, dims=("time", "y", "x"), options=(), **attrs):
-    variable = group.createVariable(
-        name, values.dtype, dims, fill_value=attrs.pop("_FillValue", None), **dict(options)
-    )
+    variable = group.createVariable(name, values.dtype, dims, fill_value=attrs.pop("_FillValue", None), **dict(options))
     variable.set_auto_maskandscale(False)
     variable.setncatts(attrs)
     variable[...] = values
@@ -116,9 +114,7 @@ def rich_hdf5(path, libver=None):
         file.create_dataset("table", data=np.array([(1, b"ab")], file["kind"].dtype), dtype=file["kind"])
         file["refs"] = np.array([file["g/lzf"].ref, file["g"].ref], h5py.ref_dtype)
         file["big"].attrs["region"] = file["plain"].regionref[1:3, :, 5]
-        file["big"].attrs.update(
-            {"nothing": h5py.Empty("f4"), "bytes": np.bytes_(b"\xb0C"), "grid": np.eye(2)}
-        )
+        file["big"].attrs.update({"nothing": h5py.Empty("f4"), "bytes": np.bytes_(b"\xb0C"), "grid": np.eye(2)})
         file["null"] = h5py.Empty("i4")
         file["flags"] = wave() > 280
         file["fixed"] = np.array([b"ab", b"cde"])

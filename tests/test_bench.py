@@ -19,8 +19,7 @@ def cube():
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["CLDICE_1_12_20_24.f32", "SDRBENCH-Miranda-12x20x24/density.D64", "12x20x24/Uf48.bin.f32", "a.npz"],
+    "name", ["CLDICE_1_12_20_24.f32", "SDRBENCH-Miranda-12x20x24/density.D64", "12x20x24/Uf48.bin.f32", "a.npz"]
 )
 def test_loaders_find_the_shape_and_type(tmp_path, cube, name):
     path = tmp_path / name
@@ -59,10 +58,7 @@ def test_the_benchmark_writes_tables_and_charts(tmp_path, cube):
     assert run.exit_code == 0, run.output
     assert "skipped flat: it is constant" in run.output
     rows = json.loads((tmp_path / "out/results.json").read_text())
-    assert [{*row} for _, row in rows] == [
-        {"sz3", "sperr", "zfp", "default"},
-        {"sz3", "sperr", "default"},
-    ] * 2
+    assert [{*row} for _, row in rows] == [{"sz3", "sperr", "zfp", "default"}, {"sz3", "sperr", "default"}] * 2
     assert "| holes | 0.001 |" in (tmp_path / "out/results.md").read_text()
     assert len(list(tmp_path.glob("out/*.png"))) == 4
 
@@ -86,3 +82,13 @@ def test_the_other_benchmarks_run(tmp_path, cube, words, row):
     np.save(tmp_path / "cube.npy", cube)
     command = [sys.executable, "-m", *words, tmp_path / "cube.npy"]
     assert row in subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+
+
+def test_the_extras_give_a_row_for_each_case(tmp_path):
+    from bench import extras
+
+    z, y, x = np.ogrid[0:3:34j, 0:3:40j, 0:3:36j]
+    np.save(tmp_path / "wave.npy", np.sin(x * y + z).astype("f4"))
+    result = CliRunner().invoke(extras.main, [str(tmp_path)])
+    assert result.exit_code == 0, result.output
+    assert all(case in result.output for case in ("zstd 9", "1e-09", "Two workers", "A point's series", "(32, 32, 32)"))

@@ -31,9 +31,7 @@ def fields(draw):
     rank = draw(st.integers(1, 5))
     shape = draw(st.tuples(*[st.integers(1, round(9000 ** (1 / rank)))] * rank))
     dtype, seed = np.dtype(draw(st.sampled_from(DTYPES))), draw(st.integers(0, 99))
-    values = smooth(shape, "f8", seed, draw(st.sampled_from([0, 1e-3, 1]))) + draw(
-        st.sampled_from([0, 4, 300])
-    )
+    values = smooth(shape, "f8", seed, draw(st.sampled_from([0, 1e-3, 1]))) + draw(st.sampled_from([0, 4, 300]))
     if dtype.kind == "c":
         values = values + 1j * smooth(shape, "f8", seed + 1)
     if dtype.kind in "iu":

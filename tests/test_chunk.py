@@ -20,9 +20,7 @@ EXAMPLES = int(os.environ.get("TCOMPRESS_EXAMPLES", "250"))
 
 def wavy(shape, random, noise):
     axes = np.meshgrid(*(np.linspace(0, 1, length) for length in shape), indexing="ij", sparse=True)
-    waves = (
-        np.sin(sum(random.uniform(0, 9) * axis for axis in axes) + random.uniform(0, 6)) for _ in range(3)
-    )
+    waves = (np.sin(sum(random.uniform(0, 9) * axis for axis in axes) + random.uniform(0, 6)) for _ in range(3))
     return sum(waves) / 3 + noise * random.standard_normal(shape)
 
 
@@ -32,9 +30,7 @@ def fields(draw):
     random = np.random.default_rng(draw(st.integers(0, 99)))
     values = wavy(shape, random, draw(st.sampled_from([0, 1e-3, 0.3])))
     values = draw(
-        st.sampled_from(
-            [values, values + 50, np.maximum(values, 0), np.exp(9 * values), np.round(4 * values)]
-        )
+        st.sampled_from([values, values + 50, np.maximum(values, 0), np.exp(9 * values), np.round(4 * values)])
     )
     values /= np.abs(values).max() or 1
     if dtype.kind in "iu":
@@ -62,10 +58,7 @@ def cases(draw):
             limits |= {name: draw(share | st.just(3.0)), "floor": size * draw(st.sampled_from([0, 0, 1e-3]))}
         elif name == "level_errors":
             axis = draw(st.integers(0, values.ndim - 1))
-            limits |= {
-                "level_axis": axis,
-                name: tuple(size * draw(share) * np.linspace(0.5, 1, values.shape[axis])),
-            }
+            limits |= {"level_axis": axis, name: tuple(size * draw(share) * np.linspace(0.5, 1, values.shape[axis]))}
         else:
             limits[name] = size * draw(share)
     fills = draw(st.sampled_from([(), (), (0,), (values.real.flat[5].item(),)]))
@@ -124,10 +117,7 @@ def test_every_limit_holds_and_a_selection_equals_that_of_the_whole(case, seed):
 @pytest.mark.parametrize("limit", ["absolute", "rms"])
 def test_workers_change_neither_bytes_nor_values(method, limit):
     values = wavy((50, 210, 220), np.random.default_rng(0), 1e-3).astype("f4")
-    one, two = (
-        encode_chunk(values, Tolerance(**{limit: 3e-3}), Options(method=method), workers)
-        for workers in (1, 2)
-    )
+    one, two = (encode_chunk(values, Tolerance(**{limit: 3e-3}), Options(method=method), workers) for workers in (1, 2))
     assert one == two
     chunk = Chunk(one.data, values.shape, values.dtype)
     assert np.array_equal(chunk.read(workers=1), chunk.read(workers=2))
@@ -152,9 +142,7 @@ def test_chunks_share_an_rms_limit():
     values = np.zeros((4, 40, 50, 60))
     values[0] = wavy(values.shape[1:], np.random.default_rng(0), 0.01)
     limits = shares([demand(part, Tolerance(rms=1e-3)) for part in values], 1e-3)
-    errors = [
-        encode_chunk(part, Tolerance(rms=rms), Options()).rms_error for part, rms in zip(values, limits)
-    ]
+    errors = [encode_chunk(part, Tolerance(rms=rms), Options()).rms_error for part, rms in zip(values, limits)]
     assert 0.99e-3 <= np.sqrt(np.mean(np.square(errors))) <= 1e-3
 
 

@@ -52,9 +52,7 @@ def test_a_file_written_array_by_array_decodes_to_every_format(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     with tcompress.create("own.tcz") as file:
         file.attrs.update({"title": "own", "settings": {"dt": 0.5}, "done": True})
-        stream = file.stream(
-            "T", shape=(30, 40), dtype="f4", abs_error=0.01, dims=("time", "y", "x"), fill_value=-1
-        )
+        stream = file.stream("T", shape=(30, 40), dtype="f4", abs_error=0.01, dims=("time", "y", "x"), fill_value=-1)
         for step in wave():
             stream.append(step)
         file.write("y", np.arange(30, dtype="f2"), lossless=True, dims=("y",), attrs={"units": "m"})
@@ -185,9 +183,7 @@ def test_damage_is_reported_and_the_rest_recovered(packed):
 def test_a_source_that_changes_meanwhile_is_refused(tmp_path):
     source = netcdf(tmp_path / "in.nc")
     with pytest.raises(tcompress.InputError, match="changed while"):
-        tcompress.encode_file(
-            source, tmp_path / "in.tcz", lossless=True, progress=lambda *_: os.utime(source, (1, 1))
-        )
+        tcompress.encode_file(source, tmp_path / "in.tcz", lossless=True, progress=lambda *_: os.utime(source, (1, 1)))
     assert list(contents(tmp_path)) == ["in.nc"]
 
 
@@ -203,9 +199,7 @@ def test_an_interrupt_leaves_nothing_and_harms_nothing(tmp_path, command, number
         [*PROGRAM, *words, "--force"],
         cwd=tmp_path,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        ),  # A shell's background job ignores it.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background job ignores it.
     )
     while process.poll() is None and not any(tmp_path.glob(".tcompress-*/*in.*")):
         time.sleep(0.001)
@@ -217,8 +211,6 @@ def test_an_interrupt_leaves_nothing_and_harms_nothing(tmp_path, command, number
 
 @pytest.mark.parametrize("words", [["--help"], ["info", "run.tcz"], ["verify", "run.tcz"]])
 def test_light_commands_load_no_numba(packed, words):
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", *PROGRAM[1:], *words], capture_output=True, check=True
-    )
+    result = subprocess.run([sys.executable, "-X", "importtime", *PROGRAM[1:], *words], capture_output=True, check=True)
     assert b"tcompress.cli" in result.stderr
     assert b"numba" not in result.stderr

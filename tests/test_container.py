@@ -228,9 +228,7 @@ def test_forked_processes_read_an_open_file_and_hold_no_lock(stored, tmp_path):
     with tcompress.open(stored) as f, tcompress.create(tmp_path / "f.tcz"):
         fork = multiprocessing.get_context("fork")
         started, released = fork.Barrier(4), fork.Event()
-        children = [
-            fork.Process(target=lambda: (started.wait(), check(f["v"]), released.wait(60))) for _ in range(3)
-        ]
+        children = [fork.Process(target=lambda: (started.wait(), check(f["v"]), released.wait(60))) for _ in range(3)]
         for child in children:
             child.start()
         started.wait(60)

@@ -199,25 +199,7 @@ def mutate(data, rng):
 
 
 def mutate_json(data, rng):
-    odd = [
-        None,
-        True,
-        -1,
-        0,
-        3,
-        2**31,
-        2**70,
-        1.5,
-        float("nan"),
-        "",
-        "stream",
-        "<f8",
-        "|S0",
-        [],
-        [2],
-        [[]],
-        {},
-    ]
+    odd = [None, True, -1, 0, 3, 2**31, 2**70, 1.5, float("nan"), "", "stream", "<f8", "|S0", [], [2], [[]], {}]
     odd += [{"array": ["<f4", [-1, 9], ""]}, {"float": "nan"}, {"map": {"a": 1}}, ["field"], [[[0], [9]]]]
     while True:
         key = list(data)[rng.integers(len(data))] if isinstance(data, dict) else rng.integers(len(data))

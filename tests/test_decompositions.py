@@ -24,12 +24,7 @@ def test_one_submodule_loads_no_scipy():
 
 
 @quick
-@given(
-    shapes,
-    st.sampled_from([0.3, 1e-2, 1e-5, 1e-9, 1e-13]),
-    st.sampled_from([1, 1e-300, 1e300]),
-    st.booleans(),
-)
+@given(shapes, st.sampled_from([0.3, 1e-2, 1e-5, 1e-9, 1e-13]), st.sampled_from([1, 1e-300, 1e300]), st.booleans())
 def test_tt_svd_and_rounding_keep_their_bound(shape, error, scale, noisy):
     rng = np.random.default_rng(0)
     array = scale * (rng.standard_normal(shape) if noisy else smooth(shape, rng))
@@ -87,9 +82,7 @@ def test_sketches_cope_with_one_important_row_unless_uniform(sketch):
     design = rng.standard_normal((20_000, 6))
     design[:, 0] = np.eye(1, 20_000, 123) * 1000
     targets = design @ np.ones(6) + rng.standard_normal(20_000)
-    excess = (
-        np.linalg.norm(design @ tensors.least_squares(design, targets, 300, sketch) - targets) / 20_000**0.5
-    )
+    excess = np.linalg.norm(design @ tensors.least_squares(design, targets, 300, sketch) - targets) / 20_000**0.5
     assert (excess < 1.05) == (sketch != "uniform")
 
 
@@ -114,9 +107,7 @@ def test_sketched_hooi_fits_as_well_as_hooi(sketch):
     decomposition = pytest.importorskip("tensorly.decomposition")
     rng = np.random.default_rng(0)
     shape, ranks = (60, 70, 80), (3, 4, 5)
-    tensor = tensors.Tucker(
-        rng.standard_normal(ranks), [rng.standard_normal(s) for s in zip(shape, ranks)]
-    ).full()
+    tensor = tensors.Tucker(rng.standard_normal(ranks), [rng.standard_normal(s) for s in zip(shape, ranks)]).full()
     tensor += rng.normal(0, 0.3 * tensor.std(), shape)
     best = relative_error(
         tensors.Tucker(*decomposition.tucker(tensor, ranks, init="random", random_state=0)).full(), tensor
@@ -136,9 +127,7 @@ def test_sparse_tensor_too_large_to_be_dense(sketch):
     core, factors = tensors.sketched_hooi(tensor, 3, sketch=sketch)
     assert relative_error(tensors.Tucker(core, [f[p] for f, p in zip(factors, places)]).full(), block) < 1e-8
     factors = tensors.sketched_cp(tensor, 3, sketch=sketch).factors
-    assert (
-        relative_error(tensors.Canonical(tuple(f[p] for f, p in zip(factors, places))).full(), block) < 1e-3
-    )
+    assert relative_error(tensors.Canonical(tuple(f[p] for f, p in zip(factors, places))).full(), block) < 1e-3
 
 
 def test_sketched_cp_reaches_the_noise():

@@ -52,12 +52,7 @@ def check(values, bounds, **options):
     decoded, present = tcompress.decode(blob, coords=options.get("coords")), np.isfinite(values)
     np.testing.assert_array_equal(np.isfinite(decoded), present)
     x, errors = values[present], np.abs(decoded[present].astype(float) - values[present])
-    limits = {
-        "abs_error": 1,
-        "range_error": np.ptp(x) if x.size else 0,
-        "pointwise_rel_error": abs(x),
-        "lossless": 0,
-    }
+    limits = {"abs_error": 1, "range_error": np.ptp(x) if x.size else 0, "pointwise_rel_error": abs(x), "lossless": 0}
     for name, bound in bounds.items():
         if name == "rms_error":
             assert errors @ errors <= bound**2 * x.size
@@ -80,9 +75,7 @@ def chunk_of(values, method, coords=None, error=1e-3):
     st.sampled_from(["fast", "default", "best"]),
 )
 def test_every_bound_on_a_grid(shape, method, bounds, noise, holes, effort):
-    check(
-        spoiled(smooth(shape), noise, holes, np.random.default_rng(0)), bounds, method=method, effort=effort
-    )
+    check(spoiled(smooth(shape), noise, holes, np.random.default_rng(0)), bounds, method=method, effort=effort)
 
 
 @quick
@@ -205,9 +198,7 @@ def test_the_same_bits_under_another_blas_kernel_and_without_numpy_simd():
     )
     dispatched = np._core._multiarray_umath.__cpu_dispatch__
     other = os.environ | {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": " ".join(dispatched)}
-    child = subprocess.run(
-        [sys.executable, "-c", code], input=pickle.dumps(chunks), env=other, capture_output=True
-    )
+    child = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(chunks), env=other, capture_output=True)
     assert child.stdout == b"".join(Chunk(*chunk).read().tobytes() for chunk in chunks), child.stderr
 
 
@@ -233,18 +224,14 @@ def test_a_functional_variable_is_evaluated_at_new_points(tmp_path):
     blob = tcompress.encode(values, abs_error=1e-4, coords=nodes, method="functional")
     np.testing.assert_allclose(tcompress.evaluate(blob, fresh, coords=nodes), truth, atol=3e-4)
     with tcompress.create(tmp_path / "a.tcz") as file:
-        stream = file.stream(
-            "T", shape=(4000,), dtype="f8", abs_error=1e-4, coords=nodes, method="functional"
-        )
+        stream = file.stream("T", shape=(4000,), dtype="f8", abs_error=1e-4, coords=nodes, method="functional")
         for number, step in enumerate(values):
             stream.append(step)
             if number % 2:
                 file.flush()
     with tcompress.open(tmp_path / "a.tcz") as file:
         for index in (), 3, [5, 0, 2], slice(None, None, -2), ...:
-            np.testing.assert_allclose(
-                tcompress.evaluate(file["T"], fresh, index=index), truth[index], atol=3e-4
-            )
+            np.testing.assert_allclose(tcompress.evaluate(file["T"], fresh, index=index), truth[index], atol=3e-4)
         assert np.isnan(tcompress.evaluate(file["T"], [np.nan, 0.5])).all()
         assert tcompress.evaluate(file["T"], np.zeros((0, 2))).shape == (6, 0)
 

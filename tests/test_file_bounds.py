@@ -51,14 +51,7 @@ def test_only_fields_are_lossy(tmp_path):
         add(file, "ids", (wave() * 100).astype("i4"))
         add(file, "little", wave()[0], ("y", "x"))
     found, _ = decoded(tmp_path / "in.nc", range_error=1e-3)
-    expected |= {
-        "landuse": "category codes",
-        "ids": "integers",
-        "little": "small",
-        "t": "",
-        "z": "",
-        "g/field": "",
-    }
+    expected |= {"landuse": "category codes", "ids": "integers", "little": "small", "t": "", "z": "", "g/field": ""}
     assert {name: variable.exact for name, variable in found.items()} == expected
 
     named = encode_file(
@@ -70,10 +63,7 @@ def test_only_fields_are_lossy(tmp_path):
 def test_own_bounds_replace_the_same_kind_and_add_to_others(tmp_path):
     source = netcdf(tmp_path / "in.nc")
     words = "--range-error 1e-3 --range-error T=1%,packed=none --abs-error packed,T=0.5 --exact rain --json"
-    found = {
-        each["name"]: each["bounds"]
-        for each in json.loads(run("encode", source, *words.split()))["variables"]
-    }
+    found = {each["name"]: each["bounds"] for each in json.loads(run("encode", source, *words.split()))["variables"]}
     assert found["T"] == {"abs_error": 0.5, "range_error": 0.01}
     assert found["packed"] == {"abs_error": 0.5}
     assert found["rain"] == found["lat"] == {"lossless": True}
@@ -125,19 +115,13 @@ def test_every_kind_of_missing_value(tmp_path, format):
             for x in (before, after)
         )
         assert a[hole].tobytes() == b[hole].tobytes(), name
-        assert 0 < np.abs(a[~hole].astype(float) - b[~hole]).max() <= 1e-3 * np.ptp(a[~hole].astype(float)), (
-            name
-        )
+        assert 0 < np.abs(a[~hole].astype(float) - b[~hole]).max() <= 1e-3 * np.ptp(a[~hole].astype(float)), name
 
 
 def test_zeros_behind_an_offset_stay_zero(tmp_path):
     with new_netcdf(tmp_path / "in.nc") as file:
         add(
-            file,
-            "rain",
-            (np.maximum(wave() - 280, 0) * 500 - 20000).astype("i2"),
-            scale_factor=0.5,
-            add_offset=10000.0,
+            file, "rain", (np.maximum(wave() - 280, 0) * 500 - 20000).astype("i2"), scale_factor=0.5, add_offset=10000.0
         )
     with (
         netCDF4.Dataset(tmp_path / "in.nc") as a,
@@ -181,9 +165,7 @@ def test_verify_measures_each_bound_over_the_whole_variable(tmp_path, keyword):
     figures += 20 * np.log10(np.ptp(exact) / rms), np.linalg.norm(error) / np.linalg.norm(exact)
     result = verify_file(tmp_path / "in.tcz", tmp_path / "in.npy", memory=2**20)
     assert result
-    assert result.variables[0].reached == {
-        keyword: pytest.approx(dict(zip(BOUNDS, figures))[keyword], rel=1e-9)
-    }
+    assert result.variables[0].reached == {keyword: pytest.approx(dict(zip(BOUNDS, figures))[keyword], rel=1e-9)}
 
     values[20:24] += 0.5
     np.save(tmp_path / "in.npy", values)

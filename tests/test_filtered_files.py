@@ -6,18 +6,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from sample_files import (
-    SHARED,
-    arrays,
-    assert_close,
-    header,
-    lossy_names,
-    netcdf,
-    rich_hdf5,
-    rich_netcdf4,
-    run,
-    wave,
-)
+from sample_files import SHARED, arrays, assert_close, header, lossy_names, netcdf, rich_hdf5, rich_netcdf4, run, wave
 
 from tcompress import InputError, decode_file, encode_file, verify_file
 
@@ -35,12 +24,7 @@ def round_trip(source, folder):
 
 
 @pytest.mark.parametrize(
-    "make",
-    [
-        rich_netcdf4,
-        lambda path: netcdf(path, "NETCDF3_CLASSIC"),
-        lambda path: netcdf(path, "NETCDF4_CLASSIC"),
-    ],
+    "make", [rich_netcdf4, lambda path: netcdf(path, "NETCDF3_CLASSIC"), lambda path: netcdf(path, "NETCDF4_CLASSIC")]
 )
 def test_netcdf_reads_the_filtered_file(tmp_path, make):
     source = make(tmp_path / "in.nc")
@@ -53,11 +37,7 @@ def test_netcdf_reads_the_filtered_file(tmp_path, make):
         assert c["T"].ncattrs() == a["T"].ncattrs()
     assert logical_header(back) == logical_header(source)
     listed = json.loads(run("info", out, "--json"))["variables"]
-    assert (
-        {each["name"] for each in listed if not each["exact"]}
-        == lossy_names(summary)
-        >= {"T", "packed", "rain"}
-    )
+    assert {each["name"] for each in listed if not each["exact"]} == lossy_names(summary) >= {"T", "packed", "rain"}
 
 
 def test_hdf5_keeps_its_links_and_references(tmp_path):

@@ -90,16 +90,7 @@ def test_csv_and_npz_give_the_same_model(samples):
 
 def test_summary_follows_the_options(samples):
     result = run(
-        samples / "s.csv",
-        "--target",
-        "Flow",
-        "--inputs",
-        "X",
-        "--basis",
-        "x=cosine:2",
-        "--folds",
-        2,
-        "--piecewise",
+        samples / "s.csv", "--target", "Flow", "--inputs", "X", "--basis", "x=cosine:2", "--folds", 2, "--piecewise"
     )
     assert "Flow as a function of x, from 40 samples" in result.output and "2-fold" in result.output
 

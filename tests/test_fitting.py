@@ -142,10 +142,7 @@ def test_smooth_function_stays_in_one_piece(count):
 def test_saved_model_comes_back_or_is_reported_damaged(tmp_path, format):
     points = np.random.default_rng(0).uniform(1, 2, (80, 4))
     bases = ["log-hermite:2", "cosine:2", "wavelet:1:1", tensors.Legendre(np.float32(1), 2, np.int64(2))]
-    model, path = (
-        tensors.fit(points, points.prod(axis=1), format, bases=bases, max_rank=2),
-        tmp_path / "m.npz",
-    )
+    model, path = (tensors.fit(points, points.prod(axis=1), format, bases=bases, max_rank=2), tmp_path / "m.npz")
     model.save(path)
     np.testing.assert_array_equal(tensors.load(path)(points), model(points))
     data = path.read_bytes()
@@ -191,9 +188,7 @@ def test_completion_needs_no_smoothness_and_does_not_fit_noise():
     rng = np.random.default_rng(0)
     signal = tensors.Canonical(tuple(rng.standard_normal((3, 30, 3)))).full()
     gaps = rng.random(signal.shape) > 0.2
-    filled = tensors.complete(
-        np.where(gaps, np.nan, signal + rng.normal(0, 0.1 * signal.std(), signal.shape))
-    )
+    filled = tensors.complete(np.where(gaps, np.nan, signal + rng.normal(0, 0.1 * signal.std(), signal.shape)))
     assert relative_error(filled[gaps], signal[gaps]) < 0.05
 
 

@@ -194,9 +194,7 @@ def test_xarray_reads_it_with_either_engine(netcdf, engine):
 
 @pytest.fixture(scope="module")
 def tool(tmp_path_factory):
-    if absent := [
-        name for name in ("cc", "h5dump", "h5repack", "ncdump", "nccopy") if not shutil.which(name)
-    ]:
+    if absent := [name for name in ("cc", "h5dump", "h5repack", "ncdump", "nccopy") if not shutil.which(name)]:
         pytest.skip(f"{', '.join(absent)} not installed")
     folder = tmp_path_factory.mktemp("plug \"in' $x")
     installed = CliRunner().invoke(cli, ["plugin", "install", "--folder", str(folder)])
@@ -204,9 +202,7 @@ def tool(tmp_path_factory):
     name, _, value = shlex.split(installed.stdout)[1].partition("=")
 
     def run(*command, check=True):
-        return subprocess.run(
-            command, env=os.environ | {name: value}, capture_output=True, text=True, check=check
-        )
+        return subprocess.run(command, env=os.environ | {name: value}, capture_output=True, text=True, check=check)
 
     return run
 

@@ -58,9 +58,7 @@ def test_steps_without_the_dimension_gain_it(tmp_path):
     assert verify_file(tmp_path / "all.tcz", paths)
     decode_file(tmp_path / "all.tcz", tmp_path / "all.h5")
     assert np.abs(arrays(tmp_path / "all.h5")["u"] - field.astype(float)).max() <= 0.01
-    for path, back in zip(
-        paths, decode_file(tmp_path / "all.tcz", tmp_path / "apart", split=True), strict=True
-    ):
+    for path, back in zip(paths, decode_file(tmp_path / "all.tcz", tmp_path / "apart", split=True), strict=True):
         assert_close(path, back, {"u"}, 1e-3)
 
 
@@ -93,13 +91,7 @@ class Counted:
     """An array that counts how many of its blocks each read would inflate."""
 
     def __init__(self, values, grain):
-        self.values, self.grain, self.shape, self.dtype, self.inflated = (
-            values,
-            grain,
-            values.shape,
-            values.dtype,
-            0,
-        )
+        self.values, self.grain, self.shape, self.dtype, self.inflated = (values, grain, values.shape, values.dtype, 0)
 
     def __getitem__(self, box):
         self.inflated += math.prod(-(-side.stop // n) - side.start // n for side, n in zip(box, self.grain))
@@ -107,8 +99,7 @@ class Counted:
 
     def __setitem__(self, box, values):
         assert all(
-            s.start % n == 0 and (s.stop % n == 0 or s.stop == end)
-            for s, n, end in zip(box, self.grain, self.shape)
+            s.start % n == 0 and (s.stop % n == 0 or s.stop == end) for s, n, end in zip(box, self.grain, self.shape)
         )
         self.values[box] = values
 

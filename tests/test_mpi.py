@@ -24,9 +24,7 @@ def mpiexec(folder, ranks, *arguments, script=HERE / "mpi_ranks.py"):
     command = [MPIEXEC, "-n", str(ranks), sys.executable, "-m", "mpi4py", script, *arguments]
     # All ranks are on this machine, so they need only shared memory.
     local = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "PYTHONPATH": str(HERE)}
-    return subprocess.run(
-        command, cwd=folder, env=os.environ | local, capture_output=True, text=True, timeout=300
-    )
+    return subprocess.run(command, cwd=folder, env=os.environ | local, capture_output=True, text=True, timeout=300)
 
 
 def test_uneven_regions_a_restart_on_fewer_ranks_and_errors(tmp_path):

@@ -130,13 +130,7 @@ def box_means(values, dense, groups):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_reductions_equal_numpy_on_the_decoded_values(file, name):
     variable = file[name]
-    other = (
-        file["other_rms"]
-        if variable.shape == LARGE
-        else file["filled"]
-        if variable.shape == SMALL
-        else variable
-    )
+    other = file["other_rms"] if variable.shape == LARGE else file["filled"] if variable.shape == SMALL else variable
     decoded, others, near = physical(variable), physical(other), slack(variable)
 
     @settings(max_examples=15, deadline=None, derandomize=True)
@@ -152,9 +146,7 @@ def test_reductions_equal_numpy_on_the_decoded_values(file, name):
         assert_close(variable.sum(axis, **options), total, near * weight)
         assert_close(variable.mean(axis, **options), mean, near)
         assert_close(variable.std(axis, **options), np.sqrt(squares / weight), near)
-        assert_close(
-            variable.norm(axis, **options), np.nansum(w * np.abs(x) ** 2, axis) ** 0.5, near * weight**0.5
-        )
+        assert_close(variable.norm(axis, **options), np.nansum(w * np.abs(x) ** 2, axis) ** 0.5, near * weight**0.5)
         assert_close(variable.dot(other, axis, **options), np.nansum(w * x * y, axis), 90 * near * weight)
         if variable.dtype.kind != "c":
             assert_close(variable.min(axis, box=box), np.fmin.reduce(x, axis, initial=np.nan), 1e-11)
@@ -221,12 +213,8 @@ def test_names_integers_and_numpys_own_functions(file):
     variable, x = file["packed"], physical(file["packed"])
     np.testing.assert_allclose(variable.mean("x", box={"t": 3}), x[3].mean(1))
     np.testing.assert_allclose(variable.preview((7, 3), box=(2, ...)), x[2].reshape(7, 2, 3, 3).mean((1, 3)))
-    np.testing.assert_allclose(
-        np.var(variable, axis=0, ddof=1, keepdims=True), x.var(0, ddof=1, keepdims=True)
-    )
-    np.testing.assert_allclose(
-        [np.mean(variable), np.sum(variable), np.max(variable)], [x.mean(), x.sum(), x.max()]
-    )
+    np.testing.assert_allclose(np.var(variable, axis=0, ddof=1, keepdims=True), x.var(0, ddof=1, keepdims=True))
+    np.testing.assert_allclose([np.mean(variable), np.sum(variable), np.max(variable)], [x.mean(), x.sum(), x.max()])
 
 
 @pytest.mark.parametrize("size", [1e-300, 1e300])
@@ -235,9 +223,7 @@ def test_no_square_under_or_overflows(tmp_path, size):
         writer.write("a", waves(SMALL) * size, range_error=1e-3)
     with tcompress.open(tmp_path / "a.tcz") as file:
         x = file["a"][...] / size
-        np.testing.assert_allclose(
-            [file["a"].norm() / size, file["a"].std() / size], [np.linalg.norm(x), x.std()]
-        )
+        np.testing.assert_allclose([file["a"].norm() / size, file["a"].std() / size], [np.linalg.norm(x), x.std()])
 
 
 @pytest.mark.parametrize("name", ["rms", "thin", "split", "train", "rms_train", "folded"])

@@ -57,9 +57,7 @@ def test_a_weighted_mean_for_each_step_of_a_slice(path):
     (found,) = json.loads(run("stats", path, "--var", "packed", *words, "--json").stdout)["variables"]
     part = xr.load_dataset(path)["packed"][2:, :, :20]
     assert found["indices"] == [2, 3, 4, 5]
-    np.testing.assert_allclose(
-        found["figures"]["mean"], part.weighted(np.cos(np.radians(part.lat))).mean(DIMS[1:])
-    )
+    np.testing.assert_allclose(found["figures"]["mean"], part.weighted(np.cos(np.radians(part.lat))).mean(DIMS[1:]))
 
 
 @pytest.mark.parametrize(("words", "steps"), [("lat=4,lon=4", 1), ("1,4,4", 1), ("4", 4)])

@@ -126,9 +126,7 @@ def test_a_sentinel_that_comes_late_stays_out_of_the_range(tmp_path):
     assert_promises(values, read(tmp_path / "f.tcz"), fill_value=-9999, range_error=1e-3)
 
 
-@pytest.mark.parametrize(
-    "bounds", [{"abs_error": 1e-4}, {"range_error": 2e-5}, {"pointwise_rel_error": 3e-7}]
-)
+@pytest.mark.parametrize("bounds", [{"abs_error": 1e-4}, {"range_error": 2e-5}, {"pointwise_rel_error": 3e-7}])
 def test_the_bound_holds_against_wider_steps(tmp_path, bounds):
     values = 300 + smooth((24, 20, 20), "f8")
     with tcompress.create(tmp_path / "f.tcz") as f:
@@ -141,13 +139,7 @@ def test_the_bound_holds_against_wider_steps(tmp_path, bounds):
 def test_steps_that_do_not_fit_are_refused(tmp_path):
     with tcompress.create(tmp_path / "f.tcz") as f:
         lossy, exact = f.stream("v", 2, "f4", abs_error=1), f.stream("n", (), "i2", lossless=True)
-        for stream, step in (
-            (lossy, [1]),
-            (lossy, [1, 1e60]),
-            (lossy, [1, 1j]),
-            (exact, 0.5),
-            (exact, 2**20),
-        ):
+        for stream, step in ((lossy, [1]), (lossy, [1, 1e60]), (lossy, [1, 1j]), (exact, 0.5), (exact, 2**20)):
             with pytest.raises(tcompress.InputError):
                 stream.append(step)
         exact.append(3)

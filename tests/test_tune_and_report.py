@@ -79,9 +79,7 @@ def test_the_reports_figures_agree_with_numpy(tmp_path):
         loss = gather(Variable("v", values), file["v"], Work.of(memory=2**20), lambda _: None)
         decoded = file["v"][...]
     error = decoded - values
-    assert np.array_equal(
-        loss.section.values[:, 0], np.stack([values, decoded])[:, 10, :, ::3], equal_nan=True
-    )
+    assert np.array_equal(loss.section.values[:, 0], np.stack([values, decoded])[:, 10, :, ::3], equal_nan=True)
     assert loss.bias == pytest.approx(np.nanmean(error))
     assert np.abs(loss.histogram - np.histogram(error, loss.edges)[0]).max() <= 1
     for axis, figure in loss.gradient_errors.items():

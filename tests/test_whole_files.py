@@ -29,9 +29,7 @@ CLASSIC = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"]
 
 def round_trip(source, folder, **settings):
     summary = encode_file(source, folder / "packed.tcz", **settings)
-    (back,) = decode_file(
-        folder / "packed.tcz", folder / f"back{source.suffix}", memory=settings.get("memory", 2**30)
-    )
+    (back,) = decode_file(folder / "packed.tcz", folder / f"back{source.suffix}", memory=settings.get("memory", 2**30))
     result = verify_file(folder / "packed.tcz", source)
     assert result, result
     return summary, back
@@ -156,16 +154,12 @@ def test_partial_chunks_that_skip_their_filters(tmp_path):
     with h5py.File(tmp_path / "in.h5", "w", libver="latest") as file:
         space = h5py.h5s.create_simple(wave().shape)
         h5py.Dataset(h5py.h5d.create(file.id, b"v", h5py.h5t.NATIVE_FLOAT, space, properties))[...] = wave()
-    assert_close(
-        tmp_path / "in.h5", round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-3)[1], {"v"}, 1e-3
-    )
+    assert_close(tmp_path / "in.h5", round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-3)[1], {"v"}, 1e-3)
 
 
 def test_a_missing_filter_is_named(tmp_path):
     with h5py.File(tmp_path / "in.h5", "w") as file:
-        dataset = file.create_dataset(
-            "v", (8,), "f4", chunks=(8,), compression=40001, allow_unknown_filter=True
-        )
+        dataset = file.create_dataset("v", (8,), "f4", chunks=(8,), compression=40001, allow_unknown_filter=True)
         dataset.id.write_direct_chunk((0,), b"opaque")
     with pytest.raises(InputError, match=r"v needs the HDF5 filter .*40001.*hdf5plugin"):
         encode_file(tmp_path / "in.h5", tmp_path / "out.tcz", range_error=1e-3)
@@ -204,9 +198,7 @@ def test_no_values_linger_in_the_skeleton(tmp_path, libver):
     assert noise[0].tobytes() in (tmp_path / "in.h5").read_bytes()
     _, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=0.01)
     stored = skeleton(tmp_path / "packed.tcz")
-    assert not any(
-        values[at : at + 4].tobytes() in stored for values in noise for at in range(500, 99_000, 500)
-    )
+    assert not any(values[at : at + 4].tobytes() in stored for values in noise for at in range(500, 99_000, 500))
     with h5py.File(back, "r+") as file:
         assert file["notes"][0] == b"x" * 30_000
         assert set(file["notes"].attrs.values()) == {"z" * 3000}
@@ -240,15 +232,11 @@ def test_npy_and_raw(tmp_path, order, dtype):
 
 
 @pytest.mark.parametrize(
-    "values",
-    [np.float32(1), np.zeros((0, 3)), np.zeros(3, "i4,f8"), np.array(["é"]), np.arange(3).astype("M8[s]")],
+    "values", [np.float32(1), np.zeros((0, 3)), np.zeros(3, "i4,f8"), np.array(["é"]), np.arange(3).astype("M8[s]")]
 )
 def test_odd_npy_files(tmp_path, values):
     np.save(tmp_path / "a.npy", values)
-    assert (
-        round_trip(tmp_path / "a.npy", tmp_path, abs_error=1)[1].read_bytes()
-        == (tmp_path / "a.npy").read_bytes()
-    )
+    assert round_trip(tmp_path / "a.npy", tmp_path, abs_error=1)[1].read_bytes() == (tmp_path / "a.npy").read_bytes()
 
 
 def test_the_format_is_told_from_the_content(tmp_path):
@@ -286,9 +274,7 @@ def test_pickles_are_not_loaded(tmp_path):
 
 
 @pytest.mark.skipif(SHARED is None, reason="the folder of real files is absent")
-@pytest.mark.parametrize(
-    "name", sorted(p.name for p in SHARED.iterdir() if p.suffix != ".json") if SHARED else [""]
-)
+@pytest.mark.parametrize("name", sorted(p.name for p in SHARED.iterdir() if p.suffix != ".json") if SHARED else [""])
 def test_real_files(tmp_path, name):
     source = SHARED / name
     if name == "elink.h5":

@@ -79,9 +79,7 @@ def test_an_old_encoding_rounds_nothing(dataset, tmp_path):
 
 
 def test_trees_and_groups(dataset, tmp_path):
-    tree = xr.DataTree.from_dict(
-        {"/": dataset[["x"]], "/sea/top": dataset, "/air": xr.Dataset(attrs={"a": 1})}
-    )
+    tree = xr.DataTree.from_dict({"/": dataset[["x"]], "/sea/top": dataset, "/air": xr.Dataset(attrs={"a": 1})})
     write(tree, tmp_path / "a.tcz", range_error=1e-3)
     with xr.open_datatree(tmp_path / "a.tcz", decode_timedelta=True) as found:
         assert sorted(found.groups) == sorted(tree.groups)

@@ -16,9 +16,7 @@ from tcompress import tensors
 
 def _both_ways(name: str, values: np.ndarray, bare: bool = False, **settings: object) -> Jobs:
     """Peers get floats with the holes filled, at about the same error, and are not charged for that."""
-    floats = np.ascontiguousarray(
-        np.ma.filled(values.real, np.nan) if np.ma.is_masked(values) else values.real
-    )
+    floats = np.ascontiguousarray(np.ma.filled(values.real, np.nan) if np.ma.is_masked(values) else values.real)
     floats = next(peers.without_holes(floats.astype(np.result_type(floats, "f4"))))[0]
     floats = np.concatenate([floats, floats]) if values.dtype.kind == "c" else floats
     error = bound_of(floats)

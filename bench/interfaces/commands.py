@@ -32,12 +32,7 @@ def commands(large: np.ndarray) -> Jobs:
     floor = {"importing the libraries": _process(sys.executable, "floor.py")}
     yield Job("encode 3 MB", _process(*files.ENCODE), floor)
     yield Job("decode 3 MB", _process(*files.DECODE), floor)
-    for words in (
-        ["info", "in.tcz"],
-        ["stats", "in.tcz"],
-        ["tune", "in.nc"],
-        ["report", "in.nc", "in.tcz", "-f"],
-    ):
+    for words in (["info", "in.tcz"], ["stats", "in.tcz"], ["tune", "in.nc"], ["report", "in.nc", "in.tcz", "-f"]):
         yield Job(f"{words[0]} 3 MB", _process(*files.TCOMPRESS, *words), floor)
     xr.DataArray(large, name="a").to_netcdf("in.nc")
     yield from _round_trip("the large field")

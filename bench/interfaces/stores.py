@@ -40,26 +40,16 @@ def _read_hdf5(name: str, key: object = ...) -> object:
 
 
 def _filters(values: np.ndarray) -> dict[str, Mapping]:
-    return {
-        "SZ3": hdf5plugin.SZ3(absolute=bound_of(values)),
-        "ZFP": hdf5plugin.Zfp(accuracy=bound_of(values)),
-    }
+    return {"SZ3": hdf5plugin.SZ3(absolute=bound_of(values)), "ZFP": hdf5plugin.Zfp(accuracy=bound_of(values))}
 
 
 def slices(large: np.ndarray) -> Jobs:
     filters, middle = _filters(large), tuple(n // 2 for n in large.shape)
     writers = {n: partial(_write_hdf5, n, large, chunks_of(large, 1 << 18), f) for n, f in filters.items()}
     yield Job("write a .tcz", partial(_write, large, abs_error=bound_of(large)), writers, "encode")
-    for name, key in {
-        "all": ...,
-        "a plane": middle[:-2],
-        "a series": (..., *middle[1:]),
-        "a cell": middle,
-    }.items():
+    for name, key in {"all": ..., "a plane": middle[:-2], "a series": (..., *middle[1:]), "a cell": middle}.items():
         readers = {peer: partial(_read_hdf5, peer, key) for peer in filters}
-        yield Job(
-            f"open, read {name}", partial(_read, lambda v, key=key: v[key]), readers, "decode" * (key is ...)
-        )
+        yield Job(f"open, read {name}", partial(_read, lambda v, key=key: v[key]), readers, "decode" * (key is ...))
 
 
 def streams(large: np.ndarray) -> Jobs:

@@ -121,10 +121,7 @@ class Train:
 
     def affine(self, scale: float, offset: float) -> Any:
         """Return the cores of offset + scale · self, whose ranks are one more."""
-        scaled, ones = (
-            [scale * self.cores[0], *self.cores[1:]],
-            [np.ones((1, n, 1)) for n in self.folding.sites],
-        )
+        scaled, ones = ([scale * self.cores[0], *self.cores[1:]], [np.ones((1, n, 1)) for n in self.folding.sites])
         return list((TensorTrain(tuple(scaled)) + TensorTrain((offset * ones[0], *ones[1:]))).cores)
 
     def arrange(self, full: Array) -> Array:

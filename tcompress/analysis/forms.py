@@ -116,11 +116,7 @@ def faithful(content: Any, model: Any, shape: tuple[int, ...], dtype: np.dtype, 
     """Return a block's form if it is within TOLERANCE · `error` of each value that is not clamped."""
     if not getattr(model, "listed", None) or not len(model.clamping) or content.holes or content.stragglers:
         return None
-    if (
-        dtype.kind != "f"
-        or not (form := approximation(content, model, shape))
-        or not form.tensor.is_separable
-    ):
+    if dtype.kind != "f" or not (form := approximation(content, model, shape)) or not form.tensor.is_separable:
         return None
     lattice, frame = content.lattice, model._frame
     cast = float(np.finfo(dtype).eps) / 2 * max(-lattice.low, lattice.high)

@@ -19,9 +19,7 @@ from tcompress.container.writer import Writer
 from tcompress.errors import InputError
 
 
-def encode(
-    array: ArrayLike, *, workers: int | None = None, coords: ArrayLike | None = None, **settings: Any
-) -> bytes:
+def encode(array: ArrayLike, *, workers: int | None = None, coords: ArrayLike | None = None, **settings: Any) -> bytes:
     """Compress an array of numbers, keeping every bound that is named.
 
     Bounds:

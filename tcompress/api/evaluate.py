@@ -18,9 +18,7 @@ from tcompress.tensors.checks import real_array
 Chunks = list[tuple[Box, Callable[[], Any]]]  # each chunk's place, and how to parse it
 
 
-def evaluate(
-    source: Variable | bytes, points: ArrayLike, *, index: Any = (), coords: ArrayLike | None = None
-) -> Array:
+def evaluate(source: Variable | bytes, points: ArrayLike, *, index: Any = (), coords: ArrayLike | None = None) -> Array:
     """Evaluate values that were encoded with `coords` and `method="functional"` at other points.
 
     No error bound applies: the corrections that keep it exist only at the nodes. A point outside the
@@ -61,9 +59,7 @@ def _contents(source: Variable | bytes, coords: ArrayLike | None) -> tuple[Shape
     if isinstance(source, Variable):
         return source.shape, source.points, [(e.box, partial(source.chunk, e)) for e in source.entries()]
     if not isinstance(source, bytes | bytearray | memoryview):
-        raise InputError(
-            f"source must be a variable or the bytes that encode gave, not a {type(source).__name__}"
-        )
+        raise InputError(f"source must be a variable or the bytes that encode gave, not a {type(source).__name__}")
     held = blob.parse(memoryview(source).cast("B"), coords)
     return held.shape, held.points, [(box, partial(held.chunk, box)) for box in held.chunks]
 

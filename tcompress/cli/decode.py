@@ -20,9 +20,7 @@ def parse_slices(given: tuple[str, ...]) -> dict[str | int, slice | int]:
     """
     picks: dict[str | int, slice | int] = {}
     for axis, word in enumerate(options.split_names(tuple(text.strip("[]") for text in given))):
-        dim, _, text = (
-            part.replace(" ", "") if i else part.strip() for i, part in enumerate(word.rpartition("="))
-        )
+        dim, _, text = (part.replace(" ", "") if i else part.strip() for i, part in enumerate(word.rpartition("=")))
         if not re.fullmatch(r"-?\d+|(-?\d+)?(:(-?\d+)?){1,2}", text):
             raise ValueError(f"{word!r} is not an index or a range of indices, such as z=5 or time=0:10:2")
         if dim in picks:
@@ -65,13 +63,9 @@ slice_option = click.option(
     callback=options.parsed(parse_factors),
     help="Average boxes of N cells, as in 4 or lat=4,lon=4.",
 )
-@click.option(
-    "--format", type=click.Choice(list(SUFFIXES), False), help="[default: by the suffix, or the source's]"
-)
+@click.option("--format", type=click.Choice(list(SUFFIXES), False), help="[default: by the suffix, or the source's]")
 @click.option("--split", is_flag=True, help="Give joined files back one by one.")
-@click.option(
-    "--allow-lost", is_flag=True, help="Write a recovered file, with missing values where data was lost."
-)
+@click.option("--allow-lost", is_flag=True, help="Write a recovered file, with missing values where data was lost.")
 @options.work_options
 @options.force_option
 @options.json_option
@@ -89,9 +83,7 @@ def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) ->
     if as_json:
         show.print_json({"paths": list(map(str, paths)), "bytes": size})
     else:
-        show.say(
-            f"{paths[0] if len(paths) == 1 else f'{len(paths):,} files in {output}'}: {show.size_text(size)}"
-        )
+        show.say(f"{paths[0] if len(paths) == 1 else f'{len(paths):,} files in {output}'}: {show.size_text(size)}")
 
 
 def default_name(source: Path, format: str | None) -> str:

@@ -40,7 +40,5 @@ def demo(output: Path | None, force: bool) -> None:
                 if status := cli.main(shlex.split(step), standalone_mode=False):
                     raise click.exceptions.Exit(status)
     show.say(
-        f"\nThe files are in {output}."
-        if output
-        else "\nThe files are gone; `tcompress demo -o FOLDER` keeps them."
+        f"\nThe files are in {output}." if output else "\nThe files are gone; `tcompress demo -o FOLDER` keeps them."
     )

@@ -32,9 +32,7 @@ def frames() -> Iterator[tuple[Array, Array]]:
     def in_space(spectrum: Array) -> tuple[Array, Array]:
         return fft.irfftn(spectrum, axes=SPACE), fft.irfftn(1j * cross(k, spectrum), axes=SPACE)
 
-    state = (
-        project(np.random.default_rng(0).standard_normal((3, SIDE, SIDE, SIDE), "f4")) * k2 * np.exp(-k2 / 3)
-    )
+    state = project(np.random.default_rng(0).standard_normal((3, SIDE, SIDE, SIDE), "f4")) * k2 * np.exp(-k2 / 3)
     state *= 0.6 / in_space(state)[0].std()
     for step in range(FRAMES * STEPS_PER_FRAME):
         velocity, vorticity = in_space(state)
@@ -58,9 +56,7 @@ def write_flow(path: Path) -> None:
                 if name == "time"
                 else np.arange(SIDE) * 2 * np.pi / SIDE
             )
-        u, enstrophy = (
-            file.createVariable(name, "f4", tuple(file.dimensions)) for name in ("u", "enstrophy")
-        )
+        u, enstrophy = (file.createVariable(name, "f4", tuple(file.dimensions)) for name in ("u", "enstrophy"))
         u.units, enstrophy.units = "m s-1", "s-2"
         for frame, (velocity, vorticity) in enumerate(frames()):
             u[frame], enstrophy[frame] = velocity[2], np.square(vorticity).sum(axis=0) / 2

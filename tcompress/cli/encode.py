@@ -16,16 +16,12 @@ from tcompress.sources.output import check_target
 
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=options.PATH)
-@click.option(
-    "-o", "--output", type=options.PATH, help="A .tcz file, a filtered .nc or .h5 file, or a folder."
-)
+@click.option("-o", "--output", type=options.PATH, help="A .tcz file, a filtered .nc or .h5 file, or a folder.")
 @options.bound_options
 @click.option("--ratio", type=float, help="Find the tightest --range-error that reaches this ratio.")
 @options.source_options
 @options.work_options
-@click.option(
-    "--scheduler", metavar="ADDRESS", help="Encode on this Dask cluster, which sees the same files."
-)
+@click.option("--scheduler", metavar="ADDRESS", help="Encode on this Dask cluster, which sees the same files.")
 @click.option("-n", "--dry-run", is_flag=True, help="Show what each variable would get, and write nothing.")
 @options.force_option
 @options.json_option
@@ -67,9 +63,7 @@ def encode(
 def target_for(paths: list[Path], output: Path | None, jobs: int) -> Path:
     if output is not None and not output.is_dir():
         if jobs > 1:
-            raise InputError(
-                "several files go into one only with --concat DIMENSION; or give -o an existing folder"
-            )
+            raise InputError("several files go into one only with --concat DIMENSION; or give -o an existing folder")
         return output
     # A suffix that names no format may be a step's number or a part of a date.
     stems = [path.stem if family_of_suffix(path) else path.name for path in paths]
@@ -93,9 +87,7 @@ def print_plan(plan: FilePlan) -> None:
         if not each.exact
     ]
     if rows:
-        show.print_table(
-            ["variable", ">size", "values", "bound", ">error allowed", "kept exact", "mesh"], rows
-        )
+        show.print_table(["variable", ">size", "values", "bound", ">error allowed", "kept exact", "mesh"], rows)
     show.print_groups("exact", ((each.name, each.exact) for each in plan.variables if each.exact))
     show.print_groups("carried untouched", plan.carried.items())
     for note in plan.notes:

@@ -28,16 +28,11 @@ COUNT = click.IntRange(min=1)
     help="legendre (default), hermite, log-hermite, cosine, piecewise (N intervals) or wavelet (N levels).",
 )
 @click.option(
-    "--format",
-    type=click.Choice(["tt", "cp", "cp-greedy"], case_sensitive=False),
-    default="tt",
-    show_default=True,
+    "--format", type=click.Choice(["tt", "cp", "cp-greedy"], case_sensitive=False), default="tt", show_default=True
 )
 @click.option("--piecewise", is_flag=True, help="Fit one model in each region between jumps.")
 @click.option("--max-rank", type=COUNT, default=16, show_default=True)
-@click.option(
-    "--folds", type=click.IntRange(min=2), default=5, show_default=True, help="For cross-validation."
-)
+@click.option("--folds", type=click.IntRange(min=2), default=5, show_default=True, help="For cross-validation.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is in doubt.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--force", is_flag=True, help="Overwrite the output.")

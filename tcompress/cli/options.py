@@ -71,11 +71,7 @@ def number(text: str) -> float | None:
     try:
         text = text.strip().lower()
         return (
-            None
-            if text == "none"
-            else float(text[:-1]) / 100
-            if text.endswith("%")
-            else float(text.replace("d", "e"))
+            None if text == "none" else float(text[:-1]) / 100 if text.endswith("%") else float(text.replace("d", "e"))
         )
     except ValueError:
         raise ValueError(f"{text!r} is not a number") from None
@@ -101,9 +97,7 @@ def by_variable(convert: Callable[[str], Any]) -> Callable[[tuple[str, ...]], di
                 names.append(name.strip())
                 if equals:
                     if twice := [name for name in names if name in values and values[name] != convert(value)]:
-                        raise ValueError(
-                            f"there are two values for {twice[0].replace(EVERY, 'the whole file')}"
-                        )
+                        raise ValueError(f"there are two values for {twice[0].replace(EVERY, 'the whole file')}")
                     values |= dict.fromkeys(names, convert(value))
                     names = []
             if names:
@@ -118,40 +112,26 @@ def split_names(given: tuple[str, ...]) -> list[str]:
 
 
 def variables_option(help: str) -> Decorator:
-    return click.option(
-        "--var", "variables", multiple=True, metavar="VAR", callback=parsed(split_names), help=help
-    )
+    return click.option("--var", "variables", multiple=True, metavar="VAR", callback=parsed(split_names), help=help)
 
 
-def per_variable(
-    keyword: str, help: str, convert: Callable[[str], Any] = number, kind: str = "X"
-) -> Decorator:
+def per_variable(keyword: str, help: str, convert: Callable[[str], Any] = number, kind: str = "X") -> Decorator:
     callback = parsed(by_variable(convert))
     return click.option(option(keyword), multiple=True, metavar=f"[VAR=]{kind}", callback=callback, help=help)
 
 
-range_per_option = per_variable(
-    "range_per", "Take the range of each level along this dimension.", axis, "DIM"
-)
+range_per_option = per_variable("range_per", "Take the range of each level along this dimension.", axis, "DIM")
 bound_options = together(
     *(per_variable(keyword, help) for keyword, help in BOUNDS.items() if keyword != "fill_value"),
     range_per_option,
-    click.option(
-        "--lossless", is_flag=True, help="Keep the bits of every variable that has no bound of its own."
-    ),
+    click.option("--lossless", is_flag=True, help="Keep the bits of every variable that has no bound of its own."),
 )
 source_options = together(
     click.option(
-        "--exact",
-        multiple=True,
-        metavar="VAR",
-        callback=parsed(split_names),
-        help="Keep this variable's bits.",
+        "--exact", multiple=True, metavar="VAR", callback=parsed(split_names), help="Keep this variable's bits."
     ),
     per_variable("fill_value", BOUNDS["fill_value"]),
-    click.option(
-        "--keep-zeros/--no-keep-zeros", default=None, help="Whether zeros stay zero. [default: where 1% are]"
-    ),
+    click.option("--keep-zeros/--no-keep-zeros", default=None, help="Whether zeros stay zero. [default: where 1% are]"),
     click.option("--concat", metavar="DIM", help="Join the files along this dimension, in natural order."),
     click.option(
         "--coords",
@@ -160,9 +140,7 @@ source_options = together(
         callback=parsed(split_names),
         help="A mesh's coordinates, as in lon,lat.",
     ),
-    click.option(
-        "--shape", callback=parsed(parse_shape), metavar="N,N,...", help="Of raw binary, as in 100,500,500."
-    ),
+    click.option("--shape", callback=parsed(parse_shape), metavar="N,N,...", help="Of raw binary, as in 100,500,500."),
     click.option("--dtype", metavar="TYPE", help="Of raw binary, as in float32 or '>f8'."),
     click.option(
         "--order",
@@ -173,9 +151,7 @@ source_options = together(
     click.option(
         "--effort", type=click.Choice(get_args(Effort), False), default="default", help="Trade time for size."
     ),
-    click.option(
-        "--method", type=click.Choice(get_args(Method), False), default="auto", help="Force one model."
-    ),
+    click.option("--method", type=click.Choice(get_args(Method), False), default="auto", help="Force one model."),
 )
 work_options = together(
     click.option("--workers", type=click.IntRange(min=1), help="Threads. [default: one for each core]"),

@@ -26,8 +26,7 @@ def recover(path: Path, output: Path | None, force: bool, as_json: bool) -> None
         losses = tcompress.recover(path, draft)
     if as_json:
         lost = [
-            {"variable": loss.name, "region": loss.box and loss.box._asdict(), "note": loss.note}
-            for loss in losses
+            {"variable": loss.name, "region": loss.box and loss.box._asdict(), "note": loss.note} for loss in losses
         ]
         show.print_json({"path": str(output), "lost": lost})
     else:

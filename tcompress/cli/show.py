@@ -47,9 +47,7 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], most: in
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
-        table.add_column(
-            heading.lstrip(">"), justify="right" if heading[0] == ">" else "left", overflow="fold"
-        )
+        table.add_column(heading.lstrip(">"), justify="right" if heading[0] == ">" else "left", overflow="fold")
     for row in rows[:most]:
         table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console(width=None if sys.stdout.isatty() else 1000)
@@ -70,9 +68,7 @@ def progress_bar() -> Iterator[Progress | None]:
     from rich.console import Console
 
     columns = *progress.Progress.get_default_columns(), progress.TransferSpeedColumn()
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("open", total=None)
 
         def report(stage: str, done: int, total: int) -> None:
@@ -121,16 +117,7 @@ def print_summary(summary: FileSummary, every: bool = False) -> None:
     """Print a row for each lossy variable or, with `every`, for each variable."""
     shown = [variable for variable in summary.variables if every or not variable.exact]
     if shown:
-        headings = [
-            "variable",
-            *["shape"] * every,
-            ">size",
-            ">ratio",
-            "bound",
-            ">max error",
-            "models",
-            "kept exact",
-        ]
+        headings = ["variable", *["shape"] * every, ">size", ">ratio", "bound", ">max error", "models", "kept exact"]
         print_table(headings, [variable_row(variable, every) for variable in shown])
     if not every:
         print_groups("exact", ((each.name, each.exact) for each in summary.variables if each.exact))

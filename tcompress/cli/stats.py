@@ -16,19 +16,11 @@ _listed = partial(click.option, multiple=True, callback=options.parsed(options.s
 
 @click.command()
 @click.argument("path", type=options.PATH)
-@_listed(
-    "--var",
-    "variables",
-    metavar="VAR",
-    help="Only this variable. [default: the fields]",
-)
+@_listed("--var", "variables", metavar="VAR", help="Only this variable. [default: the fields]")
 @slice_option
 @click.option("--per", metavar="DIM", help="Give a row for each index of this dimension.")
 @_listed(
-    "--weight",
-    "weights",
-    metavar="VAR",
-    help="Weight a dimension by this 1-D variable, or by cos(VAR) of a latitude.",
+    "--weight", "weights", metavar="VAR", help="Weight a dimension by this 1-D variable, or by cos(VAR) of a latitude."
 )
 @_listed(
     "--show",

@@ -76,11 +76,7 @@ def print_tuning(tuning: Tuning) -> None:
     for field in tuning.fields:
         rows.append([field.name, "ratio", *(show.ratio_text(rung.ratio) for rung in field.rungs)])
         rows.append(
-            [
-                f"  range {field.range:.3g} {field.units}",
-                "max error",
-                *(f"{r.max_error:.2g}" for r in field.rungs),
-            ]
+            [f"  range {field.range:.3g} {field.units}", "max error", *(f"{r.max_error:.2g}" for r in field.rungs)]
         )
         rows.append(["", "rms error", *(f"{rung.rms_error:.2g}" for rung in field.rungs)])
     if rows:

@@ -41,15 +41,11 @@ def print_verification(result: Verification) -> None:
     ]
     if rows:
         show.print_table(["variable", "bound", ">reached", ">max error", ">rms error", "result"], rows)
-    faults = result.faults + [
-        f"{check.name}: {breach}" for check in result.variables for breach in check.breaches
-    ]
+    faults = result.faults + [f"{check.name}: {breach}" for check in result.variables for breach in check.breaches]
     for fault in faults:
         show.say(f"FAILED: {fault}")
     if result.ok and result.compared:
         exact = len(result.variables) - len(lossy)
         show.say(f"{result.path} is intact: {len(lossy):,} variables within bounds, {exact:,} identical")
     elif result.ok:
-        show.say(
-            f"{result.path} is intact: every checksum matches. Give the original too, to measure the errors."
-        )
+        show.say(f"{result.path} is intact: every checksum matches. Give the original too, to measure the errors.")

@@ -50,13 +50,7 @@ class Audit(NamedTuple):
 
 @inline
 def _no_tally(originals: Array) -> Tally:
-    return (
-        full(np.inf, originals.dtype),
-        full(-np.inf, originals.dtype),
-        full(0, float64),
-        full(0, float64),
-        0,
-    )
+    return (full(np.inf, originals.dtype), full(-np.inf, originals.dtype), full(0, float64), full(0, float64), 0)
 
 
 @inline
@@ -95,17 +89,13 @@ def _add(
 
 @inline
 def _report(tally: Tally, figures: Array) -> int:
-    for row, figure in enumerate(
-        (convert(tally[0], float64), convert(tally[1], float64), tally[2], tally[3])
-    ):
+    for row, figure in enumerate((convert(tally[0], float64), convert(tally[1], float64), tally[2], tally[3])):
         store(figures, row * WIDTH, figure)
     return tally[4]
 
 
 @kernel
-def _compare(
-    originals: Array, decoded: Array, limits: Array, scale: float, stragglers: Array, figures: Array
-) -> int:
+def _compare(originals: Array, decoded: Array, limits: Array, scale: float, stragglers: Array, figures: Array) -> int:
     tally = _no_tally(originals)
     for at in range(0, originals.size, WIDTH):
         inside = lane_numbers() < originals.size - at
@@ -219,21 +209,13 @@ class Auditor(NamedTuple):
                     np.array(tolerance.missing.values, self.dtype),
                 )
                 slab = np.require(numbers[region], None, ("C", "W")).reshape(-1)
-                found = _restore_and_compare(
-                    originals, slab, even.parameters, limit, missing, self.snapped, *outputs
-                )
+                found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, *outputs)
             else:
-                found = _compare(
-                    originals, *self._decoded_and_limits(lattice, numbers[region], region), *outputs
-                )
-            return stragglers[:found] + np.ravel_multi_index(
-                [side.start for side in region], floats.shape
-            ), figures
+                found = _compare(originals, *self._decoded_and_limits(lattice, numbers[region], region), *outputs)
+            return stragglers[:found] + np.ravel_multi_index([side.start for side in region], floats.shape), figures
 
         slabs = _slabs(floats.shape, _FUSED_SLAB_CELLS if even else _SLAB_CELLS)
         found, figures = zip(*each(measure_slab, slabs, workers))
         least, greatest, worst, squares = np.concatenate(figures, axis=1)
         norm = math.sqrt(squares.sum()) * unit
-        return Audit(
-            np.concatenate(found), float(least.min()), float(greatest.max()), float(worst.max()), norm
-        )
+        return Audit(np.concatenate(found), float(least.min()), float(greatest.max()), float(worst.max()), norm)

@@ -99,9 +99,7 @@ class Bounds:
             raise InputError(f"range_per={axis} is not an axis of an array of rank {rank}")
         return None if axis is None else axis % rank
 
-    def tolerance(
-        self, survey: Survey, packing: Packing | None = None, ranges: Survey | None = None
-    ) -> Tolerance:
+    def tolerance(self, survey: Survey, packing: Packing | None = None, ranges: Survey | None = None) -> Tolerance:
         """Return the limits, in stored units, that keep every bound on the surveyed values.
 
         `range_error` refers to `ranges`, if that is given.

@@ -29,11 +29,7 @@ def encode_holes(values: Array, holes: Array | None, effort: Effort, workers: in
         kinds, marks, others = distinct[common], marks.copy(), bits[numbers[which] > len(common)]
         marks[holes] = numbers[which]
     palette = wire.counts(len(kinds)) + plain.item_bytes(kinds)
-    return (
-        palette
-        + wire.sized(labels.encode(marks, effort, workers))
-        + (plain.encode(others) if others.size else b"")
-    )
+    return palette + wire.sized(labels.encode(marks, effort, workers)) + (plain.encode(others) if others.size else b"")
 
 
 class Holes:
@@ -77,10 +73,6 @@ class Stragglers:
 
     def restore(self, indices: Indices, out: Array) -> None:
         cells = np.unravel_index(self.places, self._shape)
-        targets = [
-            np.searchsorted(along, cell).clip(max=len(along) - 1) for along, cell in zip(indices, cells)
-        ]
-        wanted = np.logical_and.reduce(
-            [along[target] == cell for along, target, cell in zip(indices, targets, cells)]
-        )
+        targets = [np.searchsorted(along, cell).clip(max=len(along) - 1) for along, cell in zip(indices, cells)]
+        wanted = np.logical_and.reduce([along[target] == cell for along, target, cell in zip(indices, targets, cells)])
         out[tuple(target[wanted] for target in targets)] = self.values[wanted]

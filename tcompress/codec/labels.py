@@ -27,9 +27,7 @@ def encode(labels: Array, effort: Effort, workers: int) -> bytes:
     head = wire.counts(sum(1 << axis for axis, length in enumerate(kept.shape) if length > 1), top)
     choices = [wire.counts(0) + plain.encode(np.packbits(kept) if top < 2 else kept)]
     # Predicting a label takes as long as predicting a value, so it must stand to save something.
-    if effort != "fast" and len(choices[0]) > max(
-        _WORTH_MODELLING, kept.size / (4000 if effort == "best" else 250)
-    ):
+    if effort != "fast" and len(choices[0]) > max(_WORTH_MODELLING, kept.size / (4000 if effort == "best" else 250)):
         field = Field(np.ascontiguousarray(kept, np.int32), top, 1)
         choices.append(
             wire.counts(1) + choice.predicted(field, "default" if effort == "best" else "fast", workers).data
@@ -47,6 +45,4 @@ def decode(data: wire.Buffer, shape: tuple[int, ...]) -> Array:
     if top >= 2:
         return plain.decode(reader.rest(), shape, np.dtype(np.uint8))
     size = math.prod(shape)
-    return np.unpackbits(
-        plain.decode(reader.rest(), (-(-size // 8),), np.dtype(np.uint8)), count=size
-    ).reshape(shape)
+    return np.unpackbits(plain.decode(reader.rest(), (-(-size // 8),), np.dtype(np.uint8)), count=size).reshape(shape)

@@ -22,9 +22,7 @@ def encode(job: Job) -> EncodedChunk:
         if present.size >= FEWEST_TO_MODEL:
             modelled = _modelled(job, holes if present.size < values.size else None)
             # Where zstd beats the model, it has found repeats, or there is nothing to find.
-            data = (
-                modelled if len(modelled) <= len(data) else min(data, _without_repeats(job) or data, key=len)
-            )
+            data = modelled if len(modelled) <= len(data) else min(data, _without_repeats(job) or data, key=len)
     return EncodedChunk(data, (name,), present.size, low, high, 0.0, 0.0)
 
 

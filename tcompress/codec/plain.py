@@ -16,11 +16,7 @@ def encode(values: Array, level: int = 3) -> bytes:
     little = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
     planes = np.ascontiguousarray(little.reshape(-1).view(np.uint8).reshape(-1, little.itemsize).T)
     packed = zstandard.ZstdCompressor(level).compress(planes.reshape(-1).data)
-    return (
-        wire.counts(_COMPRESSED) + packed
-        if len(packed) < planes.size
-        else wire.counts(_STORED) + planes.tobytes()
-    )
+    return wire.counts(_COMPRESSED) + packed if len(packed) < planes.size else wire.counts(_STORED) + planes.tobytes()
 
 
 def decode(data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype) -> Array:

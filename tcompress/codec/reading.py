@@ -44,9 +44,7 @@ class Stored:
 class Modelled:
     """Holes, a lattice, a model and stragglers."""
 
-    def __init__(
-        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None
-    ) -> None:
+    def __init__(self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None) -> None:
         top, step = reader.count(HIGHEST_TOP, "top"), reader.count(ANY_STEP, "step", least=1)
         holes, stragglers = reader.sized(), reader.sized()
         self.holes = Holes(holes, shape, dtype) if holes else None
@@ -83,17 +81,12 @@ class Modelled:
 class Complex:
     """A chunk for each part, and the cells in which either part is missing."""
 
-    def __init__(
-        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None
-    ) -> None:
+    def __init__(self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None) -> None:
         self._parts = [_parse(reader.sized(), shape, np.finfo(dtype).dtype, coords) for _ in range(2)]
         self._holes: tuple[Array, Array] | None = None
         if rest := reader.rest():
             reader = wire.Reader(rest)
-            mask, values = (
-                np.broadcast_to(labels.decode(reader.sized(), shape) != 0, shape),
-                np.zeros(shape, dtype),
-            )
+            mask, values = (np.broadcast_to(labels.decode(reader.sized(), shape) != 0, shape), np.zeros(shape, dtype))
             values[mask] = plain.decode(reader.rest(), (int(np.count_nonzero(mask)),), dtype)
             self._holes = mask, values
 
@@ -122,17 +115,13 @@ def _parse(
     if kind == COMPLEX:
         return Complex(reader, shape, dtype, coords)
     modelled = Modelled(reader, shape, dtype, coords)
-    return (
-        Stored(modelled.read_at_once(shape, dtype)) if isinstance(modelled.lattice, Mantissas) else modelled
-    )
+    return Stored(modelled.read_at_once(shape, dtype)) if isinstance(modelled.lattice, Mantissas) else modelled
 
 
 class Chunk:
     """A parsed chunk, from which any number of threads may read."""
 
-    def __init__(
-        self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None = None
-    ) -> None:
+    def __init__(self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None = None) -> None:
         self._shape, self._dtype = shape, dtype.newbyteorder("=")
         self._stored_dtype = np.dtype(np.uint8) if self._dtype.kind == "b" else self._dtype
         with np.errstate(all="ignore"):

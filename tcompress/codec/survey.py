@@ -153,12 +153,7 @@ def merged(surveys: Iterable[Survey]) -> Survey:
 
 def _pieces(slab: Array, whole_if_possible: bool) -> Iterator[Array]:
     """Yield a slab's values as contiguous runs in native byte order, in any order."""
-    if (
-        whole_if_possible
-        and slab.dtype in (np.float32, np.float64)
-        and slab.flags.forc
-        and slab.flags.aligned
-    ):
+    if whole_if_possible and slab.dtype in (np.float32, np.float64) and slab.flags.forc and slab.flags.aligned:
         yield slab.ravel("K")
     elif slab.size:
         yield from np.nditer(  # type: ignore[misc]

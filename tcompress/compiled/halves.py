@@ -12,10 +12,7 @@ _EIGHT = ir.VectorType(_I32, _HALF)
 
 # For each mask of eight lanes, the place that each lane takes its value from.
 _MASKS = np.arange(1 << _HALF)[:, None] >> np.arange(_HALF) & 1
-_SOURCES = {
-    "expand": np.cumsum(_MASKS, axis=1) - _MASKS,
-    "compress": np.argsort(1 - _MASKS, axis=1, stable=True),
-}
+_SOURCES = {"expand": np.cumsum(_MASKS, axis=1) - _MASKS, "compress": np.argsort(1 - _MASKS, axis=1, stable=True)}
 
 
 def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -39,9 +36,7 @@ def _permute(builder: Any, half: Any, sources: Any) -> Any:
 def _plans(builder: Any, operation: str, mask: Any) -> Any:
     """Yield, for each half of a mask, the sources of its lanes, and the number that are set."""
     name, table = f"tcompress.{operation}", bytearray(_SOURCES[operation].astype(np.uint8).tobytes())
-    rows = builder.module.globals.get(name) or cgutils.global_constant(
-        builder, name, cgutils.make_bytearray(table)
-    )
+    rows = builder.module.globals.get(name) or cgutils.global_constant(builder, name, cgutils.make_bytearray(table))
     rows = builder.bitcast(rows, ir.VectorType(_I8, _HALF).as_pointer())
     bits = builder.zext(builder.bitcast(mask, ir.IntType(2 * _HALF)), _I32)
     for own in builder.and_(bits, _I32(255)), builder.lshr(bits, _I32(_HALF)):
@@ -52,9 +47,7 @@ def expand(builder: Any, pointer: Any, mask: Any) -> Any:
     """All sixteen items at the pointer must be readable."""
     parts, half = [], ir.VectorType(pointer.type.pointee, _HALF)
     for sources, taken in _plans(builder, "expand", mask):
-        parts.append(
-            _permute(builder, builder.load(builder.bitcast(pointer, half.as_pointer()), align=1), sources)
-        )
+        parts.append(_permute(builder, builder.load(builder.bitcast(pointer, half.as_pointer()), align=1), sources))
         pointer = builder.gep(pointer, [taken])
     whole = _lanes(builder, parts[0], parts[1], 0, 2 * _HALF)
     return builder.select(mask, whole, whole.type(None))

@@ -82,8 +82,5 @@ def _source(path: Path) -> tuple[bytes, list[Path]]:
     text, files = path.read_bytes(), []
     for module, names in _IMPORT.findall(text):
         place = _PACKAGE.joinpath(*module.decode().split("."))
-        files += [
-            place.with_suffix(".py"),
-            *(place / f"{name}.py" for name in re.findall(r"\w+", names.decode())),
-        ]
+        files += [place.with_suffix(".py"), *(place / f"{name}.py" for name in re.findall(r"\w+", names.decode()))]
     return text, [file for file in files if file.is_file()]

@@ -416,6 +416,4 @@ def aligned(size: int, dtype: Any) -> Any:
     """Return an empty array that starts on a cache line."""
     itemsize = np.dtype(dtype).itemsize
     memory = np.empty(size * itemsize + _CACHE_LINE, np.uint8)
-    return np.frombuffer(
-        memory, dtype, size, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE
-    )
+    return np.frombuffer(memory, dtype, size, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE)

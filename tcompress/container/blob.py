@@ -44,11 +44,7 @@ def pack(array: Array, recipe: Recipe, workers: int) -> bytes:
     step = recipe.chunk_shape(shape)
     boxes = list(grid(shape, step))
     # The fast effort's chunks are contiguous slabs, which are the quickest to survey.
-    slabs = (
-        list(grid(shape, chunk_shape(shape, recipe.dtype, "fast", DEFAULT_MEMORY)))
-        if len(boxes) > 1
-        else boxes
-    )
+    slabs = list(grid(shape, chunk_shape(shape, recipe.dtype, "fast", DEFAULT_MEMORY))) if len(boxes) > 1 else boxes
     tolerance = recipe.tolerance(recipe.survey(array, boxes=slabs, workers=max(1, min(workers, len(slabs)))))
     # The caller holds the whole array, so the chunks in flight may take as much again.
     memory = DEFAULT_MEMORY + array.nbytes
@@ -88,11 +84,7 @@ def parse(blob: memoryview, coords: Any = None) -> Contents:
     if huge or 0 in step or (0 not in shape and math.prod(step) > MAX_CHUNK_VALUES):
         raise CorruptError(f"the data claims the shape {shape}, in chunks of {step}")
     sizes = [reader.count(len(blob), "length", least=1) for _ in range(grid_size(shape, step) - 1)]
-    fill = (
-        np.frombuffer(reader.take(dtype.itemsize), dtype.newbyteorder("<"))[0]
-        if flags & Flag.MASKED
-        else None
-    )
+    fill = np.frombuffer(reader.take(dtype.itemsize), dtype.newbyteorder("<"))[0] if flags & Flag.MASKED else None
     mask = reader.sized() if flags & Flag.MASK_STORED else None
     points = _matching_points(coords, shape, reader.take(_DIGEST_SIZE)) if flags & Flag.MESH else None
     chunks = dict(zip(grid(shape, step), [*map(reader.take, sizes), reader.rest()]))

@@ -68,9 +68,7 @@ def variables_html(variables: Sequence[Any], most: int | None = MOST_ROWS) -> st
 def file_html(file: Any) -> str:
     raw = sum(variable.nbytes for variable in file.values())
     title = f"{len(file):,} variables in {size_text(file.nbytes)}, ratio {ratio_text(raw / file.nbytes)}"
-    return (
-        f"<p><b>tcompress.File</b>: {title}</p>{variables_html(list(file.values()))}{attrs_html(file.attrs)}"
-    )
+    return f"<p><b>tcompress.File</b>: {title}</p>{variables_html(list(file.values()))}{attrs_html(file.attrs)}"
 
 
 def variable_html(variable: Any) -> str:

@@ -38,12 +38,7 @@ def shares_rms(tolerance: Tolerance, dtype: np.dtype, chunks: int) -> bool:
 
 
 def encode_box(
-    values: Array,
-    box: Box,
-    tolerance: Tolerance,
-    options: Options,
-    workers: int = 1,
-    points: Array | None = None,
+    values: Array, box: Box, tolerance: Tolerance, options: Options, workers: int = 1, points: Array | None = None
 ) -> EncodedChunk:
     """Encode the values that lie in `box` of a variable with the given tolerance."""
     if values.dtype.kind in "SUMm":
@@ -80,9 +75,7 @@ def encode_chunks(
 
         slabs = (read(source, box) for box in boxes)
         with one_blas_thread:
-            limits = shares(
-                list(ordered_map(lambda values: demand(values, tolerance), slabs, at_once)), tolerance.rms
-            )
+            limits = shares(list(ordered_map(lambda values: demand(values, tolerance), slabs, at_once)), tolerance.rms)
 
     def encode(job: tuple[Box, Array, float]) -> tuple[Box, EncodedChunk]:
         box, values, rms = job

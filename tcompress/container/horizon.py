@@ -66,9 +66,7 @@ class Horizon:
     def _with(self, survey: Survey) -> Survey:
         """Return what has been seen, and more. Steps as levels share nothing with the earlier ones."""
         if self.recipe.level_axis == 0:
-            return replace(
-                survey, extremes=Survey(self._seen.extremes).merge(Survey(survey.extremes)).extremes
-            )
+            return replace(survey, extremes=Survey(self._seen.extremes).merge(Survey(survey.extremes)).extremes)
         return self._seen.merge(survey)
 
     def _find_sentinels(self, steps: int, survey: SurveySteps) -> Survey:
@@ -106,9 +104,7 @@ class Horizon:
         rounding *= math.sqrt(2) if own.imaginary else 1.0
         for name, least in (("abs_error", rounding), ("rms_error", rounding), ("pointwise_rel_error", half)):
             if (limit := getattr(bounds, name)) is not None and limit < least:
-                raise InputError(
-                    f"{name}={limit} is finer than {dtype} can hold these steps: use a wider dtype"
-                )
+                raise InputError(f"{name}={limit} is finer than {dtype} can hold these steps: use a wider dtype")
         # Once for the value itself, and once for each end of the range.
         slack = 3 * rounding
         return replace(
@@ -123,7 +119,5 @@ class Horizon:
 def _growth(before: Survey, after: Survey) -> float:
     """Return by how many bits the range has grown, on average over the levels."""
     pairs = list(zip(before.level_spreads, after.level_spreads)) or [(before.spread, after.spread)]
-    bits = (
-        _MOST_BITS if new > old * 2**_MOST_BITS else math.log2(new / old) for old, new in pairs if new > old
-    )
+    bits = (_MOST_BITS if new > old * 2**_MOST_BITS else math.log2(new / old) for old, new in pairs if new > old)
     return sum(bits) / len(pairs)

@@ -92,9 +92,7 @@ class Ledger:
             root = Root({record.number: record for record in self._records.values()}, self.about)
             return File(self.output.current_path, 1, commit=Commit(self.output.length, 0), root=root)
 
-    def extended(
-        self, record: Record, chunks: Iterable[tuple[Entry, bytes | memoryview]], cover: Box | None
-    ) -> Record:
+    def extended(self, record: Record, chunks: Iterable[tuple[Entry, bytes | memoryview]], cover: Box | None) -> Record:
         """Write chunks, which must tile `cover`, and return the record that has them too."""
         record, boxes = replace(record, top=list(record.top)), []
         for entry, data in chunks:
@@ -138,12 +136,7 @@ class Ledger:
             if root.base:
                 self._partial_bytes += size
             else:
-                self._base, self._base_about, self._changed, self._partial_bytes = (
-                    (offset, size),
-                    about,
-                    {},
-                    0,
-                )
+                self._base, self._base_about, self._changed, self._partial_bytes = ((offset, size), about, {}, 0)
 
     def publish(self) -> None:
         """Give a new file its name now, so that it outlives a writer that is killed."""

@@ -30,9 +30,7 @@ def load_points(variables: Mapping[str, Any], coords: Coords, shape: Shape) -> A
     for name in [coords] if isinstance(coords, str) else coords:
         if name not in variables or not variables[name].bounds.lossless or variables[name].coords:
             raise InputError(f"coords names {name!r}, but the file holds no such lossless variable")
-        if variables[name].declaration.role != "array" or (
-            arrays and variables[name].shape != arrays[0].shape
-        ):
+        if variables[name].declaration.role != "array" or (arrays and variables[name].shape != arrays[0].shape):
             raise InputError(f"coords must name variables of one fixed shape, unlike {name!r}")
         arrays.append(variables[name][...])
     return as_points(arrays[0] if isinstance(coords, str) else np.stack(arrays, -1), shape)

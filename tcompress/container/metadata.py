@@ -20,13 +20,7 @@ from tcompress.container.boxes import Box, Shape
 from tcompress.container.conventions import declared_missing
 from tcompress.container.frames import inflate
 from tcompress.container.index import MAX_HEIGHT, Entry, pack_entries, parse_entries, summed
-from tcompress.container.limits import (
-    MAX_BYTES,
-    MAX_CHUNK_BYTES,
-    MAX_CHUNK_VALUES,
-    MAX_METADATA_BYTES,
-    MAX_RANK,
-)
+from tcompress.container.limits import MAX_BYTES, MAX_CHUNK_BYTES, MAX_CHUNK_VALUES, MAX_METADATA_BYTES, MAX_RANK
 from tcompress.container.mesh import Coords, are_names
 from tcompress.container.recipe import Recipe
 from tcompress.container.values import storable
@@ -182,8 +176,7 @@ class Root:
     def pack(self) -> bytes:
         tops = [pack_entries(record.top) for record in self.records.values()]
         variables = [
-            [record.number, len(top), record.declaration.to_json()]
-            for record, top in zip(self.records.values(), tops)
+            [record.number, len(top), record.declaration.to_json()] for record, top in zip(self.records.values(), tops)
         ]
         about = self.about and {key: to_json(value, key) for key, value in self.about.items()}
         data = {"base": self.base, "numbers": self.numbers, "about": about, "variables": variables}
@@ -204,9 +197,7 @@ class Root:
             if not 0 <= root.numbers < 2**31:
                 raise ValueError("the number of variables is out of range")
             if data["about"] is not None:
-                root.about = {
-                    key: dict(from_json(data["about"][key])) for key in ("attrs", "groups", "notes")
-                }
+                root.about = {key: dict(from_json(data["about"][key])) for key in ("attrs", "groups", "notes")}
             if data["base"] is not None:
                 start, size = root.base = tuple(data["base"])
                 if not _are_lengths(root.base, 0) or start + size > offset:

@@ -5,15 +5,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from tcompress.container.frames import (
-    HEADER_SIZE,
-    SLOT_OFFSETS,
-    Commit,
-    Kind,
-    pack_frame,
-    pack_preamble,
-    pack_slot,
-)
+from tcompress.container.frames import HEADER_SIZE, SLOT_OFFSETS, Commit, Kind, pack_frame, pack_preamble, pack_slot
 from tcompress.errors import InputError
 
 

@@ -31,9 +31,7 @@ def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int) -> S
     if effort == "fast":
         # Slabs that are contiguous, and stay in the cache.
         for axis in range(len(shape) - 2):
-            depth = max(
-                FEW_VALUES * chunk[axis] // math.prod(chunk), _FAST_DEPTH if axis == len(shape) - 3 else 2
-            )
+            depth = max(FEW_VALUES * chunk[axis] // math.prod(chunk), _FAST_DEPTH if axis == len(shape) - 3 else 2)
             chunk[axis] = -(-chunk[axis] // -(-chunk[axis] // depth))
         most = min(most, 2 * FEW_VALUES)
     while True:

@@ -117,8 +117,6 @@ def _weights(variable: "Variable", weights: Weights, signed: bool) -> dict[int, 
                 f"its indices, not {vector.dtype} of shape {vector.shape}"
             )
         if np.ma.is_masked(given) or not np.isfinite(vector).all() or not (signed or (vector >= 0).all()):
-            raise InputError(
-                f"the weights of axis {name!r} must be finite{'' if signed else ', and not negative'}"
-            )
+            raise InputError(f"the weights of axis {name!r} must be finite{'' if signed else ', and not negative'}")
         vectors[axis] = vector.astype(float)
     return vectors

@@ -84,11 +84,7 @@ class File(Mapping[str, Variable]):
     def reopened(self, workers: int) -> "File":
         """Open the same state again, with other threads. A file object has one position, and is shared."""
         location, _, memory, options = self._arguments
-        return (
-            File(location, workers, memory, options, self.commit)
-            if isinstance(location, str | Path)
-            else self
-        )
+        return File(location, workers, memory, options, self.commit) if isinstance(location, str | Path) else self
 
     def close(self) -> None:
         self.storage.close()

@@ -114,11 +114,7 @@ class Recipe:
         return survey
 
     def survey(
-        self,
-        source: Source,
-        progress: Progress | None = None,
-        boxes: Iterable[Box] | None = None,
-        workers: int = 1,
+        self, source: Source, progress: Progress | None = None, boxes: Iterable[Box] | None = None, workers: int = 1
     ) -> Survey:
         """Survey a source, one box at a time; more `workers` are for a source that any thread may read."""
         shape = tuple(source.shape)
@@ -132,9 +128,7 @@ class Recipe:
                 progress("survey", box.size * self.dtype.itemsize)
             return survey
 
-        return self.gather(
-            lambda surveyor: merged(ordered_map(partial(survey_box, surveyor), boxes, workers))
-        )
+        return self.gather(lambda surveyor: merged(ordered_map(partial(survey_box, surveyor), boxes, workers)))
 
     def tolerance(self, survey: Survey, ranges: Survey | None = None) -> Tolerance:
         """Return the tolerance of the whole variable."""

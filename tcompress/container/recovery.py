@@ -116,9 +116,7 @@ class _Findings:
             if record.declaration.role == "stream" and self._reach[number] > record.declaration.shape[0]:
                 self._reach[number] = length = record.declaration.shape[0]
                 chunks = self._chunks[number].items()
-                self._chunks[number] = {
-                    start: each for start, each in chunks if each.box.stop[:1] <= (length,)
-                }
+                self._chunks[number] = {start: each for start, each in chunks if each.box.stop[:1] <= (length,)}
         if piece.kind == Kind.ROOT:
             self._committed |= root.records.keys()
             if only_base_lost := self._damaged == [root.base]:
@@ -150,9 +148,7 @@ class _Findings:
             note = f"a variable's name and type are lost, and its {len(self._chunks[number])} chunks too"
             losses.append(Loss(None, None, note))
         if not self._ended and not self._only_root_lost:
-            note = (
-                "the file's index or end is lost: its last steps, variables or attributes may be missing too"
-            )
+            note = "the file's index or end is lost: its last steps, variables or attributes may be missing too"
             losses.append(Loss(None, None, note))
         return losses
 
@@ -177,9 +173,7 @@ class _Findings:
             lost = gaps((entry.box for entry in entries), Box.whole(declared.shape))
         return declared, sorted(entries, key=lambda entry: entry.offset), lost
 
-    def _copy(
-        self, ledger: Ledger, declared: Declaration, entries: list[Entry], lost: list[Box]
-    ) -> list[Loss]:
+    def _copy(self, ledger: Ledger, declared: Declaration, entries: list[Entry], lost: list[Box]) -> list[Loss]:
         record = ledger.declare(replace(declared, lost=(*declared.lost, *lost)))
         frames = (parse_frame(frame, Kind.CHUNK) for frame in self._storage.frames(entries))
         record = ledger.extended(record, (parse_chunk_payload(frame)[1:] for frame in frames), None)

@@ -147,10 +147,7 @@ class Reduction:
         ends = np.flatnonzero(np.diff(rows, prepend=True, append=True)).reshape(-1, 2).tolist()
         start, shape = list(place.start), list(place.shape)
         return [
-            Box(
-                (*start[:axis], start[axis] + low, *start[axis + 1 :]),
-                (*shape[:axis], high - low, *shape[axis + 1 :]),
-            )
+            Box((*start[:axis], start[axis] + low, *start[axis + 1 :]), (*shape[:axis], high - low, *shape[axis + 1 :]))
             for low, high in ends
         ]
 

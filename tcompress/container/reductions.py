@@ -53,9 +53,7 @@ class Reductions:
         """Σ w·|x − mean|² / (Σ w − ddof), with the keywords of `std`."""
         return self.std(axis, **keywords) ** 2
 
-    def std(
-        self, axis: Axes = None, *, box: Any = None, weights: Weights = None, ddof: float = 0, **numpy: Any
-    ) -> Any:
+    def std(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, ddof: float = 0, **numpy: Any) -> Any:
         """The square root of `var`."""
         query = Query.of(self, axis, box, weights, **numpy)
         unit = _magnitude(query.variable)
@@ -142,9 +140,7 @@ def _magnitude(variable: "Variable") -> float:
     return 2.0 ** max(math.frexp(largest)[1] - 1, -1000) if math.isfinite(largest) else 1.0
 
 
-def _run(
-    kind: Sum, query: Query, *others: Any, unit: float = 1.0, entries: list[Entry] | None = None
-) -> Tally:
+def _run(kind: Sum, query: Query, *others: Any, unit: float = 1.0, entries: list[Entry] | None = None) -> Tally:
     from tcompress.container.reducing import Operand, Reduction
 
     operands = [Operand(each, *(x / unit for x in _packing(each))) for each in (query.variable, *others)]

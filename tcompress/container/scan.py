@@ -3,14 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tcompress.container.frames import (
-    FRAME_HEAD_SIZE,
-    HEADER_SIZE,
-    MARKER,
-    Kind,
-    parse_frame,
-    parse_frame_head,
-)
+from tcompress.container.frames import FRAME_HEAD_SIZE, HEADER_SIZE, MARKER, Kind, parse_frame, parse_frame_head
 from tcompress.container.limits import MAX_CHUNK_BYTES
 from tcompress.container.storage import Storage
 from tcompress.errors import CorruptError

@@ -47,11 +47,7 @@ def start(ledger: Ledger, declaration: Declaration) -> Record:
 
 
 def extend(
-    ledger: Ledger,
-    record: Record,
-    steps: int,
-    chunks: Iterable[tuple[Box, EncodedChunk]],
-    sentinels: tuple[float, ...],
+    ledger: Ledger, record: Record, steps: int, chunks: Iterable[tuple[Box, EncodedChunk]], sentinels: tuple[float, ...]
 ) -> Record:
     """Add steps, from chunks whose boxes count from the first of those."""
     length, *step_shape = record.declaration.shape
@@ -66,11 +62,7 @@ def cut(ledger: Ledger, record: Record, length: int) -> Record:
     """Drop the steps from `length` on. No value that stays is encoded again, so none changes."""
     declared = record.declaration
     kept = Box.whole((length, *declared.shape[1:]))
-    lost = (
-        Box.between(box.start, map(min, box.stop, kept.stop))
-        for box in declared.lost
-        if box.start[0] < length
-    )
+    lost = (Box.between(box.start, map(min, box.stop, kept.stop)) for box in declared.lost if box.start[0] < length)
     shorter = Record(record.number, replace(declared, shape=kept.shape, lost=tuple(lost)))
     with ledger.reader() as file:
         variable = file[declared.name]

@@ -59,9 +59,7 @@ class Block:
         bounds = self._recipe.bounds
         may_round = place.dtype.kind in "fc" and not bounds.lossless
         underflow: Any = "raise" if bounds.pointwise_rel_error is not None and not bounds.floor else "ignore"
-        refusal = (
-            f"a step of dtype {step.dtype} has values that {self._name!r}, of {place.dtype}, cannot hold"
-        )
+        refusal = f"a step of dtype {step.dtype} has values that {self._name!r}, of {place.dtype}, cannot hold"
         numbers = step.dtype.kind in "biuf" and place.dtype.kind in "biufc"
         if not numbers and step.dtype.kind != place.dtype.kind:
             raise InputError(refusal)
@@ -151,9 +149,7 @@ class Stream:
             values = block.values[start:stop]
             boxes = grid(values.shape, self._chunks or recipe.chunk_shape(values.shape, memory))
             chunks = recipe.encode(values, boxes, tolerance, writer.workers, memory)
-            self._record = series.extend(
-                writer.ledger, self._record, len(values), chunks, self._horizon.sentinels
-            )
+            self._record = series.extend(writer.ledger, self._record, len(values), chunks, self._horizon.sentinels)
 
     def __repr__(self) -> str:
         return f"<tcompress.Stream {self.name!r}: {self._length} steps of {self.dtype} {self.step_shape}>"

@@ -162,9 +162,7 @@ class Variable(Reductions):
         if (page := self.file.pages.get(self._key(entry))) is not None:
             return page
         with self._naming(entry.box, "the index of "):
-            return self.file.pages.put(
-                self._key(entry), self.file.storage.page(entry), _PARSED_SIZE * entry.size
-            )
+            return self.file.pages.put(self._key(entry), self.file.storage.page(entry), _PARSED_SIZE * entry.size)
 
     def _parse(self, entry: Entry, frame: bytes | memoryview, keep: bool) -> Any:
         shape, data = self.payload(entry, frame)

@@ -109,14 +109,7 @@ class Writer:
         return replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros), encoded()
 
     def describe(
-        self,
-        name: str,
-        shape: Shape,
-        dtype: Any,
-        memory: int,
-        coords: Any = None,
-        points: Any = None,
-        **more: Any,
+        self, name: str, shape: Shape, dtype: Any, memory: int, coords: Any = None, points: Any = None, **more: Any
     ) -> tuple[Declaration, Recipe]:
         """Declare a variable. `coords` is points, or names; with names, `points` spares reading those."""
         if are_names(coords):
@@ -128,11 +121,7 @@ class Writer:
             points = as_points(coords, shape)
             coords = f"points_{digest(points).hex()[:12]}"
         described = describe(name, shape, dtype, memory, coords=coords, points=points, **more)
-        if (
-            points is not None
-            and coords == f"points_{str(described[0].points_digest)[:12]}"
-            and coords not in self
-        ):
+        if points is not None and coords == f"points_{str(described[0].points_digest)[:12]}" and coords not in self:
             self.write(coords, points, lossless=True)
         return described
 
@@ -146,13 +135,9 @@ class Writer:
             raise InputError(f"the stream {name!r} is already open")
         shape, dtype, chunks = lengths("shape", shape), storable(dtype), keywords.get("chunks")
         steps = block_steps(shape, dtype, self.memory) if chunks is None else lengths("chunks", chunks)[0]
-        declaration, recipe = self.describe(
-            name, (steps, *shape), dtype, self.memory // ENCODER_SHARE, **keywords
-        )
+        declaration, recipe = self.describe(name, (steps, *shape), dtype, self.memory // ENCODER_SHARE, **keywords)
         record = series.start(self.ledger, series.as_stream(declaration, recipe))
-        self._streams[name] = Stream(
-            self, record, recipe, None if chunks is None else declaration.chunk_shape
-        )
+        self._streams[name] = Stream(self, record, recipe, None if chunks is None else declaration.chunk_shape)
         for stream in self._streams.values():
             stream.plan_blocks(self.memory // len(self._streams))
         self.ledger.publish()
@@ -162,9 +147,7 @@ class Writer:
         """Store a variable from chunks that were encoded elsewhere: any boxes that tile it, in any order."""
         self.check()
         described = ((Entry.of(box, chunk), chunk.data) for box, chunk in chunks)
-        record = self.ledger.extended(
-            self.ledger.declare(declaration), described, Box.whole(declaration.shape)
-        )
+        record = self.ledger.extended(self.ledger.declare(declaration), described, Box.whole(declaration.shape))
         self.ledger.keep(record)
         return record.summary
 
@@ -178,9 +161,7 @@ class Writer:
         def piece(box: Box) -> tuple[Box, EncodedChunk]:
             values = np.frombuffer(file.read(box.size), "S1")
             if values.size != box.size:
-                raise InputError(
-                    f"the data for {name!r} ended after {box.start[0] + values.size} of {size} bytes"
-                )
+                raise InputError(f"the data for {name!r} ended after {box.start[0] + values.size} of {size} bytes")
             return box, encode_box(values, box, LOSSLESS, Options())
 
         step = (_BLOB_PIECE,)

@@ -24,14 +24,7 @@ def install(folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         draft = Path(scratch, "libh5tcompress.so")
-        flags = [
-            "-O2",
-            "-shared",
-            "-fPIC",
-            "-pthread",
-            f"-DFILTER_ID={FILTER_ID}",
-            f"-DHELPER_COMMAND={command}",
-        ]
+        flags = ["-O2", "-shared", "-fPIC", "-pthread", f"-DFILTER_ID={FILTER_ID}", f"-DHELPER_COMMAND={command}"]
         try:
             subprocess.run([*compiler, *flags, _SOURCE, "-o", draft, "-ldl"], check=True)
         except FileNotFoundError:

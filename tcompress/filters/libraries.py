@@ -87,9 +87,7 @@ class _Library:
             ffi.callback("set_local_t", self._set_local, error=-1, onerror=partial(_report, -1)),
             ffi.callback("filter_t", self._filter, error=0, onerror=self._recover),
         )
-        self.definition = ffi.new(
-            "H5Z_class2_t *", (1, FILTER_ID, 1, 1, self.name, ffi.NULL, *self.callbacks)
-        )
+        self.definition = ffi.new("H5Z_class2_t *", (1, FILTER_ID, 1, 1, self.name, ffi.NULL, *self.callbacks))
 
     def register(self) -> None:
         if self.hdf5.H5Zregister(self.definition) < 0:
@@ -110,15 +108,8 @@ class _Library:
         """Return the filter's position in a dataset's pipeline, its flags and its words."""
         new, null = self.ffi.new, self.ffi.NULL
         for position in range(self.hdf5.H5Pget_nfilters(properties)):
-            flags, count, words = (
-                new("unsigned *"),
-                new("size_t *", _MOST_WORDS),
-                new("unsigned[]", _MOST_WORDS),
-            )
-            if (
-                self.hdf5.H5Pget_filter2(properties, position, flags, count, words, 0, null, null)
-                == FILTER_ID
-            ):
+            flags, count, words = (new("unsigned *"), new("size_t *", _MOST_WORDS), new("unsigned[]", _MOST_WORDS))
+            if self.hdf5.H5Pget_filter2(properties, position, flags, count, words, 0, null, null) == FILTER_ID:
                 return position, flags[0], list(words)[: count[0]]
         return None
 

@@ -52,9 +52,7 @@ def apply(flags: int, words: Sequence[int], data: Any, allocate: Callable[[int],
     if flags & REVERSE:
         layout, coded = Layout.parse(data)
         if (layout.dtype, layout.nbytes, layout.fortran) != (local.dtype, local.nbytes, False):
-            raise CorruptError(
-                f"a chunk holds {layout.dtype} {layout.shape}, not {local.dtype} {local.chunk_shape}"
-            )
+            raise CorruptError(f"a chunk holds {layout.dtype} {layout.shape}, not {local.dtype} {local.chunk_shape}")
         result = allocate(layout.nbytes)
         layout.decode(coded, result, worker_count(None))
     else:

@@ -52,9 +52,7 @@ def fill(dataset: Any, variable: Variable, progress: Progress | None = None) -> 
     record(dataset, variable.summary)
 
 
-def store(
-    dataset: Any, chunks: Iterable[tuple[Box, bytes | memoryview]], progress: Progress | None = None
-) -> None:
+def store(dataset: Any, chunks: Iterable[tuple[Box, bytes | memoryview]], progress: Progress | None = None) -> None:
     """Write the codec's bytes for each box of a dataset's chunk grid."""
     parameters = _parameters(dataset)
     if not (parameters and parameters.sealed) or dataset.id.get_create_plist().get_nfilters() > 1:
@@ -62,9 +60,7 @@ def store(
     dtype, shape, step = dataset.dtype, dataset.shape, dataset.chunks
     padding = np.asarray(dataset.fillvalue, dtype).tobytes()
     for box, data in chunks:
-        if any(
-            low % n or k != min(n, end - low) for low, k, n, end in zip(box.start, box.shape, step, shape)
-        ):
+        if any(low % n or k != min(n, end - low) for low, k, n, end in zip(box.start, box.shape, step, shape)):
             raise InputError(f"{box} is not a chunk of {dataset.name!r}, whose chunks are {step}")
         dataset.id.write_direct_chunk(box.start, Layout(dtype, step, box.shape, padding).pack(data))
         if progress:

@@ -84,30 +84,18 @@ class Cluster:
         array = _as_dask(source, tile or recipe.chunk_shape(source.shape))
 
         def run(surveyor: Surveyor) -> Survey:
-            shared, first = (
-                (replace(recipe, points=None), surveyor, array.shape),
-                surveyor.missing == recipe.missing,
-            )
-            return merged(
-                part for _, part in self._map(_survey, array, shared, "survey", progress if first else None)
-            )
+            shared, first = ((replace(recipe, points=None), surveyor, array.shape), surveyor.missing == recipe.missing)
+            return merged(part for _, part in self._map(_survey, array, shared, "survey", progress if first else None))
 
         return recipe.gather(run)
 
     def _map(
-        self,
-        task: Callable[..., Any],
-        array: da.Array,
-        shared: Iterable[Any],
-        stage: str,
-        progress: Progress | None,
+        self, task: Callable[..., Any], array: da.Array, shared: Iterable[Any], stage: str, progress: Progress | None
     ) -> Iterator[tuple[Box, Any]]:
         """Yield each block's box, and `task(values, box, *shared)`, in C order."""
         shared = [dask.delayed(each, traverse=False) for each in shared]
         axes = [list(zip(itertools.accumulate(lengths, initial=0), lengths)) for lengths in array.chunks]
-        boxes = (
-            Box(tuple(s for s, _ in each), tuple(n for _, n in each)) for each in itertools.product(*axes)
-        )
+        boxes = (Box(tuple(s for s, _ in each), tuple(n for _, n in each)) for each in itertools.product(*axes))
         blocks = zip(boxes, array.to_delayed().ravel())
         tasks = {box: dask.delayed(task)(values, box, *shared) for box, values in blocks if box.size}
         results = self._on_cluster(list(tasks.values())) if self.client else _locally(tasks)
@@ -168,9 +156,7 @@ class _Unshared:
             raise InputError(f"the source cannot be sent to the workers: {error}") from error
 
     def __getitem__(self, key: tuple[slice, ...]) -> Any:
-        return pickle.loads(self._pickled)[
-            tuple(slice(*part.indices(n)[:2]) for part, n in zip(key, self.shape))
-        ]
+        return pickle.loads(self._pickled)[tuple(slice(*part.indices(n)[:2]) for part, n in zip(key, self.shape))]
 
 
 def _current_client() -> Any:
@@ -202,8 +188,6 @@ def _demand(values: Any, box: Box, recipe: Recipe, tolerance: Tolerance) -> Any:
         return demand(recipe.checked(values, box), tolerance)
 
 
-def _encode(
-    values: Any, box: Box, recipe: Recipe, tolerance: Tolerance, limits: dict[Box, float]
-) -> EncodedChunk:
+def _encode(values: Any, box: Box, recipe: Recipe, tolerance: Tolerance, limits: dict[Box, float]) -> EncodedChunk:
     tolerance = replace(tolerance, rms=limits.get(box, tolerance.rms))
     return encode_box(recipe.checked(values, box), box, tolerance, recipe.options, 1, recipe.points)

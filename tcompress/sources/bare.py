@@ -33,9 +33,7 @@ def open_npy(path: Path) -> Source:
         raise InputError(f"{path} is not a whole .npy file of plain values: {error}") from error
     size = path.stat().st_size
     if mapped.dtype.kind not in ARRAY_KINDS or mapped.dtype.char in "gG":
-        return Source(
-            path, "NPY", {}, pieces_around(np.empty(0), size), carried={NAME: f"type {mapped.dtype}"}
-        )
+        return Source(path, "NPY", {}, pieces_around(np.empty(0), size), carried={NAME: f"type {mapped.dtype}"})
     layout = RawLayout(mapped.shape, mapped.dtype, not mapped.flags.c_contiguous)
     return single_array(path, "NPY", mapped.offset, layout)
 

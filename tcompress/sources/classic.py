@@ -15,11 +15,7 @@ from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.flat import FlatArray, packed_strides
 from tcompress.sources.model import Attrs, Source, Variable, pieces_around, plain_text
 
-FORMATS = {
-    b"CDF\x01": "NETCDF3_CLASSIC",
-    b"CDF\x02": "NETCDF3_64BIT_OFFSET",
-    b"CDF\x05": "NETCDF3_64BIT_DATA",
-}
+FORMATS = {b"CDF\x01": "NETCDF3_CLASSIC", b"CDF\x02": "NETCDF3_64BIT_OFFSET", b"CDF\x05": "NETCDF3_64BIT_DATA"}
 TYPES = dict(enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], start=1))
 DIMENSION_TAG, VARIABLE_TAG, ATTRIBUTE_TAG = 10, 11, 12
 

@@ -55,9 +55,7 @@ class Reinterpreted:
 def with_true_sign(variable: Variable) -> Variable:
     """Apply `_Unsigned` to the values, and to the attributes that hold values."""
     stored = variable.values.dtype
-    kind = {("i", "true"): "u", ("u", "false"): "i"}.get(
-        (stored.kind, text(variable.attrs, "_Unsigned").lower())
-    )
+    kind = {("i", "true"): "u", ("u", "false"): "i"}.get((stored.kind, text(variable.attrs, "_Unsigned").lower()))
     if kind is None:
         return variable
     dtype = np.dtype(stored.str.replace(stored.kind, kind))

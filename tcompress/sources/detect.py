@@ -69,9 +69,7 @@ def open_source(path: Path, layout: bare.RawLayout | None = None) -> Source:
 
 
 @contextmanager
-def open_slots(
-    path: Path, format: str, layout: bare.RawLayout | None, pool: Executor
-) -> Iterator[dict[str, Slot]]:
+def open_slots(path: Path, format: str, layout: bare.RawLayout | None, pool: Executor) -> Iterator[dict[str, Slot]]:
     """Open a restored skeleton for its variables' values to be written."""
     if format in HDF5_FORMATS:
         from tcompress.sources.hdf5 import hdf5_slots

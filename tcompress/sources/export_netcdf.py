@@ -14,15 +14,7 @@ from tcompress.sources.export import Contents, LibrarySlot, attr_value, chunks_f
 from tcompress.sources.model import Attrs, Shape, Slot, Variable
 
 # netCDF keeps these attribute names for itself, so they get a trailing underscore.
-RESERVED = (
-    "CLASS",
-    "NAME",
-    "DIMENSION_LIST",
-    "REFERENCE_LIST",
-    "_Format",
-    "_IsNetcdf4",
-    "_SuperblockVersion",
-)
+RESERVED = ("CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST", "_Format", "_IsNetcdf4", "_SuperblockVersion")
 # The nearest types that hold every value exactly.
 STAND_INS = {"b1": "i1", "f2": "f4"}
 

@@ -79,12 +79,8 @@ def variable_name(dataset_name: str) -> str:
 def datasets(file: h5py.File, is_netcdf: bool) -> dict[str, h5py.Dataset]:
     """Find the dataset of each variable."""
     found = {name: item for name, item in objects(file) if isinstance(item, h5py.Dataset)}
-    renamed = {
-        variable_name(name): item for name, item in found.items() if is_netcdf and NON_COORDINATE in name
-    }
-    return {
-        name: item for name, item in found.items() if not (is_netcdf and NON_COORDINATE in name)
-    } | renamed
+    renamed = {variable_name(name): item for name, item in found.items() if is_netcdf and NON_COORDINATE in name}
+    return {name: item for name, item in found.items() if not (is_netcdf and NON_COORDINATE in name)} | renamed
 
 
 def plain_attrs(item: Any) -> Attrs:
@@ -171,9 +167,7 @@ class Scan:
             for name in self.scales.values()
             if "_Netcdf4Dimid" in self.attrs[name]
         }
-        self.bare = {
-            n for n in self.scales.values() if str(self.attrs[n].get("NAME")).startswith(BARE_DIMENSION)
-        }
+        self.bare = {n for n in self.scales.values() if str(self.attrs[n].get("NAME")).startswith(BARE_DIMENSION)}
         self.is_netcdf = bool(self.dimension_ids or self.bare or self.attrs[""].keys() & BOOKKEEPING)
         self.axes = {name: self.scales_of(name) for name in self.datasets if name not in self.bare}
         # netCDF lets variables lag behind on an unlimited dimension, whose length is that of the longest.
@@ -192,9 +186,7 @@ class Scan:
         source.groups = {name: self.visible_attrs(name) for name in self.attrs if name not in self.datasets}
         source.unlimited = tuple({posixpath.basename(scale): None for scale in self.lengths})
         if self.is_netcdf:
-            scales = [
-                self.dimension_ids[number] for number in sorted(self.dimension_ids)
-            ] or self.scales.values()
+            scales = [self.dimension_ids[number] for number in sorted(self.dimension_ids)] or self.scales.values()
             source.dimensions = {name: len(self.datasets[name]) for name in scales if "/" not in name}
         holes = [self.add(source, name) for name in self.axes]
         source.pieces = pieces_around(np.concatenate([stale_extents(path), *holes]), path.stat().st_size)
@@ -218,9 +210,7 @@ class Scan:
             values = FlatArray.packed(self.handle.path, int(holes[0, 0]), shape, dtype)
         variable = self.variable(name, shown, values)
         if holes is None:
-            variable = replace(
-                variable, pinned="in the header" if dataset.id.get_storage_size() else "unwritten"
-            )
+            variable = replace(variable, pinned="in the header" if dataset.id.get_storage_size() else "unwritten")
         source.variables[shown] = variable
         return nothing if holes is None else holes
 
@@ -301,9 +291,7 @@ class Scan:
     def lag(self, name: str) -> list[tuple[int, int]]:
         """Give the padding before and after each axis that brings it to its dimension's length."""
         shape: Shape = self.datasets[name].shape
-        return [
-            (0, self.lengths.get(scale, length) - length) for scale, length in zip(self.axes[name], shape)
-        ]
+        return [(0, self.lengths.get(scale, length) - length) for scale, length in zip(self.axes[name], shape)]
 
     def dims(self, name: str) -> tuple[str, ...] | None:
         shape = self.datasets[name].shape
@@ -311,10 +299,6 @@ class Scan:
         dims = []
         for axis, (scale, length) in enumerate(zip(self.axes[name], shape)):
             fits = scale and (self.is_netcdf or self.datasets[scale].shape == (length,))
-            dims.append(
-                posixpath.basename(scale) if fits else str(labels[axis]) if axis < len(labels) else ""
-            )
+            dims.append(posixpath.basename(scale) if fits else str(labels[axis]) if axis < len(labels) else "")
         # Unnamed axes of equal length share a name, as they do in ncdump.
-        return (
-            tuple(dim or f"dim{axis}_{shape[axis]}" for axis, dim in enumerate(dims)) if any(dims) else None
-        )
+        return tuple(dim or f"dim{axis}_{shape[axis]}" for axis, dim in enumerate(dims)) if any(dims) else None

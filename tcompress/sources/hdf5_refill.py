@@ -56,9 +56,7 @@ class ChunkedSlot:
 
     def _may_be_unfiltered(self, corner: Shape, shape: Shape) -> bool:
         """A dataset may be set to leave its partial chunks unfiltered, which only HDF5 can tell."""
-        return (
-            shape != self.chunks and self._stored_size(corner) == math.prod(self.chunks) * self.dtype.itemsize
-        )
+        return shape != self.chunks and self._stored_size(corner) == math.prod(self.chunks) * self.dtype.itemsize
 
     def __setitem__(self, box: Slices, values: Array) -> None:
         if self.grain is None:

@@ -63,28 +63,20 @@ class Copier:
             elif (item := h5o.open(old, name)) in self.twins:
                 new.links.create_hard(name, self.target["/"].id, h5i.get_name(self.twins[item]), naming)
             elif isinstance(item, h5g.GroupID):
-                self.twins[item] = h5g.create(
-                    new, name, naming, ordered_like(item, h5p.create(h5p.GROUP_CREATE))
-                )
+                self.twins[item] = h5g.create(new, name, naming, ordered_like(item, h5p.create(h5p.GROUP_CREATE)))
                 self.copy_links(item, self.twins[item])
             elif item in self.storage or (isinstance(item, h5d.DatasetID) and holds_objects(item.get_type())):
                 # H5Ocopy would leave references, and a fill value that is a string, pointing into the old file.
                 properties = self.storage.get(item) or item.get_create_plist()
-                self.twins[item] = h5d.create(
-                    new, name, self.type_of(item), item.get_space(), properties, naming
-                )
+                self.twins[item] = h5d.create(new, name, self.type_of(item), item.get_space(), properties, naming)
             else:
                 h5o.copy(old, name, new, name, self.bare, naming)
                 self.twins[item] = h5o.open(new, name)
 
     def copy_attrs(self, old: Any, new: Any, omit: bytes) -> None:
         names: list[bytes] = []
-        is_ordered = (
-            old.get_create_plist().get_attr_creation_order() if not isinstance(old, h5t.TypeID) else 0
-        )
-        h5a.iterate(
-            old, names.append, index_type=h5py.h5.INDEX_CRT_ORDER if is_ordered else h5py.h5.INDEX_NAME
-        )
+        is_ordered = old.get_create_plist().get_attr_creation_order() if not isinstance(old, h5t.TypeID) else 0
+        h5a.iterate(old, names.append, index_type=h5py.h5.INDEX_CRT_ORDER if is_ordered else h5py.h5.INDEX_NAME)
         for name in (name for name in names if name != omit):
             attr = h5a.open(old, name)
             kind = attr.get_type()
@@ -123,9 +115,7 @@ class Copier:
             return value
         old = h5r.dereference(value, self.source.id)
         if old not in self.twins:
-            raise InputError(
-                f"{self.source.filename} refers to an object with no name; only a .tcz file can hold that"
-            )
+            raise InputError(f"{self.source.filename} refers to an object with no name; only a .tcz file can hold that")
         name = h5i.get_name(self.twins[old])
         if isinstance(value, h5r.RegionReference):
             return h5r.create(self.target.id, name, h5r.DATASET_REGION, h5r.get_region(value, self.source.id))

@@ -72,9 +72,7 @@ def array_dtype(dataset: h5py.Dataset) -> np.dtype | None:
         return np.dtype(dtype.str)
     number = stored.get_super() if stored.get_class() == h5t.ENUM and dtype.kind != "b" else stored
     plain = np.dtype(dtype.str)
-    return (
-        plain if number == h5t.py_create(plain) or (dtype.itemsize == 1 and is_whole_byte(number)) else None
-    )
+    return plain if number == h5t.py_create(plain) or (dtype.itemsize == 1 and is_whole_byte(number)) else None
 
 
 def is_whole_byte(number: h5t.TypeID) -> bool:
@@ -118,9 +116,7 @@ def deflate_level(dataset: h5py.Dataset) -> int:
 
 def grain_of(dataset: h5py.Dataset) -> Shape | None:
     """Return the blocks that should be read whole. A chunk with no filter can be read in large parts."""
-    return (
-        dataset.chunks if dataset.chunks is None or filters(dataset) else shrunk(dataset.chunks, PART_CELLS)
-    )
+    return dataset.chunks if dataset.chunks is None or filters(dataset) else shrunk(dataset.chunks, PART_CELLS)
 
 
 def extents(dataset: h5py.Dataset) -> Array | None:
@@ -140,9 +136,7 @@ def extents(dataset: h5py.Dataset) -> Array | None:
     return blocks
 
 
-def transfer(
-    dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = False, memory: Any = None
-) -> None:
+def transfer(dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = False, memory: Any = None) -> None:
     """Move a box to or from the corner of a C-ordered array, by default with no conversion."""
     if not all(box_shape(box)):
         return

@@ -35,9 +35,7 @@ def natural_order(paths: Iterable[Path]) -> list[Path]:
 
     def key(path: Path) -> list[str | float]:
         words = re.split(pattern, str(path).lower())
-        return [
-            (float(word) if "." in word else int(word)) if i % 2 else word for i, word in enumerate(words)
-        ]
+        return [(float(word) if "." in word else int(word)) if i % 2 else word for i, word in enumerate(words)]
 
     return sorted(paths, key=key)
 
@@ -54,9 +52,7 @@ class Seam:
         """Yield each file that a box touches, its part of the box there, and that part's index in the box."""
         side, before, after = box[self.axis], box[: self.axis], box[self.axis + 1 :]
         lead = (slice(None),) * self.axis
-        for file in range(
-            bisect.bisect_right(self.edges, side.start) - 1, bisect.bisect_left(self.edges, side.stop)
-        ):
+        for file in range(bisect.bisect_right(self.edges, side.start) - 1, bisect.bisect_left(self.edges, side.stop)):
             edge = self.edges[file]
             start, stop = max(side.start, edge), min(side.stop, self.edges[file + 1])
             if self.stacked:
@@ -136,9 +132,7 @@ def join(sources: Sequence[Source], dim: str) -> tuple[Source, dict[str, Seam]]:
             seams[name] = Seam(variable.dims.index(dim), (0, *itertools.accumulate(lengths)), False)
         elif (timed is None and name not in exact) or (changed := first_change(sources, name)):
             if set(steps) != {1}:
-                raise InputError(
-                    f"{changed}: {name} differs from that in {first.path}, and has no dimension {dim}"
-                )
+                raise InputError(f"{changed}: {name} differs from that in {first.path}, and has no dimension {dim}")
             seams[name] = Seam(0, tuple(range(len(sources) + 1)), True)
         else:
             continue
@@ -166,13 +160,9 @@ def length_along(variable: Variable, dim: str) -> int:
 def joined_variable(sources: Sequence[Source], name: str, dim: str, seam: Seam) -> Variable:
     parts = [source.variables[name] for source in sources]
     first = parts[0]
-    dtype = max(
-        (part.values.dtype for part in parts), key=lambda dtype: dtype.itemsize
-    )  # labels vary in length
+    dtype = max((part.values.dtype for part in parts), key=lambda dtype: dtype.itemsize)  # labels vary in length
     releases = [source.release for source in sources]
-    values = JoinedValues(
-        [part.values for part in parts], releases, seam, seam.joined_shape(first.values.shape), dtype
-    )
+    values = JoinedValues([part.values for part in parts], releases, seam, seam.joined_shape(first.values.shape), dtype)
     dims = first.dims
     if seam.stacked:
         dims = (dim, *(dims or (f"dim{axis + 1}_{n}" for axis, n in enumerate(first.values.shape))))

@@ -50,11 +50,7 @@ def is_place(coordinate: Variable, field: Variable) -> bool:
 
 
 def is_longitude(variable: Variable) -> bool:
-    words = (
-        posixpath.basename(variable.name),
-        text(variable.attrs, "units"),
-        text(variable.attrs, "standard_name"),
-    )
+    words = (posixpath.basename(variable.name), text(variable.attrs, "units"), text(variable.attrs, "standard_name"))
     return any(LONGITUDE.search(word) for word in words)
 
 

@@ -27,9 +27,7 @@ def check_target(path: Path, force: bool, inputs: Sequence[Path]) -> None:
 
 
 @contextmanager
-def new_files(
-    paths: Sequence[Path], force: bool = False, inputs: Iterable[PathLike] = ()
-) -> Iterator[list[Path]]:
+def new_files(paths: Sequence[Path], force: bool = False, inputs: Iterable[PathLike] = ()) -> Iterator[list[Path]]:
     """Yield unused paths to write to, which replace `paths`, all in one folder, if the block succeeds.
 
     The drafts' own folder takes scratch files too, and is removed in any case.

@@ -35,10 +35,7 @@ STANDARD_NAMES = {
     "time": r"time|forecast_reference_time|forecast_period",
     "cell measure": r"cell_area|cell_thickness|ocean_volume",
 }
-UNITS = {
-    "coordinate": r"degrees?[_ ]?(north|east|n|e)",
-    "time": r"\w+ +since +[-+]?\d.*",
-}
+UNITS = {"coordinate": r"degrees?[_ ]?(north|east|n|e)", "time": r"\w+ +since +[-+]?\d.*"}
 # For files that follow no convention. Matched against the whole name, in any letter case.
 NAMES = {
     "coordinate": r"x|y|(nav_|geo|grid_|[tuvx])?(lat|lon|long|latitude|longitude)s?(2d|_(u|v|t|c|m|rho|psi))?"
@@ -101,11 +98,7 @@ def declared_role(variable: Variable, variables: Mapping[str, Variable]) -> str:
         return "mesh geometry"
     if attrs.keys() & {"flag_values", "flag_masks", "flag_meanings"}:
         return "category codes"
-    for table, word in (
-        (STANDARD_NAMES, text(attrs, "standard_name")),
-        (UNITS, text(attrs, "units")),
-        (NAMES, name),
-    ):
+    for table, word in ((STANDARD_NAMES, text(attrs, "standard_name")), (UNITS, text(attrs, "units")), (NAMES, name)):
         for role, pattern in table.items():
             if re.fullmatch(pattern, word, re.IGNORECASE):
                 return role

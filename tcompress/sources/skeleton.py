@@ -37,9 +37,7 @@ def skeleton_size(source: Source) -> int:
 
 def skeleton_bytes(source: Source) -> Iterator[bytes]:
     yield (
-        np.concatenate([[source.path.stat().st_size, len(source.pieces)], source.pieces.ravel()])
-        .astype(WORD)
-        .tobytes()
+        np.concatenate([[source.path.stat().st_size, len(source.pieces)], source.pieces.ravel()]).astype(WORD).tobytes()
     )
     for piece, box in parts(source.path, source.pieces):
         yield piece[box].tobytes()
@@ -75,11 +73,7 @@ class StoredSkeleton:
         self._pieces = np.frombuffer(table, WORD).reshape(-1, 4)
         self._start = start + 2 * WORD.itemsize + len(table)
         offset, length, count, stride = self._pieces.astype(float).T
-        if (
-            self.size < 0
-            or np.any(self._pieces < 0)
-            or np.any(offset + (count - 1) * stride + length > self.size)
-        ):
+        if self.size < 0 or np.any(self._pieces < 0) or np.any(offset + (count - 1) * stride + length > self.size):
             raise CorruptError("the skeleton has a piece outside its file")
 
     def _read(self, start: int, count: int) -> bytes:

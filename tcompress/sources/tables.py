@@ -32,10 +32,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-AS_PYTHON = {
-    ".": str.maketrans("−dD", "-ee", "," + GROUPING),
-    ",": str.maketrans("−dD,", "-ee.", "." + GROUPING),
-}
+AS_PYTHON = {".": str.maketrans("−dD", "-ee", "," + GROUPING), ",": str.maketrans("−dD,", "-ee.", "." + GROUPING)}
 
 
 class Table:
@@ -56,11 +53,7 @@ class Table:
 
     def find(self, name: str) -> str:
         """Return the column that a user means, in whatever letter case."""
-        alike = (
-            [name]
-            if name in self.names
-            else [n for n in self.names if n.casefold() == name.strip().casefold()]
-        )
+        alike = [name] if name in self.names else [n for n in self.names if n.casefold() == name.strip().casefold()]
         if len(alike) != 1:
             raise InputError(f"{self.path} has no column {name!r}; it has {', '.join(self.names)}")
         return alike[0]
@@ -101,9 +94,7 @@ class Table:
             if len(column) != len(arrays[names[0]]):
                 raise InputError(f"{self.path}: {name!r} and {names[0]!r} differ in length")
             if not np.isfinite(column).all():
-                raise InputError(
-                    f"{self.path}: {name!r} is not finite in row {np.argmin(np.isfinite(column))}"
-                )
+                raise InputError(f"{self.path}: {name!r} is not finite in row {np.argmin(np.isfinite(column))}")
         return np.stack([arrays[name] for name in names], axis=1, dtype=np.float64)
 
 
@@ -214,7 +205,5 @@ def _is_number(cell: str) -> bool:
 
 def _leading_numbers(cells: list[str], decimal: str) -> list[float]:
     """Read cells up to the first that is no finite number with this decimal mark."""
-    numbers = (
-        float(cell.translate(AS_PYTHON[decimal])) for cell in takewhile(NUMBERS[decimal].fullmatch, cells)
-    )
+    numbers = (float(cell.translate(AS_PYTHON[decimal])) for cell in takewhile(NUMBERS[decimal].fullmatch, cells))
     return list(takewhile(math.isfinite, numbers))

@@ -169,11 +169,7 @@ def basis_for(name: str, x: Array) -> Basis:
     low, high, unit = float(x.min()), float(x.max()), unit_of(x)
     if low == high:
         return Legendre(degree=0)
-    limits = (
-        (float(np.mean(x / unit) * unit), float(np.std(x / unit) * unit))
-        if "hermite" in kind
-        else (low, high)
-    )
+    limits = (float(np.mean(x / unit) * unit), float(np.std(x / unit) * unit)) if "hermite" in kind else (low, high)
     basis = NAMED[kind](*limits, *map(int, numbers))
     if kind in ("piecewise", "wavelet"):
         return basis

@@ -43,9 +43,7 @@ def complete(array: ArrayLike, max_rank: int = 48, seed: Seed = 0) -> Array:
     rng = np.random.default_rng(seed)
     known, shape = rng.permutation(known), np.squeeze(values).shape
     unit, held = unit_of(values.flat[known]), min(len(known) // HELD_OUT, MOST_HELD_OUT)
-    everything, test, train = (
-        _Entries(shape, p, values.flat[p] / unit) for p in (known, known[:held], known[held:])
-    )
+    everything, test, train = (_Entries(shape, p, values.flat[p] / unit) for p in (known, known[:held], known[held:]))
     tensor, smoothings = _search_rank(train, test, max_rank, rng)
     factors = list(tensor.factors)
     for axis in [*range(len(shape))] * 2:
@@ -66,9 +64,7 @@ class _Entries:
 
     def terms(self, factors: list[Array], without: int, rows: Array | slice = slice(None)) -> Array:
         """Return each term at some entries, but for one axis's part in it."""
-        parts = (
-            f[index[rows]] for axis, (f, index) in enumerate(zip(factors, self.indices)) if axis != without
-        )
+        parts = (f[index[rows]] for axis, (f, index) in enumerate(zip(factors, self.indices)) if axis != without)
         return reduce(np.multiply, parts, np.ones((len(self.values[rows]), factors[0].shape[1])))
 
 
@@ -124,9 +120,7 @@ def _refit(factors: list[Array], axis: int, entries: _Entries, smoothings: list[
     data = _banded([grams])
     penalty = _banded([bending.diagonal(k)[:, None, None] * typical for k in range(3)])
     return [
-        linalg.solveh_banded(data + s * penalty, moments.ravel(), lower=True, check_finite=False).reshape(
-            length, rank
-        )
+        linalg.solveh_banded(data + s * penalty, moments.ravel(), lower=True, check_finite=False).reshape(length, rank)
         for s in smoothings
     ]
 

@@ -50,12 +50,7 @@ class Canonical:
 
 
 def sketched_cp(
-    tensor: Any,
-    rank: int,
-    sweeps: int = 50,
-    rows: int | None = None,
-    sketch: Sketch = "leverage",
-    seed: Seed = 0,
+    tensor: Any, rank: int, sweeps: int = 50, rows: int | None = None, sketch: Sketch = "leverage", seed: Seed = 0
 ) -> Canonical:
     """Decompose an array or a `scipy.sparse.coo_array` into `rank` outer products.
 

@@ -91,9 +91,7 @@ class SparseFibres(Fibres):
 
     def rows(self, rows: Array) -> Array:
         places = np.searchsorted(self._numbers, rows)
-        return self._matrix[
-            np.where(np.append(self._numbers, -1)[places] == rows, places, len(self._numbers))
-        ]
+        return self._matrix[np.where(np.append(self._numbers, -1)[places] == rows, places, len(self._numbers))]
 
     def stored(self) -> tuple[Array, Array | None]:
         return self._matrix, np.append(self._numbers, 0)

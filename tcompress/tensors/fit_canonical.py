@@ -6,20 +6,11 @@ import numpy as np
 
 from tcompress.tensors.checks import Array
 from tcompress.tensors.cp import Canonical, unit_columns
-from tcompress.tensors.samples import (
-    MOST_CANDIDATES,
-    Samples,
-    Tangent,
-    rank_one,
-    refine_jointly,
-    sparse_block,
-)
+from tcompress.tensors.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
 from tcompress.tensors.solver import Problem, solve
 
 
-def grow_greedily(
-    tensor: Canonical | None, samples: Samples, rng: np.random.Generator, max_rank: int
-) -> Canonical:
+def grow_greedily(tensor: Canonical | None, samples: Samples, rng: np.random.Generator, max_rank: int) -> Canonical:
     """Add a term that fits the residual. The earlier terms keep their shapes and get new weights."""
     if tensor is None:
         return rank_one(samples, rng)
@@ -35,9 +26,7 @@ def reweigh(tensor: Canonical, samples: Samples) -> Canonical:
     return Canonical((*factors[:-1], factors[-1] * weights))
 
 
-def grow_directly(
-    tensor: Canonical | None, samples: Samples, rng: np.random.Generator, max_rank: int
-) -> Canonical:
+def grow_directly(tensor: Canonical | None, samples: Samples, rng: np.random.Generator, max_rank: int) -> Canonical:
     """Add a term that fits the residual, and refit all the terms together."""
     return polish(refine_jointly(grow_greedily(tensor, samples, rng, max_rank), samples, _tangent), samples)
 

@@ -3,14 +3,7 @@
 import numpy as np
 
 from tcompress.tensors.checks import Array
-from tcompress.tensors.samples import (
-    MOST_CANDIDATES,
-    Samples,
-    Tangent,
-    rank_one,
-    refine_jointly,
-    sparse_block,
-)
+from tcompress.tensors.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
 from tcompress.tensors.solver import Problem
 from tcompress.tensors.sparsity import sparse_solve
 from tcompress.tensors.subspace import leading_subspace

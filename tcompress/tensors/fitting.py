@@ -88,13 +88,7 @@ def fit_piecewise(points: ArrayLike, values: ArrayLike, *, seed: Seed = 0, **opt
 
 
 def cross_validate(
-    points: ArrayLike,
-    values: ArrayLike,
-    folds: int = 5,
-    *,
-    piecewise: bool = False,
-    seed: Seed = 0,
-    **options: Any,
+    points: ArrayLike, values: ArrayLike, folds: int = 5, *, piecewise: bool = False, seed: Seed = 0, **options: Any
 ) -> Array:
     """Return each sample's value as predicted by a whole fit, with `options`, to the other folds."""
     points, values = _checked(points, values)
@@ -118,9 +112,7 @@ def relative_error(predicted: Array, values: Array) -> float:
 class _Pool:
     """All the samples, of which some are held out and the rest are drawn from."""
 
-    def __init__(
-        self, bases: tuple[Basis, ...], points: Array, values: Array, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, bases: tuple[Basis, ...], points: Array, values: Array, rng: np.random.Generator) -> None:
         self.bases, self._points, self._values, self._rng = bases, points, values, rng
         places = _shuffled_places(points, rng)
         self._held = places < min((places.max() + 1) / HELD_OUT, MOST_HELD_OUT)
@@ -157,9 +149,7 @@ def _checked(points: ArrayLike, values: ArrayLike) -> tuple[Array, Array]:
     x = x[:, None] if x.ndim == 1 else x
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if x.ndim != 2 or y.shape != x.shape[:1]:
-        raise InputError(
-            f"points and values must have shapes (n, inputs) and (n,), not {x.shape} and {y.shape}"
-        )
+        raise InputError(f"points and values must have shapes (n, inputs) and (n,), not {x.shape} and {y.shape}")
     if not 1 <= x.shape[1] <= MAX_INPUTS:
         raise InputError(f"a function may have 1 to {MAX_INPUTS} inputs, not {x.shape[1]}")
     if len(y) < LEAST_SAMPLES:

@@ -73,9 +73,7 @@ def _digits(length: int, base: int) -> tuple[int, ...]:
     return (*_digits(-(-length // last), base), last)
 
 
-def choose_axis_order(
-    array: ArrayLike, l2_error: float, most: int = 1 << 16, seed: Seed = 0
-) -> tuple[int, ...]:
+def choose_axis_order(array: ArrayLike, l2_error: float, most: int = 1 << 16, seed: Seed = 0) -> tuple[int, ...]:
     """Return an order of the axes that keeps coupled ones together, and so a train's ranks low.
 
     From each of a few first axes, a train grows by the axis that leaves the least to carry across

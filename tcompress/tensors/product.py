@@ -103,11 +103,7 @@ def _multiply(
                 while stop > start and terms[stop - 1] > deepest:
                     stop -= 1
                 panel, chosen = panels[column // _COLUMNS], terms[start:stop]
-                sums = (
-                    _tile(left, row, panel, chosen, True)
-                    if rest > WIDTH
-                    else _tile(left, row, panel, chosen, False)
-                )
+                sums = _tile(left, row, panel, chosen, True) if rest > WIDTH else _tile(left, row, panel, chosen, False)
                 at = (batch * rows + row) * columns + origin + column
                 _put(out, at, sums[0], rest, True)
                 _put(out, at + columns, sums[1], rest, row + 1 < rows)
@@ -173,9 +169,7 @@ class Operator:
         flat = np.require(tensor, dtype, ("C", "W")).reshape(-1)
         size, trailing = math.prod(shape), math.prod(shape[axis + 1 :])
         # A strip is packed before it is written, and overwrites only itself and strips before it.
-        in_place = (
-            spend and trailing > 1 and (rows == depth or (rows < depth and (axis == 0 or workers == 1)))
-        )
+        in_place = spend and trailing > 1 and (rows == depth or (rows < depth and (axis == 0 or workers == 1)))
         out = flat[:size] if in_place else aligned(size, dtype)
         by_column, columns = trailing == 1, trailing if trailing > 1 else rows
         right, terms = self._from_right if by_column else (flat, self._from_left)
@@ -186,16 +180,10 @@ class Operator:
 
         def run(part: int) -> None:
             # One more row than needed keeps the panels from sharing cache sets.
-            scratch = (
-                aligned(tiles * (depth | 1) * _COLUMNS, dtype).reshape(tiles, -1),
-                np.empty(tiles, np.int64),
-            )
+            scratch = (aligned(tiles * (depth | 1) * _COLUMNS, dtype).reshape(tiles, -1), np.empty(tiles, np.int64))
             if by_column:
                 start, stop = (flat.size // depth * end // parts for end in (part, part + 1))
-                left, own = (
-                    flat[start * depth : stop * depth].reshape(-1, depth),
-                    out[start * rows : stop * rows],
-                )
+                left, own = (flat[start * depth : stop * depth].reshape(-1, depth), out[start * rows : stop * rows])
                 _multiply(left, right, own, columns, *terms, True, *scratch, 0, strips)
             else:
                 first, last = strips * part // parts, strips * (part + 1) // parts

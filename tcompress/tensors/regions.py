@@ -53,9 +53,7 @@ def find_regions(points: Array, values: Array, rng: np.random.Generator) -> Arra
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _reassign(
-    points: Array, values: Array, labels: Array, neighbours: Array, degree: int | None, least: int
-) -> Array:
+def _reassign(points: Array, values: Array, labels: Array, neighbours: Array, degree: int | None, least: int) -> Array:
     """Give each sample to the neighbouring region that predicts it best. Too small a region dissolves."""
     for _ in range(ROUNDS):
         names, sizes = np.unique(labels, return_counts=True)

@@ -94,9 +94,7 @@ def _sparse_fit(samples: Samples, vectors: list[Array]) -> tuple[float, Canonica
 
 def _strongest_pair(samples: Samples) -> list[Array]:
     """Return the product of smooth functions of two inputs that best matches the values."""
-    axes, terms = np.array(
-        [(k, i) for k, b in enumerate(samples.bases) for i in np.flatnonzero(b.roughness <= 2)]
-    ).T
+    axes, terms = np.array([(k, i) for k, b in enumerate(samples.bases) for i in np.flatnonzero(b.roughness <= 2)]).T
     columns = np.array([samples.features[axis][:, term] for axis, term in zip(axes, terms)])
     matches = np.abs((columns * samples.values) @ columns.T) * (axes[:, None] != axes)
     vectors = [basis.means for basis in samples.bases]
@@ -105,17 +103,12 @@ def _strongest_pair(samples: Samples) -> list[Array]:
     return vectors
 
 
-def _smooth_fit(
-    samples: Samples, limit: int, spread: float, rng: np.random.Generator
-) -> tuple[float, list[Array]]:
+def _smooth_fit(samples: Samples, limit: int, spread: float, rng: np.random.Generator) -> tuple[float, list[Array]]:
     """Alternate on the functions up to a roughness, from a random start; return the score too."""
     used = [basis.roughness <= limit for basis in samples.bases]
     vectors = [b.means + spread * rng.standard_normal(b.size) * u for b, u in zip(samples.bases, used)]
     for axis in [*range(len(vectors))] * 5:
-        design = (
-            samples.features[axis][:, used[axis]]
-            * _product_of_others(samples.features, vectors, axis)[:, None]
-        )
+        design = samples.features[axis][:, used[axis]] * _product_of_others(samples.features, vectors, axis)[:, None]
         solution = solve(Problem(design, samples.values))
         vectors[axis][used[axis]] = _normalised(solution)[1]
     return _score(samples.values - design @ solution, vectors), vectors
@@ -145,9 +138,7 @@ class Tangent:
     moved: Callable[[list[Array]], TensorTrain | Canonical]  # the tensor after adding a step to each block
 
 
-def refine_jointly(
-    tensor: Tensor, samples: Samples, tangent_of: Callable[[Tensor, Samples], Tangent]
-) -> Tensor:
+def refine_jointly(tensor: Tensor, samples: Samples, tangent_of: Callable[[Tensor, Samples], Tangent]) -> Tensor:
     """Take Gauss-Newton steps on all blocks at once, since sweeps alone crawl when samples are few."""
     residuals = samples.residuals(tensor)
     for _ in range(JOINT_STEPS):
@@ -176,9 +167,7 @@ def _joint_step(tangent: Tangent, residuals: Array) -> list[Array]:
         reduce(np.multiply, [factor.T[index] for factor, index in zip(factors, np.nonzero(mask))])
         for factors, mask in zip(tangent.factors, used)
     ]
-    current, variance = (
-        np.concatenate([a[m] for a, m in zip(arrays, used)]) for arrays in (tangent.blocks, variances)
-    )
+    current, variance = (np.concatenate([a[m] for a, m in zip(arrays, used)]) for arrays in (tangent.blocks, variances))
     steps = [np.zeros(mask.shape) for mask in used]
     if len(current):
         step = shrinking_step(Problem(np.vstack(columns).T, residuals), current, variance)

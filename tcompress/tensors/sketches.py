@@ -99,9 +99,7 @@ class TensorSketch:
     def spectra(self, factors: Sequence[Array]) -> list[Array]:
         """Return the Fourier transform of each factor's own CountSketch."""
         triples = zip(self._buckets, self._signs, factors, strict=True)
-        return [
-            fft.rfft(self._scatter(buckets, signs) @ factor, axis=0) for buckets, signs, factor in triples
-        ]
+        return [fft.rfft(self._scatter(buckets, signs) @ factor, axis=0) for buckets, signs, factor in triples]
 
     def from_spectrum(self, spectrum: Array) -> Array:
         return fft.irfft(spectrum, self.size, axis=0)

@@ -57,9 +57,7 @@ def random_range(matrix: Array, rank: int, seed: Seed = 0) -> Array:
     return basis @ np.linalg.eigh(weights.T @ weights)[1][:, ::-1][:, :rank]
 
 
-def _probe(
-    matrix: Array, wanted: float, max_rank: int, rng: np.random.Generator
-) -> tuple[Array, Array] | None:
+def _probe(matrix: Array, wanted: float, max_rank: int, rng: np.random.Generator) -> tuple[Array, Array] | None:
     """Return Q and QᵀA that hold the `wanted` energy or `max_rank`, or None if the rank is high.
 
     Each block of probes gets one power iteration, and spare columns let the truncation that

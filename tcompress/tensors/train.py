@@ -75,9 +75,7 @@ def advance(product: Array, core: Array, rows: Array) -> Array:
     return np.einsum("qa,qab->qb", product, matrices.reshape(len(rows), len(core), core.shape[2]))
 
 
-def tt_svd(
-    array: ArrayLike, l2_error: float = 0.0, max_rank: int | None = None, seed: Seed = 0
-) -> TensorTrain:
+def tt_svd(array: ArrayLike, l2_error: float = 0.0, max_rank: int | None = None, seed: Seed = 0) -> TensorTrain:
     """Return a train with ‖array − train‖ ≤ l2_error · ‖array‖, unless `max_rank` stops it.
 
     >>> x = np.linspace(0, 1, 9)

@@ -32,10 +32,7 @@ def _add_squared_steps(flat: Array, outer: int, length: int, inner: int, sums: A
                         flat, (row - gap) * inner + at, inside
                     )
                     store_where(
-                        sums,
-                        block * inner + at,
-                        fma(step, step, load_where(sums, block * inner + at, inside)),
-                        inside,
+                        sums, block * inner + at, fma(step, step, load_where(sums, block * inner + at, inside)), inside
                     )
 
 

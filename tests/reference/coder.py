@@ -91,9 +91,7 @@ class Stream:
     def read_vector(self, lanes, kinds, size_bits):
         states = self.sets[self.decoded % len(self.sets)]
         self.decoded += 1
-        highs, lengths, shifts = zip(
-            *(self.read_token(states, *cell) for cell in zip(lanes, kinds, size_bits))
-        )
+        highs, lengths, shifts = zip(*(self.read_token(states, *cell) for cell in zip(lanes, kinds, size_bits)))
         plains = [0] * len(lanes)
         for taken, most in (0, 4), (4, 16), (20, 16):
             for cell, lane in enumerate(lanes):

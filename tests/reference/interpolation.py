@@ -19,8 +19,7 @@ def interpolation(fields, absent, top, step, coords):
         for cell in product(*lines):
             line, at = numbers[(*cell[:axis], slice(None), *cell[axis + 1 :])], cell[axis]
             neighbours = [
-                int(line[i]) if 0 <= i < len(line) else None
-                for i in range(at - 3 * half, at + 4 * half, 2 * half)
+                int(line[i]) if 0 <= i < len(line) else None for i in range(at - 3 * half, at + 4 * half, 2 * half)
             ]
             place = [index // spacing for index, spacing in zip(cell, spacings)]
             place[axis] = known + (at >> (level + 1))

@@ -15,14 +15,7 @@ from tcompress.api.files.work import Progress, Work
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.reader import File
 from tcompress.errors import CorruptError, InputError
-from tcompress.sources.export import (
-    SUFFIXES,
-    Contents,
-    family_of_format,
-    family_of_suffix,
-    new_bare,
-    new_hdf5,
-)
+from tcompress.sources.export import SUFFIXES, Contents, family_of_format, family_of_suffix, new_bare, new_hdf5
 from tcompress.sources.export_netcdf import new_netcdf
 from tcompress.sources.model import Slot
 from tcompress.sources.output import PathLike, new_file, new_files
@@ -88,9 +81,7 @@ def require_factors(file: File, feature: str) -> None:
 
 def refuse_lost(names: Iterable[str], file: File) -> None:
     if lost := next((file[name] for name in names if file[name].lost), None):
-        raise CorruptError(
-            f"{lost.name} has lost {lost.lost[0]}; --allow-lost writes it with missing values there"
-        )
+        raise CorruptError(f"{lost.name} has lost {lost.lost[0]}; --allow-lost writes it with missing values there")
 
 
 def restored(file: File, origin: Origin | None, family: str, path: Path, work: Work) -> bool:
@@ -127,19 +118,13 @@ def output_family(target: Path, format: str | None, origin: Origin | None) -> st
     if origin and (family is None or target.suffix.lower() == Path(origin.files[0].name).suffix.lower()):
         return family_of_format(origin.files[0].format)
     if family is None:
-        raise InputError(
-            f"the suffix of {target} names no format; use .nc, .h5, .npy or .raw, or give --format"
-        )
+        raise InputError(f"the suffix of {target} names no format; use .nc, .h5, .npy or .raw, or give --format")
     return family
 
 
-def decode_split(
-    file: File, origin: Origin, source: Path, folder: Path, force: bool, work: Work
-) -> list[Path]:
+def decode_split(file: File, origin: Origin, source: Path, folder: Path, force: bool, work: Work) -> list[Path]:
     if len(file) != origin.variables:
-        raise InputError(
-            f"{source} no longer has just the variables of its sources; decode it without --split"
-        )
+        raise InputError(f"{source} no longer has just the variables of its sources; decode it without --split")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--split writes into a folder, and {folder} is not one")
     paths, is_new = [folder / each.name for each in origin.files], not folder.exists()

@@ -40,10 +40,7 @@ def encode_file(
             a list of names. `coords` names a mesh's coordinates, where the file's attributes do not.
     """
     paths, family = as_paths(source), filtered_family(Path(target))
-    with (
-        new_file(target, force, paths) as draft,
-        planning(paths, family, **with_ratio(options, ratio)) as planner,
-    ):
+    with new_file(target, force, paths) as draft, planning(paths, family, **with_ratio(options, ratio)) as planner:
         inputs, work = planner.inputs, planner.work
         plans = planner.plans()
         if refusal := planner.refusal(plans):
@@ -66,8 +63,7 @@ def encode_file(
             plans, notes = RatioSearch(ratio, plans, planner).run(write)
         summary = summarize_file(draft)
     variables = [
-        replace(each, exact=plans[each.name].exact) if each.name in plans else each
-        for each in summary.variables
+        replace(each, exact=plans[each.name].exact) if each.name in plans else each for each in summary.variables
     ]
     return replace(summary, path=str(target), variables=variables, notes=summary.notes + notes)
 
@@ -99,19 +95,10 @@ class VariablePlan:
     def of(cls, plan: Plan) -> "VariablePlan":
         recipe, survey = plan.recipe, plan.survey
         tolerance, packing = recipe.tolerance(survey), recipe.packing or Packing()
-        low, high = sorted(
-            x * float(packing.scale) + float(packing.offset) for x in (survey.minimum, survey.maximum)
-        )
+        low, high = sorted(x * float(packing.scale) + float(packing.offset) for x in (survey.minimum, survey.maximum))
         limit = min(tolerance.absolute, max(tolerance.level_errors, default=math.inf)) * plan.unit
         figures = low, high, limit if limit < math.inf else None, tolerance.keep_zeros, survey.sentinels
-        return cls(
-            plan.variable.name,
-            plan.variable.nbytes,
-            recipe.bounds.as_dict(),
-            plan.exact,
-            *figures,
-            plan.coords,
-        )
+        return cls(plan.variable.name, plan.variable.nbytes, recipe.bounds.as_dict(), plan.exact, *figures, plan.coords)
 
 
 @dataclass(frozen=True)

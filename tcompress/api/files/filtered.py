@@ -51,9 +51,7 @@ def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, 
         if copied:
             with h5py.File(inputs.paths[0], "r") as source:
                 found = datasets(source, is_netcdf)
-                rewrite(
-                    source, path, {found[name].id: with_filter(found[name], file[name]) for name in fields}
-                )
+                rewrite(source, path, {found[name].id: with_filter(found[name], file[name]) for name in fields})
         else:
             define_netcdf(path, file, fields, work)
         with hdf5_errors(f"cannot write {path.name}"), h5py.File(path, "r+") as target:
@@ -87,9 +85,7 @@ def define_netcdf(path: Path, file: File, fields: Mapping[str, Plan], work: Work
         for name, variable in contents.variables.items():
             if name not in fields:
                 slots[name] = layout.add(variable)
-            elif (
-                slot := layout.add(replace(variable, deflate=0), file[name].chunk_shape)
-            ).stored == slot.dtype:
+            elif (slot := layout.add(replace(variable, deflate=0), file[name].chunk_shape)).stored == slot.dtype:
                 sealed.define(slot.target)
             else:
                 raise InputError(f"netCDF has no type {slot.dtype} for {name}; write a .tcz file")
@@ -100,10 +96,7 @@ def define_netcdf(path: Path, file: File, fields: Mapping[str, Plan], work: Work
 
 def note_more(dataset: h5py.Dataset, stored: Any, plan: Plan) -> None:
     """Add what `verify` and `decode` need to the filter's own note."""
-    more = {
-        "missing": list(stored.missing.values),
-        "deflate": plan.variable.deflate,
-    }
+    more = {"missing": list(stored.missing.values), "deflate": plan.variable.deflate}
     noted = json.loads(dataset.attrs[sealed.ATTRIBUTE]) | more
     dataset.attrs[sealed.ATTRIBUTE] = np.bytes_(json.dumps(noted))
 
@@ -115,19 +108,13 @@ class FilteredVariable:
 
     def __init__(self, variable: Variable, dataset: h5py.Dataset) -> None:
         self.variable, self.name, self.dims = variable, variable.name, variable.dims
-        self.shape, self.dtype, self.nbytes = (
-            variable.values.shape,
-            storable(variable.values.dtype),
-            variable.nbytes,
-        )
+        self.shape, self.dtype, self.nbytes = (variable.values.shape, storable(variable.values.dtype), variable.nbytes)
         described = sealed.describe(dataset)
         self.is_filtered, noted = described is not None, {}
         if described and described["sealed"]:
             noted = json.loads(dataset.attrs[sealed.ATTRIBUTE])
         described = described or {"bound": {"lossless": True}, "max_error": 0.0, "rms_error": 0.0}
-        self.attrs = {
-            key: value for key, value in variable.attrs.items() if not (noted and key == sealed.ATTRIBUTE)
-        }
+        self.attrs = {key: value for key, value in variable.attrs.items() if not (noted and key == sealed.ATTRIBUTE)}
         self.bounds, self.packing = Bounds(**described["bound"]), packing_of(variable.attrs)
         self.missing, self.sentinels = missing_of(variable), tuple(noted.get("sentinels", ()))
         self.missing = replace(self.missing, values=tuple(noted.get("missing", self.missing.values)))
@@ -139,16 +126,13 @@ class FilteredVariable:
         sizes = self.nbytes, dataset.id.get_storage_size()
         kept = self.sentinels, noted.get("keep_zeros", False)
         models = tuple(described.get("models", ()))
-        self.summary = Summary(
-            self.name, *sizes, self.bounds, *errors, 0, math.nan, math.nan, models, chunks, *kept
-        )
+        self.summary = Summary(self.name, *sizes, self.bounds, *errors, 0, math.nan, math.nan, models, chunks, *kept)
 
     def __getitem__(self, key: tuple[slice | int, ...]) -> Any:
         picks = [range(length)[index] for index, length in zip(key, self.shape)]
         spans = [pick if isinstance(pick, range) else range(pick, pick + 1) for pick in picks]
         box = tuple(
-            slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1) if span else slice(0, 0)
-            for span in spans
+            slice(min(span[0], span[-1]), max(span[0], span[-1]) + 1) if span else slice(0, 0) for span in spans
         )
         steps = tuple(slice(None, None, pick.step) if isinstance(pick, range) else 0 for pick in picks)
         return np.asarray(self.variable.values[box])[steps]

@@ -41,9 +41,7 @@ class Inputs:
     def check_unchanged(self) -> None:
         for path, before in zip(self.paths, self.stamps):
             if stamp(path) != before:
-                raise InputError(
-                    f"{path} changed while it was being read; wait until its writer has finished"
-                )
+                raise InputError(f"{path} changed while it was being read; wait until its writer has finished")
 
 
 def stamp(path: Path) -> tuple[int, int]:
@@ -73,9 +71,7 @@ def raw_layout(shape: Sequence[int] | None, dtype: Any, order: str = "C") -> Raw
     try:
         parsed = np.dtype(dtype)
     except (TypeError, SyntaxError, ValueError) as error:
-        raise InputError(
-            f"{dtype!r} is not a type; try float32, float64 or, for big-endian, '>f4'"
-        ) from error
+        raise InputError(f"{dtype!r} is not a type; try float32, float64 or, for big-endian, '>f4'") from error
     if parsed.kind not in "biufc" or parsed.char in "gG":
         raise InputError(f"raw binary must hold numbers of up to 64 bits, not {parsed}")
     if any(length < 0 for length in lengths("shape", shape)):

@@ -28,11 +28,7 @@ def paired_tiles(original: Variable, stored: Any, space: Workspace) -> Iterator[
 def holes(values: Array, stored: Any) -> Array:
     """Mark the missing values and the sentinels."""
     missing = replace(stored.missing, values=(*stored.missing.values, *stored.sentinels))
-    return (
-        missing.mask(values.real) | missing.mask(values.imag)
-        if values.dtype.kind == "c"
-        else missing.mask(values)
-    )
+    return missing.mask(values.real) | missing.mask(values.imag) if values.dtype.kind == "c" else missing.mask(values)
 
 
 def physical(values: Array, stored: Any) -> Array:
@@ -71,10 +67,7 @@ class Errors:
         self.count += other.count
         self.max_error = max(self.max_error, other.max_error)
         self.max_relative = max(self.max_relative, other.max_relative)
-        self.error_norm, self.norm = (
-            math.hypot(self.error_norm, other.error_norm),
-            math.hypot(self.norm, other.norm),
-        )
+        self.error_norm, self.norm = (math.hypot(self.error_norm, other.error_norm), math.hypot(self.norm, other.norm))
         self.ends = np.minimum(self.ends, other.ends)
         for fault, count in other.faults.items():
             self.faults[fault] = self.faults.get(fault, 0) + count
@@ -101,9 +94,7 @@ class Errors:
             "psnr": -20 * math.log10(noise) if noise else math.inf,
             "l2_error": share(self.error_norm, self.norm),
         }
-        return {
-            keyword: figure for keyword, figure in figures.items() if getattr(bounds, keyword) is not None
-        }
+        return {keyword: figure for keyword, figure in figures.items() if getattr(bounds, keyword) is not None}
 
     def breaches(self, bounds: Bounds) -> list[str]:
         found = [f"{count:,} {fault}" for fault, count in self.faults.items() if count]
@@ -126,9 +117,7 @@ def share(part: float, whole: float) -> float:
 
 def ends_of(values: Array, where: Any = True, axes: tuple[int, ...] | None = None) -> Array:
     parts = (values.real, values.imag) if values.dtype.kind == "c" else (values,)
-    found = [
-        [x.min(axes, initial=np.inf, where=where), -x.max(axes, initial=-np.inf, where=where)] for x in parts
-    ]
+    found = [[x.min(axes, initial=np.inf, where=where), -x.max(axes, initial=-np.inf, where=where)] for x in parts]
     return np.array(found * (3 - len(found)))
 
 
@@ -139,24 +128,16 @@ def compare(original: Array, decoded: Array, corner: tuple[int, ...], stored: An
         return Errors(faults={"values differ": int(np.count_nonzero(~same_bits(original, decoded)))})
     absent = holes(original, stored)
     found = Errors()
-    found.faults["missing values changed"] = int(
-        np.count_nonzero(~same_bits(original[absent], decoded[absent]))
-    )
+    found.faults["missing values changed"] = int(np.count_nonzero(~same_bits(original[absent], decoded[absent])))
     present = ~absent
-    before, after = (
-        (original[present], decoded[present]) if absent.any() else (original.ravel(), decoded.ravel())
-    )
+    before, after = (original[present], decoded[present]) if absent.any() else (original.ravel(), decoded.ravel())
     found.faults["values became missing"] = int(np.count_nonzero(holes(after, stored)))
     if stored.summary.keep_zeros:
         found.faults["zeros changed"] = int(np.count_nonzero((before == 0) & (after != 0)))
     with np.errstate(all="ignore"):
         before, after = physical(before, stored), physical(after, stored)
         error = np.abs(after - before)
-        found.count, found.max_error, found.error_norm = (
-            error.size,
-            float(error.max(initial=0.0)),
-            norm(error),
-        )
+        found.count, found.max_error, found.error_norm = (error.size, float(error.max(initial=0.0)), norm(error))
         found.ends = np.array([ends_of(before), ends_of(after)])
         if bounds.l2_error is not None:
             found.norm = norm(np.abs(before))

@@ -48,9 +48,7 @@ class Origin:
         starts = itertools.accumulate(map(skeleton_size, inputs.files), initial=0)
         files = [
             OriginalFile(name, source.format, size, start)
-            for name, source, (size, _), start in zip(
-                plain_names(inputs.paths), inputs.files, inputs.stamps, starts
-            )
+            for name, source, (size, _), start in zip(plain_names(inputs.paths), inputs.files, inputs.stamps, starts)
         ]
         whole, layout = inputs.whole, inputs.layout
         raw = layout and [list(layout.shape), layout.dtype.str, layout.fortran]

@@ -159,9 +159,7 @@ class Planner:
             return replace(plan.with_bounds(EXACT), exact=exact)
         if cluster := self.work.cluster:
             tile = tile_along(variable.values, variable.grain, None, space.cells(recipe.dtype))
-            return replace(
-                plan, survey=cluster.survey(recipe, variable.values, tile, lambda _, n: advance(n))
-            )
+            return replace(plan, survey=cluster.survey(recipe, variable.values, tile, lambda _, n: advance(n)))
         parts = blocks(variable.values, variable.grain, space)
         boxes = [Box(tuple(side.start for side in part), box_shape(part)) for part in parts]
         return replace(plan, survey=recipe.survey(variable.values, lambda _, count: advance(count), boxes))
@@ -174,11 +172,7 @@ class Planner:
         else:
             names = mesh_coordinates(plan.variable, self.variables)
         size = sum(self.variables[name].size for name in names)
-        if (
-            not names
-            or not all(plans[name].exact for name in names)
-            or 8 * size > self.work.space().tile_bytes
-        ):
+        if not names or not all(plans[name].exact for name in names) or 8 * size > self.work.space().tile_bytes:
             return plan
         if names not in self._points:
             arrays = [np.asarray(loaded(self.variables[name]).values, float) for name in names]
@@ -186,9 +180,7 @@ class Planner:
             points = arrays[0] if is_table else np.stack(arrays, axis=-1)
             self._points[names] = as_points(points, plan.variable.values.shape)
         points, values = self._points[names], plan.variable.values
-        chunks = mesh.plan(
-            values.shape, values.dtype, plan.settings["effort"], self.work.codec_memory, points
-        )
+        chunks = mesh.plan(values.shape, values.dtype, plan.settings["effort"], self.work.codec_memory, points)
         return replace(plan, coords=names, points=points, chunks=chunks)
 
     def refusal(self, plans: Mapping[str, Plan]) -> str:

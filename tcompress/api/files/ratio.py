@@ -25,15 +25,11 @@ def with_ratio(settings: Mapping[str, Any], ratio: float | None) -> dict[str, An
         raise InputError(f"the ratio must be a number of at least 1, not {ratio!r}")
     given, lossless = settings.get("range_error") or {}, settings.get("lossless")
     if not isinstance(given, Mapping) or EVERY in given or lossless is True or EVERY in (lossless or ()):
-        raise InputError(
-            "--ratio chooses the whole file's --range-error; give one or the other, and no --lossless"
-        )
+        raise InputError("--ratio chooses the whole file's --range-error; give one or the other, and no --lossless")
     return {**settings, "range_error": {EVERY: FIRST, **given}}
 
 
-def search(
-    ratio_at: Callable[[float], float], target: float, start: float, slope: float
-) -> dict[float, float]:
+def search(ratio_at: Callable[[float], float], target: float, start: float, slope: float) -> dict[float, float]:
     """Try bounds until one gives just over the target, or none can. Return the ratio of each bound tried."""
     tried: dict[float, float] = {}
     bound = start
@@ -69,14 +65,10 @@ class RatioSearch:
     def __init__(self, target: float, plans: Mapping[str, Plan], planner: Planner) -> None:
         self.target, self.plans, self.work = target, plans, planner.work
         own = planner.wishes.own
-        self.free = [
-            name for name, plan in plans.items() if not plan.exact and "range_error" not in own.get(name, {})
-        ]
+        self.free = [name for name, plan in plans.items() if not plan.exact and "range_error" not in own.get(name, {})]
         self.raw_bytes = sum(plan.variable.nbytes for plan in plans.values())
         if not self.free:
-            raise InputError(
-                "--ratio has no field whose bound it could choose; --dry-run with a bound shows why"
-            )
+            raise InputError("--ratio has no field whose bound it could choose; --dry-run with a bound shows why")
 
     def plans_at(self, bound: float) -> dict[str, Plan]:
         def at(plan: Plan) -> Plan:
@@ -121,11 +113,7 @@ class RatioSearch:
             write(self.plans_at(best))
         notes = []
         if tried[best] > PROMISED * self.target:
-            tight = (
-                "with no loss at all"
-                if best == TIGHTEST
-                else "because the size jumps between neighbouring bounds"
-            )
+            tight = "with no loss at all" if best == TIGHTEST else "because the size jumps between neighbouring bounds"
             notes.append(f"the ratio is more than 5% above {self.target:g} {tight}")
         return self.plans_at(best), notes
 
@@ -133,9 +121,7 @@ class RatioSearch:
         fixed = [plan.variable for name, plan in self.plans.items() if name not in self.free]
         largest = sorted(fixed, key=lambda variable: -variable.nbytes)[:5]
         share = sum(variable.nbytes for variable in fixed) / self.raw_bytes
-        why = (
-            f"a ratio of {self.target:g} is out of reach: even --range-error {bound:g} gives only {ratio:.3g}"
-        )
+        why = f"a ratio of {self.target:g} is out of reach: even --range-error {bound:g} gives only {ratio:.3g}"
         why += ". Structure, missing values, zeros and any other bounds are kept at any ratio"
         if share * self.target > 0.1:
             why += f", as are {', '.join(variable.name for variable in largest)} ({share:.1%} of the values)"

@@ -34,9 +34,7 @@ def restore(file: File, origin: Origin, paths: Sequence[Path], work: Work) -> No
             for index in batch:
                 origin.skeleton(file, index).restore(paths[index])
                 slots.append(
-                    stack.enter_context(
-                        open_slots(paths[index], origin.files[index].format, origin.layout, pool)
-                    )
+                    stack.enter_context(open_slots(paths[index], origin.files[index].format, origin.layout, pool))
                 )
             for name, variable in file.items():
                 for part, slot in pairs(variable, seams[name], batch, [each.get(name) for each in slots]):
@@ -58,12 +56,7 @@ def restore_records(file: File, origin: Origin, path: Path, work: Work) -> None:
 def joins_by_records(file: File, origin: Origin) -> bool:
     seams = [seam for variable in file.values() if (seam := origin.seam(variable))]
     is_classic = origin.files[0].format in classic.FORMATS.values()
-    return (
-        is_classic
-        and [origin.concat] == origin.unlimited
-        and bool(seams)
-        and not any(s.stacked for s in seams)
-    )
+    return is_classic and [origin.concat] == origin.unlimited and bool(seams) and not any(s.stacked for s in seams)
 
 
 def fitted(variable: Any, slot: Slot) -> View:
@@ -73,9 +66,7 @@ def fitted(variable: Any, slot: Slot) -> View:
     return View(variable, tuple(map(range, slot.shape)))
 
 
-def pairs(
-    variable: Any, seam: Seam | None, batch: range, slots: list[Slot | None]
-) -> Iterator[tuple[View, Slot]]:
+def pairs(variable: Any, seam: Seam | None, batch: range, slots: list[Slot | None]) -> Iterator[tuple[View, Slot]]:
     """Pair a variable's parts with their places in some files. A skeleton may hold a part itself."""
     present = [slot for slot in slots if slot is not None]
     if seam is None:

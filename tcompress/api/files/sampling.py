@@ -58,9 +58,7 @@ def probed_cost(plan: Plan, part: Box, rng: np.random.Generator) -> float:
     shape, recipe, total = shrunk(part.shape, PROBE_CELLS), plan.recipe, 0
     slack = np.subtract(part.shape, shape)
     # A Latin hypercube: along each axis, one probe falls in each stretch.
-    places = (
-        rng.permuted(np.tile(np.arange(PROBES_PER_PART), (len(shape), 1)), axis=1).T + 0.5
-    ) / PROBES_PER_PART
+    places = (rng.permuted(np.tile(np.arange(PROBES_PER_PART), (len(shape), 1)), axis=1).T + 0.5) / PROBES_PER_PART
     for place in places:
         box = Box(tuple((part.start + place * slack).astype(int).tolist()), shape)
         total += len(encode_part(plan, PROBE_BOUNDS, box, recipe.read(plan.variable.values, box)).data)
@@ -103,24 +101,17 @@ class Sample:
         """Estimate each named variable under each of its bounds."""
         parts = [(self.plans[name], box, weight) for name in asked for box, weight in self.parts[name]]
         sizes = [
-            box.size * plan.variable.values.dtype.itemsize * len(asked[plan.variable.name])
-            for plan, box, _ in parts
+            box.size * plan.variable.values.dtype.itemsize * len(asked[plan.variable.name]) for plan, box, _ in parts
         ]
         advance = self.work.stage("sample", sum(sizes))
-        largest = max(
-            (working_bytes(box.size, plan.variable.values.dtype) for plan, box, _ in parts), default=1
-        )
+        largest = max((working_bytes(box.size, plan.variable.values.dtype) for plan, box, _ in parts), default=1)
         tries = sum(len(asked[plan.variable.name]) for plan, _, _ in parts)
         at_once, each = share_workers(self.work.workers, tries, self.work.codec_memory // largest)
 
         def jobs() -> Iterator[tuple[Plan, int, Box, float, Array]]:
             for plan, box, weight in parts:
-                values = (
-                    plan.recipe.read(plan.variable.values, box) if box.shape else plan.variable.values[()]
-                )
-                yield from (
-                    (plan, rung, box, weight, values) for rung in range(len(asked[plan.variable.name]))
-                )
+                values = plan.recipe.read(plan.variable.values, box) if box.shape else plan.variable.values[()]
+                yield from ((plan, rung, box, weight, values) for rung in range(len(asked[plan.variable.name])))
 
         def run(job: tuple[Plan, int, Box, float, Array]) -> tuple[str, int, Array]:
             plan, rung, box, weight, values = job
@@ -131,17 +122,13 @@ class Sample:
             return (
                 name,
                 rung,
-                np.array(
-                    [weight * (len(chunk.data) + FRAME_BYTES), weight * chunk.count, chunk.max_error, norm]
-                ),
+                np.array([weight * (len(chunk.data) + FRAME_BYTES), weight * chunk.count, chunk.max_error, norm]),
             )
 
         found: dict[str, list[list[Array]]] = {name: [[np.zeros(4)] for _ in asked[name]] for name in asked}
         for name, rung, figures in ordered_map(run, jobs(), at_once):
             found[name][rung].append(figures)
-        return {
-            name: [combined(np.array(rows), self.plans[name].unit) for rows in found[name]] for name in asked
-        }
+        return {name: [combined(np.array(rows), self.plans[name].unit) for rows in found[name]] for name in asked}
 
 
 def combined(rows: Array, unit: float) -> Estimate:

@@ -56,9 +56,7 @@ def summarize_file(path: PathLike) -> FileSummary:
     if origin is None:
         return FileSummary(*totals)
     names, size = [each.name for each in origin.files], sum(each.size for each in origin.files)
-    return FileSummary(
-        *totals, origin.files[0].format, names, size, origin.concat, origin.carried, origin.notes
-    )
+    return FileSummary(*totals, origin.files[0].format, names, size, origin.concat, origin.carried, origin.notes)
 
 
 def summarize(variable: Any) -> VariableSummary:

@@ -64,9 +64,7 @@ def tune_file(source: Paths, *, ladder: Sequence[float] = LADDER, **options: Any
         sample = Sample(plans, planner.work)
         estimates = sample.estimate({name: rungs_of(plan, ladder) for name, plan in plans.items()})
         fields = [tuned(plan, ladder, estimates[name]) for name, plan in plans.items() if not plan.exact]
-        fixed = structure_bytes(inputs) + sum(
-            estimates[name][0].stored_bytes for name in plans if plans[name].exact
-        )
+        fixed = structure_bytes(inputs) + sum(estimates[name][0].stored_bytes for name in plans if plans[name].exact)
     sizes = [
         math.ceil(fixed + sum(estimates[each.name][rung].stored_bytes for each in fields))
         for rung in range(len(ladder))
@@ -84,8 +82,7 @@ def rungs_of(plan: Plan, ladder: Sequence[float]) -> list[Bounds]:
 def tuned(plan: Plan, ladder: Sequence[float], estimates: Sequence[Estimate]) -> FieldTuning:
     variable = plan.variable
     rungs = [
-        Rung(rung, variable.nbytes / e.stored_bytes, e.max_error, e.rms_error)
-        for rung, e in zip(ladder, estimates)
+        Rung(rung, variable.nbytes / e.stored_bytes, e.max_error, e.rms_error) for rung, e in zip(ladder, estimates)
     ]
     units = str(variable.attrs.get("units", ""))
     return FieldTuning(variable.name, units, variable.nbytes, plan.survey.spread * plan.unit, rungs)
@@ -95,12 +92,7 @@ def structure_bytes(inputs: Inputs) -> float:
     """Estimate the compressed skeletons, and the attributes, which each declaration and the index repeat."""
     start = Skeletons(inputs.files).read(SKELETON_SAMPLE) or b" "
     attrs = repr(
-        [(each.name, each.dims, each.attrs) for each in inputs.whole.variables.values()]
-        + [inputs.whole.groups]
+        [(each.name, each.dims, each.attrs) for each in inputs.whole.variables.values()] + [inputs.whole.groups]
     )
     skeletons = len(zstandard.compress(start)) * sum(map(skeleton_size, inputs.files)) / len(start)
-    return (
-        skeletons
-        + 2 * len(zstandard.compress(attrs.encode()))
-        + VARIABLE_BYTES * (len(inputs.whole.variables) + 3)
-    )
+    return skeletons + 2 * len(zstandard.compress(attrs.encode())) + VARIABLE_BYTES * (len(inputs.whole.variables) + 3)

@@ -76,9 +76,7 @@ def open_originals(file: File, original: Paths) -> Iterator[Inputs]:
     """Open the originals just as they were opened for encoding."""
     origin, paths = Origin.of(file), as_paths(original)
     if len(paths) != (expected := len(origin.files) if origin else 1):
-        raise InputError(
-            f"this was made from {expected} file{'s' * (expected > 1)}, but {len(paths)} were given"
-        )
+        raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, but {len(paths)} were given")
     with open_inputs(paths, origin and origin.concat, origin and origin.layout) as inputs:  # type: ignore[arg-type]
         yield inputs
 
@@ -112,9 +110,7 @@ def check_values(file: File, inputs: Inputs, work: Work) -> list[VariableCheck]:
     return [check_variable(originals[name], file[name], work, work.space(), advance) for name in shared]
 
 
-def check_variable(
-    original: Variable, stored: Any, work: Work, space: Workspace, advance: Advance
-) -> VariableCheck:
+def check_variable(original: Variable, stored: Any, work: Work, space: Workspace, advance: Advance) -> VariableCheck:
     bounds = stored.bounds
     if difference := mismatch(original, stored):
         return VariableCheck(stored.name, bounds.as_dict(), [difference])

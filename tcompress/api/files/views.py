@@ -44,9 +44,7 @@ class View:
     def __getitem__(self, box: Slices) -> Array:
         sides = iter(box)
         parts = (pick[next(sides)] if isinstance(pick, range) else pick for pick in self.picks)
-        return np.asarray(
-            self.stored[tuple(as_slice(p) if isinstance(p, range) else p for p in parts)], self.dtype
-        )
+        return np.asarray(self.stored[tuple(as_slice(p) if isinstance(p, range) else p for p in parts)], self.dtype)
 
 
 def as_slice(indices: range) -> slice:
@@ -71,9 +69,7 @@ def pick_along(stored: Any, axis: int, picks: Picks) -> range | int:
     try:
         chosen = range(length)[pick]
     except IndexError as error:
-        raise InputError(
-            f"index {pick} is outside {dim} of {stored.name}, whose length is {length}"
-        ) from error
+        raise InputError(f"index {pick} is outside {dim} of {stored.name}, whose length is {length}") from error
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot slice {dim}: {error}") from error
     if length and isinstance(chosen, range) and not chosen:
@@ -105,17 +101,11 @@ def by_name(picks: Picks, asked: Sequence[Any]) -> Picks:
     named: dict[str | int, slice | int] = {}
     for key, pick in picks.items():
         if isinstance(key, str) and key not in known:
-            hint = (
-                f"there are: {', '.join(known)}"
-                if known
-                else "the axes have no names, so slice as in 0:10,:,5"
-            )
+            hint = f"there are: {', '.join(known)}" if known else "the axes have no names, so slice as in 0:10,:,5"
             raise InputError(f"there is no dimension {key}; {hint}")
         if not isinstance(key, str):
             if len(layouts) != 1:
-                raise InputError(
-                    "the variables' axes differ; name the dimensions to slice, or choose one with --var"
-                )
+                raise InputError("the variables' axes differ; name the dimensions to slice, or choose one with --var")
             if not 0 <= key < len(asked[0].shape):
                 raise InputError(f"{asked[0].name} has only {len(asked[0].shape)} axes")
             key = asked[0].dims[key] if asked[0].dims else key
@@ -154,10 +144,7 @@ def contents_of(file: File, chosen: dict[str, Variable]) -> Contents:
         if len(chosen) == len(file) or any(name.startswith(group + "/") for name in chosen)
     }
     return Contents(
-        chosen,
-        {"": file.attrs} | groups,
-        tuple(unlimited),
-        {dim: kept[dim] for dim in declared if dim in kept},
+        chosen, {"": file.attrs} | groups, tuple(unlimited), {dim: kept[dim] for dim in declared if dim in kept}
     )
 
 

@@ -27,9 +27,7 @@ def find(word: str, names: Collection[str]) -> list[str]:
         return [word if word in names else path]
     found = [name for name in names if posixpath.basename(name) == word]
     found = found or [
-        name
-        for name in names
-        if fnmatch.fnmatchcase(name, path) or fnmatch.fnmatchcase(posixpath.basename(name), word)
+        name for name in names if fnmatch.fnmatchcase(name, path) or fnmatch.fnmatchcase(posixpath.basename(name), word)
     ]
     if not found:
         lowered = {name.lower(): name for name in names}
@@ -55,9 +53,7 @@ class Wishes:
         for keyword, given in settings.items():
             if keyword not in KEYWORDS:
                 hint = "; rel_error is ambiguous" * (keyword == "rel_error")
-                raise InputError(
-                    f"unknown argument {keyword}{hint}; the bounds are {', '.join(LIMITS)}, lossless"
-                )
+                raise InputError(f"unknown argument {keyword}{hint}; the bounds are {', '.join(LIMITS)}, lossless")
             if keyword == "lossless" and isinstance(given, str | list | tuple | set):
                 given = dict.fromkeys([given] if isinstance(given, str) else given, True)
             by_word = given if isinstance(given, Mapping) else {EVERY: given}
@@ -90,9 +86,7 @@ class Wishes:
             if qualifier in given and keyword not in given:
                 raise InputError(f"{option(qualifier)} needs {option(keyword)}")
         if not given & {*LIMITS, "lossless"}:
-            raise InputError(
-                "no bound is assumed: name one, such as --range-error 1e-3, or ask for --lossless"
-            )
+            raise InputError("no bound is assumed: name one, such as --range-error 1e-3, or ask for --lossless")
         axis = self.everywhere.get("range_per")
         if axis is not None and not any(has_axis(variable, axis) for variable in variables.values()):
             raise InputError(f"--range-per {axis}: no variable has that dimension")

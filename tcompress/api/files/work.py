@@ -24,9 +24,7 @@ class Work:
     cluster: Any = None  # a `plugins.dask.Cluster`, whose workers then read and encode the fields
 
     @classmethod
-    def of(
-        cls, workers: int | None = None, memory: int = DEFAULT_MEMORY, progress: Progress | None = None
-    ) -> "Work":
+    def of(cls, workers: int | None = None, memory: int = DEFAULT_MEMORY, progress: Progress | None = None) -> "Work":
         if positive("memory", memory) < LEAST_MEMORY:
             raise InputError(f"memory must be at least 1 MiB, not {memory} bytes")
         return cls(worker_count(workers), int(memory), progress)

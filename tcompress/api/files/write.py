@@ -88,9 +88,7 @@ def write_small(writer: Writer, plans: list[Plan], inputs: Inputs, advance: Adva
 def write_large(writer: Writer, plan: Plan, inputs: Inputs, space: Workspace, advance: Advance) -> None:
     variable = plan.variable
     with in_chunks(variable.values, variable.grain, plan.chunks, space) as values:
-        writer.write(
-            variable.name, values, progress=lambda _, count: advance(count), **keywords(plan, inputs)
-        )
+        writer.write(variable.name, values, progress=lambda _, count: advance(count), **keywords(plan, inputs))
 
 
 def write_on_cluster(
@@ -107,8 +105,6 @@ def write_on_cluster(
         declared, chunks = work.cluster.prepare(writer, plan.variable.name, values, **given)
         return declared, list(chunks) if small else chunks
 
-    at_hand = (
-        replace(p, variable=loaded(p.variable)) if p.variable.size < CLUSTER_VALUES else p for p in plans
-    )
+    at_hand = (replace(p, variable=loaded(p.variable)) if p.variable.size < CLUSTER_VALUES else p for p in plans)
     for declared, chunks in ordered_map(encode, at_hand, CLUSTER_VARIABLES if small else 1):
         writer.write_encoded(declared, chunks)

@@ -25,9 +25,7 @@ def draw(loss: Loss) -> bytes:
     """Return a PNG: original, decoded and error above; histogram, spectra, gradients and chunks below."""
     figure = Figure(figsize=(13, 6.8), dpi=96)
     # Fixed margins: fitting them to the labels would double the time.
-    upper = figure.subplots(
-        1, 3, gridspec_kw={"left": 0.06, "right": 0.97, "bottom": 0.53, "top": 0.96, "wspace": 0.3}
-    )
+    upper = figure.subplots(1, 3, gridspec_kw={"left": 0.06, "right": 0.97, "bottom": 0.53, "top": 0.96, "wspace": 0.3})
     lower = figure.subplots(
         1, 4, gridspec_kw={"left": 0.06, "right": 0.985, "bottom": 0.08, "top": 0.4, "wspace": 0.42}
     )
@@ -88,15 +86,11 @@ def draw_sections(three: Any, loss: Loss) -> None:
         names = [axis_name(loss, axis) for axis in reversed(loss.axes)]
         if loss.points is not None and loss.points.shape[1] > 1:
             x, y = loss.points[np.asarray(picks[0]), :2].T
-            shown = axes.scatter(
-                x, y, c=data, s=min(6e4 / data.size, 30), linewidths=0, plotnonfinite=True, **style
-            )
+            shown = axes.scatter(x, y, c=data, s=min(6e4 / data.size, 30), linewidths=0, plotnonfinite=True, **style)
             names = [] if isinstance(loss.stored.coords, str) else loss.stored.coords[:2]
         elif data.ndim == 2:
             extent = [end - 0.5 for pick in reversed(picks) for end in (0, pick.step * len(pick))]
-            shown = axes.imshow(
-                data, origin="lower", aspect="auto", interpolation="nearest", extent=extent, **style
-            )
+            shown = axes.imshow(data, origin="lower", aspect="auto", interpolation="nearest", extent=extent, **style)
         else:
             axes.plot(np.asarray(picks[0]) if picks else [0], data, linewidth=0.6, color=DECODED)
             shown = None
@@ -108,10 +102,7 @@ def draw_sections(three: Any, loss: Loss) -> None:
 def draw_histogram(axes: Any, loss: Loss) -> None:
     axes.stairs(loss.histogram / max(loss.histogram.sum(), 1), loss.edges, fill=True, color=DECODED)
     limit = loss.stored.bounds.pointwise_rel_error if loss.is_relative else allowed_error(loss)
-    lines = {
-        "bound": (limit, ERROR, "-"),
-        "rms": (None if loss.is_relative else loss.errors.rms_error, ORIGINAL, ":"),
-    }
+    lines = {"bound": (limit, ERROR, "-"), "rms": (None if loss.is_relative else loss.errors.rms_error, ORIGINAL, ":")}
     for name, (place, colour, dashes) in lines.items():
         if place:
             axes.axvline(place, color=colour, linestyle=dashes, label=f"± {name}")
@@ -132,12 +123,7 @@ def draw_spectra(axes: Any, loss: Loss) -> None:
     styles = ("original", ORIGINAL, "-", 2.2), ("decoded", DECODED, "--", 1.4), ("error", ERROR, "-", 1.2)
     for power, (name, colour, dashes, width) in zip(spectrum.power / peak, styles):
         axes.loglog(
-            spectrum.frequencies,
-            np.where(power > 0, power, np.nan),
-            dashes,
-            color=colour,
-            lw=width,
-            label=name,
+            spectrum.frequencies, np.where(power > 0, power, np.nan), dashes, color=colour, lw=width, label=name
         )
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.legend(fontsize=8)
@@ -149,9 +135,7 @@ def draw_gradients(axes: Any, loss: Loss) -> None:
         say(axes, "Error in gradients", "no differences between\nneighbours on a grid")
         return
     percents = [100 * error for error in errors.values()]
-    axes.bar_label(
-        axes.barh(range(len(errors)), percents, 0.6, color=DECODED), fmt="%.2g%%", padding=2, fontsize=8
-    )
+    axes.bar_label(axes.barh(range(len(errors)), percents, 0.6, color=DECODED), fmt="%.2g%%", padding=2, fontsize=8)
     axes.set_yticks(range(len(errors)), [axis_name(loss, axis)[-13:] for axis in errors], parse_math=False)
     axes.margins(x=0.25)
     axes.invert_yaxis()
@@ -177,21 +161,15 @@ def draw_chunks(axes: Any, loss: Loss) -> None:
         low, height = (start[loss.axes[0]], shape[loss.axes[0]]) if len(loss.axes) == 2 else (0, 1)
         # Where there is no room for figures, a paler chunk is a cheaper one.
         alpha = 1 if len(entries) <= MOST_LABELS else 0.25 + 0.75 * cost / costs.max()
-        patches.append(
-            Rectangle((start[x], low), shape[x], height, fc=(model_colour(entry.models), alpha), ec="white")
-        )
+        patches.append(Rectangle((start[x], low), shape[x], height, fc=(model_colour(entry.models), alpha), ec="white"))
         if len(entries) <= MOST_LABELS:
-            axes.text(
-                start[x] + shape[x] / 2, low + height / 2, f"{cost:.2g}", ha="center", va="center", fontsize=9
-            )
+            axes.text(start[x] + shape[x] / 2, low + height / 2, f"{cost:.2g}", ha="center", va="center", fontsize=9)
     axes.add_collection(PatchCollection(patches, match_original=True))
     axes.margins(0)
     axes.autoscale_view()
     used = sorted({entry.models for entry in entries})
     axes.legend(
-        handles=[Patch(fc=model_colour(each), label=" + ".join(each)) for each in used],
-        fontsize=8,
-        loc="upper right",
+        handles=[Patch(fc=model_colour(each), label=" + ".join(each)) for each in used], fontsize=8, loc="upper right"
     )
     if len(entries) > MOST_LABELS:
         title = f"Chunks: {costs.min():.2g} (pale) to {costs.max():.2g} bits per value"

@@ -80,9 +80,7 @@ class Loss:
         self.points = stored.points if stored.points is not None and stored.points.ndim == 2 else None
         long_axes = [axis for axis, length in enumerate(shape) if length > 1]
         self.axes = long_axes[-2:] if self.points is None else [len(shape) - 1]  # those of the sections
-        self.sections = [
-            self._section(place) for place in (PLACES if len(long_axes) > len(self.axes) else (0.0,))
-        ]
+        self.sections = [self._section(place) for place in (PLACES if len(long_axes) > len(self.axes) else (0.0,))]
         # The order in which a mesh's nodes are stored has no spectrum and no gradient.
         self.grid_axes = [axis for axis in long_axes if self.points is None or axis != len(shape) - 1]
         self.block = shrunk(stored.chunk_shape if summary.count else shape, BLOCK_CELLS)
@@ -96,9 +94,7 @@ class Loss:
         self.edges = np.linspace(-1, 1, BINS + 1) * (reach if reach > 0 else self.scale)
         self.histogram = np.zeros(BINS, np.int64)
         self.error_sum = 0.0
-        self.gradients = np.zeros(
-            (len(self.grid_axes), 2)
-        )  # squares: of the original's steps, of the error's
+        self.gradients = np.zeros((len(self.grid_axes), 2))  # squares: of the original's steps, of the error's
 
     def _section(self, place: float) -> Section:
         most = MOST_PIXELS if len(self.axes) == 2 else MOST_POINTS
@@ -109,18 +105,14 @@ class Loss:
         return Section(picks, np.full((2, *map(len, picks)), np.nan))
 
     def add(self, box: Slices, before: Array, after: Array) -> None:
-        pair = np.where(
-            holes(before, self.stored), np.nan, physical(np.stack([before, after]), self.stored).real
-        )
+        pair = np.where(holes(before, self.stored), np.nan, physical(np.stack([before, after]), self.stored).real)
         for section in self.sections:
             section.take(box, pair)
         error = pair[1] - pair[0]
         self.error_sum += float(np.nansum(error))
         shown = error
         if self.is_relative:
-            shown = np.where(
-                error == 0, 0, error / np.maximum(np.abs(pair[0]), self.stored.bounds.floor or 0)
-            )
+            shown = np.where(error == 0, 0, error / np.maximum(np.abs(pair[0]), self.stored.bounds.floor or 0))
         places = (shown[~np.isnan(shown)] / self.edges[-1] + 1) * (BINS / 2)
         self.histogram += np.bincount(np.clip(places, 0, BINS - 1).astype(np.intp), minlength=BINS)
         pair /= self.scale
@@ -129,9 +121,7 @@ class Loss:
             steps[1] -= steps[0]
             self.gradients[row] += np.einsum("ij,ij->i", steps, steps)
         if self.spectra:
-            rows = np.moveaxis(pair, self.spectrum_axis + 1, -1).reshape(
-                2, -1, before.shape[self.spectrum_axis]
-            )
+            rows = np.moveaxis(pair, self.spectrum_axis + 1, -1).reshape(2, -1, before.shape[self.spectrum_axis])
             for spectrum in self.spectra:
                 spectrum.add(rows)
 

@@ -58,11 +58,7 @@ def report_file(
     ):
         originals, names = counterparts(file, inputs), chosen(file, variables)
         for name in names:
-            if (
-                difference := mismatch(originals[name], file[name])
-                if name in originals
-                else "the original has none"
-            ):
+            if difference := mismatch(originals[name], file[name]) if name in originals else "the original has none":
                 raise InputError(f"cannot compare {name}: {difference}")
         advance = work.stage("report", sum(file[name].nbytes for name in names))
         page.writelines(opening(Path(compressed).name, paths, file, names))

@@ -22,9 +22,7 @@ _NO_KINDS = np.zeros(0, int32)
 
 
 @kernel
-def _code(
-    grid: Grid, near: Context, coder: Coder, sheet: Array, kinds: Array, lines: Array, trellised: bool
-) -> None:
+def _code(grid: Grid, near: Context, coder: Coder, sheet: Array, kinds: Array, lines: Array, trellised: bool) -> None:
     """Code a sheet's cells; the decoder's sheet shows only which there are, and is filled in."""
     codes, expected, kind, states = lines[0], lines[1].view(float32), lines[2], lines[3]
     for step in range(grid.steps):
@@ -48,9 +46,7 @@ def _code(
                 value, following = trellis.follow(load(states, lane), value)
                 store(states, lane, where(present, following, load(states, lane)))
                 weight = 0.5
-            context.leave(
-                near, place + lane, convert(magnitude(value), float32) * weight, load(expected, lane)
-            )
+            context.leave(near, place + lane, convert(magnitude(value), float32) * weight, load(expected, lane))
             if coder.decoding:
                 store_where(sheet, at + lane, value, sweep.present(grid, sheet, at, lane))
 
@@ -79,14 +75,10 @@ def _kind_count(kinds: Array | None, trellised: bool) -> int:
 def _run(chosen: Plan, coder: Coder, sheet: Array, kinds: Array | None, trellised: bool) -> None:
     order = chosen.sweep
     kind_sheet = _NO_KINDS if kinds is None else order.sheet(kinds.astype(int32, copy=False))
-    _code(
-        order.grid, context.start(order, chosen.recipe), coder, sheet, kind_sheet, order.lines(4), trellised
-    )
+    _code(order.grid, context.start(order, chosen.recipe), coder, sheet, kind_sheet, order.lines(4), trellised)
 
 
-def encode(
-    values: Array, chosen: Plan | None = None, kinds: Array | None = None, trellised: bool = False
-) -> bytes:
+def encode(values: Array, chosen: Plan | None = None, kinds: Array | None = None, trellised: bool = False) -> bytes:
     """Encode integers of magnitude up to `rans.LARGEST`.
 
     `kinds`, which the decoder must be given too, puts each cell in one of MOST_KINDS classes with
@@ -113,10 +105,7 @@ def decode(data: wire.Buffer, shape: tuple[int, ...], kinds: Array | None = None
     trellised, signed = map(bool, divmod(reader.count(3 if kinds is None else 1, "array style"), 2))
     order = Sweep.from_bytes(reader, sweep.coded_shape(shape))
     chosen = Plan(order, Recipe.from_bytes(reader, order))
-    coder, sheet = (
-        rans.decoder(reader.rest(), _kind_count(kinds, trellised), signed),
-        order.sheet(),
-    )
+    coder, sheet = (rans.decoder(reader.rest(), _kind_count(kinds, trellised), signed), order.sheet())
     _run(chosen, coder, sheet, kinds, trellised)
     rans.check_end(coder)
     return order.array(sheet).reshape(shape)

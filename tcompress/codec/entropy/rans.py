@@ -74,9 +74,7 @@ def _level_and_shift(expected: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def _record(
-    coder: Coder, vector: int, kept: int, value: Vector, expected: Vector, kind: Vector, active: Vector
-) -> int:
+def _record(coder: Coder, vector: int, kept: int, value: Vector, expected: Vector, kind: Vector, active: Vector) -> int:
     level, shift = _level_and_shift(expected)
     negative = value < 0
     size = where(shift > 0, value ^ (value >> 31), magnitude(value))
@@ -90,9 +88,7 @@ def _record(
         plain = plain << 1 | convert(negative, int32)
         length += convert((size | shift) != 0, int32)
     # Symbol 0 stands for an idle lane.
-    record = where(
-        active, (kind * LEVELS + level) * TOKENS + token + 1 | length << 16 | plain << 32 - _RECORDED, 0
-    )
+    record = where(active, (kind * LEVELS + level) * TOKENS + token + 1 | length << 16 | plain << 32 - _RECORDED, 0)
     store(coder.words, vector * WIDTH, record)
     if not count(active & (length > _RECORDED)):
         return kept
@@ -104,9 +100,7 @@ def _record(
 def _count_symbols(records: Array, first: int, last: int, counts: Array) -> None:
     for vector in range(first, last):
         for lane in range(WIDTH):
-            counts[
-                uint64(records[uint64(vector * WIDTH + lane)] & 0xFFFF) * uint64(4) + uint64(lane & 3)
-            ] += 1
+            counts[uint64(records[uint64(vector * WIDTH + lane)] & 0xFFFF) * uint64(4) + uint64(lane & 3)] += 1
 
 
 @inline
@@ -144,15 +138,11 @@ def _decode(
     if coder.signed:
         length += convert((token | shift) != 0, int32)
     length = where(active, length, 0)
-    plain, state, position = _take_bits(
-        coder.words, position, where(active, advanced, state), lesser(length, _SPARE)
-    )
+    plain, state, position = _take_bits(coder.words, position, where(active, advanced, state), lesser(length, _SPARE))
     for taken in (_SPARE, _SPARE + _WORD):
         if not count(length > taken):
             break
-        more, state, position = _take_bits(
-            coder.words, position, state, lesser(greater(length - taken, 0), _WORD)
-        )
+        more, state, position = _take_bits(coder.words, position, state, lesser(greater(length - taken, 0), _WORD))
         plain |= more << taken
     store(coder.states, state_set, state)
     if not coder.signed:
@@ -231,9 +221,7 @@ def _encode_backwards(coder: Coder, entries: Array, states: Array, words: Array)
         frequency = SLOTS - (entry & 0xFFFF)
         state, position = _put_bits(words, position, state, plain, lesser(length, _SPARE), frequency)
         # The quotient is below 2**20, so float32 finds it to within one.
-        quotient = reinterpret(
-            convert(convert(state, float32) / convert(frequency, float32) + 0.5, int32), uint32
-        )
+        quotient = reinterpret(convert(convert(state, float32) / convert(frequency, float32) + 0.5, int32), uint32)
         quotient = where(reinterpret(state - quotient * frequency, int32) < 0, quotient - 1, quotient)
         store(states, state_set, state + quotient * (entry & 0xFFFF) + (entry >> 16))
     return position
@@ -295,9 +283,7 @@ def finish(coder: Coder) -> bytes:
     start = _encode_backwards(coder, entries, states, words)
     body = states.astype("<u4").tobytes() + words[start:-WIDTH].astype("<u2").tobytes()
     runs = coder.runs[: coder.cursor[2] + 1]
-    return (
-        best.header + wire.counts(len(runs)) + wire.sized(golomb.encode(runs)) + wire.counts(log_sets) + body
-    )
+    return best.header + wire.counts(len(runs)) + wire.sized(golomb.encode(runs)) + wire.counts(log_sets) + body
 
 
 def decoder(data: wire.Buffer, kinds: int, signed: bool) -> Coder:

@@ -20,18 +20,7 @@ from numpy import uint64
 from tcompress.codec import wire
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
-from tcompress.compiled.lanes import (
-    WIDTH,
-    Vector,
-    aligned,
-    full,
-    lane_numbers,
-    load,
-    load_where,
-    padded,
-    store,
-    where,
-)
+from tcompress.compiled.lanes import WIDTH, Vector, aligned, full, lane_numbers, load, load_where, padded, store, where
 
 MOST_AXES = 4
 REACH = 2  # of a neighbour along any axis but the outermost; so many empty rows follow each
@@ -98,9 +87,7 @@ def _outline(grid: Grid, marks: Array, sheet: Array) -> None:
             store(sheet, gap, NO_CELL)
         for lane in range(start, stop, WIDTH):
             place = (step & 1) * half + half - 1 - _MARGIN - (step >> 1) + lane
-            mark = (
-                load(marks, place) if grid.skew else full(0 if grid.starts[step] >= 0 else NO_CELL, np.int32)
-            )
+            mark = load(marks, place) if grid.skew else full(0 if grid.starts[step] >= 0 else NO_CELL, np.int32)
             store(sheet, at + lane, where(lane_numbers() < stop - lane, mark, NO_CELL))
         done = at + (stop + WIDTH - 1 & -WIDTH)
     for gap in range(done, sheet.size, WIDTH):
@@ -206,24 +193,14 @@ class Sweep:
         origin = -1 if self.style == ROWS and lane_stride == 1 else longest_delay * pitch + WIDTH
         line = padded(self.lanes + REACH)
         return Grid(
-            starts,
-            rows + skew * (self.lanes - 1),
-            self.lanes,
-            full_rows,
-            lane_stride,
-            skew,
-            pitch,
-            origin,
-            line,
+            starts, rows + skew * (self.lanes - 1), self.lanes, full_rows, lane_stride, skew, pitch, origin, line
         )
 
     @functools.cached_property
     def _marks(self) -> Array:
         marks = np.where(self.grid.starts >= 0, 0, NO_CELL)
         margins = (2 * _MARGIN, 2 * _MARGIN + len(marks) % 2)
-        return (
-            np.pad(marks, margins, constant_values=NO_CELL).astype(np.int32).reshape(-1, 2)[::-1].T.flatten()
-        )
+        return np.pad(marks, margins, constant_values=NO_CELL).astype(np.int32).reshape(-1, 2)[::-1].T.flatten()
 
     def sheet(self, array: Array | None = None) -> Array:
         """Lay out an array of 4-byte items, or else room for one, as int32. The result may be a view of the array."""
@@ -248,11 +225,7 @@ class Sweep:
     @property
     def most_vectors(self) -> int:
         """A limit on the vectors that hold a cell."""
-        rows = (
-            math.prod(self._row_axes.values())
-            if self.style != DIAGONALS
-            else self.grid.starts.size + 2 * WIDTH
-        )
+        rows = math.prod(self._row_axes.values()) if self.style != DIAGONALS else self.grid.starts.size + 2 * WIDTH
         return rows * padded(self.lanes) // WIDTH
 
     def _delay_and_shift(self, offset: Offset) -> tuple[int, int]:
@@ -273,9 +246,7 @@ class Sweep:
 
     @functools.lru_cache(maxsize=256)  # noqa: B019 - sweeps are small, and cached anyway
     def _taps(self, offsets: tuple[Offset, ...]) -> tuple[Array, Array, int]:
-        delays, shifts = (
-            np.array([self._delay_and_shift(o) for o in offsets], np.int64).reshape(-1, 2).T.copy()
-        )
+        delays, shifts = np.array([self._delay_and_shift(o) for o in offsets], np.int64).reshape(-1, 2).T.copy()
         return delays, shifts, 1 << int(delays.max(initial=0)).bit_length()
 
     def distances(self, offsets: tuple[Offset, ...]) -> Array:
@@ -322,11 +293,7 @@ def fastest(shape: tuple[int, ...], style: int) -> Sweep:
     axis = min(range(len(shape)), key=time)
     longest = max(range(len(shape)), key=lambda axis: shape[axis])
     plain = _sweep(shape, style, axis, shape[axis])
-    if (
-        len(shape) > 1
-        and (time(axis) < 3.5 * size / WIDTH or shape[longest] < 16 * WIDTH)
-        and plain.is_compact
-    ):
+    if len(shape) > 1 and (time(axis) < 3.5 * size / WIDTH or shape[longest] < 16 * WIDTH) and plain.is_compact:
         return plain
     segment = max(min(8, shape[longest]), -(-shape[longest] // (4 * WIDTH if size > 1 << 16 else WIDTH)))
     return _sweep(shape, FOLDED, longest, -(-shape[longest] // segment))

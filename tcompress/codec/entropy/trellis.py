@@ -67,9 +67,7 @@ def _nearest_level(size: Vector, quantiser: Vector, parity: Vector) -> Vector:
 
 
 @inline
-def _branch_costs(
-    size: Vector, quantiser: int, per_level: Vector, per_sign: Vector
-) -> tuple[Vector, Vector, Vector]:
+def _branch_costs(size: Vector, quantiser: int, per_level: Vector, per_sign: Vector) -> tuple[Vector, Vector, Vector]:
     """Return the cost of an even index and of an odd one, and where the even one had best be 0."""
     even = convert(_nearest_level(size, full(quantiser, int32), full(0, int32)), float32)
     odd = convert(_nearest_level(size, full(quantiser, int32), full(1, int32)), float32)
@@ -90,9 +88,7 @@ def _search(grid: Grid, near: Context, sheet: Array, scale: float, choices: Arra
             bits, present = sweep.read(grid, sheet, at, lane)
             size = magnitude(reinterpret(bits, float32)) * scale
             expected = context.expect(near, lane)
-            context.leave(
-                near, place + lane, where(size > _NOTICED, size * 0.5, 0), where(present, expected, 0)
-            )
+            context.leave(near, place + lane, where(size > _NOTICED, size * 0.5, 0), where(present, expected, 0))
             if not count((size > _NOTICED) | (present & (expected > QUIET))):
                 for state in range(STATES):
                     kept = load(costs, lane * STATES + state * WIDTH)
@@ -103,10 +99,7 @@ def _search(grid: Grid, near: Context, sheet: Array, scale: float, choices: Arra
             # Indices fall off about geometrically; far out in the tail every candidate costs the same.
             per_level = where(size < 16, rough_log2(1 + 1 / expected) * _LEVEL_PRICE, 0)
             per_sign = where(size < 16, _SIGN_PRICE / (1 + expected), 0)
-            even, odd = (
-                _branch_costs(size, 0, per_level, per_sign),
-                _branch_costs(size, 1, per_level, per_sign * 1.5),
-            )
+            even, odd = (_branch_costs(size, 0, per_level, per_sign), _branch_costs(size, 1, per_level, per_sign * 1.5))
             chosen = convert(even[2], int32) << STATES | convert(odd[2], int32) << STATES + 1
             first = load(costs, lane * STATES)
             for state in range(STATES):
@@ -115,11 +108,7 @@ def _search(grid: Grid, near: Context, sheet: Array, scale: float, choices: Arra
                 by_odd = load(costs, lane * STATES + b * WIDTH) + (odd[1] if b & 1 else even[1])
                 chosen |= where(by_odd < by_even, full(1 << state, int32), 0)
                 kept = load(costs, lane * STATES + state * WIDTH)
-                store(
-                    updated,
-                    lane * STATES + state * WIDTH,
-                    where(present, lesser(by_odd, by_even) - first, kept),
-                )
+                store(updated, lane * STATES + state * WIDTH, where(present, lesser(by_odd, by_even) - first, kept))
             store_where(choices, at + lane, chosen, present)
 
 

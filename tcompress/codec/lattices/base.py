@@ -45,9 +45,7 @@ class LowBits(NamedTuple):
         if holes is not None:
             numbers[holes] = ABSENT
         absent = keys.size - present.size
-        return LowBits(low >> shift, shift, bits), Field(
-            numbers, (high >> shift) - (low >> shift), 1, holes=absent
-        )
+        return LowBits(low >> shift, shift, bits), Field(numbers, (high >> shift) - (low >> shift), 1, holes=absent)
 
     def keys(self, numbers: Array, indices: Indices) -> Array:
         keys = np.add(numbers, self.base, dtype=np.int64)

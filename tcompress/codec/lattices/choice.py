@@ -9,17 +9,7 @@ import numpy as np
 from tcompress.codec import labels, wire
 from tcompress.codec.extremes import extremes
 from tcompress.codec.lattices import even
-from tcompress.codec.lattices.base import (
-    BITS,
-    EVEN,
-    LEVELS,
-    LOGARITHMIC,
-    MANTISSAS,
-    TABLE,
-    WIDE,
-    Lattice,
-    Placed,
-)
+from tcompress.codec.lattices.base import BITS, EVEN, LEVELS, LOGARITHMIC, MANTISSAS, TABLE, WIDE, Lattice, Placed
 from tcompress.codec.lattices.exact import Bits, Table
 from tcompress.codec.lattices.mantissas import Mantissas
 from tcompress.codec.lattices.warped import LN2, Levels, Logarithm, Warped
@@ -42,9 +32,7 @@ def _cast_error(largest: Any, dtype: np.dtype) -> Any:
     if dtype.kind != "f":
         return 0.5
     limits = np.finfo(dtype)
-    return np.maximum(
-        np.ldexp(float(limits.eps), np.frexp(largest)[1] - 2), float(limits.smallest_subnormal) / 2
-    )
+    return np.maximum(np.ldexp(float(limits.eps), np.frexp(largest)[1] - 2), float(limits.smallest_subnormal) / 2)
 
 
 def _before_cast(error: Any, largest: Any, dtype: np.dtype) -> Any:
@@ -72,9 +60,7 @@ def _evenly(
     if integral and high - low < even.HIGHEST_TOP:
         return even.place(values, low, high, error, rms, integral=True)
     noise = min(_cast_error(largest, dtype) / _UNIFORM / rms, 0.8)
-    return even.place(
-        values, low, high, float(_before_cast(error, largest, dtype)), rms * math.sqrt(1 - noise**2)
-    )
+    return even.place(values, low, high, float(_before_cast(error, largest, dtype)), rms * math.sqrt(1 - noise**2))
 
 
 def _under(warp: Levels | Logarithm, values: Array, error: float, snapped: bool) -> Placed | None:
@@ -93,22 +79,14 @@ def _by_levels(values: Array, dtype: np.dtype, tolerance: Tolerance, ceiling: fl
     others = tuple(axis for axis in range(values.ndim) if axis != tolerance.level_axis)
     finite = np.where(np.isfinite(values), values, np.nan)
     low, high = (np.nan_to_num(ufunc.reduce(finite, others).astype(float)) for ufunc in (np.fmin, np.fmax))
-    limits = _before_cast(
-        np.minimum(tolerance.level_errors, min(ceiling, 1e300)), np.maximum(-low, high), dtype
-    )
+    limits = _before_cast(np.minimum(tolerance.level_errors, min(ceiling, 1e300)), np.maximum(-low, high), dtype)
     if ((limits <= 0) & (low < high)).any():
         return None
     return _under(Levels(tolerance.level_axis, np.stack([low, high, limits.clip(0)])), values, 1.0, False)
 
 
 def _logarithmically(
-    values: Array,
-    dtype: np.dtype,
-    low: float,
-    high: float,
-    tolerance: Tolerance,
-    absolute: float,
-    options: Options,
+    values: Array, dtype: np.dtype, low: float, high: float, tolerance: Tolerance, absolute: float, options: Options
 ) -> Placed | None:
     # The cast to an integer has no relative limit, but at most doubles the error.
     relative, floor = min(tolerance.relative, 1e3), tolerance.floor

@@ -60,10 +60,7 @@ def _restore(numbers: Array, base: float, unit: float, low: float, high: float, 
     for at in range(0, numbers.size, WIDTH):
         inside = lane_numbers() < numbers.size - at
         store_where(
-            out,
-            at,
-            convert(value_of(load_where(numbers, at, inside), base, unit, low, high), out.dtype),
-            inside,
+            out, at, convert(value_of(load_where(numbers, at, inside), base, unit, low, high), out.dtype), inside
         )
 
 
@@ -116,9 +113,7 @@ class Wide:
         return Wide(reader.real(), reader.real(), reader.real(), LowBits.from_bytes(reader, shape))
 
     def restore(self, numbers: Array, indices: Indices, out: Array) -> None:
-        cast(
-            np.minimum(np.maximum(self.low_bits.keys(numbers, indices) * self.unit, self.low), self.high), out
-        )
+        cast(np.minimum(np.maximum(self.low_bits.keys(numbers, indices) * self.unit, self.low), self.high), out)
 
 
 def _placed(values: Array, lattice: Even, step: int, rms: float, coarse: bool = False) -> Placed:
@@ -150,9 +145,7 @@ def snapped_unit(error: float, integral: bool) -> float:
     return 2.0 * math.floor(error) + 1 if integral else 2 * error * _SNAPPED_MARGIN
 
 
-def place(
-    values: Array, low: float, high: float, error: float, rms: float, integral: bool = False
-) -> Placed | None:
+def place(values: Array, low: float, high: float, error: float, rms: float, integral: bool = False) -> Placed | None:
     """Put float32 or float64 values in [low, high], with NaN in the holes, on a lattice that allows these errors.
 
     Return None where float64 cannot tell the lattice's values apart.

@@ -91,9 +91,7 @@ def place(values: Array, holes: Array | None) -> Placed:
         placed := _in_table(_keys(values), holes, values.dtype)
     ):
         return placed
-    used = int(
-        np.bitwise_or.reduce(plain.bits_of(values), axis=None, where=True if holes is None else ~holes)
-    )
+    used = int(np.bitwise_or.reduce(plain.bits_of(values), axis=None, where=True if holes is None else ~holes))
     idle = (used & -used).bit_length() - 1 if used else 0
     if values.dtype.kind == "f" and idle < 4 and (placed := mantissas.place(values, holes)):
         return placed

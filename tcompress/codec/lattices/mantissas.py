@@ -37,9 +37,7 @@ def _pack(bits: Array, lengths: Array, words: Array, packing: bool) -> None:
 
 
 def _lengths(above: Array, dtype: np.dtype, absent: Array | None) -> Array:
-    lengths = np.where(
-        above > 0, np.finfo(dtype).nmant + 1 - np.frexp(above)[1], 8 * dtype.itemsize - 1
-    ).clip(0)
+    lengths = np.where(above > 0, np.finfo(dtype).nmant + 1 - np.frexp(above)[1], 8 * dtype.itemsize - 1).clip(0)
     return (lengths if absent is None else lengths * ~absent).astype(np.uint8).reshape(-1)
 
 
@@ -53,18 +51,12 @@ class Mantissas:
     absent: Array | None = None
 
     def to_bytes(self) -> bytes:
-        return wire.counts(MANTISSAS, self.cut + 1100, self.zero, len(self.words)) + plain.item_bytes(
-            self.words
-        )
+        return wire.counts(MANTISSAS, self.cut + 1100, self.zero, len(self.words)) + plain.item_bytes(self.words)
 
     @staticmethod
     def from_bytes(reader: wire.Reader, dtype: np.dtype, absent: Array | None) -> "Mantissas":
         wire.require(dtype.kind == "f", "lattice")
-        cut, zero, size = (
-            reader.count(2200, "cut") - 1100,
-            reader.count(1 << 29, "cut"),
-            reader.count(1 << 40),
-        )
+        cut, zero, size = (reader.count(2200, "cut") - 1100, reader.count(1 << 29, "cut"), reader.count(1 << 40))
         return Mantissas(cut, zero, plain.read_items(reader, size, np.dtype(uint64)), absent)
 
     def restore(self, numbers: Array, indices: Indices, out: Array) -> None:
@@ -94,10 +86,6 @@ def place(values: Array, holes: Array | None) -> Placed | None:
     _pack(plain.bits_of(values).astype(uint64).reshape(-1), lengths, words, True)
     signed = np.where(np.signbit(present), ~above, above)
     zero = -int(signed.min())
-    numbers = (
-        signed + np.int32(zero)
-        if holes is None
-        else np.where(holes, np.int32(ABSENT), signed + np.int32(zero))
-    )
+    numbers = signed + np.int32(zero) if holes is None else np.where(holes, np.int32(ABSENT), signed + np.int32(zero))
     absent = 0 if holes is None else int(np.count_nonzero(holes))
     return Placed(Mantissas(cut, zero, words), Field(numbers, int(signed.max()) + zero, 1, holes=absent))

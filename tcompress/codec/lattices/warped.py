@@ -40,9 +40,7 @@ def _exp2(values: Array) -> None:
         for term in range(_TERMS, 0, -1):
             series = fma(series, rest * (1 / term), 1)
         first, second = (whole >> 1) + 1023 << 52, whole - (whole >> 1) + 1023 << 52
-        store_where(
-            values, at, series * reinterpret(first, np.float64) * reinterpret(second, np.float64), inside
-        )
+        store_where(values, at, series * reinterpret(first, np.float64) * reinterpret(second, np.float64), inside)
 
 
 def _inner_values(inner: Lattice, numbers: Array, indices: Indices) -> Array:
@@ -108,13 +106,9 @@ class Logarithm:
         sizes = logs.copy()
         _exp2(sizes.reshape(-1))
         if max(-self.low, self.high) > self.ceiling:
-            sizes = np.where(
-                logs > self.log_ceiling, ((logs - self.log_ceiling) * LN2 + 1) * self.ceiling, sizes
-            )
+            sizes = np.where(logs > self.log_ceiling, ((logs - self.log_ceiling) * LN2 + 1) * self.ceiling, sizes)
         if self.negative is None:
-            sizes = np.copysign(
-                np.where(logs < self.log_floor, np.abs(warped) * LN2 * self.floor, sizes), warped
-            )
+            sizes = np.copysign(np.where(logs < self.log_floor, np.abs(warped) * LN2 * self.floor, sizes), warped)
         else:
             sizes *= 1 - 2 * select(self.negative, indices).view(np.int8)
         return sizes.clip(self.low, self.high, sizes)

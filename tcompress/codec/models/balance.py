@@ -17,9 +17,7 @@ _MOST_MOVES = 16
 _FINEST = 1 / 16  # of the first guess
 
 
-def encode(
-    field: Field, approximate: Approximate, guess: float, ratio: float, effort: Effort, workers: int
-) -> Encoded:
+def encode(field: Field, approximate: Approximate, guess: float, ratio: float, effort: Effort, workers: int) -> Encoded:
     """Return the approximation's bytes, then the step of its corrections, and then those.
 
     The coarseness moves from `guess` by `ratio` while the bytes fall; a ratio of 1 keeps the guess.
@@ -58,9 +56,7 @@ def by_step(field: Field, attempt: Callable[[float], Encoded], effort: Effort) -
     """Return `attempt(step)` for about the largest step that keeps the field's limits."""
     if field.rms == math.inf:
         return attempt(field.error_scale)
-    return _coarsest(
-        field, attempt, field.error_scale, min(field.step, 2 * field.top + 1), effort
-    ) or attempt(1)
+    return _coarsest(field, attempt, field.error_scale, min(field.step, 2 * field.top + 1), effort) or attempt(1)
 
 
 def _coarsest(

@@ -47,10 +47,7 @@ class Field:
         values = np.ascontiguousarray(self.values[region])
         holes = int(np.count_nonzero(values == ABSENT)) if self.holes else 0
         return replace(
-            self,
-            values=values,
-            holes=holes,
-            fractions=None if self.fractions is None else self.fractions[region],
+            self, values=values, holes=holes, fractions=None if self.fractions is None else self.fractions[region]
         )
 
     def rms_error(self, decoded: Array) -> float:

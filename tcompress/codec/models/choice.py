@@ -27,10 +27,7 @@ _FEWEST_FOR_TUCKER = 1 << 12
 def predicted(field: Field, effort: Effort, workers: int, refine: bool = True) -> Encoded:
     parts = split.parts_within(field.values.shape, predictor.BUDGETS[effort].block_cells)
     return split.encode(
-        field,
-        parts,
-        lambda block, _: constant.encode(block) or predictor.encode(block, effort, refine),
-        workers,
+        field, parts, lambda block, _: constant.encode(block) or predictor.encode(block, effort, refine), workers
     )
 
 
@@ -48,9 +45,7 @@ def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = ma
 
     def encode_block(block: Field, share: int) -> Encoded:
         return (
-            constant.encode(block)
-            or tucker.encode(block, effort, share, most_bits)
-            or predicted(block, effort, share)
+            constant.encode(block) or tucker.encode(block, effort, share, most_bits) or predicted(block, effort, share)
         )
 
     return split.encode(field, split.parts_within(shape, field.values.size, LONGEST), encode_block, workers)
@@ -77,10 +72,7 @@ def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> b
 
 def _is_worth_refining(field: Field, outlook: screening.Outlook) -> bool:
     """Where a transform finds nothing that the linear prediction missed, the network finds little either."""
-    return (
-        outlook.odds < (1.0 if len(coded_shape(field.values.shape)) <= 2 else 0.92)
-        or outlook.predictor < 0.75
-    )
+    return outlook.odds < (1.0 if len(coded_shape(field.values.shape)) <= 2 else 0.92) or outlook.predictor < 0.75
 
 
 def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -138,16 +130,11 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
         return _hastily(field, workers)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
-            field,
-            parts,
-            lambda part, share: constant.encode(part) or _automatic(part, effort, share),
-            workers,
+            field, parts, lambda part, share: constant.encode(part) or _automatic(part, effort, share), workers
         )
     first = _transformed_or_predicted(field, effort, workers)
     # Interpolation gains only under a bound on every value, and not where values must be exact.
-    may_interpolate = (
-        field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
-    )
+    may_interpolate = field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
     if not may_interpolate or 8 * _size(first) > _INTERPOLATION_BITS[effort] * field.count:
         return first
     return min(filter(None, (first, interpolation.encode(field, effort, _size(first)))), key=_size)

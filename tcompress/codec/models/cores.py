@@ -43,9 +43,7 @@ class Core(NamedTuple):
 
     def values(self, dtype: type, spend: bool = False) -> Array:
         """Return what the levels stand for; `spend` allows it to be written over them."""
-        out: Array = (
-            self.levels.view(dtype) if spend and dtype is np.float32 else np.empty(self.levels.shape, dtype)
-        )
+        out: Array = self.levels.view(dtype) if spend and dtype is np.float32 else np.empty(self.levels.shape, dtype)
         _dequantise(self.levels.reshape(-1), self.unit, self.first / 64, self.second / 64, out.reshape(-1))
         return out
 
@@ -66,9 +64,7 @@ def _dequantise(levels: Array, unit: float, first: float, second: float, out: Ar
         inside = lane_numbers() < levels.size - at
         level = load_where(levels, at, inside)
         size = convert(level, out.dtype)
-        size = where(
-            magnitude(level) == 1, size * first, where(magnitude(level) == 2, size * (second / 2), size)
-        )
+        size = where(magnitude(level) == 1, size * first, where(magnitude(level) == 2, size * (second / 2), size))
         store_where(out, at, size * unit, inside)
 
 
@@ -121,9 +117,7 @@ def quantise(values: Array, step: float, effort: Effort, crop: bool = True) -> C
     if crop:
         # Zeros cost next to nothing, so a long axis is cropped only if that pays for its basis's own operator.
         sides = zip(_extent(lengths), values.shape)
-        values = values[
-            tuple(slice(None if length > 200 and side > 0.8 * length else side) for side, length in sides)
-        ]
+        values = values[tuple(slice(None if length > 200 and side > 0.8 * length else side) for side, length in sides)]
     trellised = effort != "fast" and largest < _TRELLIS_LIMIT * step
     if trellised:
         unit = step * _TRELLIS_UNIT

@@ -15,18 +15,7 @@ from numpy import float32, float64, int32
 
 from tcompress.codec import wire
 from tcompress.codec.entropy import integers
-from tcompress.codec.models.base import (
-    ABSENT,
-    Encoded,
-    Field,
-    Frame,
-    Indices,
-    Piece,
-    Task,
-    everything,
-    select,
-    whole,
-)
+from tcompress.codec.models.base import ABSENT, Encoded, Field, Frame, Indices, Piece, Task, everything, select, whole
 from tcompress.codec.settings import Array, Effort
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
@@ -98,10 +87,7 @@ def _find(
     for at in range(0, values.size, WIDTH):
         inside = lane_numbers() < values.size - at
         value, clamped = load_where(values, at, inside), _clamped(approximation, at, inside, top)
-        guess, moved = (
-            _rounded(clamped, top),
-            convert(clamped - load_where(approximation, at, inside), float32),
-        )
+        guess, moved = (_rounded(clamped, top), convert(clamped - load_where(approximation, at, inside), float32))
         wrong = (magnitude(value - guess) > step // 2) & (value != ABSENT)
         if count(wrong):
             jump = convert(nearest(convert(value - guess, float64) * (1 / step)), int32)
@@ -193,10 +179,7 @@ def _listed(found: list[tuple[Array, Array]]) -> bytes:
     gap_bytes = integers.encode(gaps, integers.plan(gaps.shape, own_share=20))
     sizes = integers.encode(np.abs(jumps) - 1, integers.plan(gaps.shape, own_share=12))
     return (
-        wire.counts(_LISTED, len(places))
-        + wire.sized(gap_bytes)
-        + wire.sized(sizes)
-        + np.packbits(jumps < 0).tobytes()
+        wire.counts(_LISTED, len(places)) + wire.sized(gap_bytes) + wire.sized(sizes) + np.packbits(jumps < 0).tobytes()
     )
 
 
@@ -219,9 +202,7 @@ def encode(field: Field, synthesise: Synthesis, effort: Effort, workers: int) ->
         array = np.zeros(decoded[bands[number]].shape, int32)
         array.reshape(-1)[places - bands[number].start * decoded[0].size] = jumps
         return (
-            integers.encode(array, integers.plan(array.shape, effort == "best", own_share=12))
-            if len(places)
-            else b""
+            integers.encode(array, integers.plan(array.shape, effort == "best", own_share=12)) if len(places) else b""
         )
 
     share = sum(len(places) for places, _ in found) / decoded.size

@@ -39,9 +39,7 @@ _NO_ORIGINALS = np.zeros(0, int32)
 
 
 @kernel
-def _interpolate(
-    known: Array, inner: int, step: int, top: int, originals: Array, jumps: Array, new: Array
-) -> None:
+def _interpolate(known: Array, inner: int, step: int, top: int, originals: Array, jumps: Array, new: Array) -> None:
     """Fill each row of `new`, whose cell p lies between known[p] and known[p + inner].
 
     Given the originals, fill `jumps` too.
@@ -60,9 +58,7 @@ def _interpolate(
             guess = lesser(greater(guess, 0), top)
             if originals.size:
                 value = load_where(originals, out, inside)
-                jump = where(
-                    value != ABSENT, convert(nearest(convert(value - guess, float64) * (1 / step)), int32), 0
-                )
+                jump = where(value != ABSENT, convert(nearest(convert(value - guess, float64) * (1 / step)), int32), 0)
                 store_where(jumps, out, jump, inside)
             else:
                 jump = load_where(jumps, out, inside)
@@ -95,13 +91,7 @@ def _doubled(known: Array, each: Pass, step: int, top: int, originals: Array, ju
     new, inner = np.empty(jumps.shape, int32), math.prod(known.shape[each.axis + 1 :])
     own_step = max(1, step * _SHARES[min(each.level, len(_SHARES) - 1)] // 16)
     _interpolate(
-        known.reshape(outer, -1),
-        inner,
-        own_step,
-        top,
-        originals.reshape(-1),
-        jumps.reshape(-1),
-        new.reshape(outer, -1),
+        known.reshape(outer, -1), inner, own_step, top, originals.reshape(-1), jumps.reshape(-1), new.reshape(outer, -1)
     )
     shape = list(known.shape)
     shape[each.axis] += new.shape[each.axis]
@@ -153,9 +143,7 @@ def parse(reader: wire.Reader, frame: Frame) -> Decoder:
     def decode() -> Array:
         known, jumps = np.full((1,) * len(order), first, int32), integers.decode(stream, frame.shape)
         for each in _passes(frame.shape, order):
-            known = _doubled(
-                known, each, step, frame.top, _NO_ORIGINALS, np.ascontiguousarray(jumps[each.block])
-            )
+            known = _doubled(known, each, step, frame.top, _NO_ORIGINALS, np.ascontiguousarray(jumps[each.block]))
         return known
 
     return DecodedWhole(decode)

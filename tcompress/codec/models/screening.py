@@ -62,9 +62,7 @@ def look(field: Field) -> Outlook:
         stack += boxes(field.fractions, np.isfinite)[0]
     inside = linear.spread_cells(stack.shape[1:], samples) + corners[:, np.arange(samples) % len(stack)]
     cells = np.concatenate([inside, linear.spread_cells(shape, samples)], axis=1)
-    misses = linear.fit(
-        field, int(step), sweep.fastest(shape, sweep.DIAGONALS), _TAPS[len(shape) - 1], cells, 2
-    ).misses
+    misses = linear.fit(field, int(step), sweep.fastest(shape, sweep.DIAGONALS), _TAPS[len(shape) - 1], cells, 2).misses
     there, anywhere = (rates.bits_and_error(part, 1.0)[0] / samples for part in misses.reshape(2, -1))
     transform = rates.bits_and_error(decorrelated(stack), step)[0] / stack.size
     return Outlook((transform + 1e-3) / (there + 1e-3), anywhere * field.values.size / field.count)

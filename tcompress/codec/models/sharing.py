@@ -35,9 +35,7 @@ def demand(floats: Array, rms: float) -> Demand:
         boxes = np.nan_to_num(screening.boxes(floats, np.isfinite)[0] / rms).clip(-1e15, 1e15)
     coefficients = screening.decorrelated(boxes)
     squares = np.array([rates.bits_and_error(coefficients, step)[1] for step in _STEPS]) / boxes.size
-    return Demand(
-        present.size, np.fmin(np.maximum(np.maximum.accumulate(squares), _LEAST_SQUARE), variance + 1e-3)
-    )
+    return Demand(present.size, np.fmin(np.maximum(np.maximum.accumulate(squares), _LEAST_SQUARE), variance + 1e-3))
 
 
 def shares(demands: Sequence[Demand], rms: float) -> list[float]:
@@ -47,10 +45,7 @@ def shares(demands: Sequence[Demand], rms: float) -> list[float]:
     >>> [round(share, 6) for share in shares([busy, constant], 1.0)]
     [2.0, 0.0]
     """
-    counts, squares = (
-        np.array([part.values for part in demands], float),
-        np.stack([part.squares for part in demands]),
-    )
+    counts, squares = (np.array([part.values for part in demands], float), np.stack([part.squares for part in demands]))
     totals = counts @ squares
     if not totals[-1]:
         return [rms] * len(demands)

@@ -40,15 +40,11 @@ def join(field: Field, parts: tuple[int, ...], blocks: list[Encoded]) -> Encoded
     decoded = np.empty(field.values.shape, np.int32)
     for region, block in zip(regions(field.values.shape, parts), blocks):
         decoded[region] = block.decoded
-    data = b"".join(
-        [registry.tag("split"), wire.counts(*parts), *(wire.sized(block.data) for block in blocks)]
-    )
+    data = b"".join([registry.tag("split"), wire.counts(*parts), *(wire.sized(block.data) for block in blocks)])
     return Encoded(data, decoded, tuple(dict.fromkeys(name for block in blocks for name in block.names)))
 
 
-def encode(
-    field: Field, parts: tuple[int, ...], inner: Callable[[Field, int], Encoded], workers: int
-) -> Encoded:
+def encode(field: Field, parts: tuple[int, ...], inner: Callable[[Field, int], Encoded], workers: int) -> Encoded:
     """Encode each block with `inner(block, workers)`."""
     if math.prod(parts) == 1:
         return inner(field, workers)
@@ -64,9 +60,7 @@ def encode(
         return sharing.demand(np.where(values == ABSENT, np.nan, values), field.rms)
 
     limits = (
-        sharing.shares(each(demand, blocks, workers), field.rms)
-        if field.rms < math.inf
-        else [math.inf] * len(blocks)
+        sharing.shares(each(demand, blocks, workers), field.rms) if field.rms < math.inf else [math.inf] * len(blocks)
     )
     return join(field, parts, each(encode_block, zip(blocks, limits), workers))
 
@@ -86,23 +80,15 @@ class Split:
 
     def tasks(self, indices: Indices) -> Iterator[Task]:
         for number, region in enumerate(self.regions):
-            places = [
-                slice(*np.searchsorted(along, (side.start, side.stop)))
-                for along, side in zip(indices, region)
-            ]
+            places = [slice(*np.searchsorted(along, (side.start, side.stop))) for along, side in zip(indices, region)]
             if all(place.start < place.stop for place in places):
-                inside = tuple(
-                    along[place] - side.start for along, place, side in zip(indices, places, region)
-                )
+                inside = tuple(along[place] - side.start for along, place, side in zip(indices, places, region))
                 yield functools.partial(self._read_block, number, inside, places)
 
     def _read_block(self, number: int, indices: Indices, places: list[slice]) -> Iterator[Piece]:
         for task in self.block(number).tasks(indices):
             for region, values in task():
-                yield (
-                    tuple(slice(p.start + r.start, p.start + r.stop) for p, r in zip(places, region)),
-                    values,
-                )
+                yield (tuple(slice(p.start + r.start, p.start + r.stop) for p, r in zip(places, region)), values)
 
 
 parse = Split

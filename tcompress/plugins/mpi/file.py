@@ -42,13 +42,7 @@ def create(
 
 class SharedFile:
     def __init__(
-        self,
-        path: str | os.PathLike[str],
-        team: Team,
-        append: bool,
-        overwrite: bool,
-        workers: int,
-        memory: int,
+        self, path: str | os.PathLike[str], team: Team, append: bool, overwrite: bool, workers: int, memory: int
     ) -> None:
         self.team, self.closed = team, False
         self.workers, own = team.each("create", lambda: (worker_count(workers), positive("memory", memory)))
@@ -58,9 +52,7 @@ class SharedFile:
         self.attrs: dict[str, Any] = self.writer.attrs if team.is_first else {}
         self.streams: dict[str, SharedStream] = {}
 
-    def write(
-        self, name: str, values: Any, shape: Any = None, region: Region = None, **keywords: Any
-    ) -> Summary:
+    def write(self, name: str, values: Any, shape: Any = None, region: Region = None, **keywords: Any) -> Summary:
         """Store a variable of `shape`, of which each rank holds `region`; with no shape, rank 0's values."""
         team = self.team
         if shape is None:
@@ -68,9 +60,7 @@ class SharedFile:
         dtypes = team.comm.allgather(team.each(f"write {name}", lambda: _dtype(values, region)))
         shape, box, _ = self._split(name, shape, region)
         dtype = next((each for each in dtypes if each is not None), float)
-        declaration, recipe = team.told(
-            "declare", lambda: _describe(name, shape, dtype, self.memory, keywords)
-        )
+        declaration, recipe = team.told("declare", lambda: _describe(name, shape, dtype, self.memory, keywords))
         local = team.each("read", lambda: recipe.checked(values, box) if box.size else np.empty(box.shape))
         survey = recipe.gather(lambda surveyor: self.survey(surveyor, local, box.start, shape))
         tolerance = recipe.tolerance(survey)
@@ -88,9 +78,7 @@ class SharedFile:
             steps = block_steps(largest, storable(dtype), self.memory)
             block, recipe = _describe(name, (steps, *shape), dtype, self.memory, keywords)
             usual = recipe.chunk_shape((steps, *largest), self.memory // ENCODER_SHARE)
-            record = series.start(
-                self.writer.ledger, series.as_stream(replace(block, chunk_shape=usual), recipe)
-            )
+            record = series.start(self.writer.ledger, series.as_stream(replace(block, chunk_shape=usual), recipe))
             self.writer.ledger.publish()
             return record, recipe
 
@@ -248,9 +236,7 @@ def _dtype(values: Any, region: Region) -> np.dtype | None:
     return None if region is None else as_array(values).dtype
 
 
-def _describe(
-    name: str, shape: Shape, dtype: Any, memory: int, keywords: dict[str, Any]
-) -> tuple[Declaration, Recipe]:
+def _describe(name: str, shape: Shape, dtype: Any, memory: int, keywords: dict[str, Any]) -> tuple[Declaration, Recipe]:
     for keyword in {"chunks", "coords", "points"} & keywords.keys():
         raise InputError(f"{keyword} cannot be given for a variable that is split between ranks")
     return describe(name, shape, dtype, memory, **keywords)

@@ -59,9 +59,7 @@ class Team:
                 self.comm.ssend(item, 0)
 
         def receive() -> Result:
-            others = (
-                self.comm.recv(source=rank) for rank in range(1, len(counts)) for _ in range(counts[rank])
-            )
+            others = (self.comm.recv(source=rank) for rank in range(1, len(counts)) for _ in range(counts[rank]))
             try:
                 return consume(chain(items, others))
             finally:

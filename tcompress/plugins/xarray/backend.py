@@ -160,12 +160,7 @@ class _Group(AbstractDataStore):
 
 class _Array(BackendArray):
     def __init__(self, manager: CachingFileManager, variable: Variable) -> None:
-        self.manager, self.name, self.shape, self.dtype = (
-            manager,
-            variable.name,
-            variable.shape,
-            variable.dtype,
-        )
+        self.manager, self.name, self.shape, self.dtype = (manager, variable.name, variable.shape, variable.dtype)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)

@@ -57,9 +57,7 @@ def encode(
 
     def approximate(error: float) -> tuple[bytes, Synthesis]:
         data, decoded = stored(grids, error)
-        return header + data, partial(
-            Splines.of(found.domain, decoded.reshape(shape), len(leading)).synthesise, points
-        )
+        return header + data, partial(Splines.of(found.domain, decoded.reshape(shape), len(leading)).synthesise, points)
 
     return balance.encode(field, approximate, _GUESS * step, _SEARCH_RATIO[effort], effort, workers)._replace(
         names=("functional",)

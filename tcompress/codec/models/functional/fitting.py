@@ -62,12 +62,7 @@ def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, 
 
 
 def simplified(
-    found: Fit,
-    points: Array,
-    values: Array,
-    step: float,
-    effort: Effort,
-    coarsen: Callable[[Array, float], Array],
+    found: Fit, points: Array, values: Array, step: float, effort: Effort, coarsen: Callable[[Array, float], Array]
 ) -> Array:
     """Return grids that fit about as well and cost fewer bytes.
 
@@ -99,9 +94,7 @@ def _finer(grids: Array, most: float) -> tuple[int, ...]:
     """Refine most along the axes with the largest fourth differences, to which the error is proportional."""
     sides = np.array(grids.shape[1:])
     coefficients = spline.coefficients(grids)
-    rough = np.array(
-        [np.square(np.diff(coefficients, 4, axis)).mean() + 1e-30 for axis in range(1, grids.ndim)]
-    )
+    rough = np.array([np.square(np.diff(coefficients, 4, axis)).mean() + 1e-30 for axis in range(1, grids.ndim)])
     growth = np.clip(_GROWTH * (rough / rough.max()) ** (1 / 8), 1, None)
     for share in np.linspace(1, 0, 33):
         finer = np.minimum(np.ceil((sides - 3) * growth**share) + 3, LONGEST).astype(int)

@@ -22,9 +22,7 @@ def source_grid(
     domain: Domain, coefficients: Array, places: Array, misses: Array
 ) -> tuple[Domain, tuple[int, ...]] | None:
     """Return the grid's box and its numbers of knots, given a cubic spline's [slice, point] misses."""
-    shares, starts, ends, sides = zip(
-        *(_ripple(coefficients, places, misses, axis) for axis in range(places.shape[1]))
-    )
+    shares, starts, ends, sides = zip(*(_ripple(coefficients, places, misses, axis) for axis in range(places.shape[1])))
     if not sum(shares) > _LEAST_SHARE or not SHORTEST <= min(sides) <= max(sides) <= LONGEST:
         return None
     lows, highs, spread = domain.lows.copy(), domain.highs.copy(), domain.highs > domain.lows
@@ -40,9 +38,7 @@ def _ripple(coefficients: Array, places: Array, misses: Array, axis: int) -> tup
     spectrum = np.abs(np.fft.rfft(signal, _BINS * _PADDING)[: LONGEST * _PADDING + 1])
     peak = 1 + int(np.argmax(spectrum[1:-1]))
     before, at, after = spectrum[peak - 1 : peak + 2]
-    frequency = (
-        peak + np.clip((before - after) / (2 * (before - 2 * at + after) - 1e-300), -0.5, 0.5)
-    ) / _PADDING
+    frequency = (peak + np.clip((before - after) / (2 * (before - 2 * at + after) - 1e-300), -0.5, 0.5)) / _PADDING
     wave = signal @ np.exp(-2j * np.pi * frequency / _BINS * np.arange(len(signal)))
     phase = np.angle(-wave) / (2 * np.pi)  # a knot lies wherever frequency · place + phase is whole
     first, last = math.floor(phase + _SLACK), math.ceil(frequency + phase - _SLACK)

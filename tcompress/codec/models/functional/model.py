@@ -86,19 +86,14 @@ class FunctionalDecoder(Corrected):
         wire.require(leading >= 0 and frame.shape[leading:] == points.shape[:-1], "model for its mesh")
         domain = Domain.from_bytes(reader, points.shape[-1])
         axes = max(1, int(np.count_nonzero(domain.highs > domain.lows)))
-        shape = (
-            *frame.shape[:leading],
-            *(reader.count(LONGEST, "spline grid", least=SHORTEST) for _ in range(axes)),
-        )
+        shape = (*frame.shape[:leading], *(reader.count(LONGEST, "spline grid", least=SHORTEST) for _ in range(axes)))
         small_enough = axes <= MOST_AXES and math.prod(shape) <= most_coefficients(math.prod(frame.shape))
         wire.require(small_enough, "spline grid")
         origin, unit, top = reader.real(), reader.real(), reader.count(HIGHEST_TOP, "top")
         inner = Frame(squeezed(shape), top, ANY_STEP, depth=frame.depth)
         numbers = assemble(registry.parse(reader.sized(), inner), inner.shape).reshape(shape)
         self.splines = Splines.of(domain, numbers * unit + origin, leading)
-        super().__init__(
-            reader, balance.correction_frame(reader, frame), partial(self.splines.synthesise, points)
-        )
+        super().__init__(reader, balance.correction_frame(reader, frame), partial(self.splines.synthesise, points))
 
 
 parse = FunctionalDecoder

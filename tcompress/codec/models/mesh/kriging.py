@@ -12,19 +12,7 @@ from numpy import float32, float64
 from tcompress.codec.models.mesh.layout import Layout
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
-from tcompress.compiled.lanes import (
-    WIDTH,
-    Vector,
-    aligned,
-    convert,
-    full,
-    gather,
-    greater,
-    load,
-    root,
-    store,
-    where,
-)
+from tcompress.compiled.lanes import WIDTH, Vector, aligned, convert, full, gather, greater, load, root, store, where
 
 _LEAST_VARIANCE = 1e-9
 
@@ -65,12 +53,7 @@ def _fill(points: Array, shrink: Vector, shape: Variogram, matrix: Array) -> Non
     for row in range(1, len(points)):
         for column in range(row):
             squares = _squared_distance(points, row, column) * shrink
-            apart = (
-                root(squares + shape.core)
-                - np.sqrt(shape.core)
-                + shape.roughness * root(squares)
-                + shape.nugget
-            )
+            apart = root(squares + shape.core) - np.sqrt(shape.core) + shape.roughness * root(squares) + shape.nugget
             store(
                 matrix[row, column],
                 0,
@@ -84,17 +67,11 @@ def _solve(near: Array, matrix: Array) -> None:
     """Eliminate, and substitute back: the last row ends as the weights and then the variance left."""
     taps = len(near)
     for pivot in range(1, taps):
-        inverse = where(
-            load(near[pivot], 0) > 0, 1 / greater(load(matrix[pivot, pivot], 0), _LEAST_VARIANCE), 0
-        )
+        inverse = where(load(near[pivot], 0) > 0, 1 / greater(load(matrix[pivot, pivot], 0), _LEAST_VARIANCE), 0)
         for row in range(taps, pivot, -1):
             share = load(matrix[row, pivot], 0) * inverse
             for column in range(pivot + 1, row + 1):
-                store(
-                    matrix[row, column],
-                    0,
-                    load(matrix[row, column], 0) - share * load(matrix[column, pivot], 0),
-                )
+                store(matrix[row, column], 0, load(matrix[row, column], 0) - share * load(matrix[column, pivot], 0))
             store(matrix[row, pivot], 0, share)
     for tap in range(taps - 1, 0, -1):
         weight = load(matrix[taps, tap], 0)
@@ -104,9 +81,7 @@ def _solve(near: Array, matrix: Array) -> None:
 
 
 @kernel
-def _weigh(
-    layout: Layout, vectors: Array, shape: Variogram, weights: Array, points: Array, matrix: Array
-) -> None:
+def _weigh(layout: Layout, vectors: Array, shape: Variogram, weights: Array, points: Array, matrix: Array) -> None:
     taps = weights.shape[1]
     for turn, vector in enumerate(vectors):
         farthest = _gather_points(layout, vector, points)

@@ -54,8 +54,7 @@ class Settings:
         metric = reader.count(layout.RADIANS if axes == 2 else layout.STRETCHED, "metric")
         taps, step = reader.count(WIDTH, "tap count", least=1), reader.count(frame.step, "step", least=1)
         lags = tuple(
-            reader.count(math.prod(frame.shape), "lag", least=1)
-            for _ in range(reader.count(_MOST_LAGS, "lag"))
+            reader.count(math.prod(frame.shape), "lag", least=1) for _ in range(reader.count(_MOST_LAGS, "lag"))
         )
         variogram = Variogram(reader.real(), reader.real(), reader.real())
         return Settings(metric, taps, variogram, step, lags, tuple(reader.real() for _ in lags))
@@ -136,9 +135,7 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
     columns = layout.known(field.coords)
     slices, taps = field.values.reshape(-1, columns.shape[1]), _TAPS[effort][len(columns) > 2]
     meshes = {metric: layout.of(columns, metric, taps) for metric in layout.likely_metrics(columns)}
-    settings = min(
-        (_fit(field, slices, mesh, metric) for metric, mesh in meshes.items()), key=lambda fit: fit[0]
-    )[1]
+    settings = min((_fit(field, slices, mesh, metric) for metric, mesh in meshes.items()), key=lambda fit: fit[0])[1]
     mesh = meshes[settings.metric]
     weights = _weights(mesh, settings.variogram)
 

@@ -109,9 +109,7 @@ def _search(tree: _Tree, size: int, neighbours: Array, best: Array, keys: Array,
                     _visit(tree, node, first, taps, best, keys)
         vector, lane = divmod(tree.slots[node], WIDTH)
         for tap in range(taps):
-            neighbours[vector, tap, lane] = (
-                0 if best[tap + 1] == _NONE else tree.slots[best[tap + 1] & _NEVER]
-            )
+            neighbours[vector, tap, lane] = 0 if best[tap + 1] == _NONE else tree.slots[best[tap + 1] & _NEVER]
 
 
 def search(positions: Array, slots: Array, neighbours: Array) -> None:

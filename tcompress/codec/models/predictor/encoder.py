@@ -50,9 +50,7 @@ def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
     size, axes = field.values.size, len(order.shape) - 1
     taps = min(budget.taps[axes], max(2 * axes + 2, size // _CELLS_PER_TAP))
     samples = padded(min(max(size // budget.cells_per_sample, 64 * budget.rounds * taps), size))
-    fitted = linear.fit(
-        field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds
-    )
+    fitted = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds)
     recipe = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
     # The estimate takes each miss's size as known, which no context quite does.
     bits = 1.25 * rates.bits_and_error(fitted.misses, 1.0)[0] / samples * size / field.count
@@ -75,10 +73,7 @@ def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dea
     else:
         length = int(cover * grid.steps / bands)
         starts = ((grid.steps - length) * (2 * band + 1) // (2 * bands) for band in range(bands))
-        cover, spans = (
-            cover * (1 - warm_up / length),
-            [(start, start + warm_up, start + length) for start in starts],
-        )
+        cover, spans = (cover * (1 - warm_up / length), [(start, start + warm_up, start + length) for start in starts])
     vectors = int(predictor.sweep.most_vectors * cover)
     every, width = max(1, vectors // wanted), (predictor.network.inputs + 2) * WIDTH
     room = vectors // every * 5 // 4 + 16
@@ -94,27 +89,17 @@ def _with_network(
     """Add a network where it saves enough of the `bits` a value to be worth its time."""
     sight = Sight(*map(min, budget.sight, predictor.widest_sight))
     worthwhile = budget.least_saving * bits
-    if (
-        field.count <= _FEWEST_FOR_NETWORK
-        or not sight.misses
-        or (worthwhile > _MOST_LIKELY_SAVING and field.step > 1)
-    ):
+    if field.count <= _FEWEST_FOR_NETWORK or not sight.misses or (worthwhile > _MOST_LIKELY_SAVING and field.step > 1):
         return predictor
     sight = sight._replace(misses=sight.misses - sum(sight) % 2)
-    blank = replace(
-        predictor, sight=sight, network=NO_NETWORK._replace(inputs=loop.FIXED_INPUTS + sum(sight))
-    )
+    blank = replace(predictor, sight=sight, network=NO_NETWORK._replace(inputs=loop.FIXED_INPUTS + sum(sight)))
     vectors = max(int(budget.training * field.count), _FEWEST_FOR_NETWORK) // WIDTH
     examples = _examples(blank, field, sheet.copy(), min(vectors, 1 << 15), dead_zone)
     if not len(examples):
         return predictor
     trained = network.train(examples, budget.units, vectors)
     # Below a bit a value the measure says little, and the network nearly always pays.
-    return (
-        replace(blank, network=trained)
-        if bits < 1 or network.saving(trained, examples) > worthwhile
-        else predictor
-    )
+    return replace(blank, network=trained) if bits < 1 or network.saving(trained, examples) > worthwhile else predictor
 
 
 class _Pass(NamedTuple):
@@ -125,14 +110,10 @@ class _Pass(NamedTuple):
 
 def _code(predictor: Predictor, field: Field, sheet: Array, dead_zone: float = 0.0) -> _Pass:
     coder = rans.recorder(predictor.sweep.most_vectors, predictor.kinds, predictor.step > 1)
-    return _Pass(
-        predictor, coder, predictor.run(coder, sheet, field.top, dead_zone).reshape(field.values.shape)
-    )
+    return _Pass(predictor, coder, predictor.run(coder, sheet, field.top, dead_zone).reshape(field.values.shape))
 
 
-def _meet_rms(
-    predictor: Predictor, bits: float, field: Field, sheet: Array, budget: Budget, slack: float
-) -> _Pass:
+def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, budget: Budget, slack: float) -> _Pass:
     """Find the step roughly without the network, since that must be trained at the right one, and then closely."""
     dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
     largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
@@ -144,9 +125,7 @@ def _meet_rms(
     step = field.error_scale * (1 - dead_zone / 3)
     if budget.sight.misses and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
         step = min(rough[0] * min(field.rms / (field.rms_error(rough[1].decoded) + 1e-9), 2), largest)
-        predictor = _with_network(
-            replace(predictor, step=max(1, int(step))), bits, field, sheet, budget, dead_zone
-        )
+        predictor = _with_network(replace(predictor, step=max(1, int(step))), bits, field, sheet, budget, dead_zone)
     found = search.coarsest(attempt, step * 0.998, field.rms, slack, 4, largest)
     return (found or attempt(1))[1]
 

@@ -66,9 +66,7 @@ class Linear(NamedTuple):
     @staticmethod
     def from_bytes(reader: wire.Reader, sweep: Sweep) -> "Linear":
         taps = reader.count(min(MOST_TAPS, len(sweep.neighbours)), "tap count")
-        probes = tuple(
-            reader.count(taps - 1, "probe") for _ in range(reader.count(CLASSES - 1, "probe count"))
-        )
+        probes = tuple(reader.count(taps - 1, "probe") for _ in range(reader.count(CLASSES - 1, "probe count")))
         precisions = np.array([reader.count(_FINEST, "precision") for _ in range(len(probes) + 1)])
         multiples = golomb.decode(reader.sized(), len(precisions) * taps).reshape(len(precisions), taps)
         return Linear(taps, probes, precisions, multiples)
@@ -104,15 +102,11 @@ def predict(weights: Weights, sheet: Array, at: int, base: Vector, kind: Vector)
     for pair in range(weights.distances.size >> 1):
         tap = 2 * pair
         even = fma(
-            look_up(weights.table, tap * CLASSES, kind),
-            difference(sheet, at + weights.distances[tap], base),
-            even,
+            look_up(weights.table, tap * CLASSES, kind), difference(sheet, at + weights.distances[tap], base), even
         )
         tap += 1
         odd = fma(
-            look_up(weights.table, tap * CLASSES, kind),
-            difference(sheet, at + weights.distances[tap], base),
-            odd,
+            look_up(weights.table, tap * CLASSES, kind), difference(sheet, at + weights.distances[tap], base), odd
         )
     return even + odd
 
@@ -190,14 +184,7 @@ def _substitute(factor: Array, taps: int, unit: float, solution: Array) -> None:
 
 @kernel
 def _fit_class(
-    rows: Array,
-    taps: int,
-    rounds: int,
-    cells: float,
-    trust: Array,
-    gram: Array,
-    solution: Array,
-    misses: Array,
+    rows: Array, taps: int, rounds: int, cells: float, trust: Array, gram: Array, solution: Array, misses: Array
 ) -> int:
     """Fit the weights of a class of so many cells, and return the precision that they deserve."""
     samples, near = rows.shape[0], min(taps, 6)
@@ -210,9 +197,7 @@ def _fit_class(
             activity = 0.5
             for tap in range(near):
                 activity += abs(rows[sample, tap]) / near
-            trust[sample] = 1 / (
-                activity * (abs(misses[sample]) + 0.3 * typical + 0.2 if round_ else activity)
-            )
+            trust[sample] = 1 / (activity * (abs(misses[sample]) + 0.3 * typical + 0.2 if round_ else activity))
         _add_outer_products(rows, trust, taps + 1, gram)
         _factorise(gram, taps + 1, 1.0)
         # Rounding adds unit**2 / 12 of each pivot to the squared misses; each halving costs a bit a tap.
@@ -244,9 +229,7 @@ def _probes(offsets: tuple[Offset, ...]) -> tuple[int, ...]:
 def spread_cells(shape: tuple[int, ...], count: int, edges: float = 0.0) -> Array:
     """Return so many spread-out cells, as [axis, cell]; about `edges` more of them lie at each axis's ends."""
     lengths = np.array(shape, int32)[:, None]
-    cells = np.floor((rates.even_points(len(shape), count) * (1 + edges) - edges * 2 / 3) * lengths).astype(
-        int32
-    )
+    cells = np.floor((rates.even_points(len(shape), count) * (1 + edges) - edges * 2 / 3) * lengths).astype(int32)
     return np.minimum(np.maximum(cells, cells & 1), lengths - 1)
 
 
@@ -259,9 +242,7 @@ def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: 
     """Fit the nearest so many taps on cells[axis, sample], which are whole vectors."""
     offsets = sweep.neighbours[: min(taps, MOST_TAPS)]
     taps, samples, probes = len(offsets), cells.shape[1], _probes(offsets)
-    linear = Linear(
-        taps, probes, np.zeros(len(probes) + 1, np.int64), np.zeros((len(probes) + 1, taps), int32)
-    )
+    linear = Linear(taps, probes, np.zeros(len(probes) + 1, np.int64), np.zeros((len(probes) + 1, taps), int32))
     rows, kinds = np.zeros((samples, padded(taps + 1))), np.empty(samples, int32)
     _sample(
         field.values.reshape(-1), step, np.array(sweep.shape), np.array([*offsets, (0,) * len(sweep.shape)]),
@@ -275,9 +256,7 @@ def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: 
         if start < stop and taps:
             solution, part = np.zeros(rows.shape[1]), slice(start, stop)
             members = field.values.size * (stop - start) / samples * (0.5 if kind else 1)
-            precision = _fit_class(
-                rows[part], taps, rounds, members, trust[part], gram, solution, misses[part]
-            )
+            precision = _fit_class(rows[part], taps, rounds, members, trust[part], gram, solution, misses[part])
             linear.precisions[kind], linear.multiples[kind] = precision, solution[:taps] * 2.0**precision
     trust[by_class] = misses
     return Fit(linear, trust)

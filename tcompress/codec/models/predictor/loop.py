@@ -113,11 +113,7 @@ def _fill_inputs(state: State, sheet: Array, at: int, lane: int) -> Vector:
         store(rows, row, load(rows, row) * per_activity)
         row += WIDTH
     for tap in range(sight.misses):
-        store(
-            rows,
-            row,
-            lesser(greater(load(state.misses.cells, state.misses.places[tap] + lane) * per_miss, -4), 4),
-        )
+        store(rows, row, lesser(greater(load(state.misses.cells, state.misses.places[tap] + lane) * per_miss, -4), 4))
         row += WIDTH
     for tap in range(sight.sizes):
         size = load(near.cells, near.places[tap] + lane)
@@ -126,11 +122,7 @@ def _fill_inputs(state: State, sheet: Array, at: int, lane: int) -> Vector:
     store(rows, 0, 1.0)
     store(rows, WIDTH, level * 0.5)
     store(rows, 2 * WIDTH, rough_log2(activity * (1 / state.step)) * 0.5)
-    store(
-        rows,
-        3 * WIDTH,
-        convert(base, float32) * (4 / (state.top + 1)),
-    )
+    store(rows, 3 * WIDTH, convert(base, float32) * (4 / (state.top + 1)))
     store(rows, 4 * WIDTH, lesser(greater(load(line.changes, lane) * per_activity, -8), 8))
     store(rows, 5 * WIDTH, convert(load(line.kinds, lane) > 0, float32))
     return where(usual > 0, usual + (0.15 if state.step == 1 else 0.02), 0)
@@ -152,9 +144,7 @@ def _take_example(state: State, sheet: Array, at: int, lane: int, example: Array
     unit, inputs = _fill_inputs(state, sheet, at, lane), state.network.inputs
     for row in range(inputs):
         store(example, row * WIDTH, where(unit > 0, load(state.rows, row * WIDTH), 0))
-    miss = convert(load(sheet, at + lane) - load(state.line.bases, lane), float32) - load(
-        state.line.changes, lane
-    )
+    miss = convert(load(sheet, at + lane) - load(state.line.bases, lane), float32) - load(state.line.changes, lane)
     store(example, inputs * WIDTH, where(unit > 0, miss * (1 / state.step), 0))
     store(example, (inputs + 1) * WIDTH, unit)
 
@@ -184,16 +174,12 @@ def _centre(state: State, sheet: Array, at: int, start: int, stop: int, encoding
                 miss = where(fraction < 0, 0 - miss, miss)
                 store(line.codes, lane, where(miss > 0, 2 * miss - 1, -2 * miss))
             else:
-                steps = convert(
-                    fma(convert(magnitude(miss), float64), 1 / state.step, 0.5 - state.dead_zone), int32
-                )
+                steps = convert(fma(convert(magnitude(miss), float64), 1 / state.step, 0.5 - state.dead_zone), int32)
                 store(line.codes, lane, where(miss < 0, 0 - steps, steps))
 
 
 @inline
-def _reconstruct(
-    state: State, sheet: Array, at: int, start: int, stop: int, near_at: int, misses_at: int
-) -> None:
+def _reconstruct(state: State, sheet: Array, at: int, start: int, stop: int, near_at: int, misses_at: int) -> None:
     line = state.line
     for lane in range(start, stop, WIDTH):
         code, usual, base = load(line.codes, lane), load(line.usual, lane), load(line.bases, lane)
@@ -215,13 +201,7 @@ def _reconstruct(
 
 @kernel
 def run(
-    grid: Grid,
-    state: State,
-    coder: Coder,
-    sheet: Array,
-    steps: tuple[int, int, int],
-    examples: Array,
-    every: int,
+    grid: Grid, state: State, coder: Coder, sheet: Array, steps: tuple[int, int, int], examples: Array, every: int
 ) -> int:
     """Replace a sheet's cells by their decoded values; a decoder's sheet shows only which there are.
 

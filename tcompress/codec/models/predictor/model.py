@@ -34,16 +34,10 @@ class Predictor:
     network: Network = NO_NETWORK
 
     def to_bytes(self) -> bytes:
-        head = (
-            self.sweep.to_bytes() + wire.counts(self.step) + self.linear.to_bytes() + self.recipe.to_bytes()
-        )
+        head = self.sweep.to_bytes() + wire.counts(self.step) + self.linear.to_bytes() + self.recipe.to_bytes()
         if not self.network.weights.size:
             return head + wire.counts(0)
-        return (
-            head
-            + wire.counts(self.network.units // network.GROUP, *self.sight)
-            + network.to_bytes(self.network)
-        )
+        return head + wire.counts(self.network.units // network.GROUP, *self.sight) + network.to_bytes(self.network)
 
     @staticmethod
     def from_bytes(reader: wire.Reader, frame: Frame) -> "Predictor":
@@ -57,9 +51,7 @@ class Predictor:
             return plain
         sight = Sight(*(reader.count(most, "network") for most in plain.widest_sight))
         wire.require(sum(sight) % 2 == 0, "network")
-        return replace(
-            plain, sight=sight, network=network.from_bytes(reader, loop.FIXED_INPUTS + sum(sight), units)
-        )
+        return replace(plain, sight=sight, network=network.from_bytes(reader, loop.FIXED_INPUTS + sum(sight), units))
 
     @property
     def widest_sight(self) -> Sight:

@@ -71,16 +71,7 @@ def run(network: Network, rows: Array, at: int, keep: bool) -> tuple[Vector, Vec
             g, h = fma(x, weights[w + np.uint64(6)], g), fma(x, weights[w + np.uint64(7)], h)
         if unit:
             a, b = greater(a, 0), greater(b, 0)
-        hidden = (
-            a,
-            b,
-            greater(c, 0),
-            greater(d, 0),
-            greater(e, 0),
-            greater(f, 0),
-            greater(g, 0),
-            greater(h, 0),
-        )
+        hidden = (a, b, greater(c, 0), greater(d, 0), greater(e, 0), greater(f, 0), greater(g, 0), greater(h, 0))
         for index, value in enumerate(hidden):
             w = np.uint64(network.units * inputs + 2 * (unit + index))
             shift, spread = fma(value, weights[w], shift), fma(value, weights[w + np.uint64(1)], spread)
@@ -150,16 +141,11 @@ def _descend(
         for vector in range(batch):
             source, at = order[step, vector] * (inputs + 2) * WIDTH, vector * (inputs + units) * WIDTH
             for row in range(inputs):
-                store(
-                    rows, at + row * WIDTH, (load(examples, source + row * WIDTH) - centres[row]) * gains[row]
-                )
+                store(rows, at + row * WIDTH, (load(examples, source + row * WIDTH) - centres[row]) * gains[row])
         for vector in range(batch):
             source, at = order[step, vector] * (inputs + 2) * WIDTH, vector * (inputs + units) * WIDTH
             shift, spread = run(network, rows, at, True)
-            miss, scale = (
-                load(examples, source + inputs * WIDTH),
-                load(examples, source + (inputs + 1) * WIDTH),
-            )
+            miss, scale = (load(examples, source + inputs * WIDTH), load(examples, source + (inputs + 1) * WIDTH))
             by_shift, by_spread = _gradients(shift, spread, miss, scale)
             out = vector * (units + 2) * WIDTH
             store(errors, out + units * WIDTH, by_shift)
@@ -228,21 +214,9 @@ def train(examples: Array, units: int, vectors: int) -> Network:
     hidden = weights[: inputs * units].reshape(-1, inputs, GROUP)
     hidden[0, :, :2], weights[inputs * units : inputs * units + 4] = 0, (_FIRST_GAIN, 0, 0, _FIRST_GAIN)
     order = random.permutation(max(1, vectors // batch) * batch).reshape(-1, batch) % len(examples)
-    rows, errors = (
-        aligned(batch * (inputs + units) * WIDTH, float32),
-        aligned(batch * (units + 2) * WIDTH, float32),
-    )
+    rows, errors = (aligned(batch * (inputs + units) * WIDTH, float32), aligned(batch * (units + 2) * WIDTH, float32))
     moments = np.zeros((3, weights.size), float32)
-    _descend(
-        Network(inputs, units, weights),
-        examples.reshape(-1),
-        centres,
-        gains,
-        order,
-        rows,
-        errors,
-        moments,
-    )
+    _descend(Network(inputs, units, weights), examples.reshape(-1), centres, gains, order, rows, errors, moments)
 
     # Training saw standardised inputs; move that into the weights.
     hidden[:] = _on_grid(hidden * gains[:, None])

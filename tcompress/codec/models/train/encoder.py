@@ -25,9 +25,7 @@ _ORDER_SAMPLE = {"fast": 1 << 10, "default": 1 << 14, "best": 1 << 16}
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded | None:
     """Return None for a field with more axes than a train may have."""
-    trials = (
-        _encode_folded(field, folding, effort, workers) for folding in _foldings(field.values.shape, effort)
-    )
+    trials = (_encode_folded(field, folding, effort, workers) for folding in _foldings(field.values.shape, effort))
     return min(trials, key=lambda encoded: len(encoded.data), default=None)
 
 
@@ -54,9 +52,7 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
     bases, core = analysis.analyse(values, step / 2, effort, workers)
     core = core.astype(np.float64)
     # What is cut off here stays far below what quantising will lose.
-    negligible = min(
-        step * min(16, math.sqrt(values.size) / 64) / max(float(np.linalg.norm(core)), 1e-300), 1.0
-    )
+    negligible = min(step * min(16, math.sqrt(values.size) / 64) / max(float(np.linalg.norm(core)), 1e-300), 1.0)
     if len(folding.order) == len(folding.shape):
         order = choose_axis_order(core, negligible, _ORDER_SAMPLE[effort])
         folding = replace(folding, order=tuple(folding.order[site] for site in order))
@@ -67,9 +63,7 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
         train = Train(middle, folding, bases, _quantised(exact, coarseness, effort))
         return train.to_bytes(effort), train.synthesise
 
-    return balance.encode(field, approximate, step, _SEARCH_RATIO[effort], effort, workers)._replace(
-        names=("tt",)
-    )
+    return balance.encode(field, approximate, step, _SEARCH_RATIO[effort], effort, workers)._replace(names=("tt",))
 
 
 def _quantised(exact: list[Array], step: float, effort: Effort) -> list[Core]:
@@ -78,9 +72,7 @@ def _quantised(exact: list[Array], step: float, effort: Effort) -> list[Core]:
     for following in exact[1:]:
         matrix = centre.reshape(-1, centre.shape[2])
         vectors, sizes, _ = np.linalg.svd(matrix, full_matrices=False)
-        rank = max(
-            1, int(np.count_nonzero(sizes > _WORTHWHILE * step * math.sqrt(len(matrix) + following[0].size)))
-        )
+        rank = max(1, int(np.count_nonzero(sizes > _WORTHWHILE * step * math.sqrt(len(matrix) + following[0].size))))
         weighted = (vectors[:, :rank] * sizes[:rank]).reshape(*centre.shape[:2], rank)
         stored.append(cores.quantise(weighted, step, effort, crop=False))
         columns = unit_columns(stored[-1].values(np.float64)).reshape(-1, rank)

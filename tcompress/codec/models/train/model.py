@@ -47,9 +47,7 @@ class Train:
         digits = itertools.chain.from_iterable((len(axis), *axis) for axis in self.folding.digits)
         ranks = (core.levels.shape[2] for core in self.cores[:-1])
         header = registry.tag("tt") + wire.counts(self.middle, *digits, *self.folding.order, *ranks)
-        return (
-            header + factors.to_bytes(self.factors) + b"".join(core.to_bytes(effort) for core in self.cores)
-        )
+        return header + factors.to_bytes(self.factors) + b"".join(core.to_bytes(effort) for core in self.cores)
 
     @staticmethod
     def from_bytes(reader: wire.Reader, frame: Frame) -> "Train":
@@ -65,9 +63,7 @@ class Train:
     def carriages(self) -> list[Array]:
         """The cores, with their middle axes running over the sites themselves."""
         *leading, last = (core.values(np.float64) for core in self.cores)
-        return [
-            product(f.columns, core, 1) for f, core in zip(self.factors, [*map(unit_columns, leading), last])
-        ]
+        return [product(f.columns, core, 1) for f, core in zip(self.factors, [*map(unit_columns, leading), last])]
 
     @cached_property
     def meeting(self) -> int:
@@ -111,10 +107,7 @@ def _digits_in(indices: Array, bases: tuple[int, ...]) -> tuple[list[Array], Arr
 
 def _read_folding(reader: wire.Reader, shape: tuple[int, ...]) -> Folding:
     digits = tuple(
-        tuple(
-            reader.count(length, "digit", least=1)
-            for _ in range(reader.count(MOST_SITES, "folding", least=1))
-        )
+        tuple(reader.count(length, "digit", least=1) for _ in range(reader.count(MOST_SITES, "folding", least=1)))
         for length in shape
     )
     count = sum(map(len, digits))

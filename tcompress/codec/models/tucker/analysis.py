@@ -113,9 +113,7 @@ def _learn(tensor: Array, axis: int, step: float, cells: int, budget: Budget) ->
     return factors.learned(kind, length, chosen, scales), span
 
 
-def _choose(
-    tensor: Array, axis: int, done: list[int], step: float, cells: int, budget: Budget, faith: float
-) -> Factor:
+def _choose(tensor: Array, axis: int, done: list[int], step: float, cells: int, budget: Budget, faith: float) -> Factor:
     length = tensor.shape[axis]
     own, span = _learn(tensor, axis, step, cells, budget)
     count = tensor.size // length
@@ -136,8 +134,7 @@ def _choose(
         del candidates[0]
     sample, weights = _patches(tensor, axis, done, max(cells // budget.cells_per_sample // length, _FEWEST))
     costs = [
-        rates.cost(each.analyse(sample, 0), step, weights)
-        * (_WAVELET_SURCHARGE if each.kind == WAVELET else 1)
+        rates.cost(each.analyse(sample, 0), step, weights) * (_WAVELET_SURCHARGE if each.kind == WAVELET else 1)
         + each.rough_bits
         for each in candidates
     ]

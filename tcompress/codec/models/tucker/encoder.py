@@ -22,10 +22,7 @@ _ERROR_GAIN = 1.08  # the trellis's error, against the plain quantiser's
 def _correction_bits(errors: Array, scale: float) -> float:
     """Return about the bits per cell that correcting takes, where errors * scale, ascending, are in steps."""
     edges = (np.arange(63) + 0.5) / scale
-    shares = (
-        np.diff(np.searchsorted(errors, edges.astype(errors.dtype)), prepend=0, append=errors.size)
-        / errors.size
-    )
+    shares = np.diff(np.searchsorted(errors, edges.astype(errors.dtype)), prepend=0, append=errors.size) / errors.size
     return _CLUSTERING * float(1 - shares[0] - shares @ np.log2(shares + 1e-12))
 
 
@@ -35,9 +32,7 @@ class Fit:
     def __init__(self, field: Field, effort: Effort, workers: int, faith: float | None) -> None:
         self._field, self._effort, self._workers = field, effort, workers
         self._guess = (
-            _EXACT_STEP
-            if field.step == 1
-            else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
+            _EXACT_STEP if field.step == 1 else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
         )
         self._hasty = faith is None
         values, self._middle = filling.centred(field)
@@ -47,9 +42,7 @@ class Fit:
             else analysis.analyse(values, self._guess, effort, workers, faith)
         )
         self.bases = tuple((factor.kind, factor.directions is None) for factor in self._factors)
-        self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(
-            np.float32
-        )
+        self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(np.float32)
 
     def _bits_and_rms(self, step: float) -> tuple[float, float]:
         """Return the core's bits per cell of the field, and the error that quantising it leaves."""
@@ -75,9 +68,7 @@ class Fit:
         if self._field.step == 1 or self._hasty:
             return self._guess, self._bits_and_rms(self._guess)[0]
         errors = (
-            self._sampled_errors(self._guess)
-            / (self._field.step * self._bits_and_rms(self._guess)[1])
-            * _ERROR_GAIN
+            self._sampled_errors(self._guess) / (self._field.step * self._bits_and_rms(self._guess)[1]) * _ERROR_GAIN
         )
 
         def bits(step: float) -> float:
@@ -95,9 +86,7 @@ class Fit:
     def _attempt(self, step: float) -> tuple[Tucker, Encoded]:
         core = cores.quantise(self._core, step, self._effort)
         cropped = [factor.cropped(rank) for factor, rank in zip(self._factors, core.levels.shape)]
-        tucker = Tucker(
-            self._middle, self._core.dtype.type, cropped, core, core.values(self._core.dtype.type)
-        )
+        tucker = Tucker(self._middle, self._core.dtype.type, cropped, core, core.values(self._core.dtype.type))
         return tucker, correction.encode(self._field, tucker.synthesise, self._effort, self._workers)
 
     def _step_for_rms(self, largest: float) -> float:
@@ -125,9 +114,7 @@ class Fit:
         if bits * field.values.size > most_bits * field.count:
             return None
         result = self._meet_rms(step, largest) if field.rms < math.inf else self._attempt(step)
-        return result and Encoded(
-            result[0].to_bytes(self._effort) + result[1].data, result[1].decoded, ("tucker",)
-        )
+        return result and Encoded(result[0].to_bytes(self._effort) + result[1].data, result[1].decoded, ("tucker",))
 
 
 def encode_hastily(field: Field, most_bits: float) -> Encoded | None:

@@ -74,9 +74,7 @@ def _reflect(direction: Array, first: int, matrix: Array, start: int, mirror: Ar
 
 
 @kernel
-def _quantise_directions(
-    columns: Array, scales: Array, directions: Array, mirror: Array, sums: Array
-) -> None:
+def _quantise_directions(columns: Array, scales: Array, directions: Array, mirror: Array, sums: Array) -> None:
     for j in range(len(directions)):
         squares = 1e-300
         for row in range(j, len(columns)):
@@ -127,9 +125,7 @@ class Factor:
         return coefficients if order is None else coefficients.take(order, axis)
 
     def cropped(self, rank: int) -> "Factor":
-        factor = replace(
-            self, rank=rank, directions=None if self.directions is None else self.directions[:rank]
-        )
+        factor = replace(self, rank=rank, directions=None if self.directions is None else self.directions[:rank])
         vars(factor)["columns"] = self.columns[:, :rank]  # a column does not depend on the later ones
         return factor
 
@@ -167,9 +163,7 @@ def to_bytes(factors: list[Factor]) -> bytes:
     rest[kinds == 0] = np.concatenate([directions[_above_diagonal(directions)] for directions in stored])
     diagonals = golomb.encode(np.concatenate([directions.diagonal() for directions in stored]) - 1)
     return (
-        header
-        + wire.sized(diagonals)
-        + wire.sized(integers.encode(rest, integers.plan(rest.shape, True, 32), kinds))
+        header + wire.sized(diagonals) + wire.sized(integers.encode(rest, integers.plan(rest.shape, True, 32), kinds))
     )
 
 
