@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def _under(warp: Levels | Logarithm, values: Array, error: float, snapped: bool)
         inner = even.on_grid(warped, low, high, even.snapped_unit(error, False))
     else:
         inner = even.place(warped, low, high, error - _FLOAT64_SLACK * max(-low, high), math.inf)
-    return inner and Placed(Warped(warp, inner.lattice), inner.field)
+    return inner and Placed(Warped(warp, inner.lattice), replace(inner.field, warped=isinstance(warp, Logarithm)))
 
 
 def _by_levels(values: Array, dtype: np.dtype, tolerance: Tolerance, ceiling: float) -> Placed | None:

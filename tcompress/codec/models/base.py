@@ -32,6 +32,7 @@ class Field:
     holes: int = 0  # the number of ABSENT cells
     coords: Array | None = None  # of the nodes that the trailing axes number
     fractions: Array | None = None  # float32: what rounding to a step of 1 took from each value, if known
+    warped: bool = False  # the numbers are logarithms, and so have a kink at each zero crossing
 
     @property
     def count(self) -> int:

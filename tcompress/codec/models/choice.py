@@ -72,7 +72,11 @@ def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> b
 
 def _is_worth_refining(field: Field, outlook: screening.Outlook) -> bool:
     """Where a transform finds nothing that the linear prediction missed, the network finds little either."""
-    return outlook.odds < (1.0 if len(coded_shape(field.values.shape)) <= 2 else 0.92) or outlook.predictor < 0.75
+    return (
+        field.warped
+        or outlook.odds < (1.0 if len(coded_shape(field.values.shape)) <= 2 else 0.92)
+        or outlook.predictor < 0.75
+    )
 
 
 def _screened(field: Field, effort: Effort, workers: int) -> Encoded:

@@ -39,6 +39,7 @@ BUDGETS = {
 _OWN_SHARE = 28
 _CELLS_PER_TAP = 2000  # a smaller field cannot pay for the weights
 _MOST_LIKELY_SAVING = 0.44  # bits a value, by the network
+_ALWAYS_WORTHWHILE = 0.22
 _FEWEST_FOR_NETWORK = 40_000
 _DEAD_ZONE = 0.06  # where only the root mean square is limited
 _PILOT_SHARE = 0.25  # of a block, from which the network's examples come
@@ -89,7 +90,10 @@ def _with_network(
     """Add a network where it saves enough of the `bits` a value to be worth its time."""
     sight = Sight(*map(min, budget.sight, predictor.widest_sight))
     worthwhile = budget.least_saving * bits
-    if field.count <= _FEWEST_FOR_NETWORK or not sight.misses or (worthwhile > _MOST_LIKELY_SAVING and field.step > 1):
+    if field.step == 1 or field.warped:
+        # Exact values and logarithms take many bits, most of them noise, so a small share of them is worth having.
+        worthwhile = min(worthwhile, _ALWAYS_WORTHWHILE)
+    if field.count <= _FEWEST_FOR_NETWORK or not sight.misses or worthwhile > _MOST_LIKELY_SAVING:
         return predictor
     sight = sight._replace(misses=sight.misses - sum(sight) % 2)
     blank = replace(predictor, sight=sight, network=NO_NETWORK._replace(inputs=loop.FIXED_INPUTS + sum(sight)))
