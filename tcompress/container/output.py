@@ -5,6 +5,7 @@ import fcntl
 import os
 from pathlib import Path
 
+from tcompress.container.disk import check_target, sync
 from tcompress.container.frames import HEADER_SIZE, SLOT_OFFSETS, Commit, Kind, pack_frame, pack_preamble, pack_slot
 from tcompress.errors import InputError
 
@@ -30,8 +31,6 @@ class Output:
             raise
 
     def _start(self) -> None:
-        if not self.path.parent.is_dir():
-            raise InputError(f"the folder {self.path.parent} does not exist")
         self._check_target()
         hidden = self.path.with_name(f".{self.path.name}.partial")
         self._fd = self._lock(hidden, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
@@ -42,10 +41,7 @@ class Output:
             self._lock(self.path, os.O_RDWR)
 
     def _check_target(self) -> None:
-        if self.path.exists() and not self.path.is_file():
-            raise InputError(f"{self.path} exists, and is not a regular file")
-        if self.path.exists() and not self._overwrite:
-            raise InputError(f"{self.path} exists: pass overwrite=True to replace it, or append=True")
+        check_target(self.path, self._overwrite, "pass overwrite=True to replace it, or append=True")
 
     def _lock(self, path: Path, flags: int) -> int:
         """Open a file as its only writer. The system drops the lock when the process dies."""
@@ -89,11 +85,7 @@ class Output:
             self._check_target()
             self._hidden.replace(self.path)
             self._hidden = None
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            sync(self.path.parent)
 
     def _write_slots(self, commit: Commit) -> None:
         """Write the slots in turn, so that one is always whole, and a later flipped bit loses no commit."""

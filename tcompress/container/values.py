@@ -22,6 +22,11 @@ class Source(Protocol):
     def __getitem__(self, key: Any, /) -> Any: ...
 
 
+def is_numeric(dtype: np.dtype) -> bool:
+    """Tell whether the codec takes a dtype, in either byte order."""
+    return dtype.kind in "biufc" and dtype.newbyteorder("=") in NUMERIC
+
+
 def storable(dtype: Any) -> np.dtype:
     """Return a dtype in native byte order, if it is one of numbers, fixed-length text or times."""
     try:
