@@ -26,9 +26,9 @@ def installation(tmp_path):
     return package
 
 
-def run(package, cache_home):
+def run(package, cache_home, **variables):
     env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    env |= {"XDG_CACHE_HOME": str(cache_home), "HOME": str(cache_home)}
+    env |= {"XDG_CACHE_HOME": str(cache_home), "HOME": str(cache_home), **variables}
     command = [sys.executable, "-B", "-c", "from tcompress.kernels import answer; print(answer())"]
     result = subprocess.run(command, cwd=package.parent, env=env, capture_output=True, text=True, check=True)
     return int(result.stdout), result.stderr
@@ -41,6 +41,11 @@ def test_a_read_only_installation_compiles_once_and_again_after_a_change(install
     assert run(installation, tmp_path / "home") == (1, "")
     (installation / "constants.py").write_text("ANSWER = 2")
     assert run(installation, tmp_path / "home") == (2, message)
+
+
+def test_code_with_bounds_checks_is_kept_apart(installation, tmp_path):
+    messages = [run(installation, tmp_path, NUMBA_BOUNDSCHECK=checks)[1] for checks in "010"]
+    assert [bool(message) for message in messages] == [True, True, False]
 
 
 def test_with_no_writable_folder_it_still_runs(installation):

@@ -198,10 +198,21 @@ def test_an_exception_in_the_simulation_loses_no_step(tmp_path):
     assert read(tmp_path / "f.tcz").tolist() == [0.5, 1]
 
 
-def test_a_writer_left_open_is_closed_at_exit(tmp_path):
-    code = "import tcompress; tcompress.create('f.tcz').stream('v', (), 'S2', lossless=True).append(b'ok')"
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
-    assert read(tmp_path / "f.tcz").tolist() == [b"ok"]
+@pytest.mark.parametrize("start", ["simulate()", "threading.Thread(target=simulate).start()"])
+def test_a_writer_left_open_is_closed_at_exit(tmp_path, start):
+    code = """
+import threading, numpy as np, tcompress
+
+def simulate():
+    stream = tcompress.create("f.tcz", workers=2).stream("v", (10, 12), "f4", abs_error=0.01, chunks=(7, 5, 12))
+    if threading.current_thread() is not threading.main_thread():
+        threading.main_thread().join()
+    for step in np.load("steps.npy"):
+        stream.append(step)
+"""
+    np.save(tmp_path / "steps.npy", HISTORIES["steady"])
+    subprocess.run([sys.executable, "-c", code + start], check=True, cwd=tmp_path)
+    assert_promises(HISTORIES["steady"], read(tmp_path / "f.tcz"), abs_error=0.01)
 
 
 def test_many_flushes_cost_a_bounded_number_of_bytes_each(tmp_path, monkeypatch):

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, NullCache
+from numba.core import event
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Counting references to arrays takes locked instructions, which can cost more than a kernel's work.
+# numba has no documented way to turn that off.
 _UNCOUNTED: dict[str, Any] = {"_nrt": False}
 # `from tcompress.a.b import c, d`, at the start of a line; c and d may be modules too.
 _IMPORT = re.compile(rb"^from tcompress\.([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
+_notices: dict[Callable[..., Any], str] = {}  # what to say when each kernel compiles
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,11 +28,16 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def allocating_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Like `kernel`, for a function that makes arrays of its own."""
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS, **options)(function)
+    # numba's cache notices changes only to a kernel's own file, but files it under its qualified name.
+    checked = "_checked" if numba.config.BOUNDSCHECK else ""  # type: ignore[attr-defined]
+    function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename))}{checked}"
+    options |= {"nogil": True, **_OPTIONS}
     try:
-        compiled._cache = _DiskCache(function)
+        compiled = numba.njit(cache=True, **options)(function)
+        _notices[function] = "that takes some seconds, and happens once"
     except RuntimeError:  # neither the installation nor the user's cache folder can be written to
-        compiled._cache = _NoCache()
+        compiled = numba.njit(**options)(function)
+        _notices[function] = "set NUMBA_CACHE_DIR to a writable folder to do that only once"
     return compiled
 
 
@@ -40,26 +47,18 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(**options)(function)
 
 
-class _DiskCache(FunctionCache):
-    """numba's cache watches only a kernel's own file; this one also watches whatever that imports."""
+class _Announcer(event.Listener):
+    """Explains the wait when one of our kernels is not in the cache."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file._source_stamp = _stamp(Path(function.__code__.co_filename))
+    def on_start(self, compilation: event.Event) -> None:
+        if notice := _notices.get(compilation.data["dispatcher"].py_func):
+            _say(f"compiling for this machine; {notice}")
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return *super()._index_key(signature, codegen), numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        loaded = super().load_overload(signature, context)
-        if loaded is None:
-            _say("compiling for this machine; that takes some seconds, and happens once")
-        return loaded
+    def on_end(self, compilation: event.Event) -> None:
+        pass
 
 
-class _NoCache(NullCache):
-    def load_overload(self, signature: Any, context: Any) -> None:
-        _say("compiling for this machine; set NUMBA_CACHE_DIR to a writable folder to do that only once")
+event.register("numba:compile", _Announcer())
 
 
 @cache
@@ -68,12 +67,12 @@ def _say(message: str) -> None:
 
 
 @cache
-def _stamp(path: Path) -> bytes:
+def _stamp(path: Path) -> str:
     """Return a hash of a module, and of every module of this package that it reaches by imports."""
     reached = [path]
     for each in reached:
         reached += [other for other in _source(each)[1] if other not in reached]
-    return hashlib.sha256(b"".join(_source(each)[0] for each in reached)).digest()
+    return hashlib.sha256(b"".join(_source(each)[0] for each in reached)).hexdigest()[:16]
 
 
 @cache

@@ -20,13 +20,22 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], worke
     with ThreadPoolExecutor(workers, "tcompress") as pool:
         for item in items:
             free.acquire()
-            pending.append(pool.submit(function, item))
+            pending.append(_start(pool, function, item))
             pending[-1].add_done_callback(lambda _: free.release())
             del item
             while pending and (pending[0].done() or len(pending) > 2 * workers):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def _start(pool: ThreadPoolExecutor, function: Callable[[Item], Result], item: Item) -> Future[Result]:
+    try:
+        return pool.submit(function, item)
+    except RuntimeError:  # pools take no work once the main thread has ended, when open files are yet to close
+        done: Future[Result] = Future()
+    done.set_result(function(item))
+    return done
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> list[Result]:

@@ -20,7 +20,11 @@ class Background:
             self._pending[0][0].done() or sum(size for _, size in self._pending) + nbytes > self._capacity
         ):
             self._finish_oldest()
-        self._pending.append((self._pool.submit(self._run, job), nbytes))
+        try:
+            self._pending.append((self._pool.submit(self._run, job), nbytes))
+        except RuntimeError:  # pools take no work once the main thread has ended
+            self.wait()
+            self._run(job)
 
     def _run(self, job: Callable[[], None]) -> None:
         try:

@@ -1,8 +1,8 @@
 """Writing a .tcz file."""
 
+import atexit
 import io
 import os
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -228,6 +228,5 @@ def _disown_open_writers() -> None:
 
 
 _open_writers: set[Writer] = set()
-# `atexit` would be too late: by then thread pools take no more work.
-threading._register_atexit(_close_open_writers)  # type: ignore[attr-defined]
+atexit.register(_close_open_writers)
 os.register_at_fork(after_in_child=_disown_open_writers)
