@@ -266,6 +266,21 @@ def test_zarr_shards(tmp_path):
     assert largest_error(array[3:20, 7], values[3:20, 7]) <= 0.01
 
 
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0)])
+def test_zarr_transposes(order):
+    values, filters = smooth((9, 20, 23)), [zarr.codecs.TransposeCodec(order=order)]
+    codec = zarr_plugin.Codec(abs_error=0.01)
+    array = zarr.create_array({}, data=values, chunks=(8, 16, 20), filters=filters, serializer=codec)
+    assert largest_error(array[...], values) <= 0.01
+
+
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs")
+def test_zarr_writes_no_chunk_that_it_could_not_read():
+    flattening, codec = zarr.codecs.numcodecs.Delta(dtype="f8"), zarr_plugin.Codec(abs_error=0.01)
+    with pytest.raises(tcompress.InputError, match="no filter before it"):
+        zarr.create_array({}, data=smooth((8, 9)), filters=[flattening], serializer=codec)
+
+
 def test_zarr_refuses_what_is_not_numbers():
     with pytest.raises(tcompress.InputError, match="datetime64"):
         zarr.create_array({}, shape=(4,), dtype="M8[s]", serializer=zarr_plugin.Codec(abs_error=1))

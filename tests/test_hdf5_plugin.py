@@ -61,9 +61,10 @@ def test_odd_shapes(file, shape):
         np.testing.assert_allclose(dataset[...], values, rtol=0, atol=0.01)
 
 
-def test_write_keeps_the_missing_values_that_its_source_declares(file):
-    source = file.create_dataset("plain", data=np.where(CUBE > 295, np.float32(270.5), CUBE))
-    source.attrs["missing_value"] = 270.5
+@pytest.mark.parametrize(("attrs", "fill"), [({"missing_value": 270.5}, None), ({}, 270.5)])
+def test_write_keeps_the_missing_values_that_its_source_declares(file, attrs, fill):
+    source = file.create_dataset("plain", data=np.where(CUBE > 295, np.float32(270.5), CUBE), fillvalue=fill)
+    source.attrs.update(attrs)
     decoded = hdf5.write(file, "T", source, abs_error=0.3)[...]
     np.testing.assert_array_equal(decoded == 270.5, source[...] == 270.5)
 
@@ -92,6 +93,7 @@ def test_a_failed_write_leaves_no_dataset_and_harms_none(file):
         ({"dtype": "S4"}, "not this String"),
         ({"dtype": [("a", "f4"), ("b", "i4")]}, "numbers"),
         ({"dtype": h5py.enum_dtype({"land": 0, "sea": 7})}, "not this Enum"),
+        ({"dtype": h5py.Datatype(h5py.h5t.STD_B8LE)}, "not this Bitfield"),
         ({"dtype": "i2", "fill": 0.5}, "does not fit"),
     ],
 )
@@ -101,6 +103,19 @@ def test_a_dataset_that_the_filter_cannot_take_is_refused(file, caplog, keywords
     with pytest.raises(ValueError, match="create dataset"):
         file.create_dataset("a", (8, 8), **keywords, **compression)
     assert cause in caplog.text
+
+
+def test_a_checksum_may_follow_the_filter(file):
+    dataset = file.create_dataset("T", data=CUBE, chunks=CUBE.shape, fletcher32=True, **hdf5.Filter(abs_error=0.01))
+    assert largest_error(dataset[...], CUBE) <= 0.01
+    assert dataset.id.get_storage_size() < CUBE.nbytes / 5
+
+
+def test_xarray_writes_it_and_keeps_a_fill_value_among_the_data(tmp_path):
+    values = np.where(CUBE > 295, np.nan, CUBE - 280)
+    encoding = {"T": {"_FillValue": -1.0, **hdf5.Filter(abs_error=0.3)}}
+    xr.Dataset({"T": (("t", "y", "x"), values)}).to_netcdf(tmp_path / "a.nc", engine="h5netcdf", encoding=encoding)
+    np.testing.assert_allclose(xr.load_dataset(tmp_path / "a.nc")["T"], values, rtol=0, atol=0.3)
 
 
 def test_a_damaged_chunk_is_an_error_that_says_so(file, caplog):

@@ -5,44 +5,13 @@ import atexit
 import ctypes
 import logging
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from tcompress.errors import Error
 from tcompress.filters import pipeline
 from tcompress.filters.parameters import FILTER_ID
 
-_DECLARATIONS = """
-typedef int64_t hid_t;
-typedef int (*set_local_t)(hid_t, hid_t, hid_t);
-typedef size_t (*filter_t)(unsigned, size_t, const unsigned *, size_t, size_t *, void **);
-typedef struct {
-    int version, id;
-    unsigned encoder_present, decoder_present;
-    const char *name;
-    void *can_apply;
-    set_local_t set_local;
-    filter_t filter;
-} H5Z_class2_t;
-int H5Zregister(const void *);
-void *H5allocate_memory(size_t, _Bool);
-int H5free_memory(void *);
-int H5Pget_nfilters(hid_t);
-int H5Pget_filter2(hid_t, unsigned, unsigned *, size_t *, unsigned *, size_t, char *, unsigned *);
-int H5Pmodify_filter(hid_t, int, unsigned, size_t, const unsigned *);
-int H5Pget_chunk(hid_t, int, uint64_t *);
-int H5Pfill_value_defined(hid_t, int *);
-int H5Pget_fill_value(hid_t, hid_t, void *);
-size_t H5Tget_size(hid_t);
-int H5Tencode(hid_t, void *, size_t *);
-ssize_t H5Fget_obj_count(hid_t, unsigned);
-ssize_t H5Fget_obj_ids(hid_t, unsigned, size_t, hid_t *);
-hid_t H5Dget_create_plist(hid_t);
-int H5Pclose(hid_t);
-int H5Dflush(hid_t);
-"""
-_ALL_FILES, _DATASETS = 0x1F, 0x2  # H5F_OBJ_ALL, H5F_OBJ_DATASET
-_USER_DEFINED = 2  # H5D_FILL_VALUE_USER_DEFINED
-_MOST_WORDS = _MOST_AXES = 32
 _log = logging.getLogger("tcompress")
 
 
@@ -54,7 +23,7 @@ def register() -> None:
     import netCDF4._netCDF4
 
     ffi = cffi.FFI()
-    ffi.cdef(_DECLARATIONS)
+    ffi.cdef(Path(__file__).with_name("hdf5_api.h").read_text("ascii"))
     # An extension module leads to the symbols of the libraries that it is linked with.
     for module in (h5py.h5z, netCDF4._netCDF4):
         library = _Library(ffi, ffi.dlopen(module.__file__))
@@ -80,14 +49,17 @@ def _report(failure: int, kind: Any, error: BaseException, traceback: Any) -> in
 
 
 class _Library:
+    """The filter in one copy of HDF5, with everything that this copy keeps a pointer to."""
+
     def __init__(self, ffi: Any, hdf5: Any) -> None:
         self.ffi, self.hdf5 = ffi, hdf5
         self.name = ffi.new("char[]", b"tcompress")
         self.callbacks = (
-            ffi.callback("set_local_t", self._set_local, error=-1, onerror=partial(_report, -1)),
-            ffi.callback("filter_t", self._filter, error=0, onerror=self._recover),
+            ffi.callback("H5Z_set_local_func_t", self._set_local, error=-1, onerror=partial(_report, -1)),
+            ffi.callback("H5Z_func_t", self._filter, error=0, onerror=self._recover),
         )
-        self.definition = ffi.new("H5Z_class2_t *", (1, FILTER_ID, 1, 1, self.name, ffi.NULL, *self.callbacks))
+        members = (hdf5.H5Z_CLASS_T_VERS, FILTER_ID, True, True, self.name, ffi.NULL, *self.callbacks)
+        self.definition = ffi.new("H5Z_class2_t *", members)
 
     def register(self) -> None:
         if self.hdf5.H5Zregister(self.definition) < 0:
@@ -96,9 +68,10 @@ class _Library:
     def flush(self) -> None:
         """Encode the cached chunks of datasets that are still open, while Python can still do it."""
         hdf5 = self.hdf5
-        count = hdf5.H5Fget_obj_count(_ALL_FILES, _DATASETS)
-        datasets = self.ffi.new("hid_t[]", max(count, 1))
-        for dataset in datasets[0 : max(hdf5.H5Fget_obj_ids(_ALL_FILES, _DATASETS, count, datasets), 0)]:
+        wanted = hdf5.H5F_OBJ_ALL, hdf5.H5F_OBJ_DATASET  # in every file, the datasets
+        datasets = self.ffi.new("hid_t[]", max(hdf5.H5Fget_obj_count(*wanted), 1))
+        count = hdf5.H5Fget_obj_ids(*wanted, len(datasets), datasets)
+        for dataset in list(datasets)[: max(count, 0)]:
             properties = hdf5.H5Dget_create_plist(dataset)
             if self._find(properties):
                 hdf5.H5Dflush(dataset)
@@ -106,26 +79,38 @@ class _Library:
 
     def _find(self, properties: int) -> tuple[int, int, list[int]] | None:
         """Return the filter's position in a dataset's pipeline, its flags and its words."""
-        new, null = self.ffi.new, self.ffi.NULL
+        new, null, most = self.ffi.new, self.ffi.NULL, self.hdf5.MOST_WORDS
         for position in range(self.hdf5.H5Pget_nfilters(properties)):
-            flags, count, words = (new("unsigned *"), new("size_t *", _MOST_WORDS), new("unsigned[]", _MOST_WORDS))
+            flags, count, words = new("unsigned *"), new("size_t *", most), new("unsigned[]", most)
             if self.hdf5.H5Pget_filter2(properties, position, flags, count, words, 0, null, null) == FILTER_ID:
                 return position, flags[0], list(words)[: count[0]]
         return None
 
     def _set_local(self, properties: int, datatype: int, space: int) -> int:
-        ffi, hdf5 = self.ffi, self.hdf5
         position, flags, words = self._find(properties) or (0, 0, [])
-        lengths, size, status = ffi.new("uint64_t[]", _MOST_AXES), ffi.new("size_t *"), ffi.new("int *")
-        chunk_shape = tuple(lengths[0 : hdf5.H5Pget_chunk(properties, _MOST_AXES, lengths)])
-        hdf5.H5Tencode(datatype, ffi.NULL, size)
-        encoded, fill = ffi.new("char[]", size[0]), ffi.new("char[]", hdf5.H5Tget_size(datatype))
-        hdf5.H5Tencode(datatype, encoded, size)
+        described = self._chunk_shape(properties), self._encoded(datatype), self._fill(properties, datatype)
+        local = pipeline.localise(words, position, *described)
+        return self.hdf5.H5Pmodify_filter(properties, FILTER_ID, flags, len(local), local)
+
+    def _chunk_shape(self, properties: int) -> tuple[int, ...]:
+        lengths = self.ffi.new("uint64_t[]", self.hdf5.H5S_MAX_RANK)
+        return tuple(lengths[0 : self.hdf5.H5Pget_chunk(properties, len(lengths), lengths)])
+
+    def _encoded(self, datatype: int) -> bytes:
+        size = self.ffi.new("size_t *")
+        self.hdf5.H5Tencode(datatype, self.ffi.NULL, size)
+        encoded = self.ffi.new("char[]", size[0])
+        self.hdf5.H5Tencode(datatype, encoded, size)
+        return self.ffi.buffer(encoded)[:]
+
+    def _fill(self, properties: int, datatype: int) -> bytes | None:
+        """Return the dataset's fill value, unless that is only HDF5's implicit 0."""
+        hdf5 = self.hdf5
+        status, fill = self.ffi.new("int *"), self.ffi.new("char[]", hdf5.H5Tget_size(datatype))
         hdf5.H5Pfill_value_defined(properties, status)
-        defined = status[0] == _USER_DEFINED and hdf5.H5Pget_fill_value(properties, datatype, fill) >= 0
-        fill_bytes = ffi.buffer(fill)[:] if defined else None
-        local = pipeline.localise(words, position, chunk_shape, ffi.buffer(encoded)[:], fill_bytes)
-        return hdf5.H5Pmodify_filter(properties, FILTER_ID, flags, len(local), local)
+        if status[0] != hdf5.H5D_FILL_VALUE_USER_DEFINED or hdf5.H5Pget_fill_value(properties, datatype, fill) < 0:
+            return None
+        return self.ffi.buffer(fill)[:]
 
     def _filter(self, flags: int, count: int, words: Any, nbytes: int, capacity: Any, buffer: Any) -> int:
         stale, fresh, size = buffer[0], self.ffi.NULL, 0
@@ -154,6 +139,7 @@ class _Library:
         """Let Ctrl-C wait, as it does in a C filter: HDF5 would store a failed chunk raw, or drop it."""
         if isinstance(error, Exception):
             return _report(0, kind, error, traceback)
+        # cffi tells a handler the failed call's arguments only through the traceback.
         call = traceback.tb_frame.f_locals
         names = ("flags", "count", "words", "nbytes", "capacity", "buffer")
         return _Interrupted(self._filter(*(call[name] for name in names)))

@@ -24,7 +24,7 @@ def localise(
     """Return a new dataset's parameters, given the filter's place in its pipeline and `H5Tencode`."""
     parameters, dtype = Parameters.parse(words), _dtype(encoded_type)
     if position:
-        raise InputError("tcompress must be a dataset's first filter: turn off shuffle and the like")
+        raise InputError("tcompress must be a dataset's first filter: turn off shuffle, and in netCDF fletcher32")
     parameters.snapped.recipe(dtype, chunk_shape)
     if fill is not None:
         fill_value = float(np.frombuffer(fill, dtype, 1)[0].real)
@@ -39,8 +39,12 @@ def _dtype(encoded_type: bytes) -> np.dtype:
 
     stored = h5t.decode(encoded_type)
     dtype = stored.dtype
-    if dtype.metadata or (dtype.kind in "iuf" and h5t.py_create(dtype) != stored and dtype.itemsize > 1):
-        raise InputError(f"tcompress compresses plain numbers, not this {type(stored).__name__[4:-2]} type")
+    # h5py gives the nearest dtype to bit fields, and to numbers with odd widths or padding.
+    is_standard = dtype.kind not in "iuf" or h5t.py_create(dtype) == stored
+    is_byte = isinstance(stored, h5t.TypeIntegerID) and dtype.itemsize == 1  # in either byte order
+    if dtype.metadata or not (is_standard or is_byte):
+        kind = type(stored).__name__.removeprefix("Type").removesuffix("ID")
+        raise InputError(f"tcompress compresses plain numbers, not this {kind} type")
     return dtype
 
 

@@ -19,17 +19,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "hdf5_api.h"
+
 #ifdef __APPLE__
 #define program_invocation_short_name getprogname()
 #endif
 
-typedef int64_t hid_t;
-enum { MOST = 32, FILL_SIZE = 16, FILL_USER_DEFINED = 2, FILTER = 0, SET_LOCAL = 1 };
+enum { FILL_SIZE = 16, FILTER = 0, SET_LOCAL = 1 };
 
 struct request {
     uint64_t payload_size; /* of a chunk, or of an encoded datatype */
-    uint64_t chunk_shape[MOST];
-    uint32_t task, flags, position, rank, has_fill, word_count, words[MOST];
+    uint64_t chunk_shape[H5S_MAX_RANK];
+    uint32_t task, flags, position, rank, has_fill, word_count, words[MOST_WORDS];
     unsigned char fill[FILL_SIZE];
 };
 
@@ -37,17 +38,6 @@ struct reply {
     uint64_t failed, payload_size; /* of a chunk, of words, or of a message */
 };
 
-/* Their types only: the functions themselves are looked up in the calling library. */
-void *H5allocate_memory(size_t, bool);
-int H5free_memory(void *);
-int H5Pget_nfilters(hid_t);
-int H5Pget_filter2(hid_t, unsigned, unsigned *, size_t *, unsigned *, size_t, char *, unsigned *);
-int H5Pmodify_filter(hid_t, int, unsigned, size_t, const unsigned *);
-int H5Pget_chunk(hid_t, int, uint64_t *);
-int H5Pfill_value_defined(hid_t, int *);
-int H5Pget_fill_value(hid_t, hid_t, void *);
-size_t H5Tget_size(hid_t);
-int H5Tencode(hid_t, void *, size_t *);
 #define CALL(name) ((__typeof__(name) *)dlsym(hdf5, #name))
 
 extern char **environ;
@@ -133,16 +123,16 @@ static int set_local(hid_t properties, hid_t type, hid_t space) {
     struct request request = {.task = SET_LOCAL};
     size_t count = 0, size = 0;
     for (; (int)request.position < CALL(H5Pget_nfilters)(properties); request.position++) {
-        count = MOST;
+        count = MOST_WORDS;
         if (CALL(H5Pget_filter2)(properties, request.position, &request.flags, &count, request.words, 0, NULL,
                                  NULL) == FILTER_ID)
             break;
     }
     request.word_count = count;
-    request.rank = CALL(H5Pget_chunk)(properties, MOST, request.chunk_shape);
+    request.rank = CALL(H5Pget_chunk)(properties, H5S_MAX_RANK, request.chunk_shape);
     int fill = 0;
     CALL(H5Pfill_value_defined)(properties, &fill);
-    request.has_fill = fill == FILL_USER_DEFINED && CALL(H5Tget_size)(type) <= FILL_SIZE &&
+    request.has_fill = fill == H5D_FILL_VALUE_USER_DEFINED && CALL(H5Tget_size)(type) <= FILL_SIZE &&
                        CALL(H5Pget_fill_value)(properties, type, request.fill) >= 0;
     CALL(H5Tencode)(type, NULL, &size);
     void *encoded = malloc(request.payload_size = size);
@@ -160,7 +150,7 @@ static size_t filter(unsigned flags, size_t count, const unsigned *words, size_t
     void *hdf5 = library_at(__builtin_return_address(0));
     if (!hdf5) return 0;
     struct request request = {.payload_size = size, .task = FILTER, .flags = flags, .word_count = count};
-    for (size_t i = 0; i < count && i < MOST; i++) request.words[i] = words[i];
+    for (size_t i = 0; i < count && i < MOST_WORDS; i++) request.words[i] = words[i];
     void *result = ask(hdf5, &request, *buffer, &size);
     if (result) {
         CALL(H5free_memory)(*buffer);
@@ -170,15 +160,7 @@ static size_t filter(unsigned flags, size_t count, const unsigned *words, size_t
     return result ? size : 0;
 }
 
-/* H5Z_class2_t */
-static const struct {
-    int version, id;
-    unsigned encodes, decodes;
-    const char *name;
-    void *can_apply;
-    __typeof__(set_local) *set_local;
-    __typeof__(filter) *filter;
-} definition = {1, FILTER_ID, 1, 1, "tcompress", NULL, set_local, filter};
+static const H5Z_class2_t definition = {H5Z_CLASS_T_VERS, FILTER_ID, 1, 1, "tcompress", NULL, set_local, filter};
 
 int H5PLget_plugin_type(void) { return 0; /* H5PL_TYPE_FILTER */ }
 const void *H5PLget_plugin_info(void) { return &definition; }

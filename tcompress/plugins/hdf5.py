@@ -6,6 +6,7 @@ from typing import Any
 
 import h5py
 
+from tcompress.codec.settings import Missing
 from tcompress.container.boxes import Box, grid
 from tcompress.container.conventions import declared_missing, packing_of
 from tcompress.container.index import Entry
@@ -50,14 +51,13 @@ def write(
 
     The dataset is sealed: it is as small as in a .tcz file, and whatever is written to it later is
     stored losslessly. It appears under its name only once it is whole. Missing values are taken
-    from `attrs` and the source's own attributes too, and packing from `attrs`.
+    from `attrs` and the source's own attributes and `fillvalue` too, and packing from `attrs`.
     """
     source = source if hasattr(source, "shape") and hasattr(source, "dtype") else as_array(source)
     workers, memory, attrs = worker_count(workers), positive("memory", memory), dict(attrs or {})
     if name in group:
         raise InputError(f"{name!r} already exists in {group.name!r}")
-    declared = declared_missing(storable(source.dtype), dict(getattr(source, "attrs", {})) | attrs)
-    settings = {"missing": declared, "packing": packing_of(attrs)} | settings
+    settings = {"missing": _missing(source, attrs), "packing": packing_of(attrs)} | settings
     declaration, recipe = describe(name, source.shape, source.dtype, memory, chunks=chunks, **settings)
     shape = declaration.shape
     if recipe.dtype not in NUMERIC or not shape:
@@ -88,3 +88,8 @@ def write(
     sealed.record(dataset, written.summary)
     group[name] = dataset
     return group[name]
+
+
+def _missing(source: Any, attrs: Mapping[str, Any]) -> Missing:
+    own_fill = getattr(source, "fillvalue", None) or None  # HDF5's implicit 0 is not missing
+    return declared_missing(storable(source.dtype), {**getattr(source, "attrs", {}), **attrs}, own_fill)

@@ -26,7 +26,10 @@ class Codec(numcodecs.abc.Codec):
         # Bytes would pass for integers, and an error of 1 in a float's exponent keeps no bound.
         values = numcodecs.compat.ensure_ndarray(buf)
         if values.dtype == np.uint8 and values.ndim == 1 and not self._snapped.bounds.lossless:
-            raise InputError("tcompress needs the array itself, not its bytes: use no filter before it")
+            raise InputError(
+                "tcompress needs the array itself, not its bytes: use no filter before it. "
+                "A 1-D array of uint8 looks like bytes, and takes only lossless=True"
+            )
         return self._snapped.encode(values)
 
     def decode(self, buf: Any, out: Any = None) -> Any:
@@ -37,7 +40,7 @@ class Codec(numcodecs.abc.Codec):
         return {"id": self.codec_id, **self._snapped.as_dict()}
 
     def __repr__(self) -> str:
-        return f"Codec({', '.join(f'{name}={value!r}' for name, value in self._snapped.as_dict().items())})"
+        return f"tcompress.plugins.numcodecs.Codec(**{self._snapped.as_dict()})"
 
 
 numcodecs.register_codec(Codec)

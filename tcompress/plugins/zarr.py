@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tcompress.errors import CorruptError
+from tcompress.errors import CorruptError, InputError
 from tcompress.extras import needs
 from tcompress.filters.framing import Layout
 from tcompress.filters.snapped import Snapped
@@ -37,6 +37,9 @@ class Codec(ArrayBytesCodec):
     def to_dict(self) -> dict[str, Any]:
         return {"name": NAME, "configuration": self.snapped.as_dict()}
 
+    def __repr__(self) -> str:
+        return f"tcompress.plugins.zarr.Codec(**{self.snapped.as_dict()})"
+
     def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
         # The shape here may be the whole array's, so only the dtype can be checked.
         self.snapped.recipe(array_spec.dtype.to_native_dtype(), ())
@@ -47,7 +50,10 @@ class Codec(ArrayBytesCodec):
 
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
         values = np.asarray(chunk_data.as_numpy_array(), chunk_spec.dtype.to_native_dtype())
-        data = await asyncio.to_thread(self.snapped.encode, values, chunk_spec.fill_value)
+        if values.shape != chunk_spec.shape:
+            raise InputError("tcompress needs the array itself, not a flat copy: use no filter before it")
+        # Every array has a fill value, so the default of 0 marks nothing as missing.
+        data = await asyncio.to_thread(self.snapped.encode, values, chunk_spec.fill_value or None)
         return chunk_spec.prototype.buffer.from_bytes(data)
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
