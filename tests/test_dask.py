@@ -2,6 +2,7 @@
 
 import os
 import signal
+import tracemalloc
 
 import netCDF4
 import numpy as np
@@ -49,6 +50,25 @@ def test_so_do_threads_with_no_cluster(tmp_path):
         assert tdask.write(f, "empty", da.ones((0, 3)), psnr=60).chunks == 0
         with pytest.raises(tcompress.InputError, match="shape"):
             tdask.write(f, "unknown", da.ones(3)[da.ones(3) > 0], psnr=60)
+
+
+def test_a_mapped_file_is_not_copied_into_memory(tmp_path):
+    np.save(tmp_path / "v.npy", np.zeros((64, 128, 128)))
+    source = np.load(tmp_path / "v.npy", mmap_mode="r")
+    tracemalloc.start()
+    sums = list(tdask.Cluster().map(np.sum, source, (8, 128, 128)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert sums == [0] * 8
+    assert peak < source.nbytes / 2
+    assert_same_as_local(tmp_path, np.ma.masked_invalid(VALUES), None, abs_error=1e-3)
+
+
+def test_many_results_come_back_in_few_trips(client, monkeypatch):
+    trips, gather = [], client.gather
+    monkeypatch.setattr(client, "gather", lambda futures: trips.append(1) or gather(futures))
+    assert list(tdask.Cluster(client).map(np.sum, np.arange(40), (1,))) == list(range(40))
+    assert len(trips) == 1
 
 
 def test_workers_read_for_themselves_and_one_may_die(tmp_path, client):

@@ -14,7 +14,8 @@ import zstandard
 
 from tcompress.codec.bounds import Bounds, Packing
 from tcompress.codec.points import as_points, digest
-from tcompress.codec.settings import Missing
+from tcompress.codec.settings import Missing, Tolerance
+from tcompress.codec.survey import Survey
 from tcompress.container.attributes import from_json, parse_dtype, to_json
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.conventions import declared_missing
@@ -67,6 +68,10 @@ class Declaration:
             raise InputError(f"coords must name variables, not be {self.coords!r}")
         if self.role not in ("array", "stream", "blob") or (self.role != "array" and not rank):
             raise InputError(f"{self.name!r} of shape {self.shape} cannot be a {self.role!r}")
+
+    def settled(self, survey: Survey, tolerance: Tolerance) -> "Declaration":
+        """Add what is known only once the values have been surveyed."""
+        return replace(self, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros)
 
     def to_json(self) -> dict[str, Any]:
         return {

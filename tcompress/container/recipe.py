@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from tcompress.errors import InputError
 
 # Called with the stage, "survey" or "encode", and the raw bytes that it has just got through.
 Progress = Callable[[str, int], None]
+Result = TypeVar("Result")
 ZERO_SHARE = 0.01  # keep_zeros="auto" keeps zeros that make up this much of a variable
 _BOUND_KEYWORDS = tuple(each.name for each in fields(Bounds))
 
@@ -146,6 +147,16 @@ class Recipe:
 
     def _missing(self, sentinels: tuple[float, ...]) -> Missing:
         return replace(self.missing, values=self.missing.values + sentinels) if sentinels else self.missing
+
+
+def reported(
+    results: Iterable[tuple[Box, Result]], stage: str, dtype: np.dtype, progress: Progress | None
+) -> Iterator[tuple[Box, Result]]:
+    """Pass on each box's result, and then tell `progress` of it."""
+    for box, result in results:
+        yield box, result
+        if progress:
+            progress(stage, box.size * dtype.itemsize)
 
 
 def _check_keywords(keywords: Iterable[str]) -> None:

@@ -5,7 +5,6 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import IO, Any, Self
 
 import numpy as np
@@ -24,7 +23,7 @@ from tcompress.container.mesh import are_names, load_points
 from tcompress.container.metadata import Declaration, Summary, describe, lengths
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
-from tcompress.container.recipe import Progress, Recipe
+from tcompress.container.recipe import Progress, Recipe, reported
 from tcompress.container.stream import BLOCK_SHARE, ENCODER_SHARE, Stream, block_steps
 from tcompress.container.values import Source, as_array, storable
 from tcompress.errors import InputError
@@ -99,14 +98,8 @@ class Writer:
             source = recipe.read(source, Box.whole(shape))
         survey = survey or recipe.survey(source, progress, grid(shape, step))
         tolerance, threads = recipe.tolerance(survey), worker_count(workers or self.workers)
-
-        def encoded() -> Iterator[tuple[Box, EncodedChunk]]:
-            for box, chunk in recipe.encode(source, grid(shape, step), tolerance, threads, self.memory):
-                yield box, chunk
-                if progress:
-                    progress("encode", box.size * recipe.dtype.itemsize)
-
-        return replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros), encoded()
+        chunks = recipe.encode(source, grid(shape, step), tolerance, threads, self.memory)
+        return declaration.settled(survey, tolerance), reported(chunks, "encode", recipe.dtype, progress)
 
     def describe(
         self, name: str, shape: Shape, dtype: Any, memory: int, coords: Any = None, points: Any = None, **more: Any

@@ -4,9 +4,11 @@ Workers send back only surveys and compressed chunks; the client is the one writ
 """
 
 import itertools
+import math
 import pickle
+import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,8 +21,9 @@ from tcompress.codec.survey import Survey, Surveyor, merged
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.encoding import encode_box, shares_rms
 from tcompress.container.metadata import Declaration, Summary
+from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import one_blas_thread, worker_count
-from tcompress.container.recipe import Progress, Recipe
+from tcompress.container.recipe import Progress, Recipe, reported
 from tcompress.container.variable import Variable
 from tcompress.container.writer import Writer
 from tcompress.errors import Error, InputError
@@ -31,6 +34,9 @@ with needs("dask"):
     import dask
     import dask.array as da
     import distributed
+
+# A trip to the cluster takes milliseconds, so one fetches many results.
+_RESULTS_PER_TRIP = 256
 
 
 def write(file: Writer, name: str, source: Any, *, client: Any = None, **keywords: Any) -> Summary:
@@ -67,8 +73,8 @@ class Cluster:
         tolerance = recipe.tolerance(survey)
         array = array.rechunk(declaration.chunk_shape) if array.size else array
         limits = self._rms_limits(recipe, tolerance, array)
-        chunks = self._map(_encode, array, (recipe, tolerance, limits), "encode", progress)
-        return replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros), chunks
+        chunks = reported(self._map(_encode, array, recipe, tolerance, limits), "encode", recipe.dtype, progress)
+        return declaration.settled(survey, tolerance), chunks
 
     def _rms_limits(self, recipe: Recipe, tolerance: Tolerance, array: da.Array) -> dict[Box, float]:
         """Return each chunk's own RMS limit, where they share one."""
@@ -76,7 +82,7 @@ class Cluster:
             return {}
         from tcompress.codec.models.sharing import shares
 
-        demands = dict(self._map(_demand, array, (replace(recipe, points=None), tolerance), "survey", None))
+        demands = dict(self._map(_demand, array, replace(recipe, points=None), tolerance))
         return dict(zip(demands, shares(list(demands.values()), tolerance.rms)))
 
     def survey(self, recipe: Recipe, source: Any, tile: Shape | None, progress: Progress | None) -> Survey:
@@ -84,32 +90,33 @@ class Cluster:
         array = _as_dask(source, tile or recipe.chunk_shape(source.shape))
 
         def run(surveyor: Surveyor) -> Survey:
-            shared, first = ((replace(recipe, points=None), surveyor, array.shape), surveyor.missing == recipe.missing)
-            return merged(part for _, part in self._map(_survey, array, shared, "survey", progress if first else None))
+            parts = self._map(_survey, array, replace(recipe, points=None), surveyor, array.shape)
+            is_first = surveyor.missing == recipe.missing
+            return merged(part for _, part in reported(parts, "survey", recipe.dtype, progress if is_first else None))
 
         return recipe.gather(run)
 
-    def _map(
-        self, task: Callable[..., Any], array: da.Array, shared: Iterable[Any], stage: str, progress: Progress | None
-    ) -> Iterator[tuple[Box, Any]]:
+    def map(self, function: Callable[[Any], Any], source: Any, tile: Shape) -> Iterator[Any]:
+        """Yield `function(values)` for each tile of a source, or each block of a Dask array."""
+        return (result for _, result in self._map(_call, _as_dask(source, tile), function))
+
+    def _map(self, task: Callable[..., Any], array: da.Array, *shared: Any) -> Iterator[tuple[Box, Any]]:
         """Yield each block's box, and `task(values, box, *shared)`, in C order."""
-        shared = [dask.delayed(each, traverse=False) for each in shared]
+        shared = tuple(dask.delayed(each, traverse=False) for each in shared)
         axes = [list(zip(itertools.accumulate(lengths, initial=0), lengths)) for lengths in array.chunks]
         boxes = (Box(tuple(s for s, _ in each), tuple(n for _, n in each)) for each in itertools.product(*axes))
         blocks = zip(boxes, array.to_delayed().ravel())
         tasks = {box: dask.delayed(task)(values, box, *shared) for box, values in blocks if box.size}
-        results = self._on_cluster(list(tasks.values())) if self.client else _locally(tasks)
-        for box, result in zip(tasks, results):
-            yield box, result
-            if progress:
-                progress(stage, box.size * array.dtype.itemsize)
+        block_bytes = math.prod(array.chunksize) * array.dtype.itemsize
+        return zip(tasks, self._on_cluster(list(tasks.values()), block_bytes) if self.client else _locally(tasks))
 
-    def _on_cluster(self, tasks: list[Any]) -> Iterator[Any]:
+    def _on_cluster(self, tasks: list[Any], block_bytes: int) -> Iterator[Any]:
         """Results wait on the workers, and each is released once it has been taken."""
+        per_trip = max(1, min(_RESULTS_PER_TRIP, DEFAULT_MEMORY // max(block_bytes, 1)))
         futures = deque(self.client.compute(tasks) if tasks else ())
         try:
             while futures:
-                yield futures.popleft().result()
+                yield from self.client.gather([futures.popleft() for _ in range(min(per_trip, len(futures)))])
         except (distributed.KilledWorker, CancelledError) as error:
             raise Error(f"the cluster could not finish: {error}") from error
 
@@ -141,8 +148,12 @@ def _as_dask(source: Any, tile: Shape) -> da.Array:
     if isinstance(source, da.Array):
         return source
     meta = np.empty((0,) * len(source.shape), source.dtype)
-    readable = source if isinstance(source, np.ndarray) else _Unshared(source)
-    return da.from_array(readable, tile, name=False, asarray=False, fancy=False, meta=meta)
+    if not isinstance(source, np.ndarray):
+        return da.from_array(_Unshared(source), tile, name=False, asarray=False, fancy=False, meta=meta)
+    # `from_array` would copy the whole array first, even one that is mapped from a file.
+    name, lengths = f"array-{uuid.uuid4().hex}", da.core.normalize_chunks(tile, source.shape)
+    places = zip(np.ndindex(*map(len, lengths)), da.core.slices_from_chunks(lengths))
+    return da.Array({(name, *place): source[(*slices, ...)] for place, slices in places}, name, lengths, meta=meta)
 
 
 class _Unshared:
@@ -175,6 +186,10 @@ def _locally(tasks: dict[Box, Any]) -> Iterator[Any]:
             yield from dask.compute(*batch)
             batch = []
     yield from dask.compute(*batch)
+
+
+def _call(values: Any, _: Box, function: Callable[[Any], Any]) -> Any:
+    return function(values)
 
 
 def _survey(values: Any, box: Box, recipe: Recipe, surveyor: Surveyor, shape: Shape) -> Survey:

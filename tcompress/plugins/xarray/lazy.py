@@ -44,6 +44,9 @@ class OnCluster:
     def survey(self, recipe: Any, values: Any, *more: Any) -> Any:
         return self.cluster.survey(recipe, _array(values), *more)
 
+    def map(self, function: Any, values: Any, tile: Any) -> Any:
+        return self.cluster.map(function, _array(values), tile)
+
     def prepare(self, writer: Any, name: str, values: Any, **keywords: Any) -> Any:
         return self.cluster.prepare(writer, name, _array(values), **keywords)
 
