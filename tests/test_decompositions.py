@@ -112,7 +112,7 @@ def test_sketched_hooi_fits_as_well_as_hooi(sketch):
     best = relative_error(
         tensors.Tucker(*decomposition.tucker(tensor, ranks, init="random", random_state=0)).full(), tensor
     )
-    ours = tensors.sketched_hooi(tensor, ranks, sketch=sketch)
+    ours = tensors.sketched_hooi(tensor, ranks, rows=2000, sketch=sketch)
     assert ours.core.shape == ranks
     assert 1 - relative_error(ours.full(), tensor) >= 0.98 * (1 - best)
 
@@ -124,10 +124,18 @@ def test_sparse_tensor_too_large_to_be_dense(sketch):
     places = [rng.choice(5000, 12, replace=False) for _ in range(3)]
     coords = tuple(index.ravel() for index in np.meshgrid(*places, indexing="ij"))
     tensor = sparse.coo_array((block.ravel(), coords), shape=(5000,) * 3)
-    core, factors = tensors.sketched_hooi(tensor, 3, sketch=sketch)
+    core, factors = tensors.sketched_hooi(tensor, 3, rows=2000, sketch=sketch)
     assert relative_error(tensors.Tucker(core, [f[p] for f, p in zip(factors, places)]).full(), block) < 1e-8
     factors = tensors.sketched_cp(tensor, 3, sketch=sketch).factors
     assert relative_error(tensors.Canonical(tuple(f[p] for f, p in zip(factors, places))).full(), block) < 1e-3
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.coo_array])
+def test_hooi_at_ranks_too_high_for_a_sketch(kind):
+    rng = np.random.default_rng(0)
+    shape, ranks = (9, 10, 11, 12, 8), (8, 6, 9, 10, 7)
+    tensor = tensors.Tucker(rng.standard_normal(ranks), [rng.standard_normal(s) for s in zip(shape, ranks)]).full()
+    assert relative_error(tensors.sketched_hooi(kind(tensor), ranks).full(), tensor) < 1e-9
 
 
 def test_sketched_cp_reaches_the_noise():

@@ -12,10 +12,23 @@ from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, moderated
 from tcompress.tensors.sketches import TensorSketch, leverage_scores
 
+# The most entries of a Kronecker product that are formed at once.
+BLOCK = 1 << 22
+# A product with fewer columns than this is no faster, since it waits for memory.
+LEAST_WIDTH = 16
+
 
 def row_products(factors: Sequence[Array]) -> Array:
     """Return the Kronecker product of the factors' first rows, of their second rows, and so on."""
     return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1), factors)
+
+
+def multiply_axes(tensor: Array, matrices: Sequence[Array]) -> Array:
+    """Contract the leading axes with the rows of their matrices; each product moves its axis to the back."""
+    for matrix in matrices:
+        product = tensor.reshape(len(matrix), -1).T @ matrix
+        tensor = product.reshape(*tensor.shape[1:], matrix.shape[1])
+    return tensor
 
 
 class Kronecker:
@@ -59,6 +72,7 @@ class Fibres:
     """A dense tensor's fibres along one axis, as the rows of a matrix."""
 
     def __init__(self, tensor: Array, axis: int) -> None:
+        self._tensor, self._axis = tensor, axis
         self._moved = np.moveaxis(tensor, axis, -1)
         self.shape = (math.prod(self._moved.shape[:-1]), tensor.shape[axis])
 
@@ -72,6 +86,20 @@ class Fibres:
     def energies(self) -> tuple[Array, Array]:
         """Return the squared norms of the stored rows, and their numbers."""
         return np.einsum("...i,...i->...", self._moved, self._moved).ravel(), np.arange(self.shape[0])
+
+    def projected(self, design: Kronecker) -> Array:
+        """Return the transpose of this matrix times the design, which has a factor for each other axis."""
+        before, after = design.factors[: self._axis], design.factors[self._axis :]
+        tensor = multiply_axes(self._tensor, before)
+        # The own axis now leads; the rest are contracted from the far side of it.
+        own = len(tensor)
+        for factor in after:
+            tensor = tensor.reshape(own, len(factor), -1).mT @ factor
+        return tensor.reshape(own, -1)
+
+    def projection_cost(self, design: Kronecker) -> float:
+        """Return about how many multiplications `projected` takes."""
+        return 2.0 * math.prod(self.shape) * max(design.factors[0].shape[1], LEAST_WIDTH)
 
 
 class SparseFibres(Fibres):
@@ -98,6 +126,16 @@ class SparseFibres(Fibres):
 
     def energies(self) -> tuple[Array, Array]:
         return self._matrix.power(2).sum(axis=1), np.append(self._numbers, 0)
+
+    def projected(self, design: Kronecker) -> Array:
+        step, total = max(BLOCK // design.shape[1], 1), np.zeros((self.shape[1], design.shape[1]))
+        for start in range(0, len(self._numbers), step):
+            numbers = self._numbers[start : start + step]
+            total += self._matrix[start : start + len(numbers)].T @ design.rows(numbers)
+        return total
+
+    def projection_cost(self, design: Kronecker) -> float:
+        return 2.0 * LEAST_WIDTH * self._matrix.nnz * design.shape[1]
 
 
 def fibres_of(tensor: Any) -> tuple[Any, float, list[Fibres]]:

@@ -4,19 +4,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
-from tcompress.tensors.designs import Fibres, Kronecker, fibres_of
+from tcompress.tensors.designs import Fibres, Kronecker, fibres_of, multiply_axes
 from tcompress.tensors.sketches import leverage_sampling
 from tcompress.tensors.solver import Sketch, least_squares
 from tcompress.tensors.subspace import random_range
 
 ROWS_PER_UNKNOWN = 4
 LEAST_ROWS = 2000
-# The most entries of a Kronecker product that are formed at once.
-BLOCK = 1 << 22
 
 
 class Tucker(NamedTuple):
@@ -26,7 +23,7 @@ class Tucker(NamedTuple):
     factors: list[Array]
 
     def full(self) -> Array:
-        return _multiply_axes(self.core, [factor.T for factor in self.factors])
+        return multiply_axes(self.core, [factor.T for factor in self.factors])
 
 
 def sketched_hooi(
@@ -40,8 +37,9 @@ def sketched_hooi(
     """Decompose an array or a `scipy.sparse.coo_array`.
 
     Each step fits one axis against the Kronecker product of the other factors, on a sketch of
-    `rows` fibres, and truncates the solution. The core is the exact projection, so that
-    ‖tensor − result‖² = ‖tensor‖² − ‖core‖².
+    `rows` fibres, and truncates the solution. Without `rows`, a step takes all the fibres where that
+    costs less than solving on a sketch, as it does at high ranks. The core is the exact projection, so
+    that ‖tensor − result‖² = ‖tensor‖² − ‖core‖².
 
     >>> x = np.linspace(0, 1, 60)
     >>> tensor = np.sin(x[:, None, None] + x[:, None] + x)
@@ -55,11 +53,15 @@ def sketched_hooi(
     for _ in range(whole_number(sweeps, "sweeps", least=0)):
         for axis, along in enumerate(fibres):
             design = Kronecker(factors[:axis] + factors[axis + 1 :])
-            size = rows or max(ROWS_PER_UNKNOWN * design.shape[1], LEAST_ROWS)
-            factors[axis] = random_range(least_squares(design, along, size, sketch, rng).T, ranks[axis], rng)
-    if sparse.issparse(tensor):
-        return Tucker(unit * _sparse_core(fibres[-1], factors).reshape(ranks), factors)
-    return Tucker(unit * _multiply_axes(tensor, factors), factors)
+            unknowns = design.shape[1]
+            size = rows or max(ROWS_PER_UNKNOWN * unknowns, LEAST_ROWS)
+            if rows or size * unknowns * (unknowns + along.shape[1]) < along.projection_cost(design):
+                solution = least_squares(design, along, size, sketch, rng).T
+            else:
+                solution = along.projected(design)  # the factors are orthonormal
+            factors[axis] = random_range(solution, ranks[axis], rng)
+    core = fibres[-1].projected(Kronecker(factors[:-1])).T @ factors[-1]
+    return Tucker(unit * core.reshape(ranks), factors)
 
 
 def leading_fibres(fibres: Fibres, rank: int, rng: np.random.Generator) -> Array:
@@ -67,24 +69,6 @@ def leading_fibres(fibres: Fibres, rank: int, rng: np.random.Generator) -> Array
     energies, numbers = fibres.energies()
     sample = leverage_sampling([energies], max(LEAST_ROWS, 20 * rank), rng)
     return random_range(sample.weigh(fibres.rows(numbers[sample.rows])).T, rank, rng)
-
-
-def _multiply_axes(tensor: Array, matrices: Sequence[Array]) -> Array:
-    """Contract each axis with the rows of its matrix; each product moves the leading axis to the back."""
-    for matrix in matrices:
-        tensor = tensor.reshape(len(matrix), -1).T @ matrix
-    return tensor.reshape([matrix.shape[1] for matrix in matrices])
-
-
-def _sparse_core(last_fibres: Fibres, factors: list[Array]) -> Array:
-    matrix, numbers = last_fibres.stored()
-    assert numbers is not None
-    design, projected = Kronecker(factors[:-1]), matrix @ factors[-1]
-    step = max(BLOCK // design.shape[1], 1)
-    core = np.zeros((design.shape[1], projected.shape[1]))
-    for start in range(0, len(numbers), step):
-        core += design.rows(numbers[start : start + step]).T @ projected[start : start + step]
-    return core
 
 
 def _checked_ranks(ranks: int | Sequence[int], shape: tuple[int, ...]) -> list[int]:
