@@ -6,11 +6,11 @@ from bench import surrogates
 from tcompress import CorruptError, InputError, tensors
 from tcompress.tensors import relative_error
 from tcompress.tensors.solver import Problem
-from tcompress.tensors.sparsity import best_prefix
+from tcompress.tensors.sparsity import best_prefix, entry_order
 
 
-def fresh_error(sampler, count, fitter=tensors.fit, **options):
-    rng = np.random.default_rng(0)
+def fresh_error(sampler, count, fitter=tensors.fit, seed=0, **options):
+    rng = np.random.default_rng(seed)
     model = fitter(*sampler(rng, count), **options)
     points, values = sampler(rng, 3000)
     return model, relative_error(model(points), values)
@@ -60,8 +60,39 @@ def test_fast_leave_one_out_equals_refitting():
     np.testing.assert_allclose(solution.left_out, targets - (used * refits).sum(axis=1))
 
 
+def test_columns_enter_as_least_angle_regression_defines():
+    rng = np.random.default_rng(0)
+    design, residuals = rng.standard_normal((40, 12)) + 0.5, rng.standard_normal(40)
+    order = entry_order(Problem(design, residuals), most=12).tolist()
+    taken = [np.argmax(np.abs(residuals @ design))]
+    while len(taken) < 12:
+        residuals = residuals - 1e-3 * design[:, taken] @ np.linalg.lstsq(design[:, taken], residuals)[0]
+        if (strongest := np.argmax(np.abs(residuals @ design))) not in taken:
+            taken.append(strongest)
+    assert order == taken
+    assert len(entry_order(Problem(np.hstack([design, design]), residuals), most=24)) == 12
+
+
 def test_borehole_from_100_samples():
-    assert fresh_error(surrogates.borehole, 100, bases=surrogates.BOREHOLE_BASES)[1] < 5e-4
+    errors = [fresh_error(surrogates.borehole, 100, seed=s, bases=surrogates.BOREHOLE_BASES)[1] for s in range(3)]
+    assert max(errors) < 5e-4
+
+
+@pytest.mark.parametrize("format", ["tt", "cp"])
+def test_an_open_degree_rises_where_the_function_needs_it(format):
+    sampler = on_cube(lambda x, y: np.sin(14 * x) * (2 + y), 2)
+    model, error = fresh_error(sampler, 600, format=format)
+    assert error < 1e-6 and model.bases[0].degree > 20 and model.bases[1].degree == 8
+    model, error = fresh_error(sampler, 600, format=format, bases="legendre:8", max_rank=2)
+    assert error > 0.5 and model.tensor.shape == (9, 9)
+
+
+def test_a_few_noisy_samples_of_a_plane_give_no_wild_fit():
+    rng = np.random.default_rng(0)
+    fresh, slopes = rng.random((1000, 4)), np.arange(4.0)
+    for points in rng.random((8, 20, 4)):
+        model = tensors.fit(points, 3 + points @ slopes + rng.normal(0, 0.3, 20))
+        assert np.std(model(fresh) - fresh @ slopes) < 0.7 * np.std(fresh @ slopes)
 
 
 @pytest.mark.parametrize("format", ["tt", "cp"])

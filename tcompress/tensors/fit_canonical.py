@@ -28,7 +28,7 @@ def reweigh(tensor: Canonical, samples: Samples) -> Canonical:
 
 def grow_directly(tensor: Canonical | None, samples: Samples, rng: np.random.Generator, max_rank: int) -> Canonical:
     """Add a term that fits the residual, and refit all the terms together."""
-    return polish(refine_jointly(grow_greedily(tensor, samples, rng, max_rank), samples, _tangent), samples)
+    return polish(refine_jointly(grow_greedily(tensor, samples, rng, max_rank), samples, tangent), samples)
 
 
 def polish(tensor: Canonical, samples: Samples) -> Canonical:
@@ -41,10 +41,10 @@ def polish(tensor: Canonical, samples: Samples) -> Canonical:
         factors[axis], weights = unit_columns(block)
         alive = weights > 0 if weights.any() else slice(1)
         factors, weights = [factor[:, alive] for factor in factors], weights[alive]
-    return refine_jointly(Canonical((*factors[:-1], factors[-1] * weights)), samples, _tangent)
+    return refine_jointly(Canonical((*factors[:-1], factors[-1] * weights)), samples, tangent)
 
 
-def _tangent(tensor: Canonical, samples: Samples) -> Tangent:
+def tangent(tensor: Canonical, samples: Samples) -> Tangent:
     factors, weights = _normalised(tensor)
     designs = [[features, _terms(factors, samples, axis)] for axis, features in enumerate(samples.features)]
 

@@ -24,16 +24,16 @@ def grow(train: TensorTrain | None, samples: Samples, rng: np.random.Generator, 
     if train is None:
         starts = [rank_one(samples, rng).as_train(), *([_additive(samples)] if max_rank > 1 else [])]
         return polish(min(starts, key=lambda start: np.linalg.norm(samples.residuals(start))), samples)
-    train = refine_jointly(train + rank_one(samples.less(train), rng).as_train(), samples, _tangent)
+    train = refine_jointly(train + rank_one(samples.less(train), rng).as_train(), samples, tangent)
     adapted = TensorTrain(tuple(_two_site_sweep(_canonical(train), samples, max_rank)))
-    return polish(refine_jointly(adapted, samples, _tangent), samples)
+    return polish(refine_jointly(adapted, samples, tangent), samples)
 
 
 def polish(train: TensorTrain, samples: Samples) -> TensorTrain:
     """Refit at the same ranks or lower: a sweep each way, then all the cores together."""
     cores = _sweep(_canonical(train), samples)
     cores = mirrored(_sweep(mirrored(cores), samples.mirrored()))
-    return refine_jointly(TensorTrain(tuple(cores)), samples, _tangent)
+    return refine_jointly(TensorTrain(tuple(cores)), samples, tangent)
 
 
 def _additive(samples: Samples) -> TensorTrain:
@@ -88,7 +88,7 @@ def _fit_core(samples: Samples, axis: int, left: Array, right: Array, core: Arra
     return sparse_block([left, samples.features[axis], right], priors, samples.values, core, MOST_CANDIDATES)
 
 
-def _tangent(train: TensorTrain, samples: Samples) -> Tangent:
+def tangent(train: TensorTrain, samples: Samples) -> Tangent:
     """Make each core in turn the only one that is not orthonormal."""
     after = _canonical(train)
     left, rights = np.ones((len(samples.values), 1)), _right_interfaces(after, samples)

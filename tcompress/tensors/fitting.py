@@ -1,22 +1,23 @@
 """Fitting a low-rank function to scattered samples."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tcompress.errors import InputError
 from tcompress.tensors import fit_canonical, fit_train
-from tcompress.tensors.bases import Basis, basis_for
+from tcompress.tensors.bases import MAX_FUNCTIONS, Basis, basis_for
 from tcompress.tensors.checks import Array, Seed, finite_array, one_of, unit_of, whole_number
 from tcompress.tensors.cp import Canonical
 from tcompress.tensors.models import Model, PiecewiseModel
 from tcompress.tensors.regions import find_regions
 from tcompress.tensors.routing import Router
-from tcompress.tensors.samples import Samples
+from tcompress.tensors.samples import Samples, Tangent
 from tcompress.tensors.sketches import leverage_sampling, leverage_scores
 from tcompress.tensors.train import TensorTrain
 
@@ -30,11 +31,21 @@ HELD_OUT, MOST_HELD_OUT = 8, 2000
 PATIENCE, PROGRESS = 3, 0.97
 # The last refit takes this many times the rows of a round.
 FINAL_ROWS = 4
-# For each format, how a tensor grows and how it is refitted.
-STEPS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    "tt": (fit_train.grow, fit_train.polish),
-    "cp": (fit_canonical.grow_directly, fit_canonical.polish),
-    "cp-greedy": (fit_canonical.grow_greedily, fit_canonical.reweigh),
+# A basis with an open degree doubles it while its two highest hold more than this fraction of the error.
+TAIL = 0.3
+OPEN_DEGREE = ("legendre", "cosine")
+
+
+class _Steps(NamedTuple):
+    grow: Callable[..., Any]
+    polish: Callable[..., Any]
+    tangent: Callable[..., Tangent]
+
+
+STEPS = {
+    "tt": _Steps(fit_train.grow, fit_train.polish, fit_train.tangent),
+    "cp": _Steps(fit_canonical.grow_directly, fit_canonical.polish, fit_canonical.tangent),
+    "cp-greedy": _Steps(fit_canonical.grow_greedily, fit_canonical.reweigh, fit_canonical.tangent),
 }
 
 
@@ -52,7 +63,8 @@ def fit(
     """Fit a sparse low-rank function to `values` at `points`, of shapes (n,) and (n, inputs).
 
     Ranks grow until the relative error on held-out samples reaches `l2_error` or stops falling.
-    `bases` is one basis for all inputs or one for each; a name takes its limits from the points.
+    `bases` is one basis for all inputs or one for each; a name takes its limits from the points,
+    and "legendre" and "cosine" raise their degree as far as the function needs.
     With more than `rows` samples, each round works on that many, drawn by leverage.
 
     >>> points = np.random.default_rng(0).uniform(-1, 1, (200, 3))
@@ -65,16 +77,25 @@ def fit(
     whole_number(max_rank, "max_rank"), whole_number(rows, "rows", least=LEAST_SAMPLES)
     if not 0 <= l2_error < 1:
         raise InputError(f"l2_error must be at least 0 and below 1, not {l2_error}")
-    rng, unit, (grow, polish) = np.random.default_rng(seed), unit_of(values), STEPS[format]
-    pool = _Pool(_bases_for(bases, points), points, values / unit, rng)
-    best, tensor, least, idle = None, None, math.inf, 0
-    while idle < PATIENCE and least > max(l2_error, 1e-13):
-        tensor = grow(tensor, pool.draw(rows), rng, max_rank)
+    rng, unit, steps = np.random.default_rng(seed), unit_of(values), STEPS[format]
+    first, highest = zip(*_first_bases(bases, points, rows))
+    goal = max(l2_error, 1e-13)
+    pool, tensor = _Pool(first, points, values / unit, rng), None
+    best, least, idle = None, math.inf, 0
+    while idle < PATIENCE and least > goal:
+        tensor = steps.grow(tensor, pool.draw(rows), rng, max_rank)
         error = relative_error(tensor.contract(pool.held_out.features), pool.held_out.values)
         idle = 0 if error < PROGRESS * least else idle + 1
         if best is None or error < 0.98 * least:
-            best, least = tensor, error
-    return Model(pool.bases, _scaled(polish(best, pool.draw(FINAL_ROWS * rows, everything=True)), unit))
+            best, least = Model(pool.bases, tensor), error
+        blocks = steps.tangent(tensor, pool.held_out).blocks
+        wider = tuple(_widened(*each, error) for each in zip(pool.bases, blocks, highest))
+        if least > goal and wider != pool.bases:
+            pool.use(wider)
+            tensor = steps.polish(_padded(tensor, wider), pool.draw(rows))
+    assert best is not None
+    pool.use(best.bases)
+    return Model(best.bases, _scaled(steps.polish(best.tensor, pool.draw(FINAL_ROWS * rows, everything=True)), unit))
 
 
 def fit_piecewise(points: ArrayLike, values: ArrayLike, *, seed: Seed = 0, **options: Any) -> PiecewiseModel:
@@ -113,11 +134,15 @@ class _Pool:
     """All the samples, of which some are held out and the rest are drawn from."""
 
     def __init__(self, bases: tuple[Basis, ...], points: Array, values: Array, rng: np.random.Generator) -> None:
-        self.bases, self._points, self._values, self._rng = bases, points, values, rng
+        self._points, self._values, self._rng = points, values, rng
         places = _shuffled_places(points, rng)
         self._held = places < min((places.max() + 1) / HELD_OUT, MOST_HELD_OUT)
         if self._held.all():
             raise InputError("all the points are the same, so there is no function to fit")
+        self.use(bases)
+
+    def use(self, bases: tuple[Basis, ...]) -> None:
+        self.bases = bases
         self.held_out = self._samples(np.flatnonzero(self._held))
 
     def draw(self, count: int, everything: bool = False) -> Samples:
@@ -129,7 +154,7 @@ class _Pool:
 
     @cached_property
     def _scores(self) -> Array:
-        """Each sample's leverage on the functions of one input, summed over the inputs."""
+        """Each sample's leverage on the functions of one input, summed over the inputs, as at the first draw."""
         return np.sum([leverage_scores(b(x), self._rng) for b, x in zip(self.bases, self._points.T)], axis=0)
 
     def _samples(self, rows: Array, weights: Array | None = None) -> Samples:
@@ -157,11 +182,35 @@ def _checked(points: ArrayLike, values: ArrayLike) -> tuple[Array, Array]:
     return x, y
 
 
-def _bases_for(bases: Bases, points: Array) -> tuple[Basis, ...]:
-    listed = [bases] * points.shape[1] if isinstance(bases, str | Basis) else list(bases)
-    if len(listed) != points.shape[1]:
-        raise InputError(f"{points.shape[1]} inputs need one basis or as many, not {len(listed)}")
-    return tuple(b if isinstance(b, Basis) else basis_for(b, x) for b, x in zip(listed, points.T))
+def _first_bases(bases: Bases, points: Array, rows: int) -> Iterator[tuple[Basis, int]]:
+    """Yield each input's basis, and the degree to which the fit may raise it."""
+    count, inputs = points.shape
+    listed = [bases] * inputs if isinstance(bases, str | Basis) else list(bases)
+    if len(listed) != inputs:
+        raise InputError(f"{inputs} inputs need one basis or as many, not {len(listed)}")
+    # Past about 2√n, polynomials swing between n samples. And the few inputs that matter must share them.
+    most = min(int(2 * math.sqrt(min(count, rows))), max(count // (2 * min(inputs, 5)), 2), MAX_FUNCTIONS - 1)
+    for given, x in zip(listed, points.T):
+        basis: Any = given if isinstance(given, Basis) else basis_for(given, x)
+        if str(given).strip().lower() in OPEN_DEGREE:
+            yield replace(basis, degree=min(basis.degree, most)), min(most, len(np.unique(x)) - 1)
+        else:
+            yield basis, 0
+
+
+def _widened(basis: Any, block: Array, highest: int, error: float) -> Basis:
+    """Return a basis of a higher degree if its block, whose last axis but one runs over it, has a large tail."""
+    if basis.size > highest or np.linalg.norm(block[..., -2:, :]) <= TAIL * error * np.linalg.norm(block):
+        return basis
+    return replace(basis, degree=min(2 * basis.degree, highest))
+
+
+def _padded(tensor: TensorTrain | Canonical, bases: tuple[Basis, ...]) -> TensorTrain | Canonical:
+    """Return the same function on bases that have more functions after their old ones."""
+    extra = [basis.size - length for basis, length in zip(bases, tensor.shape)]
+    if isinstance(tensor, Canonical):
+        return Canonical(tuple(np.pad(f, [(0, n), (0, 0)]) for f, n in zip(tensor.factors, extra)))
+    return TensorTrain(tuple(np.pad(core, [(0, 0), (0, n), (0, 0)]) for core, n in zip(tensor.cores, extra)))
 
 
 def _scaled(tensor: TensorTrain | Canonical, factor: float) -> TensorTrain | Canonical:

@@ -5,9 +5,9 @@ from scipy import spatial, special
 
 from tcompress.tensors.checks import Array, unit_of
 
-NEIGHBOURS_PER_INPUT = 12
+NEIGHBOURS_PER_INPUT, MOST_NEIGHBOURS = 36, 180
 NEWTON_STEPS = 12
-RIDGE = 1e-3
+RIDGE = 1e-4
 
 
 def standardised(points: Array, like: Array) -> Array:
@@ -25,12 +25,12 @@ class Router:
         self._tree = spatial.KDTree(standardised(points, points))
 
     def __call__(self, points: Array) -> Array:
-        """Where the neighbours disagree, a plane that separates the two nearest labels decides.
+        """Where the neighbours disagree, a sphere or plane that separates the two nearest labels decides.
 
         It follows a border more closely than a vote, which leans to the side with more samples.
         """
         scaled = standardised(points, self.points)
-        count = min(NEIGHBOURS_PER_INPUT * points.shape[1], len(self.points))
+        count = min(NEIGHBOURS_PER_INPUT * points.shape[1], MOST_NEIGHBOURS, len(self.points))
         distances, neighbours = self._tree.query(scaled, k=range(1, count + 1))
         near = self.labels[neighbours]
         labels = near[:, 0].copy()
@@ -44,8 +44,8 @@ class Router:
 
 
 def _side_of_origin(offsets: Array, sides: Array) -> Array:
-    """Return the intercept of a logistic regression on each set of offsets; a side of 0 is ignored."""
-    design = np.dstack([np.ones(sides.shape), offsets]) * sides[..., None]
+    """Return the intercept of a logistic regression on offsets and their squared lengths; a side of 0 is ignored."""
+    design = np.dstack([np.ones(sides.shape), offsets, np.square(offsets).sum(axis=2)]) * sides[..., None]
     weights = np.zeros((len(design), design.shape[2], 1))
     for _ in range(NEWTON_STEPS):
         miss = special.expit(-design @ weights)

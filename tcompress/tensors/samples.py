@@ -1,6 +1,6 @@
 """The samples that a functional model is fitted to, and the steps that all formats share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeVar
@@ -84,8 +84,8 @@ def rank_one(samples: Samples, rng: np.random.Generator) -> Canonical:
 
 def _sparse_fit(samples: Samples, vectors: list[Array]) -> tuple[float, Canonical]:
     """Alternate on ℓ1 paths; return the generalised cross-validation score too."""
-    for axis in [*range(len(vectors))] * 2:
-        design = samples.features[axis] * _product_of_others(samples.features, vectors, axis)[:, None]
+    for axis, others in _turns(samples.features, vectors, sweeps=2):
+        design = samples.features[axis] * others
         solution = sparse_solve(Problem(design, samples.values), samples.prior(axis), MOST_CANDIDATES)
         scale, vectors[axis] = _normalised(solution.coefficients)
     term = Canonical((*(vector[:, None] for vector in vectors[:-1]), scale * vectors[-1][:, None]))
@@ -107,8 +107,8 @@ def _smooth_fit(samples: Samples, limit: int, spread: float, rng: np.random.Gene
     """Alternate on the functions up to a roughness, from a random start; return the score too."""
     used = [basis.roughness <= limit for basis in samples.bases]
     vectors = [b.means + spread * rng.standard_normal(b.size) * u for b, u in zip(samples.bases, used)]
-    for axis in [*range(len(vectors))] * 5:
-        design = samples.features[axis][:, used[axis]] * _product_of_others(samples.features, vectors, axis)[:, None]
+    for axis, others in _turns(samples.features, vectors, sweeps=5):
+        design = samples.features[axis][:, used[axis]] * others
         solution = solve(Problem(design, samples.values))
         vectors[axis][used[axis]] = _normalised(solution)[1]
     return _score(samples.values - design @ solution, vectors), vectors
@@ -119,9 +119,14 @@ def _score(residuals: Array, vectors: list[Array]) -> float:
     return float(np.linalg.norm(residuals) / max(1 - unknowns / len(residuals), 1e-3))
 
 
-def _product_of_others(features: list[Array], vectors: list[Array], axis: int) -> Array:
-    terms = (feature @ vector for k, (feature, vector) in enumerate(zip(features, vectors)) if k != axis)
-    return reduce(np.multiply, terms, np.ones(len(features[0])))
+def _turns(features: list[Array], vectors: list[Array], sweeps: int) -> Iterator[tuple[int, Array]]:
+    """Yield each input in turn, whose vector the caller refits, with the others' product as a column."""
+    for _ in range(sweeps):
+        before = np.ones(len(features[0]))
+        after = np.cumprod([before, *(f @ v for f, v in zip(features[:0:-1], vectors[:0:-1]))], axis=0)[::-1]
+        for axis, feature in enumerate(features):
+            yield axis, (before * after[axis])[:, None]
+            before = before * (feature @ vectors[axis])
 
 
 def _normalised(vector: Array) -> tuple[float, Array]:

@@ -1,12 +1,11 @@
 """Sparse solutions of a least-squares problem: an ℓ1 path, cut where leave-one-out is best."""
 
-import warnings
+import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
-from tcompress.extras import needs
 from tcompress.tensors.checks import Array
 from tcompress.tensors.solver import Problem
 
@@ -14,6 +13,10 @@ from tcompress.tensors.solver import Problem
 ROUNDING = 1e-14
 # A column of which less than this fraction is new adds nothing to those before it.
 DEPENDENT = 1e-10
+# The same, as far as a Gram matrix can tell.
+DEPENDENT_IN_GRAM = 1e-7
+# Residuals on the samples that a model was fitted to understate its errors; their squares count this many times.
+CAUTION = 6
 
 
 class SparseSolution(NamedTuple):
@@ -34,7 +37,7 @@ def sparse_solve(problem: Problem, priors: Array, most: int) -> SparseSolution:
     """
     design, targets = problem
     most = max(min(most, design.shape[1], len(design) * 2 // 3), 1)
-    return best_prefix(problem, _entry_order(design * priors, targets, most))
+    return best_prefix(problem, entry_order(Problem(design * priors, targets), most))
 
 
 def best_prefix(problem: Problem, order: Array) -> SparseSolution:
@@ -45,20 +48,34 @@ def best_prefix(problem: Problem, order: Array) -> SparseSolution:
     """
     design, targets = problem
     coefficients = np.zeros(design.shape[1])
-    basis, triangle = linalg.qr(design[:, order], mode="economic", check_finite=False)
-    pivots = np.abs(np.diag(triangle))
-    usable = int(np.argmin(np.append(pivots > DEPENDENT * pivots.max(), False)))
-    if not usable:
+    basis, triangle, along = _orthogonalised(design[:, order], targets)
+    if not (usable := len(along)):
         return SparseSolution(coefficients, targets, float(np.linalg.norm(targets)))
-    basis = basis[:, :usable]
-    along = targets @ basis
-    residuals = targets[:, None] - np.cumsum(basis * along, axis=1)
-    residuals /= np.maximum(1 - np.cumsum(basis**2, axis=1), 1e-12)
-    errors = np.maximum(np.linalg.norm(residuals, axis=0), ROUNDING * np.linalg.norm(targets))
+    residuals, slack = basis * -along, -np.square(basis, out=basis)
+    residuals[:, 0] += targets
+    slack[:, 0] += 1
+    np.cumsum(residuals, axis=1, out=residuals)
+    residuals /= np.maximum(np.cumsum(slack, axis=1, out=slack), 1e-12, out=slack)
+    errors = np.maximum(np.sqrt(np.einsum("qk,qk->k", residuals, residuals)), ROUNDING * np.linalg.norm(targets))
     errors *= 1 + np.arange(1, usable + 1) / len(design)
     count = int(np.argmin(errors)) + 1
-    coefficients[order[:count]] = linalg.solve_triangular(triangle[:count, :count], along[:count])
+    coefficients[order[:count]] = linalg.solve_triangular(triangle[:count, :count], along[:count], check_finite=False)
     return SparseSolution(coefficients, residuals[:, count - 1], float(errors[count - 1]))
+
+
+def _orthogonalised(columns: Array, targets: Array) -> tuple[Array, Array, Array]:
+    """Return Q, R and Qᵀ · targets for the columns before the first dependent one.
+
+    On tall matrices, LAPACK's recursive factorisation and Q = A R⁻¹ take two thirds of `qr`'s time.
+    """
+    columns = columns[:, : len(columns)]
+    packed, reflectors, _ = linalg.lapack.dgeqrt(min(32, columns.shape[1]), columns)
+    pivots = np.abs(packed.diagonal())
+    usable = int(np.argmin(np.append(pivots > DEPENDENT * pivots.max(), False)))
+    along = linalg.lapack.dgemqrt(packed, reflectors, targets[:, None], trans="T")[0][:usable, 0]
+    triangle = np.triu(packed[:usable, :usable])
+    basis = linalg.blas.dtrsm(1.0, triangle, columns[:, :usable], side=1) if usable else columns[:, :0]
+    return basis, triangle, along
 
 
 def shrinking_step(problem: Problem, current: Array, variances: Array) -> Array:
@@ -67,26 +84,48 @@ def shrinking_step(problem: Problem, current: Array, variances: Array) -> Array:
     The targets are a model's residuals, and their size stands for the noise.
     """
     design, targets = problem
-    noise = np.mean(targets**2)
-    penalty = noise / variances
+    penalty = CAUTION * np.mean(targets**2) / variances
     # The damping fixes the directions in which cores or factors can move without changing the model.
     gram = design.T @ design
     gram[np.diag_indices_from(gram)] += penalty + 1e-9 * gram.diagonal()
-    return linalg.cho_solve(linalg.cho_factor(gram, overwrite_a=True), targets @ design - penalty * current)
+    factor = linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    return linalg.cho_solve(factor, targets @ design - penalty * current, check_finite=False)
 
 
-def _entry_order(design: Array, targets: Array, most: int) -> Array:
-    with needs("fit"):
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import lars_path_gram
+def entry_order(problem: Problem, most: int) -> Array:
+    """Return up to `most` columns in the order in which least-angle regression takes them.
 
-    if not targets.any() or not design.any():
-        return np.zeros(1, np.intp)
-    # scikit-learn's thresholds are absolute: at these scales they stop the path only at rounding level.
-    design = design * (1e4 / np.linalg.norm(design, axis=0).max())
-    targets = targets * (1e12 / np.linalg.norm(targets))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        path = lars_path_gram(
-            targets @ design, design.T @ design, n_samples=len(design), max_iter=most, return_path=False
-        )
-    return np.array(path[1] or [0], np.intp)
+    The fit moves so that the correlations of all taken columns with the residual fall at one rate,
+    until another column's is as large. With a Cholesky factor of the Gram matrix that gains a row for
+    each column, a step is one product; scikit-learn's solver, which also finds the coefficients,
+    takes several times as long.
+    """
+    design, targets = problem
+    gram, correlations = design.T @ design, targets @ design
+    factor, slopes = np.empty((most, len(gram))), np.zeros(len(gram))
+    waiting, order = np.ones(len(gram), bool), []
+    column = int(np.argmax(np.abs(correlations)))
+    level = abs(correlations[column])  # the correlation of every taken column
+    least_level = np.finfo(float).eps * level
+    while level > least_level and len(order) < most:
+        waiting[column], rows = False, factor[: len(order)]
+        new = gram[column] - rows[:, column] @ rows
+        if new[column] > DEPENDENT_IN_GRAM**2 * gram[column, column]:
+            factor[len(order)] = new / math.sqrt(new[column])
+            slopes += new * ((math.copysign(1, correlations[column]) - slopes[column]) / new[column])
+            order.append(column)
+        column, step = _next_tie(level, correlations, slopes, waiting)
+        correlations -= step * slopes
+        level -= step
+    return np.array(order or [0], np.intp)
+
+
+def _next_tie(level: float, correlations: Array, slopes: Array, waiting: Array) -> tuple[int, float]:
+    """Return the waiting column with the least step t at which |correlation − t · slope| = level − t, and t."""
+    # Where the fit of the taken columns is complete, at t = level, each correlation has the sign of its tie.
+    signs = np.sign(correlations - level * slopes)
+    closing = 1 - signs * slopes
+    gaps = np.maximum(level - signs * correlations, 0)
+    steps = np.divide(gaps, closing, out=np.full(len(gaps), level), where=waiting & (closing > 0))
+    column = int(steps.argmin())
+    return column, min(steps[column], level)
