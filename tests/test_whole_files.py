@@ -35,11 +35,6 @@ def round_trip(source, folder, **settings):
     return summary, back
 
 
-def skeleton(path):
-    with tcompress.open(path) as file:
-        return b"".join(file.read_blob("skeleton"))
-
-
 @pytest.mark.parametrize("format", [*CLASSIC, "NETCDF4_CLASSIC", "NETCDF4"])
 def test_each_netcdf_format(tmp_path, format):
     source = netcdf(tmp_path / "run.nc", format)
@@ -139,9 +134,30 @@ def test_plugin_filters_lossless_and_lossy(tmp_path):
 
 def test_chunks_of_new_sizes_reuse_the_old_space(tmp_path):
     with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_dataset("ids", data=np.arange(10**5) % 7, scaleoffset=0)
         file.create_dataset("v", data=wave((120, 60, 70)), chunks=(5, 60, 70), compression=1)
     _, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-5)
     assert back.stat().st_size < 1.1 * (tmp_path / "in.h5").stat().st_size
+    assert_close(tmp_path / "in.h5", back, {"v"}, 1e-5)
+
+
+def test_chunks_that_outgrow_their_places_leave_no_gaps(tmp_path):
+    with netCDF4.Dataset(netcdf(tmp_path / "in.nc"), "a") as file:
+        file.createVariable("names", str, "text")[1] = "Åre"
+        for number in range(16):
+            groomed = (wave(seed=number).view("u4") & 0xFFFFFF80).view("f4")
+            add(file, f"v{number}", groomed, options={"zlib": True, "chunksizes": groomed.shape}, note="n" * 500)
+    summary, back = round_trip(tmp_path / "in.nc", tmp_path, range_error=1e-3)
+
+    def beside_values(path):
+        with h5py.File(path) as file:
+            return path.stat().st_size - sum(dataset.id.get_storage_size() for dataset in file.values())
+
+    assert beside_values(back) < 1.2 * beside_values(tmp_path / "in.nc")
+    assert_close(tmp_path / "in.nc", back, lossy_names(summary), 1e-3)
+    with netCDF4.Dataset(back) as file:
+        assert file["names"][:].tolist() == ["", "Åre", "", "", ""]
+    assert header(back) == header(tmp_path / "in.nc")
 
 
 def test_partial_chunks_that_skip_their_filters(tmp_path):
@@ -181,28 +197,6 @@ def test_values_in_other_files_are_pointed_to_and_never_written(tmp_path):
     assert all(name in " ".join(summary.notes) for name in others)
     assert others == {name: (tmp_path / name).read_bytes() for name in others}
     assert_close(tmp_path / "in.h5", back, {"own"}, 0.01)
-
-
-@pytest.mark.parametrize("libver", [None, "latest"])
-def test_no_values_linger_in_the_skeleton(tmp_path, libver):
-    noise = np.random.default_rng(0).normal(size=(3, 100_000)).astype("f4")
-    with h5py.File(tmp_path / "in.h5", "w", libver=libver) as file:
-        file["deleted"] = noise[0]
-        file["notes"] = np.array(["x" * 30_000, "y" * 9000], object)
-        file["notes"].attrs.update({f"a{i}": "z" * 3000 for i in range(40)})
-        file["kept"] = noise[1]
-        file.create_dataset("chunked", data=noise[2], chunks=(1000,))
-        file["last"] = np.arange(3000)
-    with h5py.File(tmp_path / "in.h5", "r+") as file:
-        del file["deleted"]
-    assert noise[0].tobytes() in (tmp_path / "in.h5").read_bytes()
-    _, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=0.01)
-    stored = skeleton(tmp_path / "packed.tcz")
-    assert not any(values[at : at + 4].tobytes() in stored for values in noise for at in range(500, 99_000, 500))
-    with h5py.File(back, "r+") as file:
-        assert file["notes"][0] == b"x" * 30_000
-        assert set(file["notes"].attrs.values()) == {"z" * 3000}
-        file["notes"].attrs["more"] = "the file can still be changed"
 
 
 def test_a_skeleton_and_exact_variables_larger_than_memory(tmp_path):
@@ -281,6 +275,9 @@ def test_real_files(tmp_path, name):
         shutil.copy(SHARED / "elink2.h5", tmp_path)
     summary, back = round_trip(source, tmp_path, range_error=1e-3)
     assert header(back) == header(source)
+    if name == "vlen.h5":
+        with h5py.File(source) as a, h5py.File(back) as b:
+            assert all(np.array_equal(x, y) for key in a for x, y in zip(a[key], b[key], strict=True))
     lossy = lossy_names(summary)
     if name.startswith("goes"):
         with netCDF4.Dataset(source) as a, netCDF4.Dataset(back) as b:

@@ -111,7 +111,7 @@ def open_classic(path: Path) -> Source:
     first, stride, padding = record_layout(in_records, size)
     records = header.records if header.records is not None else max(size - first, 0) // max(stride, 1)
 
-    variables, holes = {}, [(first, records * stride)]
+    variables, holes = {}, [(first, records * stride), *gaps(header, size)]
     for entry in header.entries:
         values = locate(path, entry, records, stride)
         if all(values.shape) and values.end > size:
@@ -132,6 +132,14 @@ def open_classic(path: Path) -> Source:
     unlimited = tuple(name for name, length in header.dims if length == 0)
     table = np.array(pieces, np.int64)
     return Source(path, header.format, variables, table, {"": header.attrs}, dict(header.dims), unlimited)
+
+
+def gaps(header: Header, size: int) -> list[tuple[int, int]]:
+    """Find the unused space before and between the variables, where deleted attributes and moved values linger."""
+    used = [(0, header.end)]
+    used += [(each.begin, each.step_bytes + -each.step_bytes % 4) for each in header.entries if not each.is_record]
+    records = min((each.begin for each in header.entries if each.is_record), default=0)
+    return [(offset, length) for offset, length, *_ in pieces_around(np.array(used), min(records, size)).tolist()]
 
 
 def record_layout(entries: list[Entry], size: int) -> tuple[int, int, list[int]]:

@@ -11,9 +11,9 @@ from tcompress.container.frames import MAGIC
 from tcompress.errors import InputError
 from tcompress.sources import bare, classic
 from tcompress.sources.conventions import with_true_sign
+from tcompress.sources.hdf5.disk import is_hdf5
 from tcompress.sources.model import Slot, Source
 
-HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 HDF5_FORMATS = ("HDF5", "NETCDF4", "NETCDF4_CLASSIC")
 OTHER_FORMATS = {
     MAGIC: "a .tcz file, and so compressed already",
@@ -26,17 +26,6 @@ OTHER_FORMATS = {
     b"\x0e\x03\x13\x01": "HDF4; convert it to HDF5 first",
     b"MATLAB 5.0": "an older MATLAB file; save it with -v7.3",
 }
-
-
-def is_hdf5(path: Path) -> bool:
-    """Look for the signature at 0, 512, 1024, 2048, ...: a user block may come before it."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        for offset in (0, *(1 << power for power in range(9, size.bit_length()))):
-            file.seek(offset)
-            if file.read(len(HDF5_MAGIC)) == HDF5_MAGIC:
-                return True
-    return False
 
 
 def require_file(path: Path) -> None:
@@ -54,7 +43,7 @@ def open_source(path: Path, layout: bare.RawLayout | None = None) -> Source:
     elif head.startswith(bare.NPY_MAGIC):
         source = bare.open_npy(path)
     elif is_hdf5(path):
-        from tcompress.sources.hdf5 import open_hdf5
+        from tcompress.sources.hdf5.scan import open_hdf5
 
         source = open_hdf5(path)
     elif layout is not None:
@@ -72,7 +61,7 @@ def open_source(path: Path, layout: bare.RawLayout | None = None) -> Source:
 def open_slots(path: Path, format: str, layout: bare.RawLayout | None, pool: Executor) -> Iterator[dict[str, Slot]]:
     """Open a restored skeleton for its variables' values to be written."""
     if format in HDF5_FORMATS:
-        from tcompress.sources.hdf5 import hdf5_slots
+        from tcompress.sources.hdf5.slots import hdf5_slots
 
         with hdf5_slots(path, format != "HDF5", pool) as slots:
             yield slots

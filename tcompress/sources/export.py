@@ -110,7 +110,7 @@ def new_bare(path: Path, contents: Contents, family: str) -> Iterator[dict[str, 
 def new_hdf5(path: Path, contents: Contents) -> Iterator[dict[str, Slot]]:
     import h5py
 
-    from tcompress.sources.hdf5_storage import hdf5_errors
+    from tcompress.sources.hdf5.storage import hdf5_errors
 
     with hdf5_errors(f"cannot write {path.name}"), h5py.File(path, "w", track_order=True) as file:
         slots: dict[str, Slot] = {}

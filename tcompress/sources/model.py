@@ -81,6 +81,7 @@ class Source:
     unlimited: tuple[str, ...] = ()
     carried: dict[str, str] = field(default_factory=dict)  # what only the skeleton holds, and why
     notes: list[str] = field(default_factory=list)
+    patches: dict[int, bytes] = field(default_factory=dict)  # pieces whose bytes are not the file's, by offset
     release: Callable[[], None] = lambda: None  # closes the file; a later read reopens it
 
 

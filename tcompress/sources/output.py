@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from tcompress.container import disk
 from tcompress.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -14,16 +15,9 @@ PathLike = str | os.PathLike[str]
 
 def check_target(path: Path, force: bool, inputs: Sequence[Path]) -> None:
     """Refuse an output that would destroy something."""
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if not path.exists():
-        return
-    if any(source.exists() and path.samefile(source) for source in inputs):
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"the output {path} is also an input; choose another name")
-    if not path.is_file():
-        raise InputError(f"cannot write {path}: it exists, and is not a regular file")
-    if not force:
-        raise InputError(f"{path} exists; --force (force=True) overwrites it")
+    disk.check_target(path, force, "--force (force=True) overwrites it")
 
 
 @contextmanager
@@ -43,12 +37,11 @@ def new_files(paths: Sequence[Path], force: bool = False, inputs: Iterable[PathL
         drafts = [folder / path.name for path in paths]
         yield drafts
         for draft, path in zip(drafts, paths):
-            sync(draft)
+            disk.sync(draft)
             check_target(path, force, sources)
         for draft, path in zip(drafts, paths):
             draft.replace(path)
-        if os.name == "posix":
-            sync(folder.parent)
+        disk.sync(folder.parent)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -58,12 +51,3 @@ def new_file(path: PathLike, force: bool = False, inputs: Iterable[PathLike] = (
     """Yield an unused path to write to, which replaces `path` if the block succeeds."""
     with new_files([Path(path)], force, inputs) as (draft,):
         yield draft
-
-
-def sync(path: Path) -> None:
-    """Wait for the disk: the user's next command may delete the original."""
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -31,16 +31,18 @@ def parts(path: Path, pieces: Array) -> Iterator[tuple[FlatArray, Slices]]:
             yield piece, box
 
 
+def part_of(source: Source, piece: FlatArray, box: Slices) -> bytes:
+    return source.patches.get(piece.offset) or piece[box].tobytes()
+
+
 def skeleton_size(source: Source) -> int:
     return WORD.itemsize * (2 + source.pieces.size) + int(source.pieces[:, 1] @ source.pieces[:, 2])
 
 
 def skeleton_bytes(source: Source) -> Iterator[bytes]:
-    yield (
-        np.concatenate([[source.path.stat().st_size, len(source.pieces)], source.pieces.ravel()]).astype(WORD).tobytes()
-    )
+    yield np.append([source.path.stat().st_size, len(source.pieces)], source.pieces).astype(WORD).tobytes()
     for piece, box in parts(source.path, source.pieces):
-        yield piece[box].tobytes()
+        yield part_of(source, piece, box)
 
 
 class Skeletons(io.RawIOBase):
@@ -97,8 +99,8 @@ class StoredSkeleton:
         for piece, box, stored in self._parts(path):
             piece[box] = stored
 
-    def matches(self, path: Path) -> bool:
+    def matches(self, source: Source) -> bool:
         """Tell whether a file is the same as the source was, apart from its arrays' values."""
-        if path.stat().st_size != self.size:
+        if source.path.stat().st_size != self.size:
             return False
-        return all(np.array_equal(piece[box], stored) for piece, box, stored in self._parts(path))
+        return all(part_of(source, piece, box) == stored.tobytes() for piece, box, stored in self._parts(source.path))

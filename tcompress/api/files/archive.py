@@ -10,7 +10,8 @@ from tcompress.container.reader import File
 from tcompress.errors import InputError
 from tcompress.sources.bare import NPY_MAGIC
 from tcompress.sources.classic import FORMATS
-from tcompress.sources.detect import is_hdf5, require_file
+from tcompress.sources.detect import require_file
+from tcompress.sources.hdf5.disk import is_hdf5
 
 
 def open_archive(path: Path, work: Work | None = None) -> File:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -28,10 +29,11 @@ from tcompress.sources.conventions import missing_of
 from tcompress.sources.detect import open_source
 from tcompress.sources.export import chunks_for
 from tcompress.sources.export_netcdf import Layout
-from tcompress.sources.hdf5 import datasets
-from tcompress.sources.hdf5_refill import ChunkedSlot
-from tcompress.sources.hdf5_rewrite import rewrite
-from tcompress.sources.hdf5_storage import hdf5_errors
+from tcompress.sources.hdf5.objects import datasets
+from tcompress.sources.hdf5.pipeline import with_filters
+from tcompress.sources.hdf5.refill import ChunkedSlot
+from tcompress.sources.hdf5.rewrite import rewrite, with_tail_of
+from tcompress.sources.hdf5.storage import hdf5_errors
 from tcompress.sources.model import Variable
 from tcompress.sources.tiles import blocks, copy
 
@@ -54,7 +56,8 @@ def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, 
                 rewrite(source, path, {found[name].id: with_filter(found[name], file[name]) for name in fields})
         else:
             define_netcdf(path, file, fields, work)
-        with hdf5_errors(f"cannot write {path.name}"), h5py.File(path, "r+") as target:
+        tail = with_tail_of(inputs.paths[0], path) if copied else nullcontext()
+        with hdf5_errors(f"cannot write {path.name}"), tail, h5py.File(path, "r+") as target:
             found = datasets(target, is_netcdf)
             for name, plan in fields.items():
                 sealed.fill(found[name], file[name])
@@ -64,9 +67,7 @@ def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, 
 
 
 def without_filters(dataset: h5py.Dataset, chunks: tuple[int, ...]) -> Any:
-    properties = dataset.id.get_create_plist()
-    if properties.get_nfilters():
-        properties.remove_filter(h5z.FILTER_ALL)
+    properties = with_filters(dataset.id.get_create_plist(), [])
     properties.set_chunk(chunks)
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_INCR)
     return properties
@@ -192,6 +193,7 @@ class FilteredFile(Mapping[str, Any]):
         advance = self.work.stage("decode", sum(each.nbytes for each in filtered.values()))
         with (
             hdf5_errors(f"cannot write {path.name}"),
+            with_tail_of(self.path, path),
             h5py.File(path, "r+", rdcc_nbytes=0) as target,
             ThreadPoolExecutor(self.work.workers) as pool,
         ):

@@ -93,9 +93,9 @@ def differences(file: File, inputs: Inputs) -> Iterator[str]:
     origin, originals = Origin.of(file), counterparts(file, inputs)
     yield from (f"{name} is only in the original" for name in originals if name not in file)
     yield from (f"{name} is not in the original" for name in file if name not in originals)
-    for index, path in enumerate(inputs.paths if origin else ()):
-        if origin and not origin.skeleton(file, index).matches(path):
-            yield f"{path} differs from the file that was encoded, in its structure, attributes or other data"
+    for index, source in enumerate(inputs.files):
+        if origin and not origin.skeleton(file, index).matches(source):
+            yield f"{source.path} differs from the file that was encoded, in its structure, attributes or other data"
 
 
 def mismatch(original: Variable, stored: Any) -> str:

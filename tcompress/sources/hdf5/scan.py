@@ -1,17 +1,9 @@
-"""HDF5 files, netCDF-4 and MATLAB 7.3 among them.
-
-The skeleton is the file's own bytes without the storage of its arrays, so links, references, types and
-whatever else HDF5 can hold come back without being understood here.
-"""
+"""Describing an HDF5 file's variables, with netCDF-4's dimensions and bookkeeping."""
 
 import math
 import posixpath
-from collections.abc import Iterator
-from concurrent.futures import Executor
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -20,99 +12,26 @@ from tcompress.codec.settings import Array
 from tcompress.errors import InputError
 from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.flat import FlatArray
-from tcompress.sources.hdf5_refill import ChunkedSlot
-from tcompress.sources.hdf5_stale import stale_extents
-from tcompress.sources.hdf5_storage import (
+from tcompress.sources.hdf5.objects import as_text, is_type, objects, plain_attrs, variable_name
+from tcompress.sources.hdf5.pipeline import filters, first_word, missing_filter
+from tcompress.sources.hdf5.stale import leftovers
+from tcompress.sources.hdf5.storage import (
+    HDF5_ERRORS,
     DatasetArray,
     Handle,
     array_dtype,
-    deflate_level,
     extents,
     grain_of,
     hdf5_errors,
-    load_plugins,
-    missing_filter,
 )
-from tcompress.sources.model import Attrs, Shape, Slot, Source, Values, Variable, pieces_around, plain_text
+from tcompress.sources.model import Attrs, Shape, Source, Values, Variable, pieces_around, plain_text
 
-BOOKKEEPING = {"DIMENSION_LIST", "REFERENCE_LIST", "DIMENSION_LABELS", "_NCProperties", "_nc3_strict"}
-BOOKKEEPING |= {"_Netcdf4Dimid", "_Netcdf4Coordinates"}
+BOOKKEEPING = {"DIMENSION_LABELS", "_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"}
+NETCDF_MARKS = {"_NCProperties", "_nc3_strict"}
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
-NON_COORDINATE = "_nc4_non_coord_"
 MOST_LABELS, MOST_CHARACTERS = 1 << 20, 1 << 24  # the latter with each label as long as the longest
 # A larger dataset that is nearly all unwritten would take far longer to read than its file suggests.
 LARGEST_HOLLOW = 1 << 28
-
-
-def objects(file: h5py.File) -> Iterator[tuple[str, Any]]:
-    """Yield each group and dataset once, in the file's own order, following hard links only."""
-    seen = {file["/"].id}
-    pending = [("", file["/"])]
-    while pending:
-        name, item = pending.pop()
-        yield name, item
-        if not isinstance(item, h5py.Group):
-            continue
-        children = []
-        for link in item.id:
-            if item.id.links.get_info(link).type != h5py.h5l.TYPE_HARD:
-                continue
-            child = h5py.h5o.open(item.id, link)
-            if child not in seen and isinstance(child, h5py.h5g.GroupID | h5py.h5d.DatasetID):
-                seen.add(child)
-                wrap = h5py.Group if isinstance(child, h5py.h5g.GroupID) else h5py.Dataset
-                children.append((posixpath.join(name, plain_text(link)), wrap(child)))
-        pending.extend(reversed(children))
-
-
-def is_type(group: h5py.Group, link: bytes) -> bool:
-    is_hard = group.id.links.get_info(link).type == h5py.h5l.TYPE_HARD
-    return is_hard and isinstance(h5py.h5o.open(group.id, link), h5py.h5t.TypeID)
-
-
-def variable_name(dataset_name: str) -> str:
-    """Undo netCDF's renaming of a variable that shares its name with a dimension."""
-    group, name = posixpath.split(dataset_name)
-    return posixpath.join(group, name.removeprefix(NON_COORDINATE))
-
-
-def datasets(file: h5py.File, is_netcdf: bool) -> dict[str, h5py.Dataset]:
-    """Find the dataset of each variable."""
-    found = {name: item for name, item in objects(file) if isinstance(item, h5py.Dataset)}
-    renamed = {variable_name(name): item for name, item in found.items() if is_netcdf and NON_COORDINATE in name}
-    return {name: item for name, item in found.items() if not (is_netcdf and NON_COORDINATE in name)} | renamed
-
-
-def plain_attrs(item: Any) -> Attrs:
-    """Read the attributes that are numbers or text. The skeleton holds these and all the others."""
-    attrs = {}
-    for name in item.attrs:
-        if name in ("DIMENSION_LIST", "REFERENCE_LIST"):
-            continue
-        try:
-            value = plain_value(item.attrs[name])
-        except (OSError, TypeError, ValueError, KeyError):  # a type that h5py cannot convert
-            continue
-        if value is not None:
-            attrs[as_text(name)] = value
-    return attrs
-
-
-def as_text(value: str | bytes) -> str:
-    return plain_text(value.encode(errors="surrogateescape") if isinstance(value, str) else bytes(value))
-
-
-def plain_value(value: Any) -> Any:
-    if isinstance(value, h5py.Empty):
-        return "" if value.dtype.kind in "SO" else plain_value(np.empty(0, value.dtype))
-    array = np.asarray(value)
-    if array.dtype.kind in "biufc" and array.dtype.char not in "gG":
-        array = array.astype(array.dtype.str[1:])
-        return array.reshape(())[()] if array.size == 1 else array
-    if all(isinstance(item, str | bytes) for item in array.flat):
-        texts = [as_text(item) for item in array.flat]
-        return texts[0] if len(texts) == 1 else texts
-    return None
 
 
 def open_hdf5(path: Path) -> Source:
@@ -122,24 +41,6 @@ def open_hdf5(path: Path) -> Source:
             return Scan(handle).source()
     finally:
         handle.close()
-
-
-@contextmanager
-def hdf5_slots(path: Path, is_netcdf: bool, pool: Executor) -> Iterator[dict[str, Slot]]:
-    """Find the holes in a restored skeleton. Datasets stored in other files are never touched."""
-    load_plugins()
-    with hdf5_errors(f"cannot write {path.name}"), h5py.File(path, "r+", rdcc_nbytes=0) as file:
-        slots: dict[str, Slot] = {}
-        for name, item in datasets(file, is_netcdf).items():
-            dtype = array_dtype(item)
-            if dtype is None or not item.id.get_storage_size():
-                continue
-            if item.chunks:
-                slots[name] = slot = ChunkedSlot(item, dtype, pool)
-                slot.vacate()
-            elif (blocks := extents(item)) is not None:
-                slots[name] = FlatArray.packed(path, int(blocks[0, 0]), item.shape, dtype)
-        yield slots
 
 
 class Scan:
@@ -168,7 +69,7 @@ class Scan:
             if "_Netcdf4Dimid" in self.attrs[name]
         }
         self.bare = {n for n in self.scales.values() if str(self.attrs[n].get("NAME")).startswith(BARE_DIMENSION)}
-        self.is_netcdf = bool(self.dimension_ids or self.bare or self.attrs[""].keys() & BOOKKEEPING)
+        self.is_netcdf = bool(self.dimension_ids or self.bare or self.attrs[""].keys() & NETCDF_MARKS)
         self.axes = {name: self.scales_of(name) for name in self.datasets if name not in self.bare}
         # netCDF lets variables lag behind on an unlimited dimension, whose length is that of the longest.
         self.lengths: dict[str, int] = {}
@@ -189,7 +90,12 @@ class Scan:
             scales = [self.dimension_ids[number] for number in sorted(self.dimension_ids)] or self.scales.values()
             source.dimensions = {name: len(self.datasets[name]) for name in scales if "/" not in name}
         holes = [self.add(source, name) for name in self.axes]
-        source.pieces = pieces_around(np.concatenate([stale_extents(path), *holes]), path.stat().st_size)
+        stale = leftovers(path)
+        patched = np.array([(offset, len(data), 1, 0) for offset, data in stale.patches.items()], np.int64)
+        patched = patched.reshape(-1, 4)
+        pieces = pieces_around(np.concatenate([stale.runs, patched[:, :2], *holes]), path.stat().st_size)
+        source.pieces, source.patches = np.concatenate([pieces, patched]), stale.patches
+        source.notes += stale.notes
         return source
 
     def add(self, source: Source, name: str) -> Array:
@@ -239,7 +145,7 @@ class Scan:
         if dataset.shape is None:
             return "null"
         dtype, size = array_dtype(dataset), math.prod(dataset.shape)
-        if absent := missing_filter(dataset):
+        if absent := missing_filter(filters(dataset)):
             if dtype is not None:
                 raise InputError(
                     f"{self.handle.path}: {name} needs the HDF5 filter {absent}, which is not installed; "
@@ -264,7 +170,7 @@ class Scan:
         if not self.is_netcdf and values.dtype.kind in "iuf" and dataset.fillvalue != 0:
             fill = dataset.fillvalue
         is_scale = dataset.id in self.scales
-        attrs, level = self.visible_attrs(name), deflate_level(dataset)
+        attrs, level = self.visible_attrs(name), first_word(filters(dataset), h5py.h5z.FILTER_DEFLATE)
         return Variable(shown, values, self.dims(name), attrs, grain_of(dataset), level, fill, is_scale)
 
     def visible_attrs(self, name: str) -> Attrs:
@@ -284,7 +190,7 @@ class Scan:
         try:
             attached = dataset.attrs.get("DIMENSION_LIST", ())
             found = [h5py.h5r.dereference(refs[0], dataset.id) if len(refs) else None for refs in attached]
-        except (OSError, TypeError, ValueError, KeyError, RuntimeError):  # a scale that was deleted
+        except HDF5_ERRORS:  # a scale that was deleted
             found = []
         return [self.scales.get(scale, "") for scale in found] if len(found) == rank else [""] * rank
 

@@ -1,36 +1,35 @@
-"""Where an HDF5 dataset's values lie, and how to read them and put them back."""
+"""Where an HDF5 dataset's values lie, and how to read and write them."""
 
-import importlib
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5s, h5t, h5z
+from h5py import h5d, h5s, h5t
 
 from tcompress.codec.settings import Array
 from tcompress.errors import Error, InputError
-from tcompress.filters import register
-from tcompress.filters.parameters import FILTER_ID
+from tcompress.sources.hdf5.pipeline import filters
 from tcompress.sources.model import Shape, Slices, box_shape, clip
-from tcompress.sources.tiles import shrunk
+from tcompress.sources.tiles import boxes, grow, shrunk
 
+# h5py reports a damaged file, or a type that it cannot convert, through many built-in exceptions.
+HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
 PART_CELLS = 1 << 14
+OBJECTS_AT_ONCE = 1 << 14
 
 
 @contextmanager
 def hdf5_errors(context: str) -> Iterator[None]:
-    """h5py reports a damaged file through many built-in exceptions."""
     try:
         yield
     except Error:
         raise
-    except (OSError, RuntimeError, KeyError, ValueError) as error:
+    except HDF5_ERRORS as error:
         raise InputError(f"{context}: {error}") from error
 
 
@@ -80,38 +79,24 @@ def is_whole_byte(number: h5t.TypeID) -> bool:
     return number.get_class() == h5t.INTEGER and number.get_precision() == 8
 
 
-def filters(dataset: h5py.Dataset) -> list[tuple[int, int, tuple[int, ...], bytes]]:
-    """List each filter's id, flags, parameters and name."""
-    properties = dataset.id.get_create_plist()
-    return [properties.get_filter(index) for index in range(properties.get_nfilters())]
+def holds_objects(kind: h5t.TypeID) -> bool:
+    """Tell whether values of a type point elsewhere in the file, as references and variable-length values do."""
+    try:
+        return bool(kind.dtype.hasobject)
+    except (TypeError, ValueError):  # no NumPy type is like it
+        if kind.get_class() == h5t.COMPOUND:
+            return any(holds_objects(kind.get_member_type(member)) for member in range(kind.get_nmembers()))
+        if kind.get_class() == h5t.ARRAY:
+            return holds_objects(kind.get_super())
+        return kind.get_class() in (h5t.REFERENCE, h5t.VLEN)
 
 
-def missing_filter(dataset: h5py.Dataset) -> str:
-    """Name a filter that the dataset needs and HDF5 cannot find, if there is one."""
-    for number, _, _, name in filters(dataset):
-        if not is_available(number):
-            return f"{name.decode(errors='replace').split(';')[0]} (id {number})".strip()
-    return ""
-
-
-def is_available(number: int) -> bool:
-    if number == FILTER_ID:
-        register()
-    elif not h5z.filter_avail(number):
-        load_plugins()
-    return bool(h5z.filter_avail(number))
-
-
-@cache
-def load_plugins() -> None:
-    """Put hdf5plugin's filters before any of netCDF4's, which are built for another copy of HDF5."""
-    # HDF5 refuses to replace a filter that an open dataset uses.
-    with suppress(ImportError, RuntimeError):
-        importlib.import_module("hdf5plugin").register(force=True)
-
-
-def deflate_level(dataset: h5py.Dataset) -> int:
-    return next((values[0] for number, _, values, _ in filters(dataset) if number == h5z.FILTER_DEFLATE), 0)
+def object_blocks(dataset: h5d.DatasetID) -> Iterator[tuple[Slices, Array]]:
+    """Read a dataset of references or variable-length values, a box at a time."""
+    for box in boxes(dataset.shape, grow((1,) * dataset.rank, dataset.shape, OBJECTS_AT_ONCE)):
+        values = np.zeros(box_shape(box), dataset.dtype)
+        transfer(dataset, box, values, memory=h5t.py_create(dataset.dtype))
+        yield box, values
 
 
 def grain_of(dataset: h5py.Dataset) -> Shape | None:

@@ -11,15 +11,10 @@ from h5py import h5d, h5s, h5z
 
 from tcompress.codec.settings import Array
 from tcompress.sources.flat import GAP_BYTES, WINDOW_BYTES
-from tcompress.sources.hdf5_storage import deflate_level, fill_value, filters, missing_filter, transfer
+from tcompress.sources.hdf5.pipeline import filters, first_word, missing_filter, with_filters
+from tcompress.sources.hdf5.storage import HDF5_ERRORS, fill_value, transfer
 from tcompress.sources.model import Shape, Slices, box_shape, placed, whole
 from tcompress.sources.tiles import boxes, grow
-
-BZIP2, LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD, BLOSC2 = 307, 32000, 32001, 32004, 32008, 32015, 32026
-LOSSLESS_FILTERS = {h5z.FILTER_DEFLATE, h5z.FILTER_SHUFFLE, h5z.FILTER_FLETCHER32, h5z.FILTER_SZIP}
-LOSSLESS_FILTERS |= {h5z.FILTER_NBIT, BZIP2, LZF, BLOSC, LZ4, BITSHUFFLE, ZSTD, BLOSC2}
-BLOSC2_TRUNCATE = 4  # as its sixth parameter
-BITSHUFFLE_OWN_WORDS = 3  # which it puts before the user's parameters, each time a dataset is created
 
 
 class ChunkedSlot:
@@ -34,14 +29,13 @@ class ChunkedSlot:
         self.shape: Shape = dataset.shape
         self.chunks: Shape = dataset.chunks
         self.pipeline = filters(dataset)
-        numbers = [entry[0] for entry in self.pipeline]
-        self.shuffles = numbers == [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE]
-        self.deflates = self.shuffles or numbers == [h5z.FILTER_DEFLATE]
-        self.level, self.fill = deflate_level(dataset), fill_value(dataset, dtype)
-        self.skips = bool(missing_filter(dataset)) or any(
-            number not in LOSSLESS_FILTERS or (number == BLOSC2 and words[5:6] == (BLOSC2_TRUNCATE,))
-            for number, _, words, _ in self.pipeline
-        )
+        ids = [each.id for each in self.pipeline]
+        # The width is stored apart from the type, and readers go by it.
+        is_usual = first_word(self.pipeline, h5z.FILTER_SHUFFLE) == dtype.itemsize
+        self.shuffles = is_usual and ids == [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE]
+        self.deflates = self.shuffles or ids == [h5z.FILTER_DEFLATE]
+        self.level, self.fill = first_word(self.pipeline, h5z.FILTER_DEFLATE), fill_value(dataset, dtype)
+        self.skips = bool(missing_filter(self.pipeline)) or not all(each.is_lossless for each in self.pipeline)
         self.is_tried = self.deflates or self.skips or not self.pipeline
         count = math.prod(-(-length // side) for length, side in zip(self.shape, self.chunks))
         self.complete = is_new or dataset.id.get_num_chunks() == count
@@ -118,10 +112,7 @@ class ChunkedSlot:
 
     def _twin(self, scratch: h5py.File, shape: Shape) -> h5d.DatasetID:
         """Make a dataset of one chunk, stored like this one."""
-        properties = self.dataset.id.get_create_plist()
-        properties.remove_filter(h5z.FILTER_ALL)
-        for number, flags, words, _ in self.pipeline:
-            properties.set_filter(number, flags, words[BITSHUFFLE_OWN_WORDS * (number == BITSHUFFLE) :])
+        properties = with_filters(self.dataset.id.get_create_plist(), self.pipeline)
         space = h5s.create_simple(shape, (h5s.UNLIMITED,) * len(shape))
         return h5d.create(scratch.id, b"twin", self.dataset.id.get_type().copy(), space, properties)
 
@@ -130,12 +121,6 @@ class ChunkedSlot:
         try:
             with h5py.File(io.BytesIO(), "w") as scratch:
                 twin = filters(h5py.Dataset(self._twin(scratch, self.chunks)))
-        except (ValueError, OSError, RuntimeError):  # Some builds of a filter can only read.
+        except HDF5_ERRORS:  # Some builds of a filter can only read.
             return False
-        return list(map(settings_of, twin)) == list(map(settings_of, self.pipeline))
-
-
-def settings_of(entry: tuple[int, int, tuple[int, ...], bytes]) -> tuple[int, ...]:
-    """Return a filter's id and parameters, less the two words in which some note their own version."""
-    number, _, words, _ = entry
-    return number, *words[2 * (number in (LZF, BLOSC, BITSHUFFLE, BLOSC2)) :]
+        return [each.settings for each in twin] == [each.settings for each in self.pipeline]

@@ -1,6 +1,9 @@
 """Copying an HDF5 file object by object, so that some datasets can be stored another way."""
 
-from collections.abc import Mapping
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +12,10 @@ import numpy as np
 from h5py import h5a, h5d, h5f, h5g, h5i, h5l, h5o, h5p, h5r, h5t
 
 from tcompress.errors import InputError
-from tcompress.sources.hdf5_storage import hdf5_errors, transfer
-from tcompress.sources.model import box_shape
-from tcompress.sources.tiles import boxes, grow
+from tcompress.sources.hdf5.disk import open_disk
+from tcompress.sources.hdf5.storage import hdf5_errors, holds_objects, object_blocks, transfer
 
-OBJECTS_AT_ONCE = 1 << 14
+OLDEST_READERS = {2: h5f.LIBVER_V18, 3: h5f.LIBVER_V110}  # by the version of the superblock
 MERGE_COMMITTED_TYPES = 0x40  # a flag of H5Ocopy that h5py does not name
 
 
@@ -22,9 +24,10 @@ def rewrite(source: h5py.File, path: Path, storage: Mapping[h5d.DatasetID, Any],
     properties = ordered_like(source["/"].id, h5p.create(h5p.FILE_CREATE))
     properties.set_userblock(source.userblock_size)
     access = h5p.create(h5p.FILE_ACCESS)
-    access.set_libver_bounds(h5f.LIBVER_V18, h5f.LIBVER_LATEST)
+    with open_disk(Path(source.filename)) as disk:
+        access.set_libver_bounds(OLDEST_READERS.get(disk.version, h5f.LIBVER_EARLIEST), h5f.LIBVER_LATEST)
     with (
-        hdf5_errors(f"cannot copy {source.filename}"),
+        hdf5_errors(f"cannot copy {source.filename}, so only a .tcz file can hold it"),
         h5py.File(h5f.create(bytes(path), fcpl=properties, fapl=access)) as target,
     ):
         copier = Copier(source, target, storage)
@@ -34,6 +37,20 @@ def rewrite(source: h5py.File, path: Path, storage: Mapping[h5d.DatasetID, Any],
             copier.copy_objects(old, new)
     with Path(source.filename).open("rb") as reader, path.open("r+b") as writer:
         writer.write(reader.read(source.userblock_size))
+
+
+@contextmanager
+def with_tail_of(source: Path, target: Path) -> Iterator[None]:
+    """Append to `target`, afterwards, what another program appended to `source`. HDF5 cuts that off when it writes."""
+    with tempfile.TemporaryFile(dir=target.parent) as tail:
+        with open_disk(source) as disk, source.open("rb") as file:
+            file.seek(disk.end)
+            shutil.copyfileobj(file, tail)
+        yield
+        tail.seek(0)
+        with open_disk(target) as disk, target.open("r+b") as file:
+            file.seek(disk.end)
+            shutil.copyfileobj(tail, file)
 
 
 def ordered_like(group: h5g.GroupID, properties: Any) -> Any:
@@ -52,6 +69,8 @@ class Copier:
         self.bare.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG | MERGE_COMMITTED_TYPES)
 
     def copy_links(self, old: h5g.GroupID, new: h5g.GroupID) -> None:
+        if comment := old.get_comment(b"."):
+            new.set_comment(b".", comment)
         for name in old:
             link = old.links.get_info(name)
             naming = h5p.create(h5p.LINK_CREATE)
@@ -99,9 +118,7 @@ class Copier:
         if not (isinstance(old, h5d.DatasetID) and holds_objects(old.get_type()) and old.get_storage_size()):
             return
         memory, refers = h5t.py_create(old.dtype), old.get_type().detect_class(h5t.REFERENCE)
-        for box in boxes(old.shape, grow((1,) * old.rank, old.shape, OBJECTS_AT_ONCE)):
-            values = np.zeros(box_shape(box), old.dtype)
-            transfer(old, box, values, memory=memory)
+        for box, values in object_blocks(old):
             transfer(new, box, self.redirected(values) if refers else values, write=True, memory=memory)
 
     def redirected(self, value: Any) -> Any:
@@ -120,12 +137,3 @@ class Copier:
         if isinstance(value, h5r.RegionReference):
             return h5r.create(self.target.id, name, h5r.DATASET_REGION, h5r.get_region(value, self.source.id))
         return h5r.create(self.target.id, name, h5r.OBJECT)
-
-
-def holds_objects(kind: h5t.TypeID) -> bool:
-    try:
-        return bool(kind.dtype.hasobject)
-    except (TypeError, ValueError):  # no NumPy type is like it
-        if kind.detect_class(h5t.REFERENCE) or kind.detect_class(h5t.VLEN):
-            raise InputError("the source has a type that only a .tcz file can hold") from None
-        return False

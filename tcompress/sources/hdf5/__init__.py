@@ -1,0 +1,5 @@
+"""HDF5 files, netCDF-4 and MATLAB 7.3 among them.
+
+The skeleton is the file's own bytes without the storage of its arrays, so links, references, types and
+whatever else HDF5 can hold come back without being understood here.
+"""
