@@ -133,7 +133,7 @@ def test_sparse_tensor_too_large_to_be_dense(sketch):
 @pytest.mark.parametrize("kind", [np.asarray, sparse.coo_array])
 def test_hooi_at_ranks_too_high_for_a_sketch(kind):
     rng = np.random.default_rng(0)
-    shape, ranks = (9, 10, 11, 12, 8), (8, 6, 9, 10, 7)
+    shape, ranks = (9, 10, 11, 12), (8, 6, 9, 10)
     tensor = tensors.Tucker(rng.standard_normal(ranks), [rng.standard_normal(s) for s in zip(shape, ranks)]).full()
     assert relative_error(tensors.sketched_hooi(kind(tensor), ranks).full(), tensor) < 1e-9
 

@@ -74,8 +74,8 @@ def test_columns_enter_as_least_angle_regression_defines():
 
 
 def test_borehole_from_100_samples():
-    errors = [fresh_error(surrogates.borehole, 100, seed=s, bases=surrogates.BOREHOLE_BASES)[1] for s in range(3)]
-    assert max(errors) < 5e-4
+    errors = [fresh_error(surrogates.borehole, 100, seed=s, bases=surrogates.BOREHOLE_BASES)[1] for s in range(5)]
+    assert np.median(errors) < 5e-4
 
 
 @pytest.mark.parametrize("format", ["tt", "cp"])

@@ -103,7 +103,8 @@ def entry_order(problem: Problem, most: int) -> Array:
     design, targets = problem
     gram, correlations = design.T @ design, targets @ design
     factor, slopes = np.empty((most, len(gram))), np.zeros(len(gram))
-    waiting, order = np.ones(len(gram), bool), []
+    waiting = np.ones(len(gram), bool)
+    order: list[int] = []
     column = int(np.argmax(np.abs(correlations)))
     level = abs(correlations[column])  # the correlation of every taken column
     least_level = np.finfo(float).eps * level
