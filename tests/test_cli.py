@@ -48,6 +48,47 @@ def test_a_part_comes_with_its_coordinates(packed):
         assert part["time"][:].tolist() == [1, 3, 5]
 
 
+@pytest.mark.parametrize(
+    ("name", "companions"),
+    [
+        ("g/h/gridded", {"g/level", "grid/x", "crs", "error"}),
+        ("on_mesh", {"mesh", "east", "faces"}),
+        ("ragged", {"counts"}),
+    ],
+)
+def test_a_part_comes_with_all_that_the_conventions_tie_to_it(tmp_path, name, companions):
+    described = {
+        "g/h/gridded": (("level", "x"), {"grid_mapping": "crs: x", "ancillary_variables": "error"}),
+        "g/level": (("level",), {}),
+        "grid/x": (("x",), {}),
+        "crs": ((), {}),
+        "error": (("x",), {}),
+        "on_mesh": (("node",), {"mesh": "mesh", "cell_measures": "error: absent"}),
+        "mesh": ((), {"node_coordinates": "east", "face_node_connectivity": "faces"}),
+        "east": (("node",), {}),
+        "faces": (("face",), {}),
+        "ragged": (("sample",), {}),
+        "counts": (("station",), {"sample_dimension": "sample"}),
+    }
+    with tcompress.create(tmp_path / "all.tcz") as file:
+        for each, (dims, attrs) in described.items():
+            file.write(each, np.ones((3,) * len(dims)), lossless=True, dims=dims, attrs=attrs)
+    run("decode", tmp_path / "all.tcz", "--var", name, "-o", tmp_path / "part.h5")
+    assert arrays(tmp_path / "part.h5").keys() == {name} | companions
+
+
+def test_attributes_that_netcdf_cannot_take_as_they_are(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["counts"], file["two"] = np.int16([0, 1]), np.float32([1, 2, 3])
+        file["counts"].attrs.update({"_FillValue": np.nan, "m/s": 1, "_ARRAY_DIMENSIONS": "n"})
+        file["two"].attrs["_FillValue"] = [1.0, 2.0]
+    run("encode", tmp_path / "in.h5", "--lossless")
+    run("decode", tmp_path / "in.tcz", "-o", tmp_path / "new.nc")
+    with netCDF4.Dataset(tmp_path / "new.nc") as file:
+        assert (file["counts"][:].tolist(), file["two"][:].tolist()) == ([0, 1], [None, None, 3])
+        assert set(file["counts"].ncattrs()) == {"m_s_", "_ARRAY_DIMENSIONS_"}
+
+
 def test_a_file_written_array_by_array_decodes_to_every_format(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with tcompress.create("own.tcz") as file:

@@ -10,6 +10,7 @@ from sample_files import SHAPE, add, arrays, lossy_names, netcdf, run, wave
 
 import tcompress
 from tcompress import InputError, decode_file, encode_file, verify_file
+from tcompress.sources.flat import FlatArray
 
 
 def new_netcdf(path, format="NETCDF4"):
@@ -32,6 +33,7 @@ def decoded(source, **settings):
 def test_only_fields_are_lossy(tmp_path):
     expected = {
         "aux": "coordinate",
+        "tie": "coordinate",
         "edge": "cell bounds",
         "size": "cell measure",
         "ps": "formula term",
@@ -45,8 +47,10 @@ def test_only_fields_are_lossy(tmp_path):
             add(file, name, wave())
         file["aux"].setncatts({"bounds": "edge", "formula_terms": "t: ps"})
         file["when"].units = "hours since 1990-1-1"
+        file["t"].axis = "TYX"
+        file["tie"].coordinate_interpolation = "tie: linear"
         file["flag"].flag_meanings = "bad good"
-        add(file.createGroup("g"), "field", wave(), coordinates="aux", cell_measures="area: ../size")
+        add(file.createGroup("g"), "field", wave(), coordinates="aux", cell_measures="area:../size")
         add(file, "landuse", np.rint(wave()))
         add(file, "ids", (wave() * 100).astype("i4"))
         add(file, "little", wave()[0], ("y", "x"))
@@ -116,6 +120,38 @@ def test_every_kind_of_missing_value(tmp_path, format):
         )
         assert a[hole].tobytes() == b[hole].tobytes(), name
         assert 0 < np.abs(a[~hole].astype(float) - b[~hole]).max() <= 1e-3 * np.ptp(a[~hole].astype(float)), name
+
+
+def test_the_unwritten_end_of_a_variable_with_no_fill_is_missing(tmp_path):
+    with netCDF4.Dataset(netcdf(tmp_path / "in.nc"), "a") as file:
+        file.createVariable("lagging", "f4", ("time", "y", "x"), fill_value=False)[:4] = wave()[:4]
+    with netCDF4.Dataset(decoded(tmp_path / "in.nc", range_error=1e-3)[1]) as file:
+        assert np.abs(file["lagging"][:4] - wave()[:4].astype(float)).max() <= 1e-3 * np.ptp(wave()[:4])
+        assert file["lagging"][4:].mask.all()
+
+
+def test_a_cluster_does_all_the_reading_of_fields(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    from tcompress.plugins.dask import Cluster
+
+    with new_netcdf(tmp_path / "in.nc", "NETCDF3_CLASSIC") as file:
+        add(file, "field", wave())
+        add(file, "codes", np.rint(wave()))
+        add(file, "rain", (np.maximum(wave() - 280, 0) * 500 - 20000).astype("i2"), add_offset=20000.0)
+    readers, read = set(), FlatArray.__getitem__
+
+    def watched_read(self, box):
+        if self.shape == SHAPE:
+            readers.add(distributed.get_worker())  # which fails anywhere but in a task
+        return read(self, box)
+
+    monkeypatch.setattr(FlatArray, "__getitem__", watched_read)
+    local = {"processes": False, "n_workers": 1, "protocol": "tcp://", "host": "127.0.0.1"}
+    local |= dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with distributed.Client(set_as_default=False, **local) as client:
+        summary = encode_file(tmp_path / "in.nc", tmp_path / "in.tcz", range_error=1e-3, cluster=Cluster(client))
+    assert [each.exact for each in summary.variables] == ["", "category codes", "zeros behind an offset"]
+    assert len(readers) == 1
 
 
 def test_zeros_behind_an_offset_stay_zero(tmp_path):

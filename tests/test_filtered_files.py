@@ -54,6 +54,14 @@ def test_hdf5_keeps_its_links_and_references(tmp_path):
     assert logical_header(back) == logical_header(source)
 
 
+def test_sequences_that_a_copy_would_garble_are_refused(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["v"] = wave()
+        file.create_dataset("ragged", (2,), h5py.vlen_dtype(">i4"))[0] = [1, 2]
+    with pytest.raises(InputError, match=r"only a \.tcz file"):
+        encode_file(tmp_path / "in.h5", tmp_path / "out.h5", range_error=1e-3)
+
+
 def test_parts_damage_and_a_second_encoding(tmp_path):
     np.save(tmp_path / "in.npy", wave())
     out = tmp_path / "out.h5"

@@ -156,8 +156,9 @@ def test_a_deleted_netcdf_attribute(tmp_path, format):
     with netCDF4.Dataset(tmp_path / "in.nc", "a") as file:
         file.delncattr("history")
     assert b"private" in (tmp_path / "in.nc").read_bytes()
-    skeleton, back, _ = round_trip(tmp_path / "in.nc")
+    skeleton, back, notes = round_trip(tmp_path / "in.nc")
     assert b"private" not in skeleton
+    assert len(notes) == (format == "NETCDF3_CLASSIC")
     with netCDF4.Dataset(back, "a") as file:
         file.more = "the file can still be changed"
         assert (file.a19, file["odd"][:].tolist()) == (19, [0, 1, 2, 3, 4])

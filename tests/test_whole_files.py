@@ -173,6 +173,27 @@ def test_partial_chunks_that_skip_their_filters(tmp_path):
     assert_close(tmp_path / "in.h5", round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-3)[1], {"v"}, 1e-3)
 
 
+def test_a_mostly_unwritten_dataset_keeps_its_chunks(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_dataset("hollow", (10**6, 30, 40), "f4", chunks=(6, 30, 40), compression=1)[600:606] = wave()
+    summary, back = round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-3)
+    assert summary.carried == {"hollow": "mostly unwritten"}
+    with h5py.File(back) as file:
+        assert np.array_equal(file["hollow"][600:606], wave())
+
+
+def test_a_dataset_with_no_fill_value(tmp_path):
+    properties, kind = h5py.h5p.create(h5py.h5p.DATASET_CREATE), h5py.h5t.NATIVE_FLOAT
+    properties.set_chunk((4, 16, 25))
+    properties.set_deflate(1)
+    assert ctypes.PyDLL(h5py.h5p.__file__).H5Pset_fill_value(*map(ctypes.c_int64, (properties.id, kind.id, 0))) == 0
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        h5py.Dataset(h5py.h5d.create(file.id, b"v", kind, h5py.h5s.create_simple(wave().shape), properties))[:] = wave()
+    assert_close(tmp_path / "in.h5", round_trip(tmp_path / "in.h5", tmp_path, range_error=1e-3)[1], {"v"}, 1e-3)
+    encode_file(tmp_path / "in.h5", tmp_path / "filtered.h5", range_error=1e-3)
+    assert_close(tmp_path / "in.h5", tmp_path / "filtered.h5", {"v"}, 1e-3)
+
+
 def test_a_missing_filter_is_named(tmp_path):
     with h5py.File(tmp_path / "in.h5", "w") as file:
         dataset = file.create_dataset("v", (8,), "f4", chunks=(8,), compression=40001, allow_unknown_filter=True)

@@ -14,6 +14,7 @@ from tcompress.api.files.summary import FileSummary, VariableSummary
 from tcompress.api.files.work import Progress
 from tcompress.cli import printable
 from tcompress.container.display import ratio_text, shape_text, size_text
+from tcompress.sources.model import listing
 
 MOST_ROWS = 100
 MOST_NAMES = 40
@@ -96,8 +97,7 @@ def print_groups(title: str, reasons: Iterable[tuple[str, str]]) -> None:
     for name, reason in reasons:
         groups.setdefault(reason, []).append(name)
     for reason, names in groups.items():
-        more = f" and {len(names) - MOST_NAMES:,} more" if names[MOST_NAMES:] else ""
-        say(f"{title} ({reason}): {', '.join(names[:MOST_NAMES])}{more}")
+        say(f"{title} ({reason}): {listing(names, MOST_NAMES)}")
 
 
 def variable_row(variable: VariableSummary, with_shape: bool) -> list[str]:

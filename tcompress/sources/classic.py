@@ -12,8 +12,9 @@ import numpy as np
 
 from tcompress.errors import InputError
 from tcompress.sources.conventions import netcdf_default_fill
-from tcompress.sources.flat import FlatArray, packed_strides
+from tcompress.sources.flat import WINDOW_BYTES, FlatArray, packed_strides
 from tcompress.sources.model import Attrs, Source, Variable, pieces_around, plain_text
+from tcompress.sources.tiles import boxes
 
 FORMATS = {b"CDF\x01": "NETCDF3_CLASSIC", b"CDF\x02": "NETCDF3_64BIT_OFFSET", b"CDF\x05": "NETCDF3_64BIT_DATA"}
 TYPES = dict(enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], start=1))
@@ -111,7 +112,8 @@ def open_classic(path: Path) -> Source:
     first, stride, padding = record_layout(in_records, size)
     records = header.records if header.records is not None else max(size - first, 0) // max(stride, 1)
 
-    variables, holes = {}, [(first, records * stride), *gaps(header, size)]
+    unused = gaps(header, size)
+    variables, holes = {}, [(first, records * stride), *unused]
     for entry in header.entries:
         values = locate(path, entry, records, stride)
         if all(values.shape) and values.end > size:
@@ -131,7 +133,10 @@ def open_classic(path: Path) -> Source:
             pieces.append([offset, length, count, stride])
     unlimited = tuple(name for name, length in header.dims if length == 0)
     table = np.array(pieces, np.int64)
-    return Source(path, header.format, variables, table, {"": header.attrs}, dict(header.dims), unlimited)
+    source = Source(path, header.format, variables, table, {"": header.attrs}, dict(header.dims), unlimited)
+    if any(holds_something(path, *gap) for gap in unused):
+        source.notes.append("leftover bytes between the header and the values are left out, and come back as zeros")
+    return source
 
 
 def gaps(header: Header, size: int) -> list[tuple[int, int]]:
@@ -140,6 +145,11 @@ def gaps(header: Header, size: int) -> list[tuple[int, int]]:
     used += [(each.begin, each.step_bytes + -each.step_bytes % 4) for each in header.entries if not each.is_record]
     records = min((each.begin for each in header.entries if each.is_record), default=0)
     return [(offset, length) for offset, length, *_ in pieces_around(np.array(used), min(records, size)).tolist()]
+
+
+def holds_something(path: Path, offset: int, length: int) -> bool:
+    gap = FlatArray.packed(path, offset, (length,), np.dtype("u1"))
+    return any(gap[box].any() for box in boxes(gap.shape, (WINDOW_BYTES,)))
 
 
 def record_layout(entries: list[Entry], size: int) -> tuple[int, int, list[int]]:

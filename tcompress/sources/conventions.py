@@ -10,8 +10,9 @@ from tcompress.codec.settings import Array, Missing
 from tcompress.container.conventions import declared_missing, numbers, packing_of, valid_limits
 from tcompress.sources.model import Attrs, Shape, Slices, Values, Variable
 
-# The netCDF User Guide assumes no fill value for bytes, whose range is too small to spare one.
 NETCDF_FILLS = {
+    "i1": -127,
+    "u1": 255,
     "i2": -32767,
     "u2": 65535,
     "i4": -2147483647,
@@ -21,12 +22,20 @@ NETCDF_FILLS = {
     "f4": 9.969209968386869e36,
     "f8": 9.969209968386869e36,
 }
-VALUE_ATTRS = ("_FillValue", "missing_value", "valid_min", "valid_max", "valid_range", "flag_values")
+VALUE_ATTRS = ("_FillValue", "missing_value", "valid_min", "valid_max", "valid_range", "flag_values", "flag_masks")
 
 
 def netcdf_default_fill(dtype: np.dtype) -> Any:
+    """The netCDF User Guide counts no fill value as missing in bytes, whose range is too small to spare one."""
     fill = NETCDF_FILLS.get(dtype.str[1:])
-    return None if fill is None else dtype.type(fill)
+    return None if fill is None or dtype.itemsize == 1 else dtype.type(fill)
+
+
+def netcdf_fill(dtype: np.dtype, attrs: Attrs) -> Any:
+    """Return what the netCDF library reads where nothing was written."""
+    if (declared := numbers(attrs, "_FillValue")).size and dtype.kind in "iuf":
+        return declared.astype(dtype)[0]
+    return NETCDF_FILLS.get(dtype.str[1:], dtype.type())
 
 
 def text(attrs: Attrs, name: str) -> str:

@@ -1,6 +1,6 @@
 """Opening a file by its content, whatever its suffix."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -58,12 +58,14 @@ def open_source(path: Path, layout: bare.RawLayout | None = None) -> Source:
 
 
 @contextmanager
-def open_slots(path: Path, format: str, layout: bare.RawLayout | None, pool: Executor) -> Iterator[dict[str, Slot]]:
-    """Open a restored skeleton for its variables' values to be written."""
+def open_slots(
+    path: Path, format: str, layout: bare.RawLayout | None, names: Collection[str], pool: Executor
+) -> Iterator[dict[str, Slot]]:
+    """Open a restored skeleton for the values of the named variables to be written."""
     if format in HDF5_FORMATS:
         from tcompress.sources.hdf5.slots import hdf5_slots
 
-        with hdf5_slots(path, format != "HDF5", pool) as slots:
+        with hdf5_slots(path, format != "HDF5", names, pool) as slots:
             yield slots
         return
     if layout is not None:

@@ -13,7 +13,7 @@ import numpy as np
 from tcompress.codec.settings import Array
 from tcompress.errors import InputError
 from tcompress.sources.flat import FlatArray
-from tcompress.sources.model import Attrs, Shape, Slices, Slot, Variable
+from tcompress.sources.model import Attrs, Shape, Slices, Slot, Variable, listing
 from tcompress.sources.tiles import grow
 
 SUFFIXES = {
@@ -93,7 +93,7 @@ def attr_value(value: Any) -> Any:
 @contextmanager
 def new_bare(path: Path, contents: Contents, family: str) -> Iterator[dict[str, Slot]]:
     if len(contents.variables) != 1:
-        names = ", ".join(list(contents.variables)[:12])
+        names = listing(list(contents.variables), 12)
         raise InputError(f"a {family} file holds one array; choose it with --var, from: {names}")
     ((name, variable),) = contents.variables.items()
     shape, dtype = variable.values.shape, variable.values.dtype

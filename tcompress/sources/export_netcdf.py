@@ -2,6 +2,7 @@
 
 import math
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tcompress.container.conventions import declared_missing, numbers
 from tcompress.errors import InputError
 from tcompress.sources.export import Contents, LibrarySlot, attr_value, chunks_for, time_attrs
 from tcompress.sources.model import Attrs, Shape, Slot, Variable
 
-# netCDF keeps these attribute names for itself, so they get a trailing underscore.
-RESERVED = ("CLASS", "NAME", "DIMENSION_LIST", "REFERENCE_LIST", "_Format", "_IsNetcdf4", "_SuperblockVersion")
 # The nearest types that hold every value exactly.
 STAND_INS = {"b1": "i1", "f2": "f4"}
 
@@ -64,8 +64,7 @@ class Layout:
         is_text = dtype.kind == "U" or (dtype.kind == "S" and dtype.itemsize > 1)
         code = "i8" if dtype.kind in "Mm" else dtype.str[1:]
         stored = np.dtype(object if is_text else STAND_INS.get(code, code))
-        attrs = variable.attrs | time_attrs(dtype)
-        fill = attrs.pop("_FillValue", None)
+        fill, attrs = split_fill(variable.attrs | time_attrs(dtype), stored)
         level = variable.deflate if chunks and not is_text else 0
         target = self.group(folder).createVariable(
             name,
@@ -74,7 +73,7 @@ class Layout:
             compression="zlib" if level else None,
             complevel=level,
             chunksizes=chunks,
-            fill_value=None if isinstance(fill, str) and not fill else fill,
+            fill_value=fill,
         )
         target.set_auto_maskandscale(False)
         target.set_auto_chartostring(False)
@@ -97,6 +96,19 @@ class Layout:
         return self.group(folder).createDimension(name, None if name in self.unlimited else length)
 
 
+def split_fill(attrs: Attrs, dtype: np.dtype) -> tuple[Any, Attrs]:
+    """Take `_FillValue` out of some attributes. netCDF allows one value, and would cast any to the type."""
+    others = {name: value for name, value in attrs.items() if name != "_FillValue"}
+    if dtype.kind not in "iuf":
+        fill = attrs.get("_FillValue")
+        return None if isinstance(fill, str) and not fill else fill, others
+    given = numbers(attrs, "_FillValue")
+    fills = given if dtype.kind == "f" else declared_missing(dtype, {"_FillValue": given}).values
+    if len(fills) > 1:
+        others["missing_value"] = np.append(numbers(attrs, "missing_value"), fills).astype(dtype)
+    return next(iter(fills), None), others
+
+
 def set_attrs(target: Any, attrs: Attrs) -> None:
     for name, value in attrs.items():
         value = attr_value(value)
@@ -104,4 +116,7 @@ def set_attrs(target: Any, attrs: Attrs) -> None:
             value = np.stack([value.real, value.imag], axis=-1)
         if isinstance(value, np.ndarray):
             value = value.astype(STAND_INS.get(value.dtype.str[1:], value.dtype)).ravel()
-        target.setncattr(name + "_" * (name in RESERVED), value)
+        try:
+            target.setncattr(name, value)
+        except AttributeError:  # netCDF keeps the name for itself, or forbids a character in it.
+            target.setncattr(re.sub(r"[^\w.@+-]|^\W", "_", name) + "_", value)

@@ -120,7 +120,7 @@ def join(sources: Sequence[Source], dim: str) -> tuple[Source, dict[str, Seam]]:
     known = {name for variable in first.variables.values() for name in variable.dims or ()}
     if dim not in known and (near := [name for name in known if name.lower() == dim.lower()]):
         raise InputError(f"{first.path} has no dimension {dim}, but it has {near[0]}")
-    if dim not in known and first.unlimited:
+    if first.unlimited and dim not in (*known, *first.unlimited):
         raise InputError(f"{first.path} has no dimension {dim}; its unlimited one is {first.unlimited[0]}")
     timed = next((each for each in first.variables.values() if dim in (each.dims or ())), None)
     steps = [length_along(source.variables[timed.name], dim) if timed else 1 for source in sources]

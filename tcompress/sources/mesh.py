@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tcompress.sources.conventions import text
 from tcompress.sources.model import Variable
-from tcompress.sources.roles import named_by
+from tcompress.sources.relations import named_by
 
 # By the mesh's dimension, for files that follow no convention: MPAS, CAM-SE and ICON.
 USUAL_NAMES = {

@@ -121,6 +121,14 @@ def pieces_around(holes: Array, size: int) -> Array:
     return np.stack([starts, lengths, np.ones_like(starts), np.zeros_like(starts)], axis=1)[lengths > 0]
 
 
+def listing(words: Sequence[str], most: int) -> str:
+    """
+    >>> listing("abcde", 3)
+    'a, b, c and 2 more'
+    """
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if words[most:] else "")
+
+
 def plain_text(raw: bytes) -> str:
     """Decode a name or an attribute. Older files often hold Latin-1, as in a degree sign."""
     try:

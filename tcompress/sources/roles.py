@@ -2,40 +2,32 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import Missing
+from tcompress.codec.settings import Array, Missing
+from tcompress.codec.survey import Survey
 from tcompress.container.conventions import packing_of
 from tcompress.container.recipe import ZERO_SHARE
-from tcompress.sources.conventions import missing_of, text
+from tcompress.sources.conventions import text
 from tcompress.sources.model import Variable
-from tcompress.sources.tiles import Workspace, blocks
+from tcompress.sources.relations import ROLES, named_by
 
 SMALLEST_FIELD = 4096
 MOST_CATEGORIES = 256
+PIECE_CELLS = 1 << 16
+# Applies a function to each block of a variable, here or on a cluster.
+Scan = Callable[[Callable[[Array], Any]], Iterator[Any]]
 
-# Attributes whose words name other variables, and what that makes those.
-POINTERS = {
-    "coordinates": "coordinate",
-    "bounds": "cell bounds",
-    "climatology": "cell bounds",
-    "edges": "cell bounds",
-    "cell_measures": "cell measure",
-    "formula_terms": "formula term",
-    "grid_mapping": "coordinate",
-    "node_coordinates": "mesh geometry",
-    "edge_coordinates": "mesh geometry",
-    "face_coordinates": "mesh geometry",
-    "volume_coordinates": "mesh geometry",
-}
 STANDARD_NAMES = {
     "coordinate": r"(grid_)?(latitude|longitude)|projection_[xy]_(angular_)?coordinate",
     "time": r"time|forecast_reference_time|forecast_period",
     "cell measure": r"cell_area|cell_thickness|ocean_volume",
 }
-UNITS = {"coordinate": r"degrees?[_ ]?(north|east|n|e)", "time": r"\w+ +since +[-+]?\d.*"}
+UNITS = {"coordinate": r"degrees?[_ ]?(north|east|n|e)", "time": r"\w+ +(since|after|from|ref|@) +[-+]?\d.*"}
 # For files that follow no convention. Matched against the whole name, in any letter case.
 NAMES = {
     "coordinate": r"x|y|(nav_|geo|grid_|[tuvx])?(lat|lon|long|latitude|longitude)s?(2d|_(u|v|t|c|m|rho|psi))?"
@@ -53,7 +45,7 @@ def exact_reasons(variables: Mapping[str, Variable]) -> dict[str, str]:
     pointed = {
         target: role
         for variable in variables.values()
-        for attr, role in POINTERS.items()
+        for attr, role in ROLES.items()
         for target in named_by(variable, attr, variables)
     }
     reasons = {
@@ -77,22 +69,12 @@ def stored_reason(variable: Variable) -> str:
     )
 
 
-def named_by(variable: Variable, attr: str, variables: Mapping[str, Variable]) -> Iterator[str]:
-    """Yield the variables that an attribute names. As in CF, the nearest enclosing group wins."""
-    for word in text(variable.attrs, attr).replace(",", " ").split():
-        group = variable.name
-        while group and not word.endswith(":"):
-            group = posixpath.dirname(group)
-            name = posixpath.normpath(posixpath.join("/", group, word)).lstrip("/")
-            if name in variables:
-                yield name
-                break
-
-
 def declared_role(variable: Variable, variables: Mapping[str, Variable]) -> str:
     attrs, shape = variable.attrs, variable.values.shape
     group, name = posixpath.split(variable.name)
-    if variable.is_scale or variable.dims == (name,) or text(attrs, "axis") or "_CoordinateAxisType" in attrs:
+    # Older files give fields an `axis` too, with a letter for each dimension.
+    has_axis = len(text(attrs, "axis")) == 1 or "_CoordinateAxisType" in attrs
+    if variable.is_scale or variable.dims == (name,) or has_axis:
         return "coordinate"
     if "cf_role" in attrs:
         return "mesh geometry"
@@ -109,37 +91,43 @@ def declared_role(variable: Variable, variables: Mapping[str, Variable]) -> str:
     return "time" if name == "t" and len(shape) == 1 and not text(attrs, "units") else ""
 
 
-def holds_categories(variable: Variable, missing: Missing, space: Workspace) -> bool:
+def holds_categories(dtype: np.dtype, missing: Missing, survey: Survey, scan: Scan) -> bool:
     """Tell whether floats take only a few different values, all of them whole numbers."""
-    values = variable.values
-    if values.dtype.kind != "f" or variable.continuous:
+    # The extremes settle the matter for nearly every real field, with no more reading.
+    known = (*survey.extremes, *survey.sentinels)
+    if dtype.kind != "f" or len(known) < 2 or not all(float(value).is_integer() for value in known):
         return False
-    seen = np.empty(0, values.dtype)
-    for box in blocks(values, variable.grain, space):
-        block = values[box].ravel("K")
-        # The first piece settles the matter for nearly every real field.
-        for start in range(0, block.size, 1 << 16):
-            piece = block[start : start + (1 << 16)]
-            present = piece[~missing.mask(piece)]
-            if np.any(present != np.rint(present)):
-                return False
-            seen = np.union1d(seen, present[present != seen[0]] if seen.size else present)
-            if seen.size > MOST_CATEGORIES:
-                return False
-    return seen.size > 1
+    seen: set[float] = set()
+    for codes in scan(partial(codes_in, missing=missing)):
+        if codes is None or len(seen := seen | codes) > MOST_CATEGORIES:
+            return False
+    return True
 
 
-def has_offset_zeros(variable: Variable, space: Workspace) -> bool:
+def codes_in(block: Array, missing: Missing) -> set[float] | None:
+    """Return the different values, unless there are many or some are not whole."""
+    values, seen = block.ravel("K"), set[float]()
+    for start in range(0, values.size, PIECE_CELLS):
+        piece = values[start : start + PIECE_CELLS]
+        present = np.unique(piece[~missing.mask(piece)])
+        if np.any(present != np.rint(present)) or len(seen := seen | set(present.tolist())) > MOST_CATEGORIES:
+            return None
+    return seen
+
+
+def has_offset_zeros(variable: Variable, missing: Missing, survey: Survey, scan: Scan) -> bool:
     """Tell whether many values unpack to zero from a stored value that is not zero itself."""
-    packing, values = packing_of(variable.attrs), variable.values
+    packing = packing_of(variable.attrs)
     if packing is None or not packing.offset:
         return False
-    zero = round(packing.origin) if values.dtype.kind in "iu" else packing.origin
-    if abs(zero - packing.origin) > 1e-3:
+    zero = round(packing.origin) if variable.values.dtype.kind in "iu" else packing.origin
+    if abs(zero - packing.origin) > 1e-3 or not survey.minimum <= zero <= survey.maximum:
         return False
-    missing, zeros, count = missing_of(variable), 0, 0
-    for box in blocks(values, variable.grain, space):
-        block = values[box]
-        present = block[~missing.mask(block)]
-        zeros, count = zeros + int(np.count_nonzero(present == zero)), count + present.size
+    zeros, count = np.sum(list(scan(partial(count_of, value=zero, missing=missing))), axis=0).tolist()
     return zeros > 0 and zeros >= ZERO_SHARE * count
+
+
+def count_of(block: Array, value: float, missing: Missing) -> tuple[int, int]:
+    """Count the cells that hold a value, and all that are not missing."""
+    present = block[~missing.mask(block)]
+    return int(np.count_nonzero(present == value)), present.size

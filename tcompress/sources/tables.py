@@ -23,6 +23,7 @@ HEAD_LINES = 300
 GROUPING = " '’\u00a0\u202f"
 # A spreadsheet's errors, such as #DIV/0! and #N/A, are bad cells and no comments.
 COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/A)")
+SUMMARY_LABEL = re.compile(r"((grand |sub)?totals?|sum|mean|average|avg) ?:?", re.IGNORECASE)
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
 
@@ -84,7 +85,13 @@ class Table:
         if whole[0] != whole[-1] and (self._separator == ";" or any("," in cell for cell in cells)):
             doubtful = int(np.argmax(np.not_equal(whole[0], whole[1])))
             raise InputError(f"{locate(doubtful)} can be read in two ways; give --decimal . or --decimal ,")
-        return np.reshape(whole[0], (-1, len(names)))
+        matrix = np.reshape(whole[0], (-1, len(names)))
+        if len(matrix) > 3 and matrix[-1].any() and np.allclose(matrix[-1], matrix[:-1].sum(axis=0), 1e-3, 0):
+            raise InputError(
+                f"{self.path}, line {self._rows[-1][0]}: each number is the sum of its column; "
+                "remove the line or, if it is a sample, move it up"
+            )
+        return matrix
 
     def _from_arrays(self, arrays: dict[str, Array], names: Sequence[str]) -> Array:
         for name in names:
@@ -136,12 +143,20 @@ def _read_text(path: Path) -> tuple[str, list[str], list[Row]]:
     width = shapes.most_common(1)[0][0]
     start, header = _header(path, rows, width)
     data = [row for row in rows[start:] if row[1] != header and not _is_comment(row[1])]
+    while data and _ends_with_summary(data):
+        data.pop()
     needed = max((place + 1 for place, name in enumerate(header) if name), default=width)
     for line, cells in data:
         if len(cells) < needed or any(cells[width:]):
             raise InputError(f"{path}, line {line}: {len(cells)} cells, where the other rows have {width}")
     numbered = [str(place + 1) if any(row[place] for _, row in data) else "" for place in range(needed)]
     return separator, header or numbered, data
+
+
+def _ends_with_summary(data: list[Row]) -> bool:
+    """Tell a spreadsheet's row of totals. A label that other rows have too is a category."""
+    labels = set(filter(SUMMARY_LABEL.fullmatch, data[-1][1]))
+    return bool(labels) and all(labels.isdisjoint(cells) for _, cells in data[:-1])
 
 
 def _header(path: Path, rows: list[Row], width: int) -> tuple[int, list[str]]:

@@ -17,6 +17,7 @@ from tcompress.sources.model import Shape, Slices, Slot, Values, clip, whole, wi
 
 # Past this many decodings of the average block, one pass through a scratch file is cheaper.
 MOST_REPEATS = 2.0
+BLOCK_CELLS = 1 << 22
 
 Advance = Callable[[int], None]  # is told how many more bytes are done
 
@@ -155,9 +156,13 @@ class Spooled:
         return self._band[within(box, band)]
 
 
+def block_shape(values: Values, grain: Shape | None, space: Workspace) -> Shape:
+    """Return the tile in which some values are quickest to read once."""
+    return tile_along(values, grain, None, min(space.cells(values.dtype), BLOCK_CELLS))
+
+
 def blocks(values: Values, grain: Shape | None, space: Workspace) -> Iterator[Slices]:
-    """Cover the values with the boxes in which they are quickest to read once."""
-    return boxes(values.shape, tile_along(values, grain, None, min(space.cells(values.dtype), 1 << 22)))
+    return boxes(values.shape, block_shape(values, grain, space))
 
 
 class Tiled:

@@ -69,6 +69,8 @@ def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, 
 def without_filters(dataset: h5py.Dataset, chunks: tuple[int, ...]) -> Any:
     properties = with_filters(dataset.id.get_create_plist(), [])
     properties.set_chunk(chunks)
+    if properties.fill_value_defined() == h5py.h5d.FILL_VALUE_UNDEFINED:  # Chunks at the edges are padded with it.
+        properties.set_fill_value(np.zeros((), dataset.dtype))
     properties.set_alloc_time(h5py.h5d.ALLOC_TIME_INCR)
     return properties
 

@@ -1,7 +1,7 @@
 """What each variable of a file is to get, settled before any output appears."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,7 +16,7 @@ from tcompress.codec.points import as_points
 from tcompress.codec.settings import Array, Effort, Method
 from tcompress.codec.survey import Survey
 from tcompress.container import mesh
-from tcompress.container.boxes import Box, Shape
+from tcompress.container.boxes import Shape, grid
 from tcompress.container.conventions import packing_of
 from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
 from tcompress.container.recipe import Recipe
@@ -25,8 +25,8 @@ from tcompress.filters import sealed
 from tcompress.sources import roles
 from tcompress.sources.conventions import Reinterpreted, missing_of
 from tcompress.sources.mesh import lies_on, mesh_coordinates
-from tcompress.sources.model import Variable, box_shape
-from tcompress.sources.tiles import Advance, Workspace, blocks, tile_along
+from tcompress.sources.model import Variable, listing
+from tcompress.sources.tiles import Advance, Workspace, block_shape, boxes, tile_along
 
 EXACT = Bounds(lossless=True)
 # One absolute bound for a whole file may be at most this share of any field's range.
@@ -60,6 +60,9 @@ class Plan:
     def with_bounds(self, bounds: Bounds) -> "Plan":
         plan = replace(self, settings=self.settings | {"bounds": bounds})
         return replace(plan, coords=(), points=None) if bounds.lossless else plan
+
+    def kept_exact(self, reason: str) -> "Plan":
+        return replace(self.with_bounds(EXACT), exact=reason)
 
 
 class Planner:
@@ -148,21 +151,27 @@ class Planner:
         return "_Unsigned" if keeps_type and isinstance(variable.values, Reinterpreted) else ""
 
     def _by_values(self, plan: Plan, space: Workspace, advance: Advance) -> Plan:
-        variable, recipe = plan.variable, plan.recipe
-        exact = ""
-        if variable.name not in self.wishes.named and roles.holds_categories(variable, recipe.missing, space):
-            exact = "category codes"
-        elif self.wishes.get(variable.name, "keep_zeros", "auto") and roles.has_offset_zeros(variable, space):
-            exact = "zeros behind an offset"
-        if exact:
-            advance(variable.nbytes)
-            return replace(plan.with_bounds(EXACT), exact=exact)
-        if cluster := self.work.cluster:
-            tile = tile_along(variable.values, variable.grain, None, space.cells(recipe.dtype))
-            return replace(plan, survey=cluster.survey(recipe, variable.values, tile, lambda _, n: advance(n)))
-        parts = blocks(variable.values, variable.grain, space)
-        boxes = [Box(tuple(side.start for side in part), box_shape(part)) for part in parts]
-        return replace(plan, survey=recipe.survey(variable.values, lambda _, count: advance(count), boxes))
+        variable, recipe, cluster = plan.variable, plan.recipe, self.work.cluster
+        values, grain = variable.values, variable.grain
+        tile = (
+            tile_along(values, grain, None, space.cells(recipe.dtype)) if cluster else block_shape(values, grain, space)
+        )
+
+        def scan(function: Callable[[Array], Any]) -> Iterator[Any]:
+            if cluster:
+                return cluster.map(function, values, tile)
+            return (function(values[box]) for box in boxes(values.shape, tile))
+
+        if cluster:
+            survey = cluster.survey(recipe, values, tile, lambda _, count: advance(count))
+        else:
+            survey = recipe.survey(values, lambda _, count: advance(count), grid(values.shape, tile))
+        is_named, keeps_zeros = variable.name in self.wishes.named, self.wishes.get(variable.name, "keep_zeros", "auto")
+        if not is_named and roles.holds_categories(values.dtype, recipe.missing, survey, scan):
+            return plan.kept_exact("category codes")
+        if keeps_zeros and roles.has_offset_zeros(variable, recipe.missing, survey, scan):
+            return plan.kept_exact("zeros behind an offset")
+        return replace(plan, survey=survey)
 
     def _on_mesh(self, plan: Plan, plans: Mapping[str, Plan]) -> Plan:
         if plan.exact or self.coords == ():
@@ -198,13 +207,12 @@ class Planner:
             ]
             if harmed:
                 worst = min(harmed, key=spreads.__getitem__)
-                listed = ", ".join(f"{name} ({spreads[name]:.3g})" for name in harmed[:8])
-                listed += f" and {len(harmed) - 8} more" if harmed[8:] else ""
+                listed = listing([f"{name} ({spreads[name]:.3g})" for name in harmed], 8)
                 suggestion = 10.0 ** math.floor(np.log10(spreads[worst]) - 3)
                 return (
                     f"{option(keyword)} {limit:g} is more than a tenth of the range of {listed}. "
-                    "Give each its "
-                    f"own bound, as in {option(keyword)} {worst}={suggestion:g}, or add --range-error 1e-3"
+                    f"Give each its own bound, as in {option(keyword)} {worst}={suggestion:g}, "
+                    "or add --range-error 1e-3"
                 )
         return ""
 

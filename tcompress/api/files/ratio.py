@@ -6,7 +6,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from tcompress.api.files.plan import EXACT, Plan, Planner
+from tcompress.api.files.plan import Plan, Planner
 from tcompress.api.files.sampling import Sample, sampled_share
 from tcompress.api.files.wishes import EVERY
 from tcompress.errors import InputError
@@ -73,7 +73,7 @@ class RatioSearch:
     def plans_at(self, bound: float) -> dict[str, Plan]:
         def at(plan: Plan) -> Plan:
             if bound == TIGHTEST:
-                return replace(plan.with_bounds(EXACT), exact="ratio reached")
+                return plan.kept_exact("ratio reached")
             return plan.with_bounds(replace(plan.settings["bounds"], range_error=bound))
 
         return {name: at(plan) if name in self.free else plan for name, plan in self.plans.items()}

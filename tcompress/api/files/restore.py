@@ -32,10 +32,9 @@ def restore(file: File, origin: Origin, paths: Sequence[Path], work: Work) -> No
         with ThreadPoolExecutor(work.workers) as pool, ExitStack() as stack:
             slots = []
             for index in batch:
-                origin.skeleton(file, index).restore(paths[index])
-                slots.append(
-                    stack.enter_context(open_slots(paths[index], origin.files[index].format, origin.layout, pool))
-                )
+                path, format = paths[index], origin.files[index].format
+                origin.skeleton(file, index).restore(path)
+                slots.append(stack.enter_context(open_slots(path, format, origin.layout, seams.keys(), pool)))
             for name, variable in file.items():
                 for part, slot in pairs(variable, seams[name], batch, [each.get(name) for each in slots]):
                     copy(part, part.grain, slot, space, advance)
@@ -47,7 +46,7 @@ def restore_records(file: File, origin: Origin, path: Path, work: Work) -> None:
     origin.skeleton(file, 0).restore(path)
     classic.set_record_count(path, joined.shape[0])
     advance = work.stage("decode", sum(variable.nbytes for variable in file.values()))
-    with ThreadPoolExecutor(1) as pool, open_slots(path, origin.files[0].format, None, pool) as slots:
+    with ThreadPoolExecutor(1) as pool, open_slots(path, origin.files[0].format, None, file.keys(), pool) as slots:
         for name, variable in file.items():
             part = fitted(variable, slots[name])
             copy(part, part.grain, slots[name], work.space(path.parent), advance)

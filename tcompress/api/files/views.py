@@ -1,6 +1,5 @@
 """Parts of stored variables, as values to write to a file."""
 
-import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +14,8 @@ from tcompress.container.reader import File
 from tcompress.errors import InputError
 from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.export import Contents
-from tcompress.sources.model import Slices, Variable
-from tcompress.sources.roles import POINTERS, named_by
+from tcompress.sources.model import Slices, Variable, listing
+from tcompress.sources.relations import with_companions
 
 Picks = Mapping[str | int, slice | int]  # by a dimension's name, or an axis's number
 
@@ -85,12 +84,7 @@ def select(
     picks = by_name(picks, [stored[name] for name in asked])
     wanted = set(asked)
     if words and companions:
-        described = {name: view(each, {}) for name, each in stored.items()}
-        pending = list(asked)
-        while pending:
-            new = set(companions_of(described[pending.pop()], described)) - wanted
-            wanted |= new
-            pending += new
+        wanted = with_companions(asked, {name: view(each, {}) for name, each in stored.items()})
     return {name: view(each, picks) for name, each in stored.items() if name in wanted}
 
 
@@ -111,16 +105,6 @@ def by_name(picks: Picks, asked: Sequence[Any]) -> Picks:
             key = asked[0].dims[key] if asked[0].dims else key
         named[key] = pick
     return named
-
-
-def companions_of(variable: Variable, variables: Mapping[str, Variable]) -> list[str]:
-    group = posixpath.dirname(variable.name)
-    own = [
-        next((name for name in (posixpath.join(group, dim), dim) if name in variables), None)
-        for dim in variable.dims or ()
-    ]
-    pointed = [name for attr in (*POINTERS, "mesh") for name in named_by(variable, attr, variables)]
-    return [name for name in own if name] + pointed
 
 
 def contents_of(file: File, chosen: dict[str, Variable]) -> Contents:
@@ -150,5 +134,5 @@ def contents_of(file: File, chosen: dict[str, Variable]) -> Contents:
 
 def refuse_to_drop(carried: Mapping[str, str], remedy: str) -> None:
     if carried:
-        listed = ", ".join(f"{name} ({why})" for name, why in list(carried.items())[:8])
+        listed = listing([f"{name} ({why})" for name, why in carried.items()], 8)
         raise InputError(f"a newly defined file cannot hold {listed}; {remedy}")

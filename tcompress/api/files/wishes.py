@@ -9,7 +9,7 @@ from typing import Any
 
 from tcompress.codec.bounds import LIMITS, Bounds
 from tcompress.errors import InputError
-from tcompress.sources.model import Variable
+from tcompress.sources.model import Variable, listing
 
 EVERY = "*"
 QUALIFIERS = {"range_per": "range_error", "floor": "pointwise_rel_error"}
@@ -32,8 +32,7 @@ def find(word: str, names: Collection[str]) -> list[str]:
     if not found:
         lowered = {name.lower(): name for name in names}
         near = [lowered[name] for name in difflib.get_close_matches(word.lower(), lowered)]
-        listed = ", ".join(list(names)[:20]) + (", ..." if len(names) > 20 else "")
-        hint = f"did you mean {' or '.join(near)}?" if near else f"there are: {listed or 'none'}"
+        hint = f"did you mean {' or '.join(near)}?" if near else f"there are: {listing(list(names), 20) or 'none'}"
         raise InputError(f"there is no variable {word}; {hint}")
     return found
 

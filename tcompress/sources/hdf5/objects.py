@@ -1,7 +1,7 @@
 """An HDF5 file's groups, datasets and attributes, by name."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import h5py
@@ -33,6 +33,14 @@ def objects(file: h5py.File) -> Iterator[tuple[str, Any]]:
                 wrap = h5py.Group if isinstance(child, h5py.h5g.GroupID) else h5py.Dataset
                 children.append((posixpath.join(name, plain_text(link)), wrap(child)))
         pending.extend(reversed(children))
+
+
+def other_links(items: Mapping[str, Any]) -> Iterator[str]:
+    """Given what `objects` yields, name the soft and external links, and the second names of objects."""
+    for name, group in items.items():
+        for link in group.id if isinstance(group, h5py.Group) else ():
+            if (path := posixpath.join(name, plain_text(link))) not in items and not is_type(group, link):
+                yield path
 
 
 def is_type(group: h5py.Group, link: bytes) -> bool:

@@ -111,6 +111,8 @@ class Copier:
 
     def type_of(self, item: Any) -> h5t.TypeID:
         kind = item.get_type()
+        if holds_objects(kind) and has_swapped_sequences(kind.dtype):
+            raise ValueError("h5py would swap the bytes of its big-endian sequences")
         return self.twins[kind] if kind.committed() and kind in self.twins else kind.copy()
 
     def copy_objects(self, old: Any, new: Any) -> None:
@@ -137,3 +139,10 @@ class Copier:
         if isinstance(value, h5r.RegionReference):
             return h5r.create(self.target.id, name, h5r.DATASET_REGION, h5r.get_region(value, self.source.id))
         return h5r.create(self.target.id, name, h5r.OBJECT)
+
+
+def has_swapped_sequences(dtype: np.dtype) -> bool:
+    if dtype.base.names:
+        return any(has_swapped_sequences(dtype.base[name]) for name in dtype.base.names)
+    element = h5py.check_vlen_dtype(dtype.base)
+    return isinstance(element, np.dtype) and (not element.isnative or has_swapped_sequences(element))

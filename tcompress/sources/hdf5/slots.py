@@ -1,7 +1,7 @@
 """Opening a restored HDF5 skeleton for its values, and leaving it no larger than they make it."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,15 +23,15 @@ GAP_SHARE, GAP_BYTES = 0.05, 1 << 16
 
 
 @contextmanager
-def hdf5_slots(path: Path, is_netcdf: bool, pool: Executor) -> Iterator[dict[str, Slot]]:
-    """Find the holes in a restored skeleton. Datasets stored in other files are never touched."""
+def hdf5_slots(path: Path, is_netcdf: bool, names: Collection[str], pool: Executor) -> Iterator[dict[str, Slot]]:
+    """Find the holes of the named variables in a restored skeleton. No other dataset is touched."""
     load_plugins()
     size = path.stat().st_size
     with hdf5_errors(f"cannot write {path.name}"), with_tail_of(path, path):
         with h5py.File(path, "r+", rdcc_nbytes=0) as file:
             found = datasets(file, is_netcdf)
             before = sum(item.id.get_storage_size() for item in found.values())
-            yield {name: slot for name, item in found.items() if (slot := slot_of(path, item, pool))}
+            yield {name: slot for name, item in found.items() if name in names and (slot := slot_of(path, item, pool))}
             growth = sum(item.id.get_storage_size() for item in found.values()) - before
             is_plain = all(map(is_copied_exactly, found.values()))
         gaps = path.stat().st_size - size - max(growth, 0)

@@ -134,17 +134,19 @@ def transfer(dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = F
 
 
 def fill_value(dataset: h5py.Dataset, dtype: np.dtype) -> Any:
-    return b"" if dtype.kind == "S" else dataset.fillvalue
+    is_undefined = dataset.id.get_create_plist().fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
+    return dtype.type() if is_undefined or dtype.kind == "S" else dataset.fillvalue
 
 
 @dataclass(frozen=True)
 class DatasetArray:
-    """A dataset read through HDF5's filters, and padded with its fill value to `shape`."""
+    """A dataset read through HDF5's filters, and padded to `shape`."""
 
     handle: Handle
     name: bytes
     shape: Shape
     dtype: np.dtype
+    padding: Any
 
     def __getitem__(self, box: Slices) -> Array:
         values = np.zeros(box_shape(box), self.dtype)
@@ -152,6 +154,6 @@ class DatasetArray:
             dataset = h5d.open(self.handle.file.id, self.name)
             stored = clip(box, dataset.shape)
             if stored != box:
-                values[...] = fill_value(h5py.Dataset(dataset), self.dtype)
+                values[...] = self.padding
             transfer(dataset, stored, values)
         return values
