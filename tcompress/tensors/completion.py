@@ -20,6 +20,8 @@ FREE_SWEEPS, SWEEPS = 8, 30
 PATIENCE = 2
 # A slice is fitted to at most this many of its samples per unknown.
 ROWS_PER_TERM = 100
+# Slices are taken together until they have about this many samples.
+BLOCK = 4096
 
 
 def complete(array: ArrayLike, max_rank: int = 48, seed: Seed = 0) -> Array:
@@ -44,7 +46,7 @@ def complete(array: ArrayLike, max_rank: int = 48, seed: Seed = 0) -> Array:
     known, shape = rng.permutation(known), np.squeeze(values).shape
     unit, held = unit_of(values.flat[known]), min(len(known) // HELD_OUT, MOST_HELD_OUT)
     everything, test, train = (_Entries(shape, p, values.flat[p] / unit) for p in (known, known[:held], known[held:]))
-    tensor, smoothings = _search_rank(train, test, max_rank, rng)
+    tensor, smoothings = _search_rank(train, test, min(max_rank, values.size // max(shape)), rng)
     factors = list(tensor.factors)
     for axis in [*range(len(shape))] * 2:
         factors[axis] = _refit(factors, axis, everything, [smoothings[axis]])[0]
@@ -53,19 +55,37 @@ def complete(array: ArrayLike, max_rank: int = 48, seed: Seed = 0) -> Array:
 
 
 class _Entries:
-    """Known entries in random order, with the list of those in each slice of each axis."""
+    """Known entries in random order, with a table for each axis of those in each slice."""
 
     def __init__(self, shape: tuple[int, ...], places: Array, values: Array) -> None:
         self.shape, self.values, self.indices = shape, values, np.unravel_index(places, shape)
-        self.slices = [
-            np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index, minlength=length))[:-1])
-            for index, length in zip(self.indices, shape)
-        ]
+        self.slices = [_by_slice(index, length) for index, length in zip(self.indices, shape)]
 
     def terms(self, factors: list[Array], without: int, rows: Array | slice = slice(None)) -> Array:
         """Return each term at some entries, but for one axis's part in it."""
         parts = (f[index[rows]] for axis, (f, index) in enumerate(zip(factors, self.indices)) if axis != without)
-        return reduce(np.multiply, parts, np.ones((len(self.values[rows]), factors[0].shape[1])))
+        return reduce(np.multiply, parts, np.ones((*self.values[rows].shape, factors[0].shape[1])))
+
+    def normal_equations(self, factors: list[Array], axis: int) -> tuple[Array, Array]:
+        """Return the Gram matrix and the right-hand side that fit each row of one factor."""
+        length, rank = factors[axis].shape
+        grams, moments = np.empty((length, rank, rank)), np.empty((length, rank))
+        table = self.slices[axis][:, : ROWS_PER_TERM * rank]
+        step = max(BLOCK // table.shape[1], 1)
+        for start in range(0, length, step):
+            rows = table[part := slice(start, start + step)]
+            terms = self.terms(factors, axis, rows)
+            terms[rows < 0] = 0
+            grams[part], moments[part] = terms.mT @ terms, (self.values[rows][:, None] @ terms)[:, 0]
+        return grams, moments
+
+
+def _by_slice(index: Array, length: int) -> Array:
+    """Return a row for each value of an index, with the places at which it occurs, filled up with −1."""
+    counts = np.bincount(index, minlength=length)
+    table = np.full((length, counts.max()), -1)
+    table[np.arange(counts.max()) < counts[:, None]] = np.argsort(index, kind="stable")
+    return table
 
 
 def _search_rank(
@@ -108,15 +128,12 @@ def _refit(factors: list[Array], axis: int, entries: _Entries, smoothings: list[
     """Normalise the other factors, and solve for this one under each penalty on its second differences."""
     factors[:] = [unit_columns(factor)[0] for factor in factors]
     length, rank = factors[axis].shape
-    grams, moments = np.zeros((length, rank, rank)), np.zeros((length, rank))
-    for index, rows in enumerate(entries.slices[axis]):
-        rows = rows[: ROWS_PER_TERM * rank]
-        terms = entries.terms(factors, axis, rows)
-        grams[index], moments[index] = terms.T @ terms, entries.values[rows] @ terms
+    grams, moments = entries.normal_equations(factors, axis)
     typical = grams.mean(axis=0)
     grams += (1e-10 * np.trace(typical) / rank or 1.0) * np.eye(rank)
     differences = sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, 1, 2], shape=(length, length + 2)).tocsr()
-    bending = differences[: max(length - 2, 0), :length].T @ differences[: max(length - 2, 0), :length]
+    inner = differences[: max(length - 2, 0), :length]
+    bending = inner.T @ inner
     data = _banded([grams])
     penalty = _banded([bending.diagonal(k)[:, None, None] * typical for k in range(3)])
     return [
