@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.analysis.folds import Folds, along
+from tcompress.analysis.folds import Folds, along, summed_axes
 from tcompress.codec.models.train.model import TrainDecoder
 from tcompress.codec.models.tucker.model import TuckerDecoder
 from tcompress.codec.settings import Array
@@ -16,6 +16,7 @@ from tcompress.tensors.train import TensorTrain
 
 Window = tuple[slice, ...]  # cells of a block
 _MOST_PARTIAL_PRODUCTS = 1 << 24
+_DECODING_COST = 100  # a cell takes about as long to decode and reduce as so many multiplications
 
 
 @dataclass(frozen=True)
@@ -35,19 +36,23 @@ class Tucker:
         return _multiply(self.core.astype(float, copy=False) if precise else self.core, matrices)
 
     def can_multiply(self, other: Any, folds: Folds) -> bool:
-        return isinstance(other, Tucker)
+        """Large cores cost more to multiply than their cells do to decode."""
+        if not isinstance(other, Tucker):
+            return False
+        ranks = np.maximum(self.core.shape, other.core.shape).tolist()
+        size = math.prod(rank if each.size == 1 else len(each.positions) for rank, each in zip(ranks, folds))
+        return size * sum(ranks) <= _DECODING_COST * math.prod(len(each.positions) for each in folds)
 
     def products(self, other: Any, window: Window, folds: Folds) -> Array:
         """Σ w·x·y = ⟨G, H ×ₖ UₖᵀWₖVₖ⟩ over the summed axes; the others, which are kept whole, are expanded."""
-        own, others, summed = [], [], []
-        for axis, (mine, theirs, side, each) in enumerate(zip(self.factors, other.factors, window, folds)):
+        own, others = [], []
+        for mine, theirs, side, each in zip(self.factors, other.factors, window, folds):
             weighted = theirs[side] * each.dense_weights[:, None]
             own.append(None if each.size == 1 else mine[side])
             others.append(mine[side].T @ weighted if each.size == 1 else weighted)
-            summed += [axis] * (each.size == 1)
         product = _multiply(other.core.astype(float), others)
         product *= _multiply(self.core.astype(float, copy=False), own)
-        return product.sum(tuple(summed), keepdims=True)
+        return product.sum(summed_axes(folds), keepdims=True)
 
     def affine(self, scale: float, offset: float) -> Any:
         """Return the core and factors of offset + scale · self; each factor gains a column of ones."""
@@ -121,7 +126,8 @@ class Train:
 
     def affine(self, scale: float, offset: float) -> Any:
         """Return the cores of offset + scale · self, whose ranks are one more."""
-        scaled, ones = ([scale * self.cores[0], *self.cores[1:]], [np.ones((1, n, 1)) for n in self.folding.sites])
+        scaled = [scale * self.cores[0], *self.cores[1:]]
+        ones = [np.ones((1, length, 1)) for length in self.folding.sites]
         return list((TensorTrain(tuple(scaled)) + TensorTrain((offset * ones[0], *ones[1:]))).cores)
 
     def arrange(self, full: Array) -> Array:

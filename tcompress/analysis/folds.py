@@ -94,6 +94,10 @@ def fold(array: Array, folds: Folds) -> Array:
     return array
 
 
+def summed_axes(folds: Folds) -> tuple[int, ...]:
+    return tuple(axis for axis, each in enumerate(folds) if each.size == 1)
+
+
 def total_weight(folds: Folds) -> Array:
     """Return the fold of an array of ones."""
     return reduce(np.multiply.outer, (each.group_weights for each in folds), np.ones(()))

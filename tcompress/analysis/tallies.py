@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tcompress.analysis.folds import Folds, fold, total_weight
+from tcompress.analysis.folds import Folds, fold, summed_axes, total_weight
 from tcompress.codec.settings import Array
 
 if TYPE_CHECKING:
@@ -95,8 +95,7 @@ class Extreme(Sum):
 
     def of_values(self, values: list[Array], present: Array | None, folds: Folds) -> Tally:
         known = values[0] if present is None else np.where(present, values[0], np.nan)
-        axes = tuple(axis for axis, each in enumerate(folds) if each.size == 1)
-        return (self.pick.reduce(known, axes, keepdims=True),)
+        return (self.pick.reduce(known, summed_axes(folds), keepdims=True),)
 
     def merge(self, into: Tally, tally: Tally) -> None:
         self.pick(into[0], tally[0], out=into[0])
