@@ -90,6 +90,13 @@ def test_csv_and_npz_give_the_same_model(samples):
     assert tensors.load(samples / "model.npz")([0.5, 0.5]) == pytest.approx(1.25)
 
 
+def test_a_large_mean_does_not_hide_a_useless_fit(tmp_path):
+    rng = np.random.default_rng(0)
+    np.savez(tmp_path / "s.npz", points=rng.random((40, 2)), values=rng.normal(300, 1, 40))
+    results = json.loads(run(tmp_path / "s.npz", "--json", "--folds", 2).stdout)
+    assert results["l2_error"] < 0.02 and results["unexplained"] > 0.9
+
+
 def test_summary_follows_the_options(samples):
     result = run(
         samples / "s.csv", "--target", "Flow", "--inputs", "X", "--basis", "x=cosine:2", "--folds", 2, "--piecewise"

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from numpy.polynomial import hermite_e, legendre
@@ -186,6 +188,13 @@ def test_saved_model_comes_back_or_is_reported_damaged(tmp_path, format):
                 assert "m.npz" in str(error)
 
 
+def test_the_documented_model_file_opens(tmp_path):
+    bases = [["Legendre", {"low": 0, "high": 2, "degree": 1}], ["Hermite", {"mean": 1, "std": 2, "degree": 1}]]
+    header = json.dumps({"version": 1, "format": "cp", "bases": bases})
+    np.savez(tmp_path / "m.npz", [[5.0, 0], [0, 1]], [[1.0, 0], [0, 7]], header=header)
+    assert tensors.load(tmp_path / "m.npz")([2, 4]) == pytest.approx(5 + 7 * 3**0.5 * 1.5)
+
+
 @pytest.mark.parametrize(
     ("points", "values", "options", "message"),
     [
@@ -223,9 +232,9 @@ def test_completion_needs_no_smoothness_and_does_not_fit_noise():
     assert relative_error(filled[gaps], signal[gaps]) < 0.05
 
 
-@pytest.mark.parametrize("shape", [(60,), (1, 60), (2, 30)])
+@pytest.mark.parametrize("shape", [(60,), (1, 60), (2, 30), (10_000,)])
 def test_completion_of_thin_arrays(shape):
-    line = np.linspace(1, 2, 60).reshape(shape)
+    line = np.linspace(1, 2, np.prod(shape)).reshape(shape)
     holed = line.copy()
     holed.flat[25] = np.nan
     np.testing.assert_allclose(tensors.complete(holed), line, rtol=1e-2)

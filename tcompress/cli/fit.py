@@ -77,6 +77,7 @@ def fit(
         "ranks": model.ranks,
         "folds": folds,
         "l2_error": tensors.relative_error(predicted, values),
+        "unexplained": tensors.relative_error(predicted - values.mean(), values - values.mean()) ** 2,
         "max_error": float(abs(predicted - values).max()),
         **({} if piecewise else {"mean": model.mean(), "variance": model.variance()}),
     }
@@ -115,6 +116,7 @@ def _summary(results: dict[str, Any]) -> str:
         "{target} as a function of {names}, from {samples} samples",
         "ranks           {ranks}",
         "relative error  {l2_error:.3g} ({folds}-fold cross-validation)",
+        "unexplained     {unexplained:.3g} of the variance",
         "largest error   {max_error:.3g}",
     ]
     if "mean" in results:

@@ -10,6 +10,7 @@ from scipy import linalg, sparse
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, real_array, unit_of, whole_number
 from tcompress.tensors.cp import Canonical, unit_columns
+from tcompress.tensors.solver import small_problems
 
 LEAST_KNOWN = 20
 # One known entry in this many is held out, up to a number.
@@ -24,6 +25,7 @@ ROWS_PER_TERM = 100
 BLOCK = 4096
 
 
+@small_problems()
 def complete(array: ArrayLike, max_rank: int = 48, seed: Seed = 0) -> Array:
     """Return a copy of `array` in which a low-rank fit to the other entries replaces NaN or masked ones.
 

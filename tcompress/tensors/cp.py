@@ -10,7 +10,7 @@ from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
 from tcompress.tensors.designs import KhatriRao, fibres_of
 from tcompress.tensors.hooi import LEAST_ROWS, leading_fibres
-from tcompress.tensors.solver import Sketch, least_squares
+from tcompress.tensors.solver import Sketch, least_squares, small_problems
 from tcompress.tensors.train import TensorTrain
 
 ROWS_PER_TERM = 100
@@ -49,6 +49,7 @@ class Canonical:
         return TensorTrain.closed([np.einsum("ia,ab->aib", f, np.eye(f.shape[1])) for f in self.factors])
 
 
+@small_problems()
 def sketched_cp(
     tensor: Any, rank: int, sweeps: int = 50, rows: int | None = None, sketch: Sketch = "leverage", seed: Seed = 0
 ) -> Canonical:

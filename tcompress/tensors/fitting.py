@@ -19,6 +19,7 @@ from tcompress.tensors.regions import find_regions
 from tcompress.tensors.routing import Router
 from tcompress.tensors.samples import Samples, Tangent
 from tcompress.tensors.sketches import leverage_sampling, leverage_scores
+from tcompress.tensors.solver import small_problems
 from tcompress.tensors.train import TensorTrain
 
 Format = Literal["tt", "cp", "cp-greedy"]
@@ -49,6 +50,7 @@ STEPS = {
 }
 
 
+@small_problems()
 def fit(
     points: ArrayLike,
     values: ArrayLike,
@@ -98,6 +100,7 @@ def fit(
     return Model(best.bases, _scaled(steps.polish(best.tensor, pool.draw(FINAL_ROWS * rows, everything=True)), unit))
 
 
+@small_problems()
 def fit_piecewise(points: ArrayLike, values: ArrayLike, *, seed: Seed = 0, **options: Any) -> PiecewiseModel:
     """Fit a function with jumps or kinks: one `fit`, with `options`, in each region where it is smooth."""
     points, values = _checked(points, values)

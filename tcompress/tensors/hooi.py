@@ -9,7 +9,7 @@ from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
 from tcompress.tensors.designs import Fibres, Kronecker, fibres_of, multiply_axes
 from tcompress.tensors.sketches import leverage_sampling
-from tcompress.tensors.solver import Sketch, least_squares
+from tcompress.tensors.solver import Sketch, least_squares, small_problems
 from tcompress.tensors.subspace import random_range
 
 ROWS_PER_UNKNOWN = 4
@@ -56,7 +56,8 @@ def sketched_hooi(
             unknowns = design.shape[1]
             size = rows or max(ROWS_PER_UNKNOWN * unknowns, LEAST_ROWS)
             if rows or size * unknowns * (unknowns + along.shape[1]) < along.projection_cost(design):
-                solution = least_squares(design, along, size, sketch, rng).T
+                with small_problems():
+                    solution = least_squares(design, along, size, sketch, rng).T
             else:
                 solution = along.projected(design)  # the factors are orthonormal
             factors[axis] = random_range(solution, ranks[axis], rng)

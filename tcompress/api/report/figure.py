@@ -17,7 +17,7 @@ from tcompress.codec.settings import Array
 
 HOLE = "#b8b8b8"
 ORIGINAL, DECODED, ERROR = "#222222", "#1f77b4", "#d95f02"
-MODELS = ("tucker", "predict", "tt", "functional", "constant", "exact")
+MODELS = ("tucker", "predict", "tt", "functional", "interpolate", "mesh", "constant", "exact")
 MOST_LABELS = 36
 
 

@@ -1,7 +1,6 @@
 """The report as one self-contained page."""
 
 import base64
-import importlib.util
 from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
@@ -18,6 +17,7 @@ from tcompress.container import display
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.reader import File
 from tcompress.errors import InputError
+from tcompress.extras import needs
 from tcompress.sources.output import PathLike, new_file
 
 MOST_FIGURES = 50  # unless variables are named
@@ -47,8 +47,8 @@ def report_file(
     progress: Progress | None = None,
 ) -> Path:
     """Write an HTML page that compares each lossy variable with its original, in bounded memory."""
-    if importlib.util.find_spec("matplotlib") is None:
-        raise InputError("a report needs matplotlib: pip install 'tcompress[report]'")
+    with needs("report"):
+        from tcompress.api.report.figure import draw
     work, paths = Work.of(workers, memory, progress), as_paths(original)
     with (
         new_file(target, force, [*paths, compressed]) as draft,
@@ -63,7 +63,8 @@ def report_file(
         advance = work.stage("report", sum(file[name].nbytes for name in names))
         page.writelines(opening(Path(compressed).name, paths, file, names))
         for number, name in enumerate(names):
-            page.writelines(section(number, gather(originals[name], file[name], work, advance)))
+            loss = gather(originals[name], file[name], work, advance)
+            page.writelines(section(number, loss, draw(loss)))
         page.write("</body></html>\n")
     return Path(target)
 
@@ -95,9 +96,7 @@ def opening(title: str, paths: list[Path], file: File, names: list[str]) -> Iter
     yield display.variables_html(list(file.values()), None) + display.attrs_html(file.attrs)
 
 
-def section(number: int, loss: Loss) -> Iterator[str]:
-    from tcompress.api.report.figure import draw
-
+def section(number: int, loss: Loss, png: bytes) -> Iterator[str]:
     stored = loss.stored
     long_name = stored.attrs.get("long_name", stored.attrs.get("description"))
     yield f'<h2 id="v{number}">{escape(stored.name + (f": {long_name}" if long_name else ""))}</h2>'
@@ -106,7 +105,7 @@ def section(number: int, loss: Loss) -> Iterator[str]:
     figures = figures_of(loss)
     yield display.html_table([list(figures.values())], list(figures))
     yield f"<p>{escape(caption(loss))}</p>"
-    picture = base64.b64encode(draw(loss)).decode()
+    picture = base64.b64encode(png).decode()
     yield f'<img alt="{escape(stored.name)}: slices and errors" src="data:image/png;base64,{picture}">'
     yield display.attrs_html(stored.attrs)
 
