@@ -11,7 +11,10 @@ import tcompress
 
 VALUES = smooth((14, 20, 24)) * np.linspace(1, 5, 14, dtype="f4")[:, None, None]
 VALUES[9:, 2, 3] = -9999
-BOUNDS = {"range": {"range_error": 1e-3}, "levels": {"range_error": 1e-3, "range_per": 1}, "l2": {"l2_error": 1e-3}}
+BOUNDS = {"range": {"range_error": 1e-3}, "levels": {"range_error": 1e-3, "range_per": 1}}
+BOUNDS |= {"l2": {"l2_error": 1e-3}, "rms": {"rms_error": 1e-2}, "psnr": {"psnr": 50}}
+# Only the last rows hold anything but zeros.
+LOCAL = smooth((20, 400), noise=0.1) * (np.arange(20) >= 15)[:, None]
 
 
 def run(regions, first, stop):
@@ -28,6 +31,8 @@ def run(regions, first, stop):
                 f.flush()
         if not first:
             f.write("last", None if region is None else VALUES[-1][region], (20, 24), region, psnr=60)
+            rows = np.s_[5 * comm.rank : 5 * comm.rank + 5]
+            f.write("local", LOCAL[rows], LOCAL.shape, rows, rms_error=1e-2)
             f.write("x", np.arange(24), lossless=True)
 
 
@@ -36,7 +41,7 @@ def start():
 
 
 def restart():
-    run([np.s_[:, :9], np.s_[:, 9:9], np.s_[:, 9:]], 7, 14)
+    run([np.s_[:, :9], np.s_[:, 9:9], np.s_[:, 9:]], 6, 14)
 
 
 def expect(culprit, error, text):
@@ -50,6 +55,9 @@ def errors():
     with expect(2, ZeroDivisionError, "rank 2|division"), mpi.create("errors.tcz") as f:
         with pytest.raises(tcompress.InputError, match="overlap"):
             f.stream("v", comm.size, "f8", np.s_[:2], lossless=True)
+        with pytest.raises(mpi.RankError, match="different calls"):
+            f.write("w", [1.0], comm.size if comm.rank else None, mine, lossless=True)
+        f.write("u", [1.0] if comm.rank == 1 else None, 1, np.s_[: comm.rank % 2], lossless=True)
         stream = f.stream("v", comm.size, "f8", mine, lossless=True)
         with expect(1, tcompress.InputError, "must have the shape"):
             stream.append([1, 2] if comm.rank == 1 else [1])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mpi_ranks import BOUNDS, VALUES
+from mpi_ranks import BOUNDS, LOCAL, VALUES
 from promises import assert_promises
 
 import tcompress
@@ -34,7 +34,10 @@ def test_uneven_regions_a_restart_on_fewer_ranks_and_errors(tmp_path):
     with tcompress.open(tmp_path / "run.tcz") as f:
         assert (f.check(), f.attrs, f["x"][5]) == ([], {"ranks": 3}, 5)
         for name, bounds in BOUNDS.items():
-            assert_promises(VALUES, f[name][...], fill_value=-9999, **bounds)
+            for length in range(1, len(VALUES) + 1):
+                assert_promises(VALUES[:length], f[name][:length], fill_value=-9999, limits=VALUES, **bounds)
+        assert_promises(LOCAL, f["local"][...], rms_error=1e-2)
+        assert f["local"].summary.rms_error > 0.8e-2  # by itself the one busy rank could use only half
         assert_promises(VALUES[-1], f["last"][...], fill_value=-9999, psnr=60)
     with tcompress.open(tmp_path / "errors.tcz") as f:
         assert np.array_equal(f["v"], [[0] * 3, [1] * 3, [2] * 3])

@@ -1,6 +1,5 @@
 """Appending steps, and surviving whatever ends the writer."""
 
-import contextlib
 import errno
 import io
 import itertools
@@ -15,7 +14,7 @@ import pytest
 from promises import assert_promises, same_bits, smooth
 
 import tcompress
-from tcompress.container import encoding
+from tcompress.container import recipe
 
 TIMES = np.arange(24)[:, None, None]
 HISTORIES = {
@@ -58,7 +57,7 @@ def test_bounds_hold_at_each_flush_and_across_reopening(tmp_path, history, bound
         assert_promises(values[:stop], read(path), **bounds)
 
 
-@pytest.mark.parametrize("bounds", BOUNDS[:5], ids=str)
+@pytest.mark.parametrize("bounds", BOUNDS, ids=str)
 @pytest.mark.parametrize("length", [0, 5, 12, 14])
 def test_a_cut_keeps_the_values_and_forgets_the_blow_up(tmp_path, length, bounds):
     path, values = tmp_path / "f.tcz", HISTORIES["steady"]
@@ -70,6 +69,7 @@ def test_a_cut_keeps_the_values_and_forgets_the_blow_up(tmp_path, length, bounds
         stream = f.stream("v", (10, 12), "f4", **bounds)
         stream.truncate(length)
         assert same_bits(read(path), before[:length])
+        assert_promises(values[:length], read(path), limits=[-1e5, 1e5], **bounds)
         assert stream.summary.count == before[:length].size
         assert length == 0 or stream.summary.maximum == before[:length].max()
         append_all(stream, values[length:])
@@ -87,8 +87,7 @@ def test_random_histories_keep_the_bound_and_recover_without_an_index(tmp_path, 
                 if action < 0.08:
                     f.flush()
                 elif action < 0.16:
-                    with contextlib.suppress(tcompress.InputError):  # an average cannot be cut everywhere
-                        stream.truncate(rng.integers(len(steps) // 2, len(steps) + 1))
+                    stream.truncate(rng.integers(len(steps) // 2, len(steps) + 1))
                     del steps[len(stream) :]
                 else:
                     scale = min(scale * rng.choice([0.3, 1, 1.1, 1.1, 4]), 1e8)
@@ -101,20 +100,19 @@ def test_random_histories_keep_the_bound_and_recover_without_an_index(tmp_path, 
         assert same_bits(read(tmp_path / "g.tcz"), read(path))
 
 
-def test_an_average_bound_is_cut_only_where_it_still_holds(tmp_path):
-    path, values = tmp_path / "f.tcz", HISTORIES["steady"]
+@pytest.mark.parametrize("bounds", [*BOUNDS[5:], {"rms_error": 1e-2, "l2_error": 1e-2}], ids=str)
+@pytest.mark.parametrize("history", HISTORIES)
+def test_an_average_bound_holds_wherever_the_stream_is_cut(tmp_path, history, bounds):
+    path, values = tmp_path / "f.tcz", HISTORIES[history].copy()
+    values[::3, :2] = np.nan
     with tcompress.create(path) as f:
-        stream = f.stream("v", (10, 12), "f4", psnr=30)
-        append_all(stream, values[:8])
-        f.flush()
-        append_all(stream, values[8:])
-        stream.truncate(20)
-        with pytest.raises(tcompress.InputError, match="steps 8 to 20"):
-            stream.truncate(10)
-        with pytest.raises(tcompress.InputError, match="has 20 steps"):
-            stream.truncate(21)
-        stream.truncate(8)
-    assert_promises(values[:8], read(path), psnr=30)
+        append_all(stream := f.stream("v", (10, 12), "f4", chunks=(16, 10, 8), **bounds), values)
+        with pytest.raises(tcompress.InputError, match="has 24 steps"):
+            stream.truncate(25)
+    decoded = read(path)
+    assert not same_bits(decoded, values)
+    for length in range(1, 25):
+        assert_promises(values[:length], decoded[:length], limits=[-1e9, 1e9], **bounds)
 
 
 def test_a_sentinel_that_comes_late_stays_out_of_the_range(tmp_path):
@@ -154,15 +152,15 @@ def test_steps_that_do_not_fit_are_refused(tmp_path):
 
 
 def test_append_copies_and_waits_only_when_memory_is_full(tmp_path, monkeypatch):
-    gate, encode_box = threading.Event(), encoding.encode_box
-    monkeypatch.setattr(encoding, "encode_box", lambda *args: gate.wait() and encode_box(*args))
+    gate, encode_box = threading.Event(), recipe.encode_box
+    monkeypatch.setattr(recipe, "encode_box", lambda *args: gate.wait() and encode_box(*args))
     step = np.zeros(1000)
 
     def simulate():
         for step[:] in range(40):
             stream.append(step)
 
-    with tcompress.create(tmp_path / "f.tcz", memory=20 * step.nbytes) as f:
+    with tcompress.create(tmp_path / "f.tcz", memory=25 * step.nbytes) as f:
         stream = f.stream("v", 1000, lossless=True)
         (simulation := threading.Thread(target=simulate)).start()
         simulation.join(0.3)

@@ -68,6 +68,12 @@ def grid_size(shape: Shape, chunk_shape: Shape) -> int:
     return math.prod(-(-length // step) for length, step in zip(shape, chunk_shape))
 
 
+def slabs(box: Box, cells: int) -> Iterator[Box]:
+    """Cut a box along its leading axes into parts of at most so many cells."""
+    step = [max(1, min(n, cells // max(1, math.prod(box.shape[axis + 1 :])))) for axis, n in enumerate(box.shape)]
+    return (part.moved(box.start) for part in grid(box.shape, tuple(step)))
+
+
 def hull(boxes: Iterable[Box]) -> Box:
     starts, stops = zip(*((box.start, box.stop) for box in boxes))
     return Box.between(map(min, zip(*starts)), map(max, zip(*stops)))

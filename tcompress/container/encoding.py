@@ -1,7 +1,7 @@
 """The way from a variable to its chunks' bytes and back, which files and blobs share."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,14 +13,14 @@ from tcompress.compiled.threads import ordered_map
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.frames import inflate
 from tcompress.container.mesh import points_in
-from tcompress.container.plan import DEFAULT_MEMORY, working_bytes
+from tcompress.container.plan import working_bytes
 from tcompress.container.pool import one_blas_thread, share_workers
-from tcompress.container.values import NUMERIC, Source
+from tcompress.container.values import NUMERIC
 from tcompress.errors import CorruptError, TooLargeError
 
 if TYPE_CHECKING:
+    from tcompress.codec.models.sharing import Demand
     from tcompress.codec.reading import Chunk
-
 
 Job = TypeVar("Job")
 
@@ -37,6 +37,19 @@ def shares_rms(tolerance: Tolerance, dtype: np.dtype, chunks: int) -> bool:
     return chunks > 1 and 0 < tolerance.rms < math.inf and dtype.kind in "fiu"
 
 
+def rms_demand(values: Array, tolerance: Tolerance) -> "Demand":
+    from tcompress.codec.chunk import demand
+
+    with one_blas_thread:
+        return demand(values, tolerance)
+
+
+def rms_shares(demands: "Sequence[Demand]", tolerance: Tolerance) -> list[float]:
+    from tcompress.codec.models.sharing import shares
+
+    return shares(demands, tolerance.rms)
+
+
 def encode_box(
     values: Array, box: Box, tolerance: Tolerance, options: Options, workers: int = 1, points: Array | None = None
 ) -> EncodedChunk:
@@ -48,40 +61,6 @@ def encode_box(
 
     with one_blas_thread:
         return encode_chunk(values, chunk_tolerance(tolerance, box), options, workers, points_in(points, box))
-
-
-def encode_chunks(
-    source: Source,
-    boxes: Iterable[Box],
-    tolerance: Tolerance,
-    options: Options,
-    workers: int = 1,
-    memory: int = DEFAULT_MEMORY,
-    read: Callable[[Source, Box], Array] = lambda source, box: np.asarray(source[box.slices]),
-    points: Array | None = None,
-) -> Iterator[tuple[Box, EncodedChunk]]:
-    """Encode boxes of a source, in order, with as many in flight as `memory` allows.
-
-    Under an RMS limit they are read twice: first to share the limit among them.
-    """
-    boxes = list(boxes)
-    largest = max((box.size for box in boxes), default=1)
-    at_once, each = share_workers(workers, len(boxes), memory // working_bytes(largest, source.dtype))
-
-    limits = [tolerance.rms] * len(boxes)
-    if shares_rms(tolerance, source.dtype, len(boxes)):
-        from tcompress.codec.chunk import demand
-        from tcompress.codec.models.sharing import shares
-
-        slabs = (read(source, box) for box in boxes)
-        with one_blas_thread:
-            limits = shares(list(ordered_map(lambda values: demand(values, tolerance), slabs, at_once)), tolerance.rms)
-
-    def encode(job: tuple[Box, Array, float]) -> tuple[Box, EncodedChunk]:
-        box, values, rms = job
-        return box, encode_box(values, box, replace(tolerance, rms=rms), options, each, points)
-
-    return ordered_map(encode, ((box, read(source, box), rms) for box, rms in zip(boxes, limits)), at_once)
 
 
 class PlainChunk:

@@ -1,14 +1,14 @@
 """Bounds for a variable whose later steps are not known yet, and may yet be dropped.
 
-Each run of steps gets a tolerance that keeps the bounds however the variable goes on:
-- `range_error` takes the range up to the run's first step, so a cut at any step keeps it;
-- `psnr` takes the range up to the run's last step, and `l2_error` the run's own norm, so a cut
-  between runs keeps them.
+Each run of steps gets a tolerance that keeps the bounds however the variable goes on, and wherever it is
+cut: `range_error` and `psnr` take the range up to the run's first step, and `l2_error` the run's own norm.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +21,23 @@ from tcompress.errors import InputError
 
 # Surveys the steps from start to stop of a block, as an array of their own.
 SurveySteps = Callable[[Surveyor, int, int], Survey]
-# A run ends before the range has grown by this many bits: that is what its later steps pay for each value.
+# A run ends before the range or the magnitude has grown by this many bits, which its later steps pay a value.
 GROWTH_BITS = 1.0
 _MOST_BITS = 8.0  # that one level's growth counts for
 MAX_SENTINELS = 16
+
+
+class Run(NamedTuple):
+    """Steps of a block that are encoded together."""
+
+    start: int
+    stop: int
+    tolerance: Tolerance
+    magnitude: float = 0.0  # their root mean square, under `l2_error`
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
 
 
 class Horizon:
@@ -39,29 +52,42 @@ class Horizon:
         exact = recipe.dtype.kind == "f" or max(-low, high) < 2.0**53
         self._seen = Survey(tuple(sorted({low, high})) if exact and low <= high else ())
         self._doubt = 2 * stored.max_error
+        bounds = recipe.bounds
+        self._ranges_grow = bounds.range_error is not None and recipe.level_axis != 0
+        self._rests_on_first_step = self._ranges_grow or bounds.psnr is not None or bounds.l2_error is not None
 
-    def runs(self, steps: int, survey: SurveySteps, rounded: bool) -> Iterator[tuple[int, int, Tolerance]]:
-        """Cut a block into runs, and yield each one's start, stop and tolerance.
+    def runs(self, steps: int, survey: SurveySteps, rounded: bool) -> Iterator[Run]:
+        """Cut a block into runs.
 
         `rounded` says that the steps were rounded to the dtype, which has used up part of each bound.
         """
         if self.recipe.bounds.lossless:
-            yield 0, steps, self.recipe.tolerance(Survey())
+            yield Run(0, steps, self.recipe.tolerance(Survey()))
             return
         start, rest = 0, self._find_sentinels(steps, survey)
-        surveyor = self.recipe.surveyor(self.sentinels)
+        between = partial(survey, self.recipe.surveyor(self.sentinels))
         while start < steps:
-            rest = survey(surveyor, start, steps) if start else rest
-            stop, own, first = steps, rest, None
-            if self.recipe.bounds.range_error is not None and self.recipe.level_axis != 0:
-                first = self._with(survey(surveyor, start, start + 1))
-                if _growth(first, self._with(rest)) > GROWTH_BITS:
-                    stop = self._end_of_run(first, start, steps, lambda a, b: survey(surveyor, a, b))
-                    own = survey(surveyor, start, stop)
+            stop, own = steps, between(start, steps) if start else rest
+            first = between(start, start + 1) if self._rests_on_first_step else own
+            if self._outgrows(first, own):
+                stop = self._end_of_run(first, start, steps, between)
+                own = between(start, stop)
+            tolerance = self._tolerance(first, own)
             self._seen = self._with(own)
-            tolerance = self._tolerance(own, first)
-            yield start, stop, self._less_rounding(tolerance, own) if rounded else tolerance
+            yield Run(start, stop, self._less_rounding(tolerance, own) if rounded else tolerance, own.magnitude)
             start = stop
+
+    def _outgrows(self, first: Survey, run: Survey) -> bool:
+        """Tell whether a run's first step would need a much finer tolerance than the others."""
+        bounds, before, after = self.recipe.bounds, self._with(first), self._with(run)
+        compared = []
+        if self._ranges_grow:
+            compared.append((before.level_spreads or [before.spread], after.level_spreads or [after.spread]))
+        if bounds.psnr is not None:
+            compared.append(([before.spread], [after.spread]))
+        if bounds.l2_error is not None:
+            compared.append(([first.magnitude], [run.magnitude]))
+        return any(_growth(old, new) > GROWTH_BITS for old, new in compared)
 
     def _with(self, survey: Survey) -> Survey:
         """Return what has been seen, and more. Steps as levels share nothing with the earlier ones."""
@@ -81,20 +107,25 @@ class Horizon:
         return survey(self.recipe.surveyor(self.sentinels), 0, steps)
 
     def _end_of_run(self, first: Survey, start: int, steps: int, survey: Callable[[int, int], Survey]) -> int:
-        """Bisect for the last stop at which the range has not outgrown the first step's."""
+        """Bisect for the last stop at which the run has not outgrown its first step."""
         fits, grown, so_far = start + 1, steps, first
         while grown - fits > 1:
             middle = (fits + grown) // 2
             longer = so_far.merge(survey(fits, middle))
-            if _growth(first, longer) > GROWTH_BITS:
+            if self._outgrows(first, longer):
                 grown = middle
             else:
                 fits, so_far = middle, longer
         return fits
 
-    def _tolerance(self, own: Survey, first: Survey | None) -> Tolerance:
-        known = replace(self._seen, magnitude=own.magnitude, sentinels=self.sentinels)
-        return self.recipe.tolerance(known, ranges=first)
+    def _tolerance(self, first: Survey, own: Survey) -> Tolerance:
+        known = replace(self._with(own), magnitude=own.magnitude, sentinels=self.sentinels)
+        at_first = self._with(first)
+        tolerance = self.recipe.tolerance(known, ranges=at_first if self._ranges_grow else None)
+        if self.recipe.bounds.psnr is None:
+            return tolerance
+        so_far = replace(known, extremes=at_first.extremes, imaginary=at_first.imaginary)
+        return replace(tolerance, rms=min(tolerance.rms, self.recipe.tolerance(so_far).rms))
 
     def _less_rounding(self, tolerance: Tolerance, own: Survey) -> Tolerance:
         dtype, bounds = self.recipe.dtype, self.recipe.bounds
@@ -116,8 +147,8 @@ class Horizon:
         )
 
 
-def _growth(before: Survey, after: Survey) -> float:
-    """Return by how many bits the range has grown, on average over the levels."""
-    pairs = list(zip(before.level_spreads, after.level_spreads)) or [(before.spread, after.spread)]
+def _growth(before: list[float], after: list[float]) -> float:
+    """Return by how many bits some sizes have grown, on average."""
+    pairs = list(zip(before, after))
     bits = (_MOST_BITS if new > old * 2**_MOST_BITS else math.log2(new / old) for old, new in pairs if new > old)
     return sum(bits) / len(pairs)

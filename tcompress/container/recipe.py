@@ -1,10 +1,11 @@
 """Everything that a user asks for one variable, checked once, and the tolerance that follows from it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any, Literal, TypeVar, get_args
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import numpy as np
 
@@ -14,11 +15,15 @@ from tcompress.codec.survey import Survey, Surveyor, merged
 from tcompress.compiled.threads import ordered_map
 from tcompress.container import mesh
 from tcompress.container.boxes import Box, Shape, grid
-from tcompress.container.encoding import encode_chunks
+from tcompress.container.encoding import encode_box, rms_demand, rms_shares, shares_rms
 from tcompress.container.limits import MAX_RANK
-from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.container.plan import DEFAULT_MEMORY, working_bytes
+from tcompress.container.pool import share_workers
 from tcompress.container.values import NUMERIC, Source, is_masked, storable
 from tcompress.errors import InputError
+
+if TYPE_CHECKING:
+    from tcompress.codec.models.sharing import Demand
 
 # Called with the stage, "survey" or "encode", and the raw bytes that it has just got through.
 Progress = Callable[[str, int], None]
@@ -73,6 +78,11 @@ class Recipe:
         level_axis = bounds.level_axis(rank, dims)
         return cls(dtype, bounds, Options(effort, method), missing, keep_zeros, packing, level_axis)
 
+    @property
+    def origin(self) -> float:
+        """The stored value that stands for zero."""
+        return self.packing.origin if self.packing else 0.0
+
     def chunk_shape(self, shape: Shape, memory: int = DEFAULT_MEMORY) -> Shape:
         # Large chunks gain nothing without loss, and a lossless chunk may have to be decoded whole.
         effort = "fast" if self.bounds.lossless else self.options.effort
@@ -101,7 +111,7 @@ class Recipe:
 
     def surveyor(self, sentinels: tuple[float, ...] = ()) -> Surveyor:
         """Return what finds the statistics that this recipe needs, and no more."""
-        origin = None if self.bounds.l2_error is None else self.packing.origin if self.packing else 0.0
+        origin = None if self.bounds.l2_error is None else self.origin
         return Surveyor(self._missing(sentinels), self.keep_zeros == "auto", origin, self.level_axis)
 
     def gather(self, run: Callable[[Surveyor], Survey]) -> Survey:
@@ -141,9 +151,41 @@ class Recipe:
         )
 
     def encode(
-        self, source: Source, boxes: Iterable[Box], tolerance: Tolerance, workers: int, memory: int
+        self,
+        source: Source,
+        boxes: Iterable[Box],
+        tolerance: Tolerance,
+        workers: int,
+        memory: int,
+        rms_limits: Sequence[float] | None = None,
     ) -> Iterator[tuple[Box, EncodedChunk]]:
-        return encode_chunks(source, boxes, tolerance, self.options, workers, memory, self.read, self.points)
+        """Encode boxes of a source, in order, with as many in flight as `memory` allows.
+
+        Under an RMS limit they are first read to share it among them, unless each is given its own.
+        """
+        boxes = list(boxes)
+        at_once, each = self._in_flight(boxes, workers, memory)
+        if rms_limits is None and shares_rms(tolerance, self.dtype, len(boxes)):
+            rms_limits = rms_shares(self.demands(source, boxes, tolerance, workers, memory), tolerance)
+
+        def encode(job: tuple[Box, Array, float]) -> tuple[Box, EncodedChunk]:
+            box, values, rms = job
+            return box, encode_box(values, box, replace(tolerance, rms=rms), self.options, each, self.points)
+
+        limits = zip(boxes, rms_limits or repeat(tolerance.rms))
+        return ordered_map(encode, ((box, self.read(source, box), rms) for box, rms in limits), at_once)
+
+    def demands(
+        self, source: Source, boxes: Sequence[Box], tolerance: Tolerance, workers: int, memory: int
+    ) -> "list[Demand]":
+        """Return what each box asks of an RMS limit that they share."""
+        at_once, _ = self._in_flight(boxes, workers, memory)
+        parts = (self.read(source, box) for box in boxes)
+        return list(ordered_map(partial(rms_demand, tolerance=tolerance), parts, at_once))
+
+    def _in_flight(self, boxes: Sequence[Box], workers: int, memory: int) -> tuple[int, int]:
+        largest = max((box.size for box in boxes), default=1)
+        return share_workers(workers, len(boxes), memory // working_bytes(largest, self.dtype))
 
     def _missing(self, sentinels: tuple[float, ...]) -> Missing:
         return replace(self.missing, values=self.missing.values + sentinels) if sentinels else self.missing

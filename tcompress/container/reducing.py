@@ -1,7 +1,6 @@
 """Runs a reduction over a variable's chunks, holding only a slab of decoded values at a time."""
 
 import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from tcompress.analysis.folds import Fold, Folds
 from tcompress.analysis.tallies import Sum, Tally
 from tcompress.codec.settings import Array
 from tcompress.compiled.threads import ordered_map
-from tcompress.container.boxes import Box, Shape, grid, overlap
+from tcompress.container.boxes import Box, Shape, overlap, slabs
 from tcompress.container.index import Entry
 from tcompress.container.plan import working_bytes
 from tcompress.container.pool import one_blas_thread, share_workers
@@ -128,7 +127,7 @@ class Reduction:
                 if place.size:
                     own = self.operands[0].form(entry, chunk, box, parse())
                     for rest in self._from_forms(own, box, place, totals):
-                        for slab in _slabs(rest, _SLAB_CELLS):
+                        for slab in slabs(rest, _SLAB_CELLS):
                             self._from_values(entry, chunk, slab, totals, workers)
         return totals
 
@@ -156,7 +155,7 @@ class Reduction:
         everywhere = (*self._window(slab, itertools.repeat(0)), ...)  # type: ignore[arg-type]
         stored += [each.variable[everywhere] for each in self.operands[1:]]
         complete = [entry.count == entry.box.size and not entry.surplus, False]
-        for piece in _slabs(Box.whole(slab.shape), _PIECE_CELLS):
+        for piece in slabs(Box.whole(slab.shape), _PIECE_CELLS):
             parts = [each.values(x[piece.key], c) for each, x, c in zip(self.operands, stored, complete)]
             values, masks = [x for x, _ in parts], [holes for _, holes in parts if holes is not None]
             holes: Any = np.logical_or.reduce(masks) if masks else np.False_
@@ -164,9 +163,3 @@ class Reduction:
                 np.putmask(each, holes, 0)
             folds = self._folds(piece.moved(slab.start))
             totals.add(folds, self.kind.of_values(values, ~holes if holes.any() else None, folds))
-
-
-def _slabs(box: Box, cells: int) -> Iterator[Box]:
-    """Cut a box along its leading axes into parts of at most so many cells."""
-    step = [max(1, min(n, cells // math.prod(box.shape[axis + 1 :]))) for axis, n in enumerate(box.shape)]
-    return (part.moved(box.start) for part in grid(box.shape, tuple(step)))

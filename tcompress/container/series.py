@@ -9,7 +9,7 @@ import numpy as np
 
 from tcompress.codec.settings import EncodedChunk
 from tcompress.codec.survey import Surveyor
-from tcompress.container.boxes import Box, hull
+from tcompress.container.boxes import Box
 from tcompress.container.index import Entry
 from tcompress.container.ledger import Ledger
 from tcompress.container.metadata import Declaration, Record
@@ -68,7 +68,6 @@ def cut(ledger: Ledger, record: Record, length: int) -> Record:
         variable = file[declared.name]
         entries = [entry for entry in variable.stored_entries() if entry.box.start[0] < length]
         split = [entry for entry in entries if entry.box.stop[0] > length]
-        _check_cut(declared, split, length)
         for entry in entries:
             if entry.box.stop[0] <= length:
                 ledger.index(shorter, entry)
@@ -76,18 +75,6 @@ def cut(ledger: Ledger, record: Record, length: int) -> Record:
     ledger.announce(shorter)
     ledger.keep(shorter)
     return shorter
-
-
-def _check_cut(declared: Declaration, split: list[Entry], length: int) -> None:
-    """Refuse to keep only part of a chunk whose bound is an average: its error may lie in that part."""
-    averaged = [name for name in ("rms_error", "psnr", "l2_error") if name in declared.bounds.as_dict()]
-    if averaged and any(entry.max_error for entry in split):
-        around = hull(entry.box for entry in split)
-        raise InputError(
-            f"{declared.name!r} cannot be cut to {length} steps: its {averaged[0]} is an average over "
-            f"steps {around.start[0]} to {around.stop[0]}; "
-            "cut it at either end of those, and call flush() at each checkpoint"
-        )
 
 
 def _shortened(variable: Variable, entry: Entry, length: int) -> tuple[Entry, Any]:

@@ -2,15 +2,17 @@
 
 import math
 import operator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tcompress.codec.settings import Array
-from tcompress.codec.survey import Survey, Surveyor
+from tcompress.codec.survey import Survey, Surveyor, merged
 from tcompress.container import series
-from tcompress.container.boxes import Box, Shape, grid
-from tcompress.container.horizon import Horizon
+from tcompress.container.averages import Averages, Chunks, step_sums
+from tcompress.container.boxes import Box, Shape, grid, slabs
+from tcompress.container.horizon import Horizon, Run
 from tcompress.container.metadata import Record, Summary
 from tcompress.container.plan import AXIS_LENGTH, FEW_VALUES
 from tcompress.container.recipe import Recipe
@@ -20,14 +22,23 @@ from tcompress.errors import InputError
 if TYPE_CHECKING:
     from tcompress.container.writer import Writer
 
-# The memory budget in quarters: one for the blocks that fill, one for those that wait, two to encode.
-BLOCK_SHARE, ENCODER_SHARE = 4, 2
+# The memory budget in fifths: one for the blocks that fill, one for those that wait, and three to encode.
+# Chunks are planned for one of those three: rough values take nearly twice what the plan allows for, and
+# the allocator holds on to some of what each thread frees.
+BLOCK_SHARE = ENCODER_SHARE = 5
+_SURVEY_CELLS = 1 << 18
 
 
 def block_steps(step_shape: Shape, dtype: np.dtype, memory: int) -> int:
     """Return how many steps are compressed together, under a memory budget for one stream."""
     size = max(math.prod(step_shape), 1)
     return max(1, min(memory // BLOCK_SHARE // (size * dtype.itemsize), max(AXIS_LENGTH, FEW_VALUES // size)))
+
+
+def survey_part(surveyor: Surveyor, values: Array, start: Shape, whole: Shape) -> Survey:
+    """Survey values that lie at `start`, by slabs: a surveyor may make copies several times as large."""
+    boxes = slabs(Box.whole(values.shape), _SURVEY_CELLS)
+    return merged(surveyor(values[box.key], box.moved(start).start, whole) for box in boxes)
 
 
 class Block:
@@ -84,13 +95,16 @@ class Stream:
     """A variable that grows by one step at a time. Call it from one thread."""
 
     def __init__(self, writer: "Writer", record: Record, recipe: Recipe, chunks: Shape | None) -> None:
-        self._writer, self._record, self._recipe, self._chunks = writer, record, recipe, chunks
+        self._writer, self._recipe, self._chunks = writer, recipe, chunks
         self.name, self.dtype = record.declaration.name, recipe.dtype
         self.step_shape = record.declaration.shape[1:]
-        self._length = record.declaration.shape[0]
-        self._horizon = Horizon(recipe, record)
         self._block: Block | None = None
+        self._restart(record)
         self.plan_blocks(writer.memory)
+
+    def _restart(self, record: Record) -> None:
+        self._record, self._length = record, record.declaration.shape[0]
+        self._horizon, self._averages = Horizon(self._recipe, record), Averages(self._recipe)
 
     def __len__(self) -> int:
         """The number of steps, flushed or not."""
@@ -121,8 +135,7 @@ class Stream:
             self._length -= self._block.drop(self._length - length)
         self._writer.flush()
         if length < self._length:
-            self._record = series.cut(self._writer.ledger, self._record, length)
-            self._length, self._horizon = length, Horizon(self._recipe, self._record)
+            self._restart(series.cut(self._writer.ledger, self._record, length))
             self._writer.flush()
 
     def plan_blocks(self, memory: int) -> None:
@@ -139,17 +152,20 @@ class Stream:
         if block.taken:  # an interrupt just after queueing makes `close` queue it again
             return
         block.taken = True
-        recipe, writer = self._recipe, self._writer
-        memory = writer.memory // ENCODER_SHARE
 
         def survey(surveyor: Surveyor, start: int, stop: int) -> Survey:
-            return surveyor(block.values[start:stop], *Box.whole((stop - start, *self.step_shape)))
+            return survey_part(surveyor, block.values[start:stop], *Box.whole((stop - start, *self.step_shape)))
 
-        for start, stop, tolerance in self._horizon.runs(block.length, survey, block.rounded):
-            values = block.values[start:stop]
-            boxes = grid(values.shape, self._chunks or recipe.chunk_shape(values.shape, memory))
-            chunks = recipe.encode(values, boxes, tolerance, writer.workers, memory)
-            self._record = series.extend(writer.ledger, self._record, len(values), chunks, self._horizon.sentinels)
+        recipe, writer, encode = self._recipe, self._writer, partial(self._encode, block.values)
+        measure = partial(step_sums, recipe, block.values, writer.workers)
+        for run in self._horizon.runs(block.length, survey, block.rounded):
+            for part, chunks in self._averages.keep(run, encode, measure):
+                self._record = series.extend(writer.ledger, self._record, part.length, chunks, self._horizon.sentinels)
+
+    def _encode(self, block: Array, run: Run) -> Chunks:
+        values, memory = block[run.start : run.stop], self._writer.memory // ENCODER_SHARE
+        boxes = grid(values.shape, self._chunks or self._recipe.chunk_shape(values.shape, memory))
+        return self._recipe.encode(values, boxes, run.tolerance, self._writer.workers, memory)
 
     def __repr__(self) -> str:
         return f"<tcompress.Stream {self.name!r}: {self._length} steps of {self.dtype} {self.step_shape}>"

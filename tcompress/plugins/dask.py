@@ -19,10 +19,10 @@ import numpy as np
 from tcompress.codec.settings import EncodedChunk, Tolerance
 from tcompress.codec.survey import Survey, Surveyor, merged
 from tcompress.container.boxes import Box, Shape
-from tcompress.container.encoding import encode_box, shares_rms
+from tcompress.container.encoding import encode_box, rms_demand, rms_shares, shares_rms
 from tcompress.container.metadata import Declaration, Summary
 from tcompress.container.plan import DEFAULT_MEMORY
-from tcompress.container.pool import one_blas_thread, worker_count
+from tcompress.container.pool import worker_count
 from tcompress.container.recipe import Progress, Recipe, reported
 from tcompress.container.variable import Variable
 from tcompress.container.writer import Writer
@@ -80,10 +80,8 @@ class Cluster:
         """Return each chunk's own RMS limit, where they share one."""
         if not shares_rms(tolerance, array.dtype, array.npartitions):
             return {}
-        from tcompress.codec.models.sharing import shares
-
         demands = dict(self._map(_demand, array, replace(recipe, points=None), tolerance))
-        return dict(zip(demands, shares(list(demands.values()), tolerance.rms)))
+        return dict(zip(demands, rms_shares(list(demands.values()), tolerance)))
 
     def survey(self, recipe: Recipe, source: Any, tile: Shape | None, progress: Progress | None) -> Survey:
         """Like `recipe.survey`. A Dask array is surveyed in the blocks that it has."""
@@ -197,10 +195,7 @@ def _survey(values: Any, box: Box, recipe: Recipe, surveyor: Surveyor, shape: Sh
 
 
 def _demand(values: Any, box: Box, recipe: Recipe, tolerance: Tolerance) -> Any:
-    from tcompress.codec.chunk import demand
-
-    with one_blas_thread:
-        return demand(recipe.checked(values, box), tolerance)
+    return rms_demand(recipe.checked(values, box), tolerance)
 
 
 def _encode(values: Any, box: Box, recipe: Recipe, tolerance: Tolerance, limits: dict[Box, float]) -> EncodedChunk:

@@ -1,7 +1,7 @@
 """One file for all ranks. Every call here is collective: all ranks make it, in the same order."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -11,13 +11,14 @@ import numpy as np
 from tcompress.codec.settings import Array, EncodedChunk, Tolerance
 from tcompress.codec.survey import Survey, Surveyor, merged
 from tcompress.container import series
+from tcompress.container.averages import Averages, Chunks, step_sums
 from tcompress.container.boxes import Box, Shape, grid, tiles
-from tcompress.container.encoding import chunk_tolerance
-from tcompress.container.horizon import Horizon
+from tcompress.container.encoding import chunk_tolerance, rms_shares, shares_rms
+from tcompress.container.horizon import Horizon, Run
 from tcompress.container.metadata import Declaration, Record, Summary, describe, lengths
 from tcompress.container.pool import positive, worker_count
 from tcompress.container.recipe import Recipe
-from tcompress.container.stream import ENCODER_SHARE, Block, block_steps, checked_length
+from tcompress.container.stream import ENCODER_SHARE, Block, block_steps, checked_length, survey_part
 from tcompress.container.values import as_array, storable
 from tcompress.container.writer import Writer
 from tcompress.errors import InputError
@@ -56,17 +57,20 @@ class SharedFile:
         """Store a variable of `shape`, of which each rank holds `region`; with no shape, rank 0's values."""
         team = self.team
         if shape is None:
-            return team.told(f"write {name}", lambda: self.writer.write(name, values, **keywords))
-        dtypes = team.comm.allgather(team.each(f"write {name}", lambda: _dtype(values, region)))
-        shape, box, _ = self._split(name, shape, region)
+            return team.told(f"write {name} from rank 0", lambda: self.writer.write(name, values, **keywords))
+        shape, box, largest = self._split(name, shape, region)
+        local = team.each(f"read {name}", lambda: as_array(values) if box.size else None)
+        dtypes = team.comm.allgather(None if local is None else local.dtype)
         dtype = next((each for each in dtypes if each is not None), float)
-        declaration, recipe = team.told("declare", lambda: _describe(name, shape, dtype, self.memory, keywords))
-        local = team.each("read", lambda: recipe.checked(values, box) if box.size else np.empty(box.shape))
-        survey = recipe.gather(lambda surveyor: self.survey(surveyor, local, box.start, shape))
+        declaration, recipe = team.told("declare", lambda: self._describe(name, shape, largest, dtype, keywords))
+        team.first("check the name", lambda: self.writer.ledger.check_new(declaration))
+        part = team.each("check", lambda: recipe.checked(local, box) if box.size else np.empty(box.shape))
+        survey = recipe.gather(lambda surveyor: self.survey(surveyor, part, box.start, shape))
         tolerance = recipe.tolerance(survey)
-        settled = replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros)
-        chunks = self.encode(recipe, local, box.start, tolerance)
-        return team.funnel(chunks, lambda all_chunks: self.writer.write_encoded(settled, all_chunks))
+        chunks = _moved(self.encode(recipe, part, box.start, tolerance), box.start)
+        return team.funnel(
+            chunks, lambda of_all: self.writer.write_encoded(declaration.settled(survey, tolerance), of_all)
+        )
 
     def stream(self, name: str, shape: Any, dtype: Any, region: Region, **keywords: Any) -> "SharedStream":
         """Start or resume a variable with steps of `shape`, of which this rank holds `region`, if any."""
@@ -76,9 +80,8 @@ class SharedFile:
             if name in self.streams:
                 raise InputError(f"the stream {name!r} is already open")
             steps = block_steps(largest, storable(dtype), self.memory)
-            block, recipe = _describe(name, (steps, *shape), dtype, self.memory, keywords)
-            usual = recipe.chunk_shape((steps, *largest), self.memory // ENCODER_SHARE)
-            record = series.start(self.writer.ledger, series.as_stream(replace(block, chunk_shape=usual), recipe))
+            block, recipe = self._describe(name, (steps, *shape), (steps, *largest), dtype, keywords)
+            record = series.start(self.writer.ledger, series.as_stream(block, recipe))
             self.writer.ledger.publish()
             return record, recipe
 
@@ -96,23 +99,29 @@ class SharedFile:
             raise InputError(f"the regions of {name!r} overlap, or do not cover {shapes[0]}: {shown}")
         return *own, max(boxes, key=lambda box: box.size).shape
 
+    def _describe(
+        self, name: str, shape: Shape, largest: Shape, dtype: Any, keywords: dict[str, Any]
+    ) -> tuple[Declaration, Recipe]:
+        """Declare a variable whose usual chunks are those of its largest part."""
+        for keyword in {"chunks", "coords", "points"} & keywords.keys():
+            raise InputError(f"{keyword} cannot be given for a variable that is split between ranks")
+        declaration, recipe = describe(name, shape, dtype, self.memory, **keywords)
+        return replace(declaration, chunk_shape=recipe.chunk_shape(largest, self.memory // ENCODER_SHARE)), recipe
+
     def survey(self, surveyor: Surveyor, values: Array, start: Shape, whole: Shape) -> Survey:
-        own = self.team.each("survey", lambda: surveyor(values, start, whole) if values.size else Survey())
+        own = self.team.each("survey", lambda: survey_part(surveyor, values, start, whole))
         surveys = self.team.comm.gather(own)
         return self.team.told("survey", lambda: merged(surveys))
 
-    def encode(
-        self, recipe: Recipe, values: Array, start: Shape, tolerance: Tolerance
-    ) -> list[tuple[Box, EncodedChunk]]:
-        """Encode this rank's values, which lie at `start`."""
-
-        def chunks() -> Iterator[tuple[Box, EncodedChunk]]:
-            memory, own = self.memory // ENCODER_SHARE, chunk_tolerance(tolerance, Box(start, values.shape))
-            boxes = grid(values.shape, recipe.chunk_shape(values.shape, memory))
-            for box, chunk in recipe.encode(values, boxes, own, self.workers, memory):
-                yield box.moved(start), chunk
-
-        return self.team.each("encode", lambda: list(chunks()))
+    def encode(self, recipe: Recipe, values: Array, start: Shape, tolerance: Tolerance) -> Chunks:
+        """Encode this rank's values, which lie at `start`. The chunks' boxes count from there."""
+        team, memory, limits = self.team, self.memory // ENCODER_SHARE, None
+        boxes = list(grid(values.shape, recipe.chunk_shape(values.shape, memory)))
+        own = chunk_tolerance(tolerance, Box(start, values.shape))
+        if shares_rms(tolerance, recipe.dtype, team.comm.size):
+            demands = team.each("weigh", lambda: recipe.demands(values, boxes, own, self.workers, memory))
+            limits = team.deal(demands, lambda of_all: rms_shares(of_all, tolerance))
+        return team.each("encode", lambda: list(recipe.encode(values, boxes, own, self.workers, memory, limits)))
 
     def flush(self) -> None:
         """Make every step that has been appended durable."""
@@ -165,8 +174,8 @@ class SharedStream:
         self._restart(record)
 
     def _restart(self, record: Record) -> None:
-        self._record, self._horizon = record, Horizon(self._recipe, record)
-        self._length = record.declaration.shape[0]
+        self._record, self._length = record, record.declaration.shape[0]
+        self._horizon, self._averages = Horizon(self._recipe, record), Averages(self._recipe)
 
     def __len__(self) -> int:
         return self._length
@@ -217,9 +226,17 @@ class SharedStream:
         def survey(surveyor: Surveyor, start: int, stop: int) -> Survey:
             return file.survey(surveyor, block.values[start:stop], corner, (stop - start, *shape))
 
+        def encode(run: Run) -> Chunks:
+            return file.encode(self._recipe, block.values[run.start : run.stop], corner, run.tolerance)
+
+        def measure(run: Run, own: Chunks) -> Array:
+            sums = file.team.each("measure", lambda: step_sums(self._recipe, block.values, file.workers, run, own))
+            return file.team.comm.bcast(file.team.comm.reduce(sums))
+
         rounded = any(file.team.comm.allgather(block.rounded))
-        for start, stop, tolerance in self._horizon.runs(block.length, survey, rounded):
-            self._extend(stop - start, file.encode(self._recipe, block.values[start:stop], corner, tolerance))
+        for run in self._horizon.runs(block.length, survey, rounded):
+            for part, chunks in self._averages.keep(run, encode, measure):
+                self._extend(part.length, _moved(chunks, corner))
 
     def _check_complete(self) -> None:
         if self._record.declaration.shape[0] + (self._block.length if self._block else 0) != self._length:
@@ -232,14 +249,8 @@ class SharedStream:
         )
 
 
-def _dtype(values: Any, region: Region) -> np.dtype | None:
-    return None if region is None else as_array(values).dtype
-
-
-def _describe(name: str, shape: Shape, dtype: Any, memory: int, keywords: dict[str, Any]) -> tuple[Declaration, Recipe]:
-    for keyword in {"chunks", "coords", "points"} & keywords.keys():
-        raise InputError(f"{keyword} cannot be given for a variable that is split between ranks")
-    return describe(name, shape, dtype, memory, **keywords)
+def _moved(chunks: Chunks, start: Shape) -> list[tuple[Box, EncodedChunk]]:
+    return [(box.moved(start), chunk) for box, chunk in chunks]
 
 
 def _box(shape: Shape, region: Region) -> tuple[Shape, Box]:
