@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 import tcompress
 from tcompress.container.frames import sealed
+from tcompress.filters import cores
 from tcompress.filters.framing import Layout
 from tcompress.filters.snapped import Snapped
 from tcompress.plugins import hdf5, numcodecs
@@ -279,6 +281,24 @@ def test_zarr_writes_no_chunk_that_it_could_not_read():
     flattening, codec = zarr.codecs.numcodecs.Delta(dtype="f8"), zarr_plugin.Codec(abs_error=0.01)
     with pytest.raises(tcompress.InputError, match="no filter before it"):
         zarr.create_array({}, data=smooth((8, 9)), filters=[flattening], serializer=codec)
+
+
+def test_chunks_that_run_at_once_share_the_cores(monkeypatch):
+    def second_chunk(workers):
+        return workers, cores.with_share_of_cores(lambda workers: workers)
+
+    monkeypatch.setattr(cores, "worker_count", lambda _: 8)
+    assert [cores.with_share_of_cores(second_chunk) for _ in range(2)] == [(8, 4), (8, 4)]
+
+
+def test_xarray_appends_to_zarr_and_keeps_a_named_fill_value(tmp_path):
+    values = np.where(smooth((8, 30)) > 0.5, np.nan, 5 * smooth((8, 30)))
+    dataset, codec = xr.Dataset({"T": (("t", "x"), values)}), zarr_plugin.Codec(abs_error=0.3, fill_value=-1)
+    encoding = {"T": {"serializer": codec, "_FillValue": -1.0, "chunks": (16, 30)}}
+    dataset.to_zarr(tmp_path, encoding=encoding, consolidated=False)
+    dataset.to_zarr(tmp_path, append_dim="t", consolidated=False)
+    stored = xr.open_zarr(tmp_path, consolidated=False)["T"]
+    np.testing.assert_allclose(stored, np.tile(values, (2, 1)), rtol=0, atol=0.3)
 
 
 def test_zarr_refuses_what_is_not_numbers():

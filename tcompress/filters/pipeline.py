@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tcompress.container.boxes import Shape
-from tcompress.container.pool import worker_count
 from tcompress.errors import CorruptError, Error, InputError
+from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Layout
 from tcompress.filters.parameters import Local, Parameters
 
@@ -58,10 +58,10 @@ def apply(flags: int, words: Sequence[int], data: Any, allocate: Callable[[int],
         if (layout.dtype, layout.nbytes, layout.fortran) != (local.dtype, local.nbytes, False):
             raise CorruptError(f"a chunk holds {layout.dtype} {layout.shape}, not {local.dtype} {local.chunk_shape}")
         result = allocate(layout.nbytes)
-        layout.decode(coded, result, worker_count(None))
+        with_share_of_cores(layout.decode, coded, result)
     else:
         values = np.frombuffer(data, local.dtype).reshape(local.chunk_shape)
-        chunk = parameters.snapped.encode(values, local.fill_value, worker_count(None))
+        chunk = with_share_of_cores(parameters.snapped.encode, values, local.fill_value)
         result = allocate(len(chunk))
         result[:] = chunk
     return result

@@ -6,6 +6,7 @@ import numpy as np
 
 from tcompress.errors import InputError
 from tcompress.extras import needs
+from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Layout
 from tcompress.filters.snapped import Snapped
 
@@ -30,11 +31,11 @@ class Codec(numcodecs.abc.Codec):
                 "tcompress needs the array itself, not its bytes: use no filter before it. "
                 "A 1-D array of uint8 looks like bytes, and takes only lossless=True"
             )
-        return self._snapped.encode(values)
+        return with_share_of_cores(self._snapped.encode, values)
 
     def decode(self, buf: Any, out: Any = None) -> Any:
         layout, data = Layout.parse(numcodecs.compat.ensure_contiguous_ndarray(buf))
-        return numcodecs.compat.ndarray_copy(layout.decode(data), out)
+        return numcodecs.compat.ndarray_copy(with_share_of_cores(layout.decode, data), out)
 
     def get_config(self) -> dict[str, Any]:
         return {"id": self.codec_id, **self._snapped.as_dict()}

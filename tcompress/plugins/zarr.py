@@ -8,6 +8,7 @@ import numpy as np
 
 from tcompress.errors import CorruptError, InputError
 from tcompress.extras import needs
+from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Layout
 from tcompress.filters.snapped import Snapped
 
@@ -53,7 +54,7 @@ class Codec(ArrayBytesCodec):
         if values.shape != chunk_spec.shape:
             raise InputError("tcompress needs the array itself, not a flat copy: use no filter before it")
         # Every array has a fill value, so the default of 0 marks nothing as missing.
-        data = await asyncio.to_thread(self.snapped.encode, values, chunk_spec.fill_value or None)
+        data = await asyncio.to_thread(with_share_of_cores, self.snapped.encode, values, chunk_spec.fill_value or None)
         return chunk_spec.prototype.buffer.from_bytes(data)
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
@@ -61,7 +62,7 @@ class Codec(ArrayBytesCodec):
         dtype, shape = chunk_spec.dtype.to_native_dtype(), layout.shape[:: -1 if layout.fortran else 1]
         if (layout.dtype.name, shape) != (dtype.name, chunk_spec.shape):
             raise CorruptError(f"a chunk holds {layout.dtype} {shape}, not {dtype} {chunk_spec.shape}")
-        values = await asyncio.to_thread(layout.decode, data)
+        values = await asyncio.to_thread(with_share_of_cores, layout.decode, data)
         return chunk_spec.prototype.nd_buffer.from_numpy_array(values.astype(dtype, copy=False))
 
 
