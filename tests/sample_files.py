@@ -89,6 +89,8 @@ def rich_hdf5(path, libver=None):
         file["big"] = wave(seed=1, dtype=">f8")
         file["half"] = wave(seed=1, dtype="f2")
         file["complex"] = wave(seed=2) + 1j * wave(seed=3)
+        pairs = (wave(seed=4) + 1j * wave(seed=5)).astype(">c16").view([("real", ">f8"), ("imag", ">f8")])
+        file.create_dataset("pairs", data=pairs, chunks=(4, 16, 25), compression="lzf")
         filters = {
             "chunked": {},
             "gzip": {"compression": 6},
@@ -147,6 +149,8 @@ def arrays(path):
     def read(name, item):
         if isinstance(item, h5py.Dataset) and item.shape is not None and item.dtype.kind in "biufcS":
             found[name.replace("_nc4_non_coord_", "~")] = np.asarray(item[...])
+        elif isinstance(item, h5py.Dataset) and item.dtype.names == ("real", "imag"):
+            found[name] = item["real"] + 1j * item["imag"]
 
     with h5py.File(path) as file:
         file.visititems(read)

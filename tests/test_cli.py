@@ -159,6 +159,12 @@ def test_a_variable_appended_later_is_decoded_too(packed):
         ("encode data.bin --lossless", "give --shape and --dtype"),
         ("encode data.bin --lossless --shape 5x5 --dtype f4", "has 96 bytes, but 5 x 5 of float32 takes 100"),
         ("encode data.bin --lossless --shape 24 --dtype real", "is not a type"),
+        ("encode run.nc --lossless -o x.zarr", "would not be a .zarr file"),
+        ("encode run.nc -o new/", "no bound is assumed"),
+        ("encode run.nc --lossless -o -", "cannot be piped"),
+        ("encode run.nc --abs-error packed=1 --fill-value packed=1e9 -f", "does not fit"),
+        ("decode run.tcz -o x.csv --var T", "names no format"),
+        ("decode run.tcz -o . --var T -f", "a name for the part"),
         ("decode run.tcz", "run.nc exists"),
         ("decode run.tcz -o run.tcz -f", "also an input"),
         ("decode run.tcz -o x.npy", "holds one array"),
@@ -187,6 +193,12 @@ def test_several_files_go_one_by_one(tmp_path):
     paths[1].unlink()
     run("decode", tmp_path / "out.001.tcz")
     assert sorted(contents(tmp_path)) == ["a.nc", "a.tcz", "out.001", "out.001.tcz"]
+
+
+def test_a_slash_makes_a_folder(packed):
+    run("encode", "run.nc", "--range-error", 0.01, "--fill-value", 1e9, "-o", "small/")
+    run("decode", "small/run.tcz", "-o", "back/")
+    assert arrays("back/run.nc").keys() == arrays("run.nc").keys()
 
 
 def test_names_stay_text(tmp_path):

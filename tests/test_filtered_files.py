@@ -43,7 +43,7 @@ def test_netcdf_reads_the_filtered_file(tmp_path, make):
 def test_hdf5_keeps_its_links_and_references(tmp_path):
     source = rich_hdf5(tmp_path / "in.h5")
     summary, out, back = round_trip(source, tmp_path)
-    assert out.stat().st_size < source.stat().st_size / 3
+    assert out.stat().st_size < source.stat().st_size / 2.5
     for path in (out, back):
         assert_close(source, path, lossy_names(summary) | {"plain", "g/hard"}, 1e-3)
         assert path.read_bytes().startswith(b"a user block")

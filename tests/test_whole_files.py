@@ -96,7 +96,7 @@ def test_hdf5_links_references_filters_and_user_block(tmp_path, libver, memory):
     source = rich_hdf5(tmp_path / "rich.h5", libver)
     summary, back = round_trip(source, tmp_path, range_error=1e-3, memory=memory)
     lossy = lossy_names(summary)
-    assert {"big", "half", "complex", "sparse", "g/lzf", "g/rounded", "g/grows"} <= lossy
+    assert {"big", "half", "complex", "pairs", "sparse", "g/lzf", "g/rounded", "g/grows"} <= lossy
     assert "time" not in lossy
     assert {"soft", "dangling", "outside", "g/loop", "table"} <= summary.carried.keys()
     assert_close(source, back, lossy | {"plain", "g/hard"}, 1e-3)

@@ -53,7 +53,7 @@ slice_option = click.option(
 
 @click.command()
 @click.argument("source", type=options.PATH)
-@click.option("-o", "--output", type=options.PATH, help="The file to write or, with --split, the folder.")
+@options.output_option("The file to write or, with --split, the folder.")
 @options.variables_option("Only this variable, with its coordinates.")
 @slice_option
 @click.option(
@@ -74,7 +74,7 @@ def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) ->
     if keywords["split"]:
         output = output or source.parent
     elif output is None or output.is_dir():
-        if output is None and (keywords["variables"] or keywords["slices"] or keywords["coarsen"]):
+        if any(keywords[key] is not None for key in ("variables", "slices", "coarsen")):
             raise InputError("give -o a name for the part, so that nobody takes it for the whole")
         output = (output or source.parent) / default_name(source, keywords["format"])
     with show.progress_bar() as progress:

@@ -16,7 +16,7 @@ from tcompress.sources.output import check_target
 
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=options.PATH)
-@click.option("-o", "--output", type=options.PATH, help="A .tcz file, a filtered .nc or .h5 file, or a folder.")
+@options.output_option("A .tcz file, a filtered .nc or .h5 file, or a folder.")
 @options.bound_options
 @click.option("--ratio", type=float, help="Find the tightest --range-error that reaches this ratio.")
 @options.source_options
@@ -63,7 +63,7 @@ def encode(
 def target_for(paths: list[Path], output: Path | None, jobs: int) -> Path:
     if output is not None and not output.is_dir():
         if jobs > 1:
-            raise InputError("several files go into one only with --concat DIMENSION; or give -o an existing folder")
+            raise InputError("several files go into one only with --concat DIMENSION; or give -o a folder, as in out/")
         return output
     # A suffix that names no format may be a step's number or a part of a date.
     stems = [path.stem if family_of_suffix(path) else path.name for path in paths]

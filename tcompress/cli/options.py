@@ -45,6 +45,21 @@ def parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parame
     return callback
 
 
+def parse_output(text: str) -> Path:
+    """A name that ends with a slash is a folder, which is made if need be, and stays if it gets a file."""
+    if text == "-":
+        raise ValueError("the output must be a file, and cannot be piped")
+    path = Path(text)
+    if text.endswith("/") and not path.exists():
+        path.mkdir()
+        click.get_current_context().call_on_close(lambda: None if any(path.iterdir()) else path.rmdir())
+    return path
+
+
+def output_option(help: str) -> Decorator:
+    return click.option("-o", "--output", type=click.Path(readable=False), callback=parsed(parse_output), help=help)
+
+
 def parse_size(text: str) -> int:
     """
     >>> parse_size("512MB"), parse_size("1.5 GiB"), parse_size("2g")

@@ -22,6 +22,8 @@ SUFFIXES = {
     "npy": (".npy",),
     "raw": (".raw", ".bin", ".dat", ".f32", ".f64"),
 }
+# Nothing here is written in these formats, so such a name would mislead.
+FOREIGN_SUFFIXES = (".csv", ".txt", ".json", ".zarr", ".npz", ".zip", ".gz", ".mat", ".grib", ".grib2", ".tif", ".vtk")
 CHUNK_CELLS = 1 << 18
 TIME_UNITS = {"D": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 TIME_UNITS |= {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}

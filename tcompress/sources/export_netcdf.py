@@ -13,7 +13,7 @@ import numpy as np
 from tcompress.container.conventions import declared_missing, numbers
 from tcompress.errors import InputError
 from tcompress.sources.export import Contents, LibrarySlot, attr_value, chunks_for, time_attrs
-from tcompress.sources.model import Attrs, Shape, Slot, Variable
+from tcompress.sources.model import Attrs, Shape, Slot, Variable, unnamed_dim
 
 # The nearest types that hold every value exactly.
 STAND_INS = {"b1": "i1", "f2": "f4"}
@@ -58,7 +58,7 @@ class Layout:
     def add(self, variable: Variable, chunks: Shape | None = None) -> LibrarySlot:
         folder, name = posixpath.split(variable.name.strip("/"))
         shape, dtype = variable.values.shape, variable.values.dtype
-        names = variable.dims or [f"dim{axis}_{length}" for axis, length in enumerate(shape)]
+        names = variable.dims or [unnamed_dim(axis, length) for axis, length in enumerate(shape)]
         dims = [self.dimension(folder, dim, length) for dim, length in zip(names, shape)]
         chunks = chunks or chunks_for(variable, any(dim.isunlimited() for dim in dims))
         is_text = dtype.kind == "U" or (dtype.kind == "S" and dtype.itemsize > 1)

@@ -12,7 +12,19 @@ import numpy as np
 from tcompress.codec.settings import Array
 from tcompress.errors import InputError
 from tcompress.sources.conventions import VALUE_ATTRS
-from tcompress.sources.model import Shape, Slices, Slot, Source, Values, Variable, box_shape, clip, whole
+from tcompress.sources.model import (
+    Shape,
+    Slices,
+    Slot,
+    Source,
+    Values,
+    Variable,
+    box_shape,
+    clip,
+    listing,
+    unnamed_dim,
+    whole,
+)
 from tcompress.sources.roles import exact_reasons
 from tcompress.sources.tiles import Workspace, blocks
 
@@ -165,7 +177,7 @@ def joined_variable(sources: Sequence[Source], name: str, dim: str, seam: Seam) 
     values = JoinedValues([part.values for part in parts], releases, seam, seam.joined_shape(first.values.shape), dtype)
     dims = first.dims
     if seam.stacked:
-        dims = (dim, *(dims or (f"dim{axis + 1}_{n}" for axis, n in enumerate(first.values.shape))))
+        dims = (dim, *(dims or (unnamed_dim(axis, n) for axis, n in enumerate(first.values.shape, start=1))))
     pinned = next((part.pinned for part in parts if part.pinned), "")
     return replace(first, values=values, dims=dims, grain=seam.joined_grain(first.grain), pinned=pinned)
 
@@ -188,7 +200,7 @@ def check_match(first: Source, other: Source, dim: str) -> None:
         return InputError(f"{other.path} does not match {first.path}: {difference}")
 
     if extra := sorted(other.variables.keys() ^ first.variables.keys()):
-        raise refuse(f"only one of them has {', '.join(extra[:5])}")
+        raise refuse(f"only one of them has {listing(extra, 5)}")
     for name, model in first.variables.items():
         ours, theirs = traits(model, dim), traits(other.variables[name], dim)
         for trait, value in ours.items():

@@ -121,6 +121,11 @@ def pieces_around(holes: Array, size: int) -> Array:
     return np.stack([starts, lengths, np.ones_like(starts), np.zeros_like(starts)], axis=1)[lengths > 0]
 
 
+def unnamed_dim(axis: int, length: int) -> str:
+    """Name an axis that has no name. Those of equal length then share one, as they do in ncdump."""
+    return f"dim{axis}_{length}"
+
+
 def listing(words: Sequence[str], most: int) -> str:
     """
     >>> listing("abcde", 3)

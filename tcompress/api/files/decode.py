@@ -15,7 +15,15 @@ from tcompress.api.files.work import Progress, Work
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.reader import File
 from tcompress.errors import CorruptError, InputError
-from tcompress.sources.export import SUFFIXES, Contents, family_of_format, family_of_suffix, new_bare, new_hdf5
+from tcompress.sources.export import (
+    FOREIGN_SUFFIXES,
+    SUFFIXES,
+    Contents,
+    family_of_format,
+    family_of_suffix,
+    new_bare,
+    new_hdf5,
+)
 from tcompress.sources.export_netcdf import new_netcdf
 from tcompress.sources.model import Slot
 from tcompress.sources.output import PathLike, new_file, new_files
@@ -112,13 +120,14 @@ def output_family(target: Path, format: str | None, origin: Origin | None) -> st
         if format not in SUFFIXES:
             raise InputError(f"format must be one of {', '.join(SUFFIXES)}, not {format!r}")
         return format
-    if target.suffix.lower() == ".tcz":
+    suffix, family = target.suffix.lower(), family_of_suffix(target)
+    if suffix == ".tcz":
         raise InputError(f"{target} would hold decoded data; give it another suffix")
-    family = family_of_suffix(target)
-    if origin and (family is None or target.suffix.lower() == Path(origin.files[0].name).suffix.lower()):
+    is_telling = family is not None or suffix in FOREIGN_SUFFIXES
+    if origin and (not is_telling or suffix == Path(origin.files[0].name).suffix.lower()):
         return family_of_format(origin.files[0].format)
     if family is None:
-        raise InputError(f"the suffix of {target} names no format; use .nc, .h5, .npy or .raw, or give --format")
+        raise InputError(f"the suffix of {target} names no format to write; use .nc, .h5, .npy or .raw, or --format")
     return family
 
 

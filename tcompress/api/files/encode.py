@@ -13,7 +13,7 @@ from tcompress.api.files.summary import FileSummary, summarize_file
 from tcompress.api.files.write import write_tcz
 from tcompress.codec.bounds import Packing
 from tcompress.errors import InputError
-from tcompress.sources.export import family_of_suffix
+from tcompress.sources.export import FOREIGN_SUFFIXES, family_of_suffix
 from tcompress.sources.output import PathLike, new_file
 
 
@@ -49,7 +49,7 @@ def encode_file(
         def write(plans: Mapping[str, Plan]) -> int:
             draft.unlink(missing_ok=True)
             if family:
-                from tcompress.api.files.filtered import write_filtered
+                from tcompress.api.files.filtered_write import write_filtered
 
                 write_filtered(draft, family, inputs, plans, work)
             else:
@@ -71,8 +71,8 @@ def encode_file(
 def filtered_family(target: Path) -> str | None:
     """Tell whether a suffix asks for an ordinary netCDF or HDF5 file."""
     family = family_of_suffix(target)
-    if family == "npy":
-        raise InputError(f"{target} would not be a .npy file; use the suffix .tcz, .nc or .h5")
+    if family == "npy" or target.suffix.lower() in FOREIGN_SUFFIXES:
+        raise InputError(f"{target} would not be a {target.suffix} file; use the suffix .tcz, .nc or .h5")
     return family if family in ("netcdf", "hdf5") else None
 
 

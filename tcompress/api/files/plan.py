@@ -128,7 +128,7 @@ class Planner:
             "bounds": EXACT if exact else bounds,
             "missing": missing_of(variable),
             "packing": packing,
-            "fill_value": None if exact else wishes.get(name, "fill_value"),
+            "fill_value": None if exact else wishes.fill_value(variable),
             "keep_zeros": zeros_are_zeros and wishes.get(name, "keep_zeros", "auto"),
         }
         if not exact and sealed.ATTRIBUTE in variable.attrs and variable.grain:
@@ -148,7 +148,7 @@ class Planner:
         if self.filtered and not variable.values.shape:
             return "scalar"
         keeps_type = self.filtered and self.inputs.is_copied_to(self.filtered)
-        return "_Unsigned" if keeps_type and isinstance(variable.values, Reinterpreted) else ""
+        return "stored as another type" if keeps_type and isinstance(variable.values, Reinterpreted) else ""
 
     def _by_values(self, plan: Plan, space: Workspace, advance: Advance) -> Plan:
         variable, recipe, cluster = plan.variable, plan.recipe, self.work.cluster

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tcompress.codec.bounds import LIMITS, Bounds
+from tcompress.container.conventions import declared_missing
 from tcompress.errors import InputError
 from tcompress.sources.model import Variable, listing
 
@@ -92,6 +93,13 @@ class Wishes:
 
     def get(self, name: str, keyword: str, default: Any = None) -> Any:
         return self.own.get(name, {}).get(keyword, self.everywhere.get(keyword, default))
+
+    def fill_value(self, variable: Variable) -> Any:
+        """The whole file's missing value is for those variables whose integers can hold it."""
+        given, dtype = self.get(variable.name, "fill_value"), variable.values.dtype
+        if given is None or dtype.kind not in "iu" or "fill_value" in self.own.get(variable.name, {}):
+            return given
+        return declared_missing(dtype, {"_FillValue": given}).values
 
     def bounds(self, variable: Variable) -> Bounds | None:
         """Return a field's bounds, if any were given."""

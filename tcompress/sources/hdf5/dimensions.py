@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from tcompress.sources.hdf5.storage import HDF5_ERRORS
-from tcompress.sources.model import Attrs, Shape
+from tcompress.sources.model import Attrs, Shape, unnamed_dim
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 NETCDF_MARKS = {"_NCProperties", "_nc3_strict"}
@@ -77,8 +77,7 @@ class Dimensions:
         for axis, (scale, length) in enumerate(zip(self.axes[name], shape)):
             fits = scale and (self.is_netcdf or self.scales[scale].shape == (length,))
             dims.append(posixpath.basename(scale) if fits else str(labels.get(axis, "")))
-        # Unnamed axes of equal length share a name, as they do in ncdump.
-        return tuple(dim or f"dim{axis}_{shape[axis]}" for axis, dim in enumerate(dims)) if any(dims) else None
+        return tuple(dim or unnamed_dim(axis, shape[axis]) for axis, dim in enumerate(dims)) if any(dims) else None
 
     def visible_attrs(self, name: str) -> Attrs:
         hidden = BOOKKEEPING | SCALE_BOOKKEEPING if name in self.scales else BOOKKEEPING

@@ -13,6 +13,7 @@ from h5py import h5a, h5d, h5f, h5g, h5i, h5l, h5o, h5p, h5r, h5t
 
 from tcompress.errors import InputError
 from tcompress.sources.hdf5.disk import open_disk
+from tcompress.sources.hdf5.pipeline import with_filters
 from tcompress.sources.hdf5.storage import hdf5_errors, holds_objects, object_blocks, transfer
 
 OLDEST_READERS = {2: h5f.LIBVER_V18, 3: h5f.LIBVER_V110}  # by the version of the superblock
@@ -51,6 +52,16 @@ def with_tail_of(source: Path, target: Path) -> Iterator[None]:
         with open_disk(target) as disk, target.open("r+b") as file:
             file.seek(disk.end)
             shutil.copyfileobj(tail, file)
+
+
+def without_filters(dataset: h5py.Dataset, chunks: tuple[int, ...]) -> Any:
+    """Return a dataset's creation properties, with other chunks and no filters."""
+    properties = with_filters(dataset.id.get_create_plist(), [])
+    properties.set_chunk(chunks)
+    if properties.fill_value_defined() == h5d.FILL_VALUE_UNDEFINED:  # Chunks at the edges are padded with it.
+        properties.set_fill_value(np.zeros((), dataset.dtype))
+    properties.set_alloc_time(h5d.ALLOC_TIME_INCR)
+    return properties
 
 
 def ordered_like(group: h5g.GroupID, properties: Any) -> Any:

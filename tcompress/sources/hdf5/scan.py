@@ -10,7 +10,7 @@ import numpy as np
 
 from tcompress.codec.settings import Array
 from tcompress.errors import InputError
-from tcompress.sources.conventions import netcdf_default_fill, netcdf_fill
+from tcompress.sources.conventions import Reinterpreted, netcdf_default_fill, netcdf_fill
 from tcompress.sources.flat import FlatArray
 from tcompress.sources.hdf5.dimensions import Dimensions
 from tcompress.sources.hdf5.objects import as_text, objects, other_links, plain_attrs, variable_name
@@ -77,7 +77,9 @@ class Scan:
         elif (dtype := array_dtype(dataset)) is not None:
             holes = extents(dataset)
             pinned = "" if holes is not None else "in the header" if dataset.id.get_storage_size() else "unwritten"
-            source.variables[shown] = self.variable(name, shown, self.values(name, dtype, holes), pinned)
+            values = self.values(name, dtype, holes)
+            values = Reinterpreted(values, dtype) if dataset.dtype.names else values  # pairs, as complex numbers
+            source.variables[shown] = self.variable(name, shown, values, pinned)
             return holes
         elif (labels := self.labels(name)) is not None:
             source.variables[shown] = self.variable(name, shown, labels, "text")

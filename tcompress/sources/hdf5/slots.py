@@ -41,8 +41,10 @@ def hdf5_slots(path: Path, is_netcdf: bool, names: Collection[str], pool: Execut
 
 def slot_of(path: Path, dataset: h5py.Dataset, pool: Executor) -> Slot | None:
     dtype = array_dtype(dataset)
-    if dtype is None or not dataset.id.get_storage_size():
+    if not dataset.id.get_storage_size() or holds_objects(dataset.id.get_type()):
         return None
+    if dtype is None:
+        raise InputError(f"this h5py cannot write the type of {dataset.name}; upgrade it, and tcompress")
     if dataset.chunks:
         slot = ChunkedSlot(dataset, dtype, pool)
         slot.vacate()

@@ -18,7 +18,8 @@ from tcompress.sources.model import Shape, Slices, box_shape, clip
 from tcompress.sources.tiles import boxes, grow, shrunk
 
 # h5py reports a damaged file, or a type that it cannot convert, through many built-in exceptions.
-HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError)
+HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
+COMPLEX_PARTS = [(b"r", b"i"), (b"re", b"im"), (b"real", b"imag"), (b"real", b"imaginary")]
 PART_CELLS = 1 << 14
 OBJECTS_AT_ONCE = 1 << 14
 
@@ -65,13 +66,27 @@ def array_dtype(dataset: h5py.Dataset) -> np.dtype | None:
         dtype = stored.dtype
     except (TypeError, ValueError):
         return None
-    if dtype.kind not in "biufcS" or dtype.char in "gG" or dtype.itemsize != stored.get_size():
+    if pair := complex_dtype(stored):
+        return pair
+    if dtype.kind not in "biufS" or dtype.char in "gG" or dtype.itemsize != stored.get_size():
         return None
     if dtype.kind == "S":
         return np.dtype(dtype.str)
     number = stored.get_super() if stored.get_class() == h5t.ENUM and dtype.kind != "b" else stored
     plain = np.dtype(dtype.str)
     return plain if number == h5t.py_create(plain) or (dtype.itemsize == 1 and is_whole_byte(number)) else None
+
+
+def complex_dtype(stored: h5t.TypeID) -> np.dtype | None:
+    """Recognise a pair of floats that is a complex number. Each program has its own names for the parts."""
+    if stored.get_class() != h5t.COMPOUND or stored.get_nmembers() != 2:
+        return None
+    part, names = stored.get_member_type(0), tuple(stored.get_member_name(member).lower() for member in (0, 1))
+    size, offsets = part.get_size(), [stored.get_member_offset(member) for member in (0, 1)]
+    is_pair = names in COMPLEX_PARTS and part == stored.get_member_type(1) and offsets == [0, size]
+    if not is_pair or stored.get_size() != 2 * size or part.dtype.char not in "fd" or part != h5t.py_create(part.dtype):
+        return None
+    return np.dtype(f"{part.dtype.str[0]}c{2 * size}")
 
 
 def is_whole_byte(number: h5t.TypeID) -> bool:
@@ -135,7 +150,9 @@ def transfer(dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = F
 
 def fill_value(dataset: h5py.Dataset, dtype: np.dtype) -> Any:
     is_undefined = dataset.id.get_create_plist().fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
-    return dtype.type() if is_undefined or dtype.kind == "S" else dataset.fillvalue
+    if is_undefined or dtype.kind == "S":
+        return dtype.type()
+    return complex(*dataset.fillvalue.item()) if dataset.dtype.names else dataset.fillvalue
 
 
 @dataclass(frozen=True)
