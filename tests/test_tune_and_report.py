@@ -123,6 +123,13 @@ def test_the_page_is_self_contained_and_escapes_names(tmp_path):
     assert [source.split(",")[0] for source in sources] == ["data:image/png;base64"] * 5
 
 
+def test_a_report_draws_values_at_the_ends_of_float64(tmp_path):
+    pytest.importorskip("matplotlib")
+    np.save(tmp_path / "in.npy", 1.7e308 * np.sin(np.arange(6400.0) / 9).reshape(80, 80))
+    encode_file(tmp_path / "in.npy", tmp_path / "in.tcz", range_error=1e-3)
+    assert "<img" in report_file(tmp_path / "in.npy", tmp_path / "in.tcz", tmp_path / "page.html").read_text()
+
+
 def test_a_report_on_a_filtered_file_shows_a_breach(tmp_path):
     pytest.importorskip("matplotlib")
     encode_file(netcdf(tmp_path / "in.nc"), tmp_path / "out.nc", range_error=1e-3)

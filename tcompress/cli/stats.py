@@ -32,14 +32,15 @@ _listed = partial(click.option, multiple=True, callback=options.parsed(options.s
 )
 @options.work_options
 @options.json_option
-def stats(path: Path, per: str | None, as_json: bool, **keywords: Any) -> None:
+def stats(path: Path, per: str | None, figures: list[str], as_json: bool, **keywords: Any) -> None:
     """Compute statistics of a .tcz file's variables, without writing or holding their values."""
-    results = file_statistics(path, per=per and options.axis(per), **keywords)
+    figures = [name.lower() for name in figures]
+    results = file_statistics(path, per=per and options.axis(per), figures=figures, **keywords)
     if as_json:
         show.print_json({"variables": results})
         return
-    headings = ["variable", *[f">{per}"] * bool(per), *(f">{name}" for name in keywords["figures"]), "units"]
-    show.print_table(headings, [row for each in results for row in _rows(each, keywords["figures"])], None)
+    headings = ["variable", *[f">{per}"] * bool(per), *(f">{name}" for name in figures), "units"]
+    show.print_table(headings, [row for each in results for row in _rows(each, figures)], None)
 
 
 def _rows(result: Statistics, figures: list[str]) -> list[list[str]]:

@@ -81,21 +81,8 @@ def fit(
         raise InputError(f"l2_error must be at least 0 and below 1, not {l2_error}")
     rng, unit, steps = np.random.default_rng(seed), unit_of(values), STEPS[format]
     first, highest = zip(*_first_bases(bases, points, rows))
-    goal = max(l2_error, 1e-13)
-    pool, tensor = _Pool(first, points, values / unit, rng), None
-    best, least, idle = None, math.inf, 0
-    while idle < PATIENCE and least > goal:
-        tensor = steps.grow(tensor, pool.draw(rows), rng, max_rank)
-        error = relative_error(tensor.contract(pool.held_out.features), pool.held_out.values)
-        idle = 0 if error < PROGRESS * least else idle + 1
-        if best is None or error < 0.98 * least:
-            best, least = Model(pool.bases, tensor), error
-        blocks = steps.tangent(tensor, pool.held_out).blocks
-        wider = tuple(_widened(*each, error) for each in zip(pool.bases, blocks, highest))
-        if least > goal and wider != pool.bases:
-            pool.use(wider)
-            tensor = steps.polish(_padded(tensor, wider), pool.draw(rows))
-    assert best is not None
+    pool = _Pool(first, points, values / unit, rng)
+    best = _best_of(_rounds(steps, pool, highest, rows, max_rank, rng), goal=max(l2_error, 1e-13))
     pool.use(best.bases)
     return Model(best.bases, _scaled(steps.polish(best.tensor, pool.draw(FINAL_ROWS * rows, everything=True)), unit))
 
@@ -163,6 +150,33 @@ class _Pool:
     def _samples(self, rows: Array, weights: Array | None = None) -> Samples:
         weights = np.ones(len(rows)) if weights is None else weights
         return Samples.at(self.bases, self._points[rows], self._values[rows], weights)
+
+
+def _rounds(
+    steps: _Steps, pool: _Pool, highest: Sequence[int], rows: int, max_rank: int, rng: np.random.Generator
+) -> Iterator[tuple[Model, float]]:
+    """Yield models of growing ranks and degrees without end, each with its held-out error."""
+    tensor = None
+    while True:
+        tensor = steps.grow(tensor, pool.draw(rows), rng, max_rank)
+        error = relative_error(tensor.contract(pool.held_out.features), pool.held_out.values)
+        yield Model(pool.bases, tensor), error
+        blocks = steps.tangent(tensor, pool.held_out).blocks
+        wider = tuple(_widened(basis, block, most, error) for basis, block, most in zip(pool.bases, blocks, highest))
+        if wider != pool.bases:
+            pool.use(wider)
+            tensor = steps.polish(_padded(tensor, wider), pool.draw(rows))
+
+
+def _best_of(rounds: Iterator[tuple[Model, float]], goal: float) -> Model:
+    """Take rounds until the error reaches the goal or stalls. A later model has to be clearly better."""
+    (best, least), idle = next(rounds), 0
+    while idle < PATIENCE and least > goal:
+        model, error = next(rounds)
+        idle = 0 if error < PROGRESS * least else idle + 1
+        if error < 0.98 * least:
+            best, least = model, error
+    return best
 
 
 def _shuffled_places(points: Array, rng: np.random.Generator) -> Array:

@@ -64,18 +64,26 @@ def allowed_error(loss: Loss) -> float | None:
         limits.append(bounds.abs_error)
     if bounds.range_error is not None and bounds.range_per is None:
         limits.append(bounds.range_error * loss.errors.spread)
-    return min(limits, default=None)
+    return min(filter(np.isfinite, limits), default=None)
+
+
+def drawing_unit(values: Array) -> float:
+    """Return 1, or a power of ten for values near the ends of float64, where matplotlib's scales fail."""
+    exponent = int(np.log10(np.abs(values).max(initial=0) or 1))
+    return 10.0**exponent if abs(exponent) > 250 else 1.0
 
 
 def draw_sections(three: Any, loss: Loss) -> None:
     """Original and decoded share one unclipped scale; the error's is centred, and reaches the bound."""
     section = loss.section
     picks = [section.picks[axis] for axis in loss.axes]
-    before, after = section.values.reshape(2, *map(len, picks))
     present = section.values[np.isfinite(section.values)]
-    values = Normalize(*((present.min(), present.max()) if present.size else (0, 1)))
-    reach = max(allowed_error(loss) or 0, loss.errors.max_error) or 1
+    unit = drawing_unit(present)
+    before, after = section.values.reshape(2, *map(len, picks)) / unit
+    values = Normalize(*((present.min() / unit, present.max() / unit) if present.size else (0, 1)))
+    reach = max(allowed_error(loss) or 0, loss.errors.max_error) / unit or 1
     units = str(loss.stored.attrs.get("units", "")).strip()
+    units = units if unit == 1 else f"{unit:g} {units}".strip()
     panels = [
         ("Original", before, "viridis", values),
         ("Decoded", after, "viridis", values),
