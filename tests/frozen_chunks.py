@@ -143,12 +143,13 @@ def tuckers():
         yield f"tucker-basis-{basis}", f4(sparse_in(basis, length)), Tolerance(1e-2), BEST_TUCKER
     large = np.multiply.outer(np.arange(13) % 5, np.add.outer(np.arange(300) % 7, np.arange(300) % 11))
     yield "tucker-large-list", f4(large), Tolerance(0.1), TUCKER
-    yield "tucker-large-bands", large.astype("i2"), LOSSLESS, TUCKER
+    yield "tucker-large-flips", large.astype("i2"), LOSSLESS, TUCKER
 
 
 def others():
     yield "train", f4(waves(5, 6, 7, 6, 5)), Tolerance(1e-2), Options(method="tt")
     yield "train-folded", np.sin(np.arange(20000) / 37), Tolerance(1e-5), Options(method="tt")
+    yield "functional-exact", (40 * rough(40, 50, slope=1)).astype("i2"), LOSSLESS, Options(method="functional")
     yield "functional", f4(waves(40, 50)), Tolerance(1e-3), Options(method="functional")
 
 

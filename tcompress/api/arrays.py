@@ -14,7 +14,7 @@ from tcompress.container.pool import worker_count
 from tcompress.container.reader import File
 from tcompress.container.recipe import Recipe
 from tcompress.container.storage import Location
-from tcompress.container.values import NUMERIC, as_array
+from tcompress.container.values import as_array, is_numeric
 from tcompress.container.writer import Writer
 from tcompress.errors import InputError
 
@@ -43,7 +43,7 @@ def encode(array: ArrayLike, *, workers: int | None = None, coords: ArrayLike | 
     True
     """
     array = as_array(array)
-    if array.dtype.kind not in "biufc" or array.dtype.newbyteorder("=") not in NUMERIC:
+    if not is_numeric(array.dtype):
         raise InputError(f"array must hold numbers of up to 64 bits, not values of dtype {array.dtype}")
     recipe = Recipe.of(array.dtype, array.ndim, **settings)
     if coords is not None:

@@ -15,7 +15,8 @@ from tcompress.codec.survey import Survey
 from tcompress.container.boxes import Box
 from tcompress.container.encoding import encode_box
 from tcompress.container.metadata import check_chunk_size
-from tcompress.container.recipe import NUMERIC, Recipe
+from tcompress.container.recipe import Recipe
+from tcompress.container.values import is_numeric
 from tcompress.errors import InputError
 from tcompress.filters import framing
 
@@ -57,7 +58,7 @@ class Snapped:
 
     def recipe(self, dtype: np.dtype, shape: tuple[int, ...]) -> Recipe:
         """Return the recipe for chunks of this dtype and shape, or say why there is none."""
-        if dtype.kind not in "biufc" or dtype.newbyteorder("=") not in NUMERIC:
+        if not is_numeric(dtype):
             raise InputError(f"tcompress compresses numbers of up to 64 bits, not values of dtype {dtype}")
         check_chunk_size(shape, dtype)
         recipe = Recipe.of(dtype, len(shape), **self.as_dict())
@@ -66,7 +67,7 @@ class Snapped:
     def encode(self, values: Array, container_fill: Any = None, workers: int = 1) -> bytes:
         """Return a framed chunk. The container's own fill value, if it has one, is kept exactly."""
         recipe = self.recipe(values.dtype, values.shape)
-        if container_fill and np.isfinite(container_fill):
+        if container_fill is not None and np.isfinite(container_fill):
             fills = (*recipe.missing.values, np.asarray(container_fill).real.item())
             recipe = replace(recipe, missing=replace(recipe.missing, values=fills))
         layout = framing.Layout.of(values)

@@ -1,4 +1,4 @@
-"""coder.md, "Short lists", "Streams" and "Arrays of integers"."""
+"""coder.md, "Short lists", "Streams", "Strings of bits" and "Arrays of integers"."""
 
 from bisect import bisect_right
 from itertools import accumulate, islice
@@ -126,17 +126,29 @@ class Stream:
         assert all(state == 2**16 for states in self.sets for state in states)
 
 
-def integer_array(fields, shape, kinds=None, skipped=None):
+def bit_string(fields, classes):
+    chances = fields.counts(16)
+    states = fields.items(16 * 2 ** fields.count(), "u4").tolist()
+    words, bits = iter(np.frombuffer(fields.rest(), "<u2").tolist()), []
+    for i, number in enumerate(classes.ravel().tolist()):
+        p, (high, slot) = chances[number], divmod(states[i % len(states)], 16384)
+        bits.append(slot < p)
+        x = p * high + slot if slot < p else (16384 - p) * high + slot - p
+        states[i % len(states)] = x << 16 | next(words) if x < 2**16 else x
+    assert next(words, None) is None and set(states) == {2**16}
+    return np.reshape(bits, classes.shape)
+
+
+def integer_array(fields, shape, skipped=None):
     integers = np.zeros(shape, np.int64)
     active = np.ones(shape, bool) if skipped is None else ~skipped
     if integers.size <= 320:
         integers[active] = short_list(fields, active.sum())
         return integers
     on_trellis, signed = divmod(fields.count(), 2)
-    kinds = np.zeros(shape, int) if kinds is None else kinds
     sweep = Sweep(fields, active)
     context = Context(fields, sweep)
-    stream = Stream(fields, 2 if on_trellis else kinds[active].max(initial=0) + 1, signed)
+    stream = Stream(fields, 2 if on_trellis else 1, signed)
     states = np.zeros(sweep.lane.max() + 1, int)
     for cells in sweep.steps():
         lanes, usual = sweep.lane[cells], context.usual(cells)
@@ -147,7 +159,7 @@ def integer_array(fields, shape, kinds=None, skipped=None):
             k = 2 * k - np.sign(k) * kind
             size = np.abs(k).astype(f32) / 2
         else:
-            k = stream.read(lanes, kinds.flat[cells], usual)
+            k = stream.read(lanes, np.zeros_like(lanes), usual)
             size = np.abs(k).astype(f32)
         integers.flat[cells] = k
         context.leave(cells, size, usual)

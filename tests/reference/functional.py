@@ -24,7 +24,7 @@ def functional(inner_model, fields, absent, top, step, coords):
     for axis, side in enumerate(sides, 1):
         coefficients = product(coefficient_matrix(side, linear), coefficients, axis)
     approximation = evaluate(coefficients, places, linear)
-    return corrected(fields, approximation.reshape(absent.shape), top, fields.count())
+    return corrected(fields, approximation.reshape(absent.shape), absent, top, fields.count())
 
 
 def coefficient_matrix(side, linear):

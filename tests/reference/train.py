@@ -25,7 +25,7 @@ def train(fields, absent, top, step, coords):
         sites.append(product(factor, core, 1))
     by_digit = contract(sites, lengths).transpose(np.argsort(order))
     approximation = by_digit.reshape([prod(along) for along in bases])[tuple(map(slice, absent.shape))]
-    return corrected(fields, approximation + middle, top, fields.count())
+    return corrected(fields, approximation + middle, absent, top, fields.count())
 
 
 def contract(sites, lengths):

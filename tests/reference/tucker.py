@@ -3,8 +3,8 @@
 import numpy as np
 
 from .bases import basis, product
-from .coder import integer_array, short_list, skipping_places
-from .notation import alternate, clamp, f32, f64, log
+from .coder import bit_string, integer_array, short_list, skipping_places
+from .notation import clamp, f32, f64
 
 
 def tucker(fields, absent, top, step, coords):
@@ -14,7 +14,7 @@ def tucker(fields, absent, top, step, coords):
     approximation = read_core(fields, [rank for _, _, rank in axes], precision)
     for axis, factor in enumerate(factors):
         approximation = product(factor.astype(precision), approximation, axis)
-    return corrected(fields, approximation + precision(middle), top, step)
+    return corrected(fields, approximation + precision(middle), absent, top, step)
 
 
 def read_core(fields, ranks, precision):
@@ -51,11 +51,26 @@ def rotation(directions, span):
     return q
 
 
-def corrected(fields, approximation, top, step):
-    y = clamp(approximation, 0, approximation.dtype.type(top))
+def corrected(fields, approximation, absent, top, step):
+    style, highest = fields.count(), approximation.dtype.type(top)
+    y = clamp(approximation, 0, highest)
+    if style == 2:
+        y[absent] = 0
+        y = clamp(np.concatenate([flipped(fields.sized(), band) for band in bands(y)]), 0, highest)
     guess = np.minimum(np.rint(y).astype(np.int64), top)
-    jumps = banded_jumps(fields, y, step) if fields.count() else listed_jumps(fields, y.shape)
+    jumps = banded_jumps(fields, y) if style == 1 else listed_jumps(fields, y.shape)
     return clamp(guess + jumps * step, 0, top)
+
+
+def bands(y):
+    run = 12 * max(1, 2**20 * len(y) // y.size // 12)
+    return [y[start : start + run] for start in range(0, len(y), run)]
+
+
+def flipped(fields, y):
+    f = y - np.rint(y)
+    classes = np.minimum((16 * np.sqrt(1 - 2 * np.abs(f.astype(f32)))).astype(int), 15)
+    return np.rint(y) + (bit_string(fields, classes) * np.where(f < 0, -1, 1)).astype(y.dtype)
 
 
 def listed_jumps(fields, shape):
@@ -67,15 +82,6 @@ def listed_jumps(fields, shape):
     return jumps
 
 
-def banded_jumps(fields, y, step):
-    jumps = np.zeros(y.shape, np.int64)
-    run = 12 * max(1, 2**20 * len(y) // y.size // 12)
-    for start in range(0, len(y), run):
-        band, stored = slice(start, start + run), fields.sized()
-        if step == 1:
-            f = (y[band] - np.rint(y[band])).astype(f32)
-            kinds = clamp((0 - log(f32(1.02) - 2 * np.abs(f))) * 2, 0, 7).astype(int)
-            jumps[band] = alternate(integer_array(stored, f.shape, kinds), f)
-        elif stored:
-            jumps[band] = integer_array(stored, y[band].shape)
-    return jumps
+def banded_jumps(fields, y):
+    stored = [(fields.sized(), band.shape) for band in bands(y)]
+    return np.concatenate([integer_array(data, shape) if data else np.zeros(shape, int) for data, shape in stored])

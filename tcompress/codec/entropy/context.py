@@ -48,9 +48,8 @@ def by_distance(sweep: Sweep, taps: int, own_share: int) -> Recipe:
 
 
 def start(sweep: Sweep, recipe: Recipe) -> Context:
-    used = [(offset, weight) for offset, weight in zip(sweep.neighbours, recipe.weights) if weight]
-    ring = sweep.ring(tuple(offset for offset, _ in used))
-    return Context(ring, np.array([weight for _, weight in used], float32), recipe.own_share / 64)
+    used = [tap for tap, weight in enumerate(recipe.weights) if weight]
+    return Context(sweep.ring(used), np.array(recipe.weights, float32)[used], recipe.own_share / 64)
 
 
 @inline

@@ -11,18 +11,16 @@ from tcompress.codec.entropy import context, golomb, rans, sweep, trellis
 from tcompress.codec.entropy.context import Context, Recipe
 from tcompress.codec.entropy.rans import Coder
 from tcompress.codec.entropy.sweep import DIAGONALS, ROWS, Grid, Sweep
-from tcompress.codec.entropy.tables import MOST_KINDS
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import WIDTH, convert, load, magnitude, store, store_where, where
 
-SKIP = MOST_KINDS  # the kind of a cell that is not coded, and decodes as 0
 _SHORT = 320  # lists up to this size go without tables
-_NO_KINDS = np.zeros(0, int32)
+_NONE_SKIPPED = np.zeros(0, int32)
 
 
 @kernel
-def _code(grid: Grid, near: Context, coder: Coder, sheet: Array, kinds: Array, lines: Array, trellised: bool) -> None:
+def _code(grid: Grid, near: Context, coder: Coder, sheet: Array, skips: Array, lines: Array, trellised: bool) -> None:
     """Code a sheet's cells; the decoder's sheet shows only which there are, and is filled in."""
     codes, expected, kind, states = lines[0], lines[1].view(float32), lines[2], lines[3]
     for step in range(grid.steps):
@@ -30,10 +28,9 @@ def _code(grid: Grid, near: Context, coder: Coder, sheet: Array, kinds: Array, l
         at, place = sweep.first_cell(grid, step), sweep.turn(grid, near.ring, step)
         for lane in range(start, stop, WIDTH):
             present = sweep.present(grid, sheet, at, lane)
-            if kinds.size:
-                store(kind, lane, sweep.read(grid, kinds, at, lane)[0])
-                present &= load(kind, lane) < SKIP
-            elif trellised:
+            if skips.size:
+                present &= sweep.read(grid, skips, at, lane)[0] == 0
+            if trellised:
                 store(kind, lane, load(states, lane) & 1)
             store(expected, lane, where(present, context.expect(near, lane), 0))
             if not coder.decoding:
@@ -65,47 +62,40 @@ def plan(shape: tuple[int, ...], thorough: bool = False, own_share: int = 28) ->
     return Plan(order, context.by_distance(order, taps, own_share))
 
 
-def _kind_count(kinds: Array | None, trellised: bool) -> int:
-    if kinds is None:
-        return 2 if trellised else 1
-    highest = int(kinds.max())
-    return 1 + (highest if highest < SKIP else int(kinds.max(initial=0, where=kinds < SKIP)))
-
-
-def _run(chosen: Plan, coder: Coder, sheet: Array, kinds: Array | None, trellised: bool) -> None:
+def _run(chosen: Plan, coder: Coder, sheet: Array, skipped: Array | None, trellised: bool) -> None:
     order = chosen.sweep
-    kind_sheet = _NO_KINDS if kinds is None else order.sheet(kinds.astype(int32, copy=False))
-    _code(order.grid, context.start(order, chosen.recipe), coder, sheet, kind_sheet, order.lines(4), trellised)
+    skips = _NONE_SKIPPED if skipped is None else order.sheet(skipped.astype(int32))
+    _code(order.grid, context.start(order, chosen.recipe), coder, sheet, skips, order.lines(4), trellised)
 
 
-def encode(values: Array, chosen: Plan | None = None, kinds: Array | None = None, trellised: bool = False) -> bytes:
+def encode(values: Array, chosen: Plan | None = None, skipped: Array | None = None, trellised: bool = False) -> bytes:
     """Encode integers of magnitude up to `rans.LARGEST`.
 
-    `kinds`, which the decoder must be given too, puts each cell in one of MOST_KINDS classes with
-    statistics of their own, or SKIPs it. `trellised` is for the levels that `trellis.quantise` chose.
+    `skipped`, which the decoder must be given too, is True in the cells that are left out.
+    `trellised` is for the levels that `trellis.quantise` chose.
     """
     values = np.ascontiguousarray(values, int32)
     if values.size <= _SHORT:
-        return golomb.encode(values.reshape(-1) if kinds is None else values[kinds < SKIP])
+        return golomb.encode(values.reshape(-1) if skipped is None else values[~skipped])
     chosen = chosen or plan(values.shape)
     signed = trellised or bool(values.min() < 0)
-    coder = rans.recorder(chosen.sweep.most_vectors, _kind_count(kinds, trellised), signed)
-    _run(chosen, coder, chosen.sweep.sheet(values), kinds, trellised)
+    coder = rans.recorder(chosen.sweep.most_vectors, 1 + trellised, signed)
+    _run(chosen, coder, chosen.sweep.sheet(values), skipped, trellised)
     header = wire.counts(signed + 2 * trellised) + chosen.sweep.to_bytes() + chosen.recipe.to_bytes()
     return header + rans.finish(coder)
 
 
-def decode(data: wire.Buffer, shape: tuple[int, ...], kinds: Array | None = None) -> Array:
+def decode(data: wire.Buffer, shape: tuple[int, ...], skipped: Array | None = None) -> Array:
     """Return the int32 array that `encode` was given, with 0 in the cells that it skipped."""
     if math.prod(shape) <= _SHORT:
-        values, coded = np.zeros(shape, int32), np.ones(shape, bool) if kinds is None else kinds < SKIP
+        values, coded = np.zeros(shape, int32), np.ones(shape, bool) if skipped is None else ~skipped
         values[coded] = golomb.decode(data, int(coded.sum()))
         return values
     reader = wire.Reader(data)
-    trellised, signed = map(bool, divmod(reader.count(3 if kinds is None else 1, "array style"), 2))
+    trellised, signed = map(bool, divmod(reader.count(3 if skipped is None else 1, "array style"), 2))
     order = Sweep.from_bytes(reader, sweep.coded_shape(shape))
     chosen = Plan(order, Recipe.from_bytes(reader, order))
-    coder, sheet = (rans.decoder(reader.rest(), _kind_count(kinds, trellised), signed), order.sheet())
-    _run(chosen, coder, sheet, kinds, trellised)
+    coder, sheet = rans.decoder(reader.rest(), 1 + trellised, signed), order.sheet()
+    _run(chosen, coder, sheet, skipped, trellised)
     rans.check_end(coder)
     return order.array(sheet).reshape(shape)

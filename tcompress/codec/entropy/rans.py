@@ -13,7 +13,8 @@ import numpy as np
 from numpy import float32, int32, uint32, uint64
 
 from tcompress.codec import wire
-from tcompress.codec.entropy import golomb, tables
+from tcompress.codec.entropy import golomb, states, tables
+from tcompress.codec.entropy.states import WORD
 from tcompress.codec.entropy.tables import LEVELS, PRECISION, SLOTS, TOKENS
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
@@ -21,10 +22,8 @@ from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
     aligned,
-    compress,
     convert,
     count,
-    expand,
     full,
     gather,
     greater,
@@ -40,11 +39,8 @@ from tcompress.compiled.lanes import (
 LARGEST = (1 << 30) - 1  # magnitude of a value
 QUIET = 2.0**-6
 _STIRRED = 0.07  # what is expected of each lane, once a quiet vector is known to hold something
-_WORD = 16  # bits; a state lies in [2**16, 2**32)
-_SPARE = _WORD - PRECISION  # so many plain bits ride with the token, without a word of their own
+_SPARE = WORD - PRECISION  # so many plain bits ride with the token, without a word of their own
 _RECORDED = 11  # so many fit in the encoder's record, beside 16 for the symbol and 5 for their number
-_MOST_STATE_SETS = 8
-_BYTES_PER_STATE_SET = 12000  # each set wastes about 48 bytes, and lets one more vector be in flight
 
 # Level = 4 * log2(expected magnitude) + 32, read from the bits of the float.
 _LEVEL_SHIFT, _LEVEL_ZERO = 21, 4 * 127 - 32
@@ -104,16 +100,9 @@ def _count_symbols(records: Array, first: int, last: int, counts: Array) -> None
 
 
 @inline
-def _refill(words: Array, position: int, state: Vector) -> tuple[Vector, int]:
-    low = reinterpret(state, uint32) < 1 << _WORD
-    state = where(low, state << _WORD | expand(words, position, low), state)
-    return state, position + count(low)
-
-
-@inline
 def _take_bits(words: Array, position: int, state: Vector, length: Vector) -> tuple[Vector, Vector, int]:
     rest = reinterpret(reinterpret(state, uint32) >> reinterpret(length, uint32), int32)
-    refilled, position = _refill(words, position, rest)
+    refilled, position = states.refill(words, position, rest)
     return state - (rest << length), refilled, position
 
 
@@ -125,7 +114,7 @@ def _decode(
     table = lesser(greater((level >> coder.sharing) - coder.lowest, 0), coder.per_kind - 1)
     table += kind * coder.per_kind
     state_set = vector * WIDTH & coder.states.size - 1
-    position = min(position, coder.words.size - 3 * WIDTH)
+    position = min(position, coder.words.size - states.MARGIN)
     state = load(coder.states, state_set)
     entry = gather(coder.entries, table << PRECISION | state & SLOTS - 1, active)
     quotient = reinterpret(reinterpret(state, uint32) >> PRECISION, int32)
@@ -139,10 +128,10 @@ def _decode(
         length += convert((token | shift) != 0, int32)
     length = where(active, length, 0)
     plain, state, position = _take_bits(coder.words, position, where(active, advanced, state), lesser(length, _SPARE))
-    for taken in (_SPARE, _SPARE + _WORD):
+    for taken in (_SPARE, _SPARE + WORD):
         if not count(length > taken):
             break
-        more, state, position = _take_bits(coder.words, position, state, lesser(greater(length - taken, 0), _WORD))
+        more, state, position = _take_bits(coder.words, position, state, lesser(greater(length - taken, 0), WORD))
         plain |= more << taken
     store(coder.states, state_set, state)
     if not coder.signed:
@@ -195,14 +184,12 @@ def _put_bits(
     words: Array, position: int, state: Vector, bits: Vector, length: Vector, room: Vector
 ) -> tuple[Vector, int]:
     """Append bits to the state, first writing out a word where the result would reach room * 2**20."""
-    high = state >> 32 - PRECISION - length >= room
-    position -= count(high)
-    compress(words, position, reinterpret(state, int32), high)
-    return where(high, state >> _WORD, state) << length | bits - (bits >> length << length), position
+    state, position = states.spill(words, position, state, state >> 32 - PRECISION - length >= room)
+    return state << length | bits - (bits >> length << length), position
 
 
 @kernel
-def _encode_backwards(coder: Coder, entries: Array, states: Array, words: Array) -> int:
+def _encode_backwards(coder: Coder, entries: Array, sets: Array, words: Array) -> int:
     """Write words from the end of `words`, and return where they start."""
     position, kept = words.size - WIDTH, coder.cursor[1]
     for vector in range(coder.cursor[0] - 1, -1, -1):
@@ -212,18 +199,15 @@ def _encode_backwards(coder: Coder, entries: Array, states: Array, words: Array)
             kept -= WIDTH
             plain |= reinterpret(load(coder.states, kept), uint32) << _RECORDED
         entry = gather(entries, record & 0xFFFF, lane_numbers() >= 0)
-        state_set = vector * WIDTH & states.size - 1
-        state = load(states, state_set)
-        for taken in (_SPARE + _WORD, _SPARE):
+        state_set = vector * WIDTH & sets.size - 1
+        state = load(sets, state_set)
+        for taken in (_SPARE + WORD, _SPARE):
             if count(length > taken):
-                more = lesser(greater(length, taken) - taken, _WORD)
+                more = lesser(greater(length, taken) - taken, WORD)
                 state, position = _put_bits(words, position, state, plain >> taken, more, full(SLOTS, uint32))
         frequency = SLOTS - (entry & 0xFFFF)
         state, position = _put_bits(words, position, state, plain, lesser(length, _SPARE), frequency)
-        # The quotient is below 2**20, so float32 finds it to within one.
-        quotient = reinterpret(convert(convert(state, float32) / convert(frequency, float32) + 0.5, int32), uint32)
-        quotient = where(reinterpret(state - quotient * frequency, int32) < 0, quotient - 1, quotient)
-        store(states, state_set, state + quotient * (entry & 0xFFFF) + (entry >> 16))
+        store(sets, state_set, state + states.quotient(state, frequency) * (entry & 0xFFFF) + (entry >> 16))
     return position
 
 
@@ -275,15 +259,13 @@ def finish(coder: Coder) -> bytes:
     entries = np.empty(kinds * LEVELS * TOKENS + 1, uint32)
     entries[0] = 0
     tables.for_encoding(best.roots, best.lowest, best.sharing, entries[1:].reshape(kinds, LEVELS, TOKENS))
-    wanted_sets = 1 + int(best.bits / 8 / _BYTES_PER_STATE_SET)
-    log_sets = min(wanted_sets, _MOST_STATE_SETS).bit_length() - 1
-    states = np.full(WIDTH << log_sets, 1 << _WORD, uint32)
+    sets = states.fresh(best.bits / 8)
     # A value takes at most 12 + 11 bits, and 20 more where further bits were kept.
-    words = np.empty(WIDTH * (vectors + 2) * 3 // 2 + 2 * coder.cursor[1] + 2 * states.size, int32)
-    start = _encode_backwards(coder, entries, states, words)
-    body = states.astype("<u4").tobytes() + words[start:-WIDTH].astype("<u2").tobytes()
+    words = np.empty(WIDTH * (vectors + 2) * 3 // 2 + 2 * coder.cursor[1] + 2 * sets.size, int32)
+    start = _encode_backwards(coder, entries, sets, words)
     runs = coder.runs[: coder.cursor[2] + 1]
-    return best.header + wire.counts(len(runs)) + wire.sized(golomb.encode(runs)) + wire.counts(log_sets) + body
+    header = best.header + wire.counts(len(runs)) + wire.sized(golomb.encode(runs))
+    return header + states.to_bytes(sets, words[start:-WIDTH])
 
 
 def decoder(data: wire.Buffer, kinds: int, signed: bool) -> Coder:
@@ -298,16 +280,9 @@ def decoder(data: wire.Buffer, kinds: int, signed: bool) -> Coder:
     tables.for_decoding(frequencies, entries)
     run_count = reader.count(LARGEST, "run count", least=1)
     runs = golomb.decode(reader.sized(), run_count)
-    state_count = WIDTH << reader.count(_MOST_STATE_SETS.bit_length() - 1, "state count")
-    states = np.frombuffer(reader.take(4 * state_count), "<i4").astype(int32)
-    stream = reader.rest()
-    wire.require(len(stream) % 2 == 0, "stream length")
-    words = np.empty(len(stream) // 2 + 3 * WIDTH, int32)
-    words[: -3 * WIDTH], words[-3 * WIDTH :] = np.frombuffer(stream, "<u2"), 0
-    return Coder(True, signed, np.zeros(3, np.int64), words, runs, states, entries, lowest, per_kind, sharing)
+    sets, words = states.from_bytes(reader)
+    return Coder(True, signed, np.zeros(3, np.int64), words, runs, sets, entries, lowest, per_kind, sharing)
 
 
 def check_end(coder: Coder) -> None:
-    """A whole stream uses every word, and leaves every state where the encoder began."""
-    used_all = coder.cursor[1] == coder.words.size - 3 * WIDTH
-    wire.require(used_all and (coder.states == 1 << _WORD).all(), "entropy-coded stream")
+    states.check_end(coder.states, coder.words, coder.cursor[1])

@@ -12,7 +12,7 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -20,7 +20,19 @@ from numpy import uint64
 from tcompress.codec import wire
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
-from tcompress.compiled.lanes import WIDTH, Vector, aligned, full, lane_numbers, load, load_where, padded, store, where
+from tcompress.compiled.lanes import (
+    WIDTH,
+    Vector,
+    aligned,
+    full,
+    lane_numbers,
+    load,
+    load_where,
+    padded,
+    store,
+    store_where,
+    where,
+)
 
 MOST_AXES = 4
 REACH = 2  # of a neighbour along any axis but the outermost; so many empty rows follow each
@@ -29,6 +41,8 @@ NO_CELL = -(1 << 31)  # in a sheet; as a float32 it is -0.0
 _MARGIN = 2 * WIDTH
 Offset = tuple[int, ...]
 _TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH  # a copy between array and sheet stays in the first cache
+_SHEARED_ROWS, _LAG = 512, 2 * (WIDTH - 1)  # the second is of a vector's last lane behind its first
+History = tuple[Any, ...]
 
 
 class Grid(NamedTuple):
@@ -76,7 +90,10 @@ def read(grid: Grid, sheet: Array, at: int, lane: int) -> tuple[Vector, Vector]:
 
 @kernel
 def _outline(grid: Grid, marks: Array, sheet: Array) -> None:
-    """Put 0 in each cell of a sheet, and NO_CELL between. `marks` has that for the rows, last first, by parity."""
+    """Put 0 in each cell of a sheet, and NO_CELL between. `marks` has that for the rows, last first, by parity.
+
+    Without marks, the vectors at work are left as they are.
+    """
     for at in range(0, grid.origin, WIDTH):
         store(sheet, at, NO_CELL)
     done, half = grid.origin, marks.size >> 1
@@ -85,7 +102,7 @@ def _outline(grid: Grid, marks: Array, sheet: Array) -> None:
         at, stop = first_cell(grid, step), stop - (step >= grid.full_rows and not grid.skew)
         for gap in range(done, at + start, WIDTH):
             store(sheet, gap, NO_CELL)
-        for lane in range(start, stop, WIDTH):
+        for lane in range(start, stop if half else 0, WIDTH):
             place = (step & 1) * half + half - 1 - _MARGIN - (step >> 1) + lane
             mark = load(marks, place) if grid.skew else full(0 if grid.starts[step] >= 0 else NO_CELL, np.int32)
             store(sheet, at + lane, where(lane_numbers() < stop - lane, mark, NO_CELL))
@@ -110,6 +127,55 @@ def _copy(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
                     start, at = (cell, place) if to_sheet else (place, cell)
                     for each in range(min(_TILE_LANES, grid.lanes - (row >= grid.full_rows) - lane)):
                         target[uint64(at + each * target_stride)] = source[uint64(start + each * stride)]
+
+
+@inline
+def _no_history() -> History:
+    none = full(NO_CELL, np.int32)
+    two = none, none
+    return none, two, two + two, two + two + two + two
+
+
+@inline
+def _delayed(history: History, value: Vector, delays: Vector) -> tuple[History, Vector]:
+    """Take a vector at each turn, and return each lane as it was so many turns earlier: by 1, 2, 4 and 8 in turn."""
+    one, two, four, eight = history
+    first = where(delays & 1 != 0, one, value)
+    second = where(delays & 2 != 0, two[0], first)
+    third = where(delays & 4 != 0, four[0], second)
+    history = value, (two[1], first), (*four[1:], second), (*eight[1:], third)
+    return history, where(delays & 8 != 0, eight[0], third)
+
+
+@inline
+def _row(grid: Grid, row: int, lane: int) -> tuple[int, Vector]:
+    """Return where a vector of a row starts in the array, and which of its lanes have a cell."""
+    start = grid.starts[uint64(row)] if uint64(row) < uint64(grid.starts.size) else -1
+    return start + lane, lane_numbers() < (grid.lanes - lane if start >= 0 else 0)
+
+
+@kernel
+def _shear(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
+    """Like `_copy` and a vector at a time, for diagonals whose lanes run along the array's last axis."""
+    for tile in range(0, grid.starts.size + _LAG, _SHEARED_ROWS):
+        for lane in range(0, grid.lanes, WIDTH):
+            origin, turns = grid.origin + 2 * lane * grid.pitch + lane, grid.steps - 2 * lane
+            stop = min(tile + _SHEARED_ROWS, grid.starts.size + _LAG)
+            for first in range(max(tile - _LAG, 0), max(tile - _LAG, 0) + 2):
+                history = _no_history()
+                for turn in range(first, min(stop, turns) if to_sheet else 0, 2):
+                    at, cells = _row(grid, turn, lane)
+                    history, value = _delayed(
+                        history, where(cells, load_where(array, at, cells), NO_CELL), lane_numbers()
+                    )
+                    if turn >= tile:
+                        store(sheet, origin + turn * grid.pitch, value)
+                for turn in range(first, 0 if to_sheet else stop, 2):
+                    value = load(sheet, origin + min(turn, turns - 1) * grid.pitch)
+                    history, value = _delayed(history, value, WIDTH - 1 - lane_numbers())
+                    if turn >= tile:
+                        at, cells = _row(grid, turn - _LAG, lane)
+                        store_where(array, at, value, cells)
 
 
 class Ring(NamedTuple):
@@ -177,7 +243,8 @@ class Sweep:
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
         starts = np.zeros(1, np.int64)
         for axis, length in self._row_axes.items():
-            along = np.append(np.arange(length) * strides[axis], [-(1 << 40)] * REACH)
+            along = np.arange(0, (length + REACH) * strides[axis], strides[axis])
+            along[length:] = -(1 << 40)
             starts = np.add.outer(starts, along).ravel()
         starts = np.maximum(starts[: np.flatnonzero(starts >= 0)[-1] + 1 + REACH], -1).astype(np.int32)
         rows = full_rows = len(starts)
@@ -187,7 +254,7 @@ class Sweep:
             full_rows = (self.shape[self.axis] - (self.lanes - 1) * segment) * self._row_strides[self.axis]
             lane_stride *= segment
         # Steps may overlap in the sheet where few lanes are at work. An odd pitch spreads them over the cache.
-        longest_delay = max((self._delay_and_shift(offset)[0] for offset in self.neighbours), default=0)
+        longest_delay = int(self._earlier[1].max(initial=0))
         busy_lanes = min(self.lanes, (rows + longest_delay) // 2 + 4 * WIDTH) if skew else self.lanes
         pitch = padded(busy_lanes + REACH) | (WIDTH if skew else 0)
         origin = -1 if self.style == ROWS and lane_stride == 1 else longest_delay * pitch + WIDTH
@@ -198,9 +265,10 @@ class Sweep:
 
     @functools.cached_property
     def _marks(self) -> Array:
-        marks = np.where(self.grid.starts >= 0, 0, NO_CELL)
-        margins = (2 * _MARGIN, 2 * _MARGIN + len(marks) % 2)
-        return np.pad(marks, margins, constant_values=NO_CELL).astype(np.int32).reshape(-1, 2)[::-1].T.flatten()
+        rows = len(self.grid.starts)
+        marks = np.full(4 * _MARGIN + rows + rows % 2, NO_CELL, np.int32)
+        marks[2 * _MARGIN : 2 * _MARGIN + rows] = self.grid.starts & NO_CELL
+        return marks.reshape(-1, 2)[::-1].T.flatten()
 
     def sheet(self, array: Array | None = None) -> Array:
         """Lay out an array of 4-byte items, or else room for one, as int32. The result may be a view of the array."""
@@ -209,17 +277,24 @@ class Sweep:
         if grid.origin < 0:
             return np.empty(math.prod(self.shape), np.int32) if flat is None else flat
         sheet = aligned(grid.origin + grid.steps * grid.pitch + grid.line + WIDTH, np.int32)
-        _outline(grid, self._marks, sheet)
+        _outline(grid, self._marks[:0] if flat is not None and self._shears else self._marks, sheet)
         if flat is not None:
-            _copy(grid, flat, sheet, True)
+            self._move(flat, sheet, True)
         return sheet
+
+    @property
+    def _shears(self) -> bool:
+        return self.style == DIAGONALS and self.grid.lane_stride == 1
+
+    def _move(self, flat: Array, sheet: Array, to_sheet: bool) -> None:
+        (_shear if self._shears else _copy)(self.grid, flat, sheet, to_sheet)
 
     def array(self, sheet: Array) -> Array:
         """The reverse of `sheet`."""
         if self.grid.origin < 0:
             return sheet.reshape(self.shape)
         array = np.empty(self.shape, np.int32)
-        _copy(self.grid, array.reshape(-1), sheet, False)
+        self._move(array.reshape(-1), sheet, False)
         return array
 
     @property
@@ -228,38 +303,41 @@ class Sweep:
         rows = math.prod(self._row_axes.values()) if self.style != DIAGONALS else self.grid.starts.size + 2 * WIDTH
         return rows * padded(self.lanes) // WIDTH
 
-    def _delay_and_shift(self, offset: Offset) -> tuple[int, int]:
-        """Return how many steps earlier a neighbour comes (0 if it may not be used), and how many lanes on."""
-        shift = 0 if self.style == FOLDED else offset[self.axis]
-        rows = sum(offset[axis] * stride for axis, stride in self._row_strides.items())
-        return (-rows - 2 * shift * (self.style == DIAGONALS) if rows <= REACH else 0), shift
+    def _delays_and_shifts(self, offsets: Array) -> tuple[Array, Array]:
+        """Return how many steps earlier each neighbour comes (0 if it may not be used), and how many lanes on."""
+        shifts = offsets[:, self.axis] * (self.style != FOLDED)
+        rows = offsets @ [self._row_strides.get(axis, 0) for axis in range(len(self.shape))]
+        return (-rows - 2 * (self.style == DIAGONALS) * shifts) * (rows <= REACH), shifts
 
     @functools.cached_property
-    def neighbours(self) -> tuple[Offset, ...]:
-        """The offsets of the cells coded before a cell, nearest first, and backward ones before others."""
+    def _earlier(self) -> tuple[tuple[Offset, ...], Array, Array]:
+        """The neighbours, with their delays and their shifts."""
         outermost = next(iter(self._row_axes), None)
         far = 4 * REACH if len(self.shape) == 1 else 2 * REACH if len(self.shape) == 2 else REACH
-        reaches = [min(far if axis == outermost else REACH, n - 1) for axis, n in enumerate(self.shape)]
-        offsets = itertools.product(*(range(-reach, reach + 1) for reach in reaches))
-        earlier = [offset for offset in offsets if self._delay_and_shift(offset)[0] > 0]
-        return tuple(sorted(earlier, key=lambda o: (sum(d * d for d in o), max(o) > 0, [-d for d in o])))
+        offsets, table = _nearest_first(
+            tuple(min(far if axis == outermost else REACH, n - 1) for axis, n in enumerate(self.shape))
+        )
+        delays, shifts = self._delays_and_shifts(table)
+        usable = delays > 0
+        return tuple(itertools.compress(offsets, usable.tolist())), delays[usable], shifts[usable]
 
-    @functools.lru_cache(maxsize=256)  # noqa: B019 - sweeps are small, and cached anyway
-    def _taps(self, offsets: tuple[Offset, ...]) -> tuple[Array, Array, int]:
-        delays, shifts = np.array([self._delay_and_shift(o) for o in offsets], np.int64).reshape(-1, 2).T.copy()
-        return delays, shifts, 1 << int(delays.max(initial=0)).bit_length()
+    @property
+    def neighbours(self) -> tuple[Offset, ...]:
+        """The offsets of the cells coded before a cell, nearest first, and backward ones before others."""
+        return self._earlier[0]
 
-    def distances(self, offsets: tuple[Offset, ...]) -> Array:
-        """Return where these neighbours are in a sheet, from a cell."""
-        delays, shifts, _ = self._taps(offsets)
-        return shifts - delays * self.grid.pitch
+    def distances(self, taps: int) -> Array:
+        """Return where the nearest so many neighbours are in a sheet, from a cell."""
+        _, delays, shifts = self._earlier
+        return shifts[:taps] - delays[:taps] * self.grid.pitch
 
-    def ring(self, offsets: tuple[Offset, ...]) -> Ring:
-        """Return an empty ring that reaches these neighbours."""
-        delays, shifts, depth = self._taps(offsets)
+    def ring(self, taps: slice | list[int]) -> Ring:
+        """Return an empty ring that reaches these of the neighbours."""
+        delays, shifts = self._earlier[1][taps], self._earlier[2][taps]
+        depth = 1 << max(delays.tolist(), default=0).bit_length()
         memory = aligned(depth * self.grid.line + 2 * WIDTH, np.float32)
         memory.fill(0)
-        return Ring(memory, depth - 1, delays, shifts, np.empty(len(offsets), np.int64))
+        return Ring(memory, depth - 1, delays, shifts, np.empty(len(delays), np.int64))
 
     def lines(self, count: int) -> Array:
         """Return so many zeroed int32 rows, each with room for one step."""
@@ -269,6 +347,14 @@ class Sweep:
 
 
 _sweep = functools.lru_cache(maxsize=128)(Sweep)
+
+
+@functools.lru_cache(maxsize=256)
+def _nearest_first(reaches: tuple[int, ...]) -> tuple[list[Offset], Array]:
+    offsets = list(itertools.product(*(range(-reach, reach + 1) for reach in reaches)))
+    table = np.array(offsets, np.int64)
+    order = np.lexsort((*-table.T[::-1], table.max(axis=1) > 0, (table * table).sum(axis=1)))
+    return [offsets[at] for at in order.tolist()], table[order]
 
 
 def coded_shape(shape: tuple[int, ...]) -> tuple[int, ...]:

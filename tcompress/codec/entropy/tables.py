@@ -16,7 +16,6 @@ PRECISION = 12
 SLOTS = 1 << PRECISION
 LEVELS = 64
 TOKENS = 128
-MOST_KINDS = 8
 MOST_SHARING = 4  # 2**4 levels to a table
 _LARGEST_ROOT = 1 << 12
 _COUNT_CAP = 40000.0  # more counts than this cannot sharpen a table of SLOTS slots

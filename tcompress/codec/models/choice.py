@@ -24,11 +24,29 @@ _FAST_SMOOTH = 0.6  # and below which the fast effort interpolates
 _FEWEST_FOR_TUCKER = 1 << 12
 
 
-def predicted(field: Field, effort: Effort, workers: int, refine: bool = True) -> Encoded:
+def _interpolated(field: Field, effort: Effort) -> Encoded:
+    def attempt(step: float) -> Encoded:
+        encoded = interpolation.encode(replace(field, step=max(1, int(step))), effort)
+        assert encoded  # it gives up only where it is given a size to beat
+        return encoded
+
+    return balance.by_step(field, attempt, effort)
+
+
+def predicted(field: Field, effort: Effort, workers: int, refine: bool = True, least_bits: float = 0.0) -> Encoded:
+    """Return the predictor's blocks. Its own rounding keeps it from very low rates, so a block that looks set
+    to take under `least_bits` a value is interpolated.
+    """
+
+    def encode_block(block: Field, _: int) -> Encoded:
+        return (
+            constant.encode(block)
+            or predictor.encode(block, effort, refine, least_bits)
+            or _interpolated(block, effort)
+        )
+
     parts = split.parts_within(field.values.shape, predictor.BUDGETS[effort].block_cells)
-    return split.encode(
-        field, parts, lambda block, _: constant.encode(block) or predictor.encode(block, effort, refine), workers
-    )
+    return split.encode(field, parts, encode_block, workers)
 
 
 def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = math.inf) -> Encoded:
@@ -114,24 +132,11 @@ def _components(field: Field) -> tuple[int, ...] | None:
     return parts if apart < 0.97 * predictor.rough_bits(field, "default") * field.count else None
 
 
-def _hastily(field: Field, workers: int) -> Encoded:
-    """The predictor's own rounding keeps it from very low rates, so a smooth field is interpolated."""
-    if field.error_scale < 3 or predictor.rough_bits(field, "fast") >= _FAST_SMOOTH:
-        return predicted(field, "fast", workers)
-
-    def attempt(step: float) -> Encoded:
-        encoded = interpolation.encode(replace(field, step=max(1, int(step))), "fast")
-        assert encoded  # it gives up only where it is given a size to beat
-        return encoded
-
-    return balance.by_step(field, attempt, "fast")
-
-
 def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
     if field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
     if effort == "fast":
-        return _hastily(field, workers)
+        return predicted(field, effort, workers, least_bits=_FAST_SMOOTH if field.error_scale >= 3 else 0.0)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or _automatic(part, effort, share), workers

@@ -2,19 +2,20 @@
 
 The approximation is clamped and rounded, and each cell that is still off by more than half a step
 gets a whole number of steps added. Few corrections are stored as a list, and many as arrays, one for
-each band of the leading axis. With a step of 1 a cell's correction is coded in the light of how close
-the approximation came to the next whole number.
+each band of the leading axis. Where values must be exact, `flips` come first, and leave few to list.
 """
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, float64, int32
 
 from tcompress.codec import wire
-from tcompress.codec.entropy import integers
+from tcompress.codec.entropy import bits, integers
+from tcompress.codec.models import flips
 from tcompress.codec.models.base import ABSENT, Encoded, Field, Frame, Indices, Piece, Task, everything, select, whole
 from tcompress.codec.settings import Array, Effort
 from tcompress.compiled.jit import inline, kernel
@@ -35,17 +36,16 @@ from tcompress.compiled.lanes import (
     total,
     where,
 )
-from tcompress.compiled.rough import rough_log2
 from tcompress.compiled.threads import each
 
 # Yields the approximation at an outer selection, as float32 or float64 slabs along the leading axis.
-# A cell's value must not depend on what else is selected.
+# A cell's value must not depend on what else is selected. The slabs may be written over.
 Synthesis = Callable[[Indices], Iterator[Array]]
 
 _BAND_CELLS = 1 << 20
 _BAND_ROWS = 12
 _LISTED_SHARE = 0.1  # of the cells; below it a list is about as small as arrays, and much quicker
-_LISTED, _BANDED = range(2)
+_LISTED, _BANDED, _FLIPPED = range(3)
 
 
 def _bands(shape: tuple[int, ...]) -> list[slice]:
@@ -120,49 +120,34 @@ def _apply(places: Array, jumps: Array, rows: Array, columns: Array, step: int, 
             entry += 1
 
 
-@kernel
-def _leanings(approximation: Array, top: int, signs: Array, kinds: Array) -> None:
-    """Note to which side each cell leans from its rounded value, and how near it is to the cell's edge."""
-    for at in range(0, signs.size, WIDTH):
-        inside = lane_numbers() < signs.size - at
-        clamped = _clamped(approximation, at, inside, top)
-        fraction = convert(clamped - nearest(clamped), np.float32)
-        store_where(signs, at, 1 - 2 * convert(fraction < 0, int32), inside)
-        nearness = (0 - rough_log2(1.02 - 2 * magnitude(fraction))) * 2
-        store_where(kinds, at, convert(lesser(greater(nearness, 0), integers.SKIP - 1), int32), inside)
-
-
 def rounded(approximation: Array, top: int) -> Array:
     out = np.empty(approximation.shape, int32)
     _round(approximation.reshape(-1), top, out.reshape(-1))
     return out
 
 
-def _signs_and_kinds(approximation: Array, top: int) -> tuple[Array, Array]:
-    signs, kinds = np.empty((2, *approximation.shape), int32)
-    _leanings(approximation.reshape(-1), top, signs.reshape(-1), kinds.reshape(-1))
-    return signs, kinds
-
-
 def _band_indices(shape: tuple[int, ...], band: slice) -> Indices:
     return (np.arange(band.start, band.stop), *everything(shape[1:]))
 
 
-def _encode_exact_band(field: Field, synthesise: Synthesis, band: slice) -> bytes:
-    approximation = np.concatenate(list(synthesise(_band_indices(field.values.shape, band))))
-    values, (signs, kinds) = field.values[band], _signs_and_kinds(approximation, field.top)
-    jumps = (values - rounded(approximation, field.top)) * signs
-    if field.holes:
-        jumps[values == ABSENT] = 0
-    return integers.encode(2 * np.abs(jumps) - (jumps > 0), kinds=kinds)
+class _Found(NamedTuple):
+    """The corrections of a band."""
+
+    places: Array  # in the field
+    jumps: Array
+    flips: bytes
 
 
 def _correct_band(
-    field: Field, synthesise: Synthesis, decoded: Array, clamping: Array, band: slice
-) -> tuple[Array, Array]:
-    """Fill a band of `decoded` and of `clamping`; return its corrections' places in the field, and their steps."""
+    field: Field, synthesise: Synthesis, flipping: bool, decoded: Array, clamping: Array, band: slice
+) -> _Found:
+    """Fill a band of `decoded` and of `clamping`."""
     values, flat, at, found = field.values.reshape(-1), decoded.reshape(-1), band.start * decoded[0].size, []
-    for slab in synthesise(_band_indices(decoded.shape, band)):
+    slabs, symbols = synthesise(_band_indices(decoded.shape, band)), np.empty(decoded[band].size * flipping, np.uint8)
+    if flipping:
+        own = field.values[band]
+        slabs = flips.noted(slabs, own, own == ABSENT if field.holes else None, field.top, symbols)
+    for slab in slabs:
         places, jumps = np.empty((2, slab.size + WIDTH), int32)
         for part in slab.reshape(len(slab) if len(clamping) else 1, -1):
             cells = slice(at, at + part.size)
@@ -170,49 +155,52 @@ def _correct_band(
             found.append((places[:size] + at, jumps[:size].copy()))
             clamping[at // part.size : at // part.size + 1] = np.ceil(moved)
             at += part.size
-    return np.concatenate([places for places, _ in found]), np.concatenate([jumps for _, jumps in found])
+    places, jumps = map(np.concatenate, zip(*found))
+    return _Found(places, jumps, bits.encode(symbols) if flipping else b"")
 
 
-def _listed(found: list[tuple[Array, Array]]) -> bytes:
-    places, jumps = (np.concatenate(column) for column in zip(*found))
+def _listed(found: list[_Found], clamping: Array) -> bytes:
+    places, jumps = np.concatenate([band.places for band in found]), np.concatenate([band.jumps for band in found])
     gaps = np.diff(places, prepend=-1) - 1
-    gap_bytes = integers.encode(gaps, integers.plan(gaps.shape, own_share=20))
-    sizes = integers.encode(np.abs(jumps) - 1, integers.plan(gaps.shape, own_share=12))
-    return (
-        wire.counts(_LISTED, len(places)) + wire.sized(gap_bytes) + wire.sized(sizes) + np.packbits(jumps < 0).tobytes()
+    parts = (
+        wire.counts(len(places)),
+        wire.sized(integers.encode(gaps, integers.plan(gaps.shape, own_share=20))),
+        wire.sized(integers.encode(np.abs(jumps) - 1, integers.plan(gaps.shape, own_share=12))),
+        np.packbits(jumps < 0).tobytes(),
+        wire.counts(*clamping.ravel().tolist()),
     )
+    return b"".join(parts)
 
 
-def _banded(bands: list[bytes]) -> bytes:
-    return wire.counts(_BANDED) + b"".join(map(wire.sized, bands))
+def _as_array(shape: tuple[int, ...], effort: Effort, band: slice, found: _Found) -> bytes:
+    if not len(found.places):
+        return b""
+    array = np.zeros((band.stop - band.start, *shape[1:]), int32)
+    array.reshape(-1)[found.places - band.start * array[0].size] = found.jumps
+    return integers.encode(array, integers.plan(array.shape, effort == "best", own_share=12))
 
 
 def encode(field: Field, synthesise: Synthesis, effort: Effort, workers: int) -> Encoded:
     """Return the corrections of an approximation, and the corrected values."""
     shape, bands = field.values.shape, _bands(field.values.shape)
+    decoded, clamping = np.empty(shape, int32), np.zeros((_clamping_rows(shape), 2), np.int64)
+
+    def search(flipping: bool) -> tuple[list[_Found], float]:
+        found = each(functools.partial(_correct_band, field, synthesise, flipping, decoded, clamping), bands, workers)
+        return found, sum(len(band.places) for band in found) / decoded.size
+
     if field.step == 1:
-        parts = each(functools.partial(_encode_exact_band, field, synthesise), bands, workers)
-        return Encoded(_banded(parts), field.values)
-    decoded = np.empty(shape, int32)
-    clamping = np.zeros((_clamping_rows(shape), 2), np.int64)
-    found = each(functools.partial(_correct_band, field, synthesise, decoded, clamping), bands, workers)
-
-    def as_array(number: int) -> bytes:
-        places, jumps = found[number]
-        array = np.zeros(decoded[bands[number]].shape, int32)
-        array.reshape(-1)[places - bands[number].start * decoded[0].size] = jumps
-        return (
-            integers.encode(array, integers.plan(array.shape, effort == "best", own_share=12)) if len(places) else b""
-        )
-
-    share = sum(len(places) for places, _ in found) / decoded.size
-    choices = (
-        [_listed(found) + wire.counts(*clamping.ravel().tolist())]
-        if share < (0.2 if effort == "best" else _LISTED_SHARE)
-        else []
-    )
+        found, share = search(flipping=True)
+        if share < _LISTED_SHARE:
+            flipped = b"".join(wire.sized(band.flips) for band in found)
+            return Encoded(wire.counts(_FLIPPED) + flipped + _listed(found, clamping), decoded)
+    found, share = search(flipping=False)
+    choices = []
+    if share < (0.2 if effort == "best" else _LISTED_SHARE):
+        choices.append(wire.counts(_LISTED) + _listed(found, clamping))
     if share >= (0.0002 if effort == "best" else _LISTED_SHARE):
-        choices.append(_banded(each(as_array, range(len(bands)), workers)))
+        arrays = each(lambda pair: _as_array(shape, effort, *pair), zip(bands, found), workers)
+        choices.append(wire.counts(_BANDED) + b"".join(map(wire.sized, arrays)))
     return Encoded(min(choices, key=len), decoded)
 
 
@@ -222,8 +210,9 @@ class Corrected:
     def __init__(self, reader: wire.Reader, frame: Frame, synthesise: Synthesis) -> None:
         self._frame, self._synthesise, self._bands = frame, synthesise, _bands(frame.shape)
         self.listed: tuple[Array, Array] | None = None  # flat places, ascending, and their steps
-        if reader.count(_BANDED, "correction") == _BANDED:
-            self._arrays = [reader.sized() for _ in self._bands]
+        self._style = reader.count(_FLIPPED, "correction")
+        self._band_data = [] if self._style == _LISTED else [reader.sized() for _ in self._bands]
+        if self._style == _BANDED:
             return
         size = reader.count(math.prod(frame.shape), "correction count")
         gaps, sizes = integers.decode(reader.sized(), (size,)), integers.decode(reader.sized(), (size,))
@@ -235,45 +224,67 @@ class Corrected:
         self.clamping = np.array([reader.count(1 << 62, "clamping") for _ in rows], float).reshape(-1, 2)
 
     def tasks(self, indices: Indices) -> Iterator[Task]:
-        selected = math.prod(map(len, indices))
-        if self.listed and selected * 16 < math.prod(self._frame.shape):
-            yield functools.partial(self._read_listed, indices, 0)
+        if self._style == _LISTED and math.prod(map(len, indices)) * 16 < math.prod(self._frame.shape):
+            yield functools.partial(self._read, 0, indices, 0)
             return
         for number, band in enumerate(self._bands):
             start, stop = np.searchsorted(indices[0], (band.start, band.stop)).tolist()
-            inside = (indices[0][start:stop], *indices[1:])
-            if start < stop and self.listed:
-                yield functools.partial(self._read_listed, inside, start)
-            elif start < stop:
-                yield functools.partial(self._read_band, number, inside, start)
+            if start < stop:
+                yield functools.partial(self._read, number, (indices[0][start:stop], *indices[1:]), start)
 
-    def _read_listed(self, indices: Indices, first_row: int) -> Iterator[Piece]:
+    def _read(self, band: int, indices: Indices, row: int) -> Iterator[Piece]:
+        """Yield the pieces of a selection, whose rows are those from `row` on of a larger one."""
+        if self._style == _LISTED:
+            slabs = self._with_list(self._synthesise(indices), indices)
+        else:
+            decode = self._flipped if self._style == _FLIPPED else self._with_array
+            slabs = _selected(decode(band, int(indices[0][-1]) + 1), self._bands[band].start, indices)
+        for values in slabs:
+            yield (slice(row, row + len(values)), *whole(indices[1:])), values
+            row += len(values)
+
+    def _with_list(self, slabs: Iterable[Array], indices: Indices) -> Iterator[Array]:
         frame, done = self._frame, 0
         assert self.listed
         if len(indices) == 1:
-            rows = np.zeros((len(indices[0]), 1), np.int64) + indices[0][:, None]
-            columns = np.zeros(1, np.int64)
+            rows, columns = indices[0].astype(np.int64), np.zeros(1, np.int64)
         else:
             rows = np.zeros((), np.int64)
             for length, along in zip(frame.shape[1:], indices[:-1]):
                 rows = np.add.outer(rows, along) * length
             columns = np.full(frame.shape[-1], -1)
             columns[indices[-1]] = np.arange(len(indices[-1]))
-        for slab in self._synthesise(indices):
+        for slab in slabs:
             values, starts = rounded(slab, frame.top), rows[done : done + len(slab)].reshape(-1)
             _apply(*self.listed, starts, columns, frame.step, frame.top, values.reshape(len(starts), -1))
-            yield (slice(first_row + done, first_row + done + len(slab)), *whole(indices[1:])), values
+            yield values
             done += len(slab)
 
-    def _read_band(self, number: int, indices: Indices, first_row: int) -> Iterator[Piece]:
-        frame, band, data = self._frame, self._bands[number], self._arrays[number]
-        approximation = np.concatenate(list(self._synthesise(_band_indices(frame.shape, band))))
-        values = rounded(approximation, frame.top)
-        if frame.step == 1:
-            signs, kinds = _signs_and_kinds(approximation, frame.top)
-            folded = integers.decode(data, values.shape, kinds)
-            values += (folded + 1 >> 1) * (2 * (folded & 1) - 1) * signs
-        elif data:
-            values += integers.decode(data, values.shape) * frame.step
-        values = select(values.clip(0, frame.top, values), (indices[0] - band.start, *indices[1:]))
-        yield (slice(first_row, first_row + len(values)), *whole(indices[1:])), values
+    def _flipped(self, number: int, stop: int) -> Iterator[Array]:
+        """Yield a band's rows up to `stop`."""
+        frame, band = self._frame, self._bands[number]
+        indices, absent = _band_indices(frame.shape, slice(band.start, stop)), frame.absent and frame.absent()[band]
+        size = (band.stop - band.start) * math.prod(frame.shape[1:])
+        slabs = flips.applied(self._synthesise(indices), self._band_data[number], absent, frame.top, size)
+        return self._with_list(slabs, indices)
+
+    def _with_array(self, number: int, stop: int) -> Iterator[Array]:
+        """Yield a band's rows up to `stop`."""
+        frame, band, data = self._frame, self._bands[number], self._band_data[number]
+        jumps = integers.decode(data, (band.stop - band.start, *frame.shape[1:])) if data else None
+        for slab in self._synthesise(_band_indices(frame.shape, slice(band.start, stop))):
+            values = rounded(slab, frame.top)
+            if jumps is not None:
+                values += jumps[: len(values)] * frame.step
+                values.clip(0, frame.top, values)
+                jumps = jumps[len(values) :]
+            yield values
+
+
+def _selected(slabs: Iterable[Array], first_row: int, indices: Indices) -> Iterator[Array]:
+    """Yield what is selected of each slab; they hold whole rows, from `first_row` on."""
+    for slab in slabs:
+        start, stop = np.searchsorted(indices[0], (first_row, first_row + len(slab))).tolist()
+        if start < stop:
+            yield select(slab, (indices[0][start:stop] - first_row, *indices[1:]))
+        first_row += len(slab)

@@ -134,10 +134,12 @@ def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, bud
     return (found or attempt(1))[1]
 
 
-def encode(field: Field, effort: Effort, refine: bool = True) -> Encoded:
-    """Encode one block; `refine` allows a network."""
+def encode(field: Field, effort: Effort, refine: bool = True, least_bits: float = 0.0) -> Encoded | None:
+    """Encode one block, unless it looks set to take under `least_bits` a value; `refine` allows a network."""
     budget = BUDGETS[effort] if refine else BUDGETS[effort]._replace(sight=BLIND)
     predictor, bits = _fit(field, budget)
+    if bits < least_bits:
+        return None
     sheet = predictor.sweep.sheet(field.values)
     if field.rms < math.inf:
         done = _meet_rms(predictor, bits, field, sheet, budget, search.SLACK[effort])

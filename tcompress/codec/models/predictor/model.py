@@ -63,10 +63,10 @@ class Predictor:
 
     def start(self, top: int, dead_zone: float = 0.0) -> loop.State:
         order, lines = self.sweep, self.sweep.lines(len(loop.Line._fields))
-        weights = self.linear.weights(order.distances(order.neighbours[: self.linear.taps]), len(order.shape))
+        weights = self.linear.weights(order.distances(self.linear.taps), len(order.shape))
         return loop.State(
             top, self.step, dead_zone, weights, context.start(order, self.recipe), self.sight, self.network,
-            order.ring(order.neighbours[: self.sight.misses]),
+            order.ring(slice(self.sight.misses)),
             aligned((self.network.inputs + self.network.units) * WIDTH, float32),
             loop.Line(*lines[:4], *lines[4:].view(float32)),
         )  # fmt: skip

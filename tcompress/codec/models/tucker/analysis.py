@@ -31,6 +31,8 @@ _FEWEST = 192  # fibres in a sample
 _WAVELET_SURCHARGE = 1.1  # it is further from orthogonal than the others, and its contexts are poorer
 _NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
 _FINENESS = 0.8  # of a learned column, against the step that the gaps alone would suggest
+_HELD_OUT = 12  # fibres, beyond the highest rank that is looked for
+_CROWDED = 0.9  # of that rank; a few fibres show fewer directions than all would
 USUAL_FAITH = 1.2
 _MOST_HIDDEN = 0.05  # of a learned basis's cost
 
@@ -82,24 +84,45 @@ def _kept(energies: Array, floor: float) -> int:
     return int(np.flatnonzero(energies > floor).max(initial=0)) + 1
 
 
+def _likely_rank(tensor: Array, axis: int, most: int, floor: float) -> int | None:
+    """Guess from a few fibres how many directions matter; None if they are plainly more than `most`."""
+    stack = tensor.reshape(math.prod(tensor.shape[:axis]), tensor.shape[axis], -1)
+    count = len(stack) * stack.shape[2]
+    if count <= most:
+        return count
+    outer, inner = np.divmod(rates.spread(count, min(count, most + _HELD_OUT)), stack.shape[2])
+    few = stack[outer, :, inner].astype(np.float64)
+    energies = np.linalg.eigvalsh(few @ few.T) * (count / len(few))
+    rank = int(np.count_nonzero(energies > floor))
+    return None if rank > most * _CROWDED else rank
+
+
+def _cosine_coefficients(columns: Array) -> Array:
+    """The orthonormal DCT-II of a few long columns, without its matrix."""
+    length = len(columns)
+    turns = np.exp(-0.5j * np.pi / length * np.arange(length)) / math.sqrt(2 * length)
+    turns[0] /= math.sqrt(2)
+    return (np.fft.rfft(np.concatenate([columns, columns[::-1]]), axis=0)[:length] * turns[:, None]).real
+
+
 def _learn(tensor: Array, axis: int, step: float, cells: int, budget: Budget) -> tuple[Factor | None, int]:
     """Return the learned basis, unless it would take too long, and how many cosines hold all that matters."""
     length, count = tensor.shape[axis], tensor.size // tensor.shape[axis]
     most = max(32, int(math.sqrt(cells / budget.cells_per_pair)))
     wanted = budget.fibres_per_column * min(length, most, _MOST_COLUMNS_SAMPLED + length // 4)
-    fibres = sampled_fibres(tensor, axis, wanted if length <= 1.5 * most else wanted // 4)
-    floor = step * step * max(0.1, _NEGLIGIBLE * cells)
-    if length > 1.5 * most and len(fibres) > most:
-        # If even a few fibres span as many directions as may be learned, all of them span too many.
-        few = fibres[rates.spread(len(fibres), most)]
-        if np.linalg.eigvalsh(few @ few.T)[0] * len(fibres) / length > floor:
+    floor, is_long = step * step * max(0.1, _NEGLIGIBLE * cells), length > 1.5 * most
+    if is_long:
+        if (likely := _likely_rank(tensor, axis, most, floor)) is None:
             return None, length
-    energies, columns = principal_directions(fibres, length if length <= 1.5 * most else most)
+        most = min(most, 2 * likely + _HELD_OUT)
+    fibres = sampled_fibres(tensor, axis, wanted // 4 if is_long else wanted)
+    energies, columns = principal_directions(fibres, most if is_long else length)
     rest = max(float(np.vdot(fibres, fibres) - energies.sum()), 0.0) / max(length - len(energies), 1)
     if len(energies) < length and rest > floor:
         return None, length
     rank = _kept(energies, floor)
-    turned = factors.fixed(COSINE, length).analysis @ columns[:, :rank]
+    kept = columns[:, :rank]
+    turned = _cosine_coefficients(kept) if length > _LONGEST_COSINE else factors.fixed(COSINE, length).analysis @ kept
     span = _kept((turned * turned) @ energies[:rank], floor / 4)
     rank = min(rank, span)
     # An error in a column leaks its energy into the later ones, and costs less the more they hold.

@@ -146,10 +146,10 @@ def _above_diagonal(matrix: Array) -> Array:
     return np.arange(matrix.shape[1]) > np.arange(len(matrix))[:, None]
 
 
-def _layout(shapes: list[tuple[int, int]]) -> Array:
+def _skipped(shapes: list[tuple[int, int]]) -> Array:
     """The directions lie one under another, each from just after its diagonal; the rest is skipped."""
     lengths = np.concatenate([span - 1 - np.arange(rank) for rank, span in shapes])
-    return (np.arange(max(span for _, span in shapes)) >= lengths[:, None]) * np.int32(integers.SKIP)
+    return np.arange(max(span for _, span in shapes)) >= lengths[:, None]
 
 
 def to_bytes(factors: list[Factor]) -> bytes:
@@ -158,13 +158,12 @@ def to_bytes(factors: list[Factor]) -> bytes:
     header = b"".join(wire.counts(factor.kind, span, factor.rank) for factor, span in zip(factors, spans))
     if not stored:
         return header
-    kinds = _layout([directions.shape for directions in stored])
-    rest = np.zeros(kinds.shape, np.int32)
-    rest[kinds == 0] = np.concatenate([directions[_above_diagonal(directions)] for directions in stored])
+    skipped = _skipped([directions.shape for directions in stored])
+    rest = np.zeros(skipped.shape, np.int32)
+    rest[~skipped] = np.concatenate([directions[_above_diagonal(directions)] for directions in stored])
     diagonals = golomb.encode(np.concatenate([directions.diagonal() for directions in stored]) - 1)
-    return (
-        header + wire.sized(diagonals) + wire.sized(integers.encode(rest, integers.plan(rest.shape, True, 32), kinds))
-    )
+    tails = integers.encode(rest, integers.plan(rest.shape, True, 32), skipped)
+    return header + wire.sized(diagonals) + wire.sized(tails)
 
 
 def from_bytes(reader: wire.Reader, shape: tuple[int, ...]) -> list[Factor]:
@@ -176,10 +175,10 @@ def from_bytes(reader: wire.Reader, shape: tuple[int, ...]) -> list[Factor]:
         factors.append(Factor(kind, length, rank, np.zeros((rank, span), np.int32) if span else None))
     stored = [factor.directions for factor in factors if factor.directions is not None]
     if stored:
-        kinds = _layout([directions.shape for directions in stored])
-        diagonals = golomb.decode(reader.sized(), len(kinds)) + 1
+        skipped = _skipped([directions.shape for directions in stored])
+        diagonals = golomb.decode(reader.sized(), len(skipped)) + 1
         wire.require(diagonals.min() > 0, "basis")
-        rest = integers.decode(reader.sized(), kinds.shape, kinds)[kinds == 0]
+        rest = integers.decode(reader.sized(), skipped.shape, skipped)[~skipped]
         for directions in stored:
             upper = _above_diagonal(directions)
             directions[upper], rest = np.split(rest, [np.count_nonzero(upper)])
