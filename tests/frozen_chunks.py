@@ -133,7 +133,7 @@ def tuckers():
     yield "tucker-fronts", f4(fronts(100, 130)), Tolerance(rms=2e-2), BEST_TUCKER
     yield "tucker-holes", with_holes(f4(rough(60, 70)), np.nan), Tolerance(3e-2), TUCKER
     yield "tucker-spikes", with_spikes(f4(waves(20, 24, 28)), 30, 0.1), Tolerance(1e-3), TUCKER
-    yield ("tucker-snapped", with_holes(f4(waves(60, 70)), np.nan), Tolerance(1e-3), Options("best", "tucker", True))
+    yield "tucker-snapped", with_holes(f4(waves(60, 70)), np.nan), Tolerance(1e-3), Options("best", "tucker", True)
     for shape in (4099,), (67, 70), (2, 3, 130, 141):
         yield (f"interpolation-{len(shape)}", with_holes(f4(waves(*shape)), np.nan), Tolerance(0.3), Options("fast"))
     yield "tucker-long", f4(waves(5003)), Tolerance(1e-3), TUCKER
@@ -144,6 +144,9 @@ def tuckers():
     large = np.multiply.outer(np.arange(13) % 5, np.add.outer(np.arange(300) % 7, np.arange(300) % 11))
     yield "tucker-large-list", f4(large), Tolerance(0.1), TUCKER
     yield "tucker-large-flips", large.astype("i2"), LOSSLESS, TUCKER
+    patched = f4(large)
+    patched[:, :16, :16] += 0.12 * noise(13, 16, 16)
+    yield "tucker-large-bands", patched, Tolerance(0.1), BEST_TUCKER
 
 
 def others():
@@ -154,7 +157,6 @@ def others():
 
 
 def meshes():
-
     points = np.random.default_rng(0).random((700, 3))
     points[650:] = points[:50]
     field = f4(np.sin(3 * points.sum(axis=1) + np.arange(3)[:, None] / 4))
