@@ -153,19 +153,18 @@ class Planner:
     def _by_values(self, plan: Plan, space: Workspace, advance: Advance) -> Plan:
         variable, recipe, cluster = plan.variable, plan.recipe, self.work.cluster
         values, grain = variable.values, variable.grain
-        tile = (
-            tile_along(values, grain, None, space.cells(recipe.dtype)) if cluster else block_shape(values, grain, space)
-        )
+        tile = block_shape(values, grain, space)
+        if cluster:  # Each block is a task, so they are as large as memory allows.
+            tile = tile_along(values, grain, None, space.cells(recipe.dtype))
+            survey = cluster.survey(recipe, values, tile, lambda _, count: advance(count))
+        else:
+            survey = recipe.survey(values, lambda _, count: advance(count), grid(values.shape, tile))
 
         def scan(function: Callable[[Array], Any]) -> Iterator[Any]:
             if cluster:
                 return cluster.map(function, values, tile)
             return (function(values[box]) for box in boxes(values.shape, tile))
 
-        if cluster:
-            survey = cluster.survey(recipe, values, tile, lambda _, count: advance(count))
-        else:
-            survey = recipe.survey(values, lambda _, count: advance(count), grid(values.shape, tile))
         is_named, keeps_zeros = variable.name in self.wishes.named, self.wishes.get(variable.name, "keep_zeros", "auto")
         if not is_named and roles.holds_categories(values.dtype, recipe.missing, survey, scan):
             return plan.kept_exact("category codes")

@@ -85,22 +85,35 @@ def live_blocks(disk: Disk, reads: dict[int, int], headers: set[int]) -> Iterato
     rests = set()
     for offset, length in sorted(reads.items()):
         signature = disk.read(offset, 5)
+        if (offset, length) in rests:
+            continue
         if offset - disk.base in headers or offset == disk.extension:
             header = ObjectHeader(disk, offset)
+            rests.add((offset + length, header.blocks[0].size - length))
             yield from header.blocks
             for heap, names in header.heaps.items():
                 yield from structures.named_heap(disk, heap, names)
         elif signature == b"HEAP\0":
-            yield from structures.local_heap(disk, offset)
+            prefix, names_block = structures.local_heap(disk, offset)
+            if names_block.offset == offset + prefix.size:
+                rests.add((offset + length, prefix.size + names_block.size - length))
+            yield from (prefix, names_block)
         elif signature == global_heap.SIGNATURE:
             rests.add((offset + length, Fields(disk, offset + 8).length() - length))
-        elif (offset, length) not in rests:
+        else:
             yield Block(offset, length)
-            if signature == b"BTHD\0":
-                yield from Tree(disk, offset).blocks
-            elif signature == b"FSHD\0":
-                yield from structures.free_list(disk, offset)
-            elif signature == b"EASB\0":
-                yield from structures.paged_blocks(disk, offset, length)
-            elif signature == b"SMTB\0":
-                yield from structures.shared_messages(disk, offset, length)
+            yield from unread_parts(disk, signature, offset, length)
+
+
+def unread_parts(disk: Disk, signature: bytes, offset: int, length: int) -> Iterable[Block]:
+    """Return what a structure points to, where HDF5 may need that only for writing."""
+    match signature:
+        case b"BTHD\0":
+            return Tree(disk, offset).blocks
+        case b"FSHD\0":
+            return structures.free_list(disk, offset)
+        case b"EASB\0":
+            return structures.paged_blocks(disk, offset, length)
+        case b"SMTB\0":
+            return structures.shared_messages(disk, offset, length)
+    return ()
