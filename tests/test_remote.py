@@ -3,6 +3,7 @@
 import pickle
 import re
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -61,6 +62,31 @@ def test_only_the_index_and_the_needed_chunks_are_fetched(server, path):
         assert len(server.sent) <= 9
         assert same_bits(pickle.loads(pickle.dumps(f))["v"][3], local["v"][3])
         assert not f.check()
+
+
+def test_ranges_are_asked_for_by_keyword_as_s3fs_needs(server, monkeypatch):
+    from fsspec.implementations.http import HTTPFileSystem
+
+    fetch = HTTPFileSystem._cat_file
+
+    async def like_s3(self, path, version_id=None, start=None, end=None):
+        return await fetch(self, path, start, end)
+
+    monkeypatch.setattr(HTTPFileSystem, "_cat_file", like_s3)
+    with tcompress.open(server.url, storage_options={"skip_instance_cache": True}) as f:
+        assert f["v"][0].shape == (32, 32)
+
+
+def test_a_member_of_an_archive_opens(path, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.write(path, "f.tcz")
+    with tcompress.open(path) as local, tcompress.open(f"zip://f.tcz::{tmp_path}/a.zip") as f:
+        assert same_bits(f["v"][7], local["v"][7])
+
+
+def test_a_url_cannot_be_written():
+    with pytest.raises(tcompress.InputError, match="cannot write to the URL"):
+        tcompress.create("memory://f.tcz")
 
 
 def test_a_server_that_ignores_ranges_is_named(server):

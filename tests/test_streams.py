@@ -1,6 +1,7 @@
 """Appending steps, and surviving whatever ends the writer."""
 
 import errno
+import fcntl
 import io
 import itertools
 import os
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -171,6 +173,17 @@ def test_append_copies_and_waits_only_when_memory_is_full(tmp_path, monkeypatch)
     assert read(tmp_path / "f.tcz")[:, 0].tolist() == list(range(40))
 
 
+def test_a_stream_of_rough_steps_keeps_to_its_memory(tmp_path):
+    memory, steps = 64 << 20, smooth((8, 50, 60, 70), noise=0.01)
+    tcompress.encode(steps, pointwise_rel_error=1e-3)  # loading the kernels is no part of the budget
+    tracemalloc.start()
+    with tcompress.create(tmp_path / "f.tcz", memory=memory) as f:
+        append_all(f.stream("v", (50, 60, 70), "f4", pointwise_rel_error=1e-3), [*steps] * 6)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < memory
+
+
 def test_a_reader_sees_flushed_steps_and_a_second_writer_is_refused(tmp_path):
     path = tmp_path / "f.tcz"
     with tcompress.create(path) as f:
@@ -303,6 +316,38 @@ def test_a_full_disk_is_reported_and_loses_no_flushed_step(tmp_path, monkeypatch
             fail_at(patch, point, full)
             simulate(path, HISTORIES["steady"], flushed.append)
         assert_survives(path, HISTORIES["steady"], flushed[-1])
+
+
+def test_nothing_is_committed_after_a_failed_sync(tmp_path, monkeypatch):
+    def fail_once(_):
+        monkeypatch.undo()
+        raise OSError(errno.EIO, "the disk lost a page")
+
+    with pytest.raises(OSError, match="lost a page"), tcompress.create(tmp_path / "f.tcz") as f:
+        (stream := f.stream("v", lossless=True)).append(1)
+        f.flush()
+        stream.append(2)
+        monkeypatch.setattr(os, "fsync", fail_once)
+        f.flush()
+    assert read(tmp_path / "f.tcz").tolist() == [1]
+
+
+def test_a_file_system_without_locks_can_be_written(tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise OSError(524, "what Cray's DVS answers")
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        f.stream("v", lossless=True).append(1)
+    assert read(tmp_path / "f.tcz").tolist() == [1]
+
+
+def test_new_attributes_are_kept_though_no_step_follows(tmp_path):
+    for units in ("C", "K"):
+        with tcompress.create(tmp_path / "f.tcz", append=True) as f:
+            f.stream("v", lossless=True, attrs={"units": units})
+    with tcompress.open(tmp_path / "f.tcz") as f:
+        assert f["v"].attrs == {"units": "K"}
 
 
 def test_a_quota_that_the_system_enforces_loses_no_flushed_step(tmp_path):

@@ -78,6 +78,40 @@ def test_an_old_encoding_rounds_nothing(dataset, tmp_path):
         assert found.attrs["valid_min"] == pytest.approx(230, abs=0.5)
 
 
+@pytest.mark.parametrize("units", ["seconds since 1900-01-01", "days since 1700-01-01", "days since 0001-01-01"])
+def test_an_old_encoding_rounds_no_time(tmp_path, units):
+    dataset = xr.Dataset(coords={"time": pd.date_range("2000-01-01 00:00:01.000001", periods=3, freq="7h", unit="ns")})
+    dataset["time"].encoding = {"units": units, "dtype": "f4"}
+    write(dataset, tmp_path / "a.tcz", lossless=True)
+    xr.testing.assert_equal(xr.load_dataset(tmp_path / "a.tcz"), dataset)
+
+
+def test_times_keep_the_units_that_hold_them(tmp_path):
+    dataset = xr.Dataset(coords={"time": pd.date_range("2000-01-01 12:00", periods=3)})
+    dataset["time"].encoding = {"units": "days since 1850-01-01", "dtype": "f8"}
+    write(dataset, tmp_path / "a.tcz", lossless=True)
+    assert xr.load_dataset(tmp_path / "a.tcz")["time"].encoding["units"] == "days since 1850-01-01"
+
+
+def test_links_between_variables_and_single_bytes_come_back(tmp_path):
+    dataset = xr.Dataset({"v": ("n", [1.5, 2.5]), "flag": ("n", np.array([b"a", b"b"]))}, {"crs": 0})
+    dataset["v"].encoding = {"grid_mapping": "crs"}
+    write(dataset, tmp_path / "a.tcz", lossless=True)
+    found = xr.load_dataset((tmp_path / "a.tcz").read_bytes(), decode_coords="all")
+    xr.testing.assert_identical(found, dataset)
+    assert found["v"].encoding["grid_mapping"] == dataset["v"].encoding["grid_mapping"]
+    with pytest.raises(tcompress.InputError, match="kind is of pandas' type category"):
+        write(dataset.assign(kind=("n", pd.Categorical(["a", "b"]))), tmp_path / "b.tcz", lossless=True)
+
+
+def test_a_fill_value_is_masked_and_days_become_seconds(tmp_path):
+    with tcompress.create(tmp_path / "a.tcz") as f:
+        f.write("day", np.array(["2000-01-01", "2000-01-02"], "M8[D]"), lossless=True, dims="day")
+        f.write("count", np.ma.masked_array([1, 2], [0, 1]), fill_value=-1, lossless=True, dims="day")
+    found = xr.load_dataset(tmp_path / "a.tcz")
+    assert (found["count"].mean(), found["day"].dtype) == (1, "M8[s]")
+
+
 def test_trees_and_groups(dataset, tmp_path):
     tree = xr.DataTree.from_dict({"/": dataset[["x"]], "/sea/top": dataset, "/air": xr.Dataset(attrs={"a": 1})})
     write(tree, tmp_path / "a.tcz", range_error=1e-3)
@@ -87,6 +121,7 @@ def test_trees_and_groups(dataset, tmp_path):
         assert_only_t_differs(found["sea/top"].to_dataset(), dataset, 0.02)
     with xr.open_datatree(tmp_path / "a.tcz", group="sea") as found:
         assert found.groups == ("/", "/top")
+    assert list(xr.open_groups(tmp_path / "a.tcz", group="sea")) == [".", "top"]
     with pytest.raises(tcompress.InputError, match="no group 'land'"):
         xr.open_dataset(tmp_path / "a.tcz", group="land")
 
@@ -129,6 +164,14 @@ def test_a_closed_dataset_reopens_as_xarrays_own_do(chunked):
     with xr.open_dataset(path) as dataset:
         lazy = dataset["T"]
     np.testing.assert_array_equal(lazy, values)
+
+
+def test_a_file_that_was_replaced_meanwhile_is_named(chunked):
+    with xr.open_dataset(chunked[0]) as dataset:
+        lazy = dataset["T"]
+    tcompress.create(chunked[0], overwrite=True).close()
+    with pytest.raises(tcompress.InputError, match="replaced"):
+        lazy.load()
 
 
 def test_the_entry_point_loads_no_compiler(chunked):

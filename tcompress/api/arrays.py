@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from tcompress.codec.points import as_points
 from tcompress.codec.settings import Array
 from tcompress.container import blob
+from tcompress.container.locations import Location
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import worker_count
 from tcompress.container.reader import File
 from tcompress.container.recipe import Recipe
-from tcompress.container.storage import Location
 from tcompress.container.values import as_array, is_numeric
 from tcompress.container.writer import Writer
 from tcompress.errors import InputError

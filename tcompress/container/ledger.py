@@ -34,6 +34,7 @@ class Ledger:
         self._base: tuple[int, int] | None = None
         self._partial_bytes = self._numbers = 0
         self._base_about = self._committed_about = self._announced_about = ""
+        self._is_committed = self.output.existed  # whether the latest commit has every record
         self._announced_at = 0  # the file's length when `about` was last announced
         self._unchecked: list[str] = []  # variables whose coordinates may not be in the file yet
         if self.output.existed:
@@ -117,13 +118,15 @@ class Ledger:
             if held.number != record.number:
                 raise InputError(f"the file already holds {record.declaration.name!r}")
             self._records[_key(record.declaration)] = self._changed[record.number] = record
+            self._is_committed = False
 
     def commit(self) -> None:
         """Write a root, and make the file durable up to it."""
         with self._lock:
             about = self._about_text()
-            if self.output.length == self.output.committed and about == self._committed_about:
+            if self._is_committed and about == self._committed_about:
                 return
+            self._is_committed = False
             self._check_meshes()
             self.announce(None)
             if self._base and self._partial_bytes < _ROOT_RATIO * self._base[1]:
@@ -132,11 +135,11 @@ class Ledger:
                 root = Root({record.number: record for record in self._records.values()}, self.about)
             offset, size = self.output.append(Kind.ROOT, replace(root, numbers=self._numbers).pack())
             self.output.commit(offset)
-            self._committed_about = about
+            self._is_committed, self._committed_about = True, about
             if root.base:
                 self._partial_bytes += size
             else:
-                self._base, self._base_about, self._changed, self._partial_bytes = ((offset, size), about, {}, 0)
+                self._base, self._base_about, self._changed, self._partial_bytes = (offset, size), about, {}, 0
 
     def publish(self) -> None:
         """Give a new file its name now, so that it outlives a writer that is killed."""

@@ -1,12 +1,12 @@
 """The file on disk that one writer appends frames to, and commits."""
 
-import errno
 import fcntl
 import os
 from pathlib import Path
 
 from tcompress.container.disk import check_target, sync
 from tcompress.container.frames import HEADER_SIZE, SLOT_OFFSETS, Commit, Kind, pack_frame, pack_preamble, pack_slot
+from tcompress.container.locations import is_url
 from tcompress.errors import InputError
 
 
@@ -16,10 +16,13 @@ class Output:
     def __init__(self, path: str | os.PathLike[str], append: bool, overwrite: bool) -> None:
         if append and overwrite:
             raise InputError("give append=True or overwrite=True, not both")
+        if is_url(path):
+            raise InputError(f"cannot write to the URL {path}: write a local file, and upload that")
         self.path, self._overwrite = Path(path).expanduser().resolve(), overwrite
         self.length = self.committed = HEADER_SIZE
         self._hidden: Path | None = None
         self._locks: list[int] = []
+        self._failed_sync: OSError | None = None
         try:
             self.existed = append and self.path.exists()
             if self.existed:
@@ -49,9 +52,10 @@ class Output:
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             taken = not os.path.samestat(os.fstat(fd), path.stat())
-        except OSError as error:
-            # Parallel file systems are often mounted without locks.
-            taken = error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+        except (BlockingIOError, FileNotFoundError):
+            taken = True
+        except OSError:  # parallel file systems often have no locks, and each says so in its own way
+            taken = False
         if taken:
             os.close(fd)
             raise InputError(f"another writer has {self.path} open")
@@ -78,7 +82,7 @@ class Output:
     def commit(self, root: int) -> None:
         """Make all frames durable; the last of them, at `root`, is the root."""
         if not self._hidden:
-            os.fsync(self._fd)
+            self._sync()
         self.committed = self.length
         self._write_slots(Commit(self.length, root))
         if self._hidden:
@@ -92,10 +96,20 @@ class Output:
         first, second = SLOT_OFFSETS
         self._write(pack_slot(commit), first)
         if not self._hidden:
-            os.fsync(self._fd)
+            self._sync()
         self._write(pack_slot(commit), second)
         if self._hidden:
-            os.fsync(self._fd)
+            self._sync()
+
+    def _sync(self) -> None:
+        """A failure is for good: the system reports it once, but may have dropped what it could not write."""
+        if self._failed_sync is None:
+            try:
+                os.fsync(self._fd)
+            except OSError as error:
+                self._failed_sync = error
+        if self._failed_sync is not None:
+            raise self._failed_sync
 
     def _write(self, data: bytes, offset: int) -> None:
         rest = memoryview(data)

@@ -1,19 +1,19 @@
 """An open .tcz file."""
 
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from tcompress.container.display import file_html
 from tcompress.container.frames import HEADER_SIZE, SLOT_OFFSETS, Commit, parse_header
+from tcompress.container.locations import Location, anchored
 from tcompress.container.metadata import Root
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
 from tcompress.container.scan import scan
-from tcompress.container.storage import Cache, Location, Storage
+from tcompress.container.storage import Cache, Storage
 from tcompress.container.variable import Variable
-from tcompress.errors import CorruptError
+from tcompress.errors import CorruptError, InputError
 
 
 class File(Mapping[str, Variable]):
@@ -33,14 +33,20 @@ class File(Mapping[str, Variable]):
         self.cache, self.pages = Cache(self.memory // 2), Cache(self.memory // 16)
         self.meshes = Cache(self.memory // 8)
         self.storage = Storage(location, storage_options)
-        if isinstance(location, str | os.PathLike) and "://" not in str(location):
-            location = Path(location).expanduser().absolute()
-        self._arguments = location, workers, memory, storage_options
+        self._arguments = anchored(location), workers, memory, storage_options
         try:
             self.commit = commit or self.storage.commit()
-            self._load(root or self.storage.root(self.commit))
+            self._load(root or self._root(reopening=commit is not None))
         except BaseException:
             self.storage.close()
+            raise
+
+    def _root(self, reopening: bool) -> Root:
+        try:
+            return self.storage.root(self.commit)
+        except CorruptError as error:
+            if reopening and self.storage.commit() != self.commit:
+                raise InputError(f"{self._arguments[0]} has been replaced since it was opened") from error
             raise
 
     def _load(self, root: Root) -> None:

@@ -18,10 +18,11 @@ from tcompress.container.encoding import encode_box
 from tcompress.container.frames import HEADER_SIZE, MAGIC, Kind, parse_frame, parse_header
 from tcompress.container.index import Entry, parse_chunk_payload
 from tcompress.container.ledger import Ledger
+from tcompress.container.locations import Location, anchored
 from tcompress.container.metadata import Declaration, Root, check_chunk_size
 from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
 from tcompress.container.scan import Piece, scan
-from tcompress.container.storage import Location, Storage
+from tcompress.container.storage import Storage
 from tcompress.errors import CorruptError, InputError
 
 _MAX_FILL_CHUNKS = 1 << 16
@@ -45,9 +46,7 @@ def recover(source: Location, target: str | os.PathLike[str], *, overwrite: bool
     """
     storage = Storage(source)
     try:
-        if isinstance(source, str | os.PathLike) and _same_file(
-            *(Path(each).expanduser() for each in (source, target))
-        ):
+        if _same_file(anchored(source), anchored(target)):
             raise InputError(f"the output {target} is the damaged file itself: name another")
         found = _Findings(storage)
         ledger = Ledger(target, append=False, overwrite=overwrite)
@@ -61,8 +60,8 @@ def recover(source: Location, target: str | os.PathLike[str], *, overwrite: bool
     return losses
 
 
-def _same_file(one: Path, other: Path) -> bool:
-    return one.exists() and other.exists() and one.samefile(other)
+def _same_file(one: Location, other: Location) -> bool:
+    return isinstance(one, Path) and isinstance(other, Path) and other.exists() and one.samefile(other)
 
 
 class _Findings:

@@ -1,21 +1,18 @@
 """Reading a committed file's frames, from a path, a URL or a file object."""
 
-import os
 import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 from tcompress.container.boxes import Box
 from tcompress.container.frames import HEADER_SIZE, Commit, Kind, parse_frame, parse_header
 from tcompress.container.index import Entry, parse_entries
+from tcompress.container.locations import Location, open_ranges
 from tcompress.container.metadata import Root
 from tcompress.errors import CorruptError, InputError
-from tcompress.extras import needs
 
-Location = str | os.PathLike[str] | IO[bytes]
 Value = TypeVar("Value")
 # Frames this close come in one request, up to this much in all.
 NEAR_BYTES = 1 << 14
@@ -23,49 +20,22 @@ REQUEST_BYTES = 1 << 24
 
 
 class Storage:
-    """Byte ranges of one file, for any number of threads."""
+    """The frames of one file, for any number of threads."""
 
     def __init__(self, location: Location, storage_options: dict[str, Any] | None = None) -> None:
-        self._lock = threading.Lock()
-        self._owned = isinstance(location, str | os.PathLike)
-        if isinstance(location, str) and "://" in location:
-            self._file = _open_url(location, storage_options or {})
-        elif isinstance(location, str | os.PathLike):
-            self._file = Path(location).expanduser().open("rb", buffering=0)
-        elif hasattr(location, "seek") and isinstance(location.read(0), bytes):
-            self._file = location
-        else:
-            raise InputError(f"expected a path, a URL or a binary file, not a {type(location).__name__}")
+        self._ranges = open_ranges(location, storage_options)
         # Copies that Dask or pickle make have no one to close them.
-        self.close = weakref.finalize(self, self._file.close if self._owned else lambda: None)
+        self.close = weakref.finalize(self, self._ranges.close)
         self.close.atexit = False
 
     def size(self) -> int:
-        with self._lock:
-            end = self._file.seek(0, os.SEEK_END)
-            return self._file.tell() if end is None else end
+        return self._ranges.size()
 
     def read(self, offset: int, size: int) -> bytes:
         """Return a range of bytes, or as much of it as the file has."""
-        if self._file.closed:
+        if not self.close.alive:
             raise InputError("the file is closed")
-        if self._owned and hasattr(self._file, "fs"):
-            data = self._file.fs.cat_file(self._file.path, offset, offset + size) if size else b""
-            if len(data) > size:
-                raise InputError(f"the server of {self._file.path} gives no byte ranges: download the file")
-            return data
-        parts = []
-        while size and (part := self._read_some(offset, size)):
-            parts.append(part)
-            offset, size = offset + len(part), size - len(part)
-        return b"".join(parts)
-
-    def _read_some(self, offset: int, size: int) -> bytes:
-        if self._owned:  # forked processes share a file's position, so none is used
-            return os.pread(self._file.fileno(), size, offset)
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.read(size)
+        return self._ranges.read(offset, size) if size else b""
 
     def frames(self, entries: Iterable[Entry]) -> Iterator[memoryview]:
         """Yield the entries' frames, unchecked, fetching neighbours together."""
@@ -161,10 +131,3 @@ class Cache:
         with self._lock:
             self._room += sum(size for _, size in self._items.values())
             self._items.clear()
-
-
-def _open_url(url: str, options: dict[str, Any]) -> Any:
-    with needs("remote"):
-        import fsspec
-    filesystem, path = fsspec.url_to_fs(url, **options)
-    return filesystem.open(path, "rb", cache_type="none")

@@ -56,7 +56,6 @@ class Variable:
     default_fill: Any = None  # what the format puts in cells that nobody wrote
     is_scale: bool = False
     pinned: str = ""  # why the values also stay in the skeleton, and so cannot be lossy
-    continuous: bool = False  # known to hold fractions, and so no category codes
 
     @property
     def size(self) -> int:

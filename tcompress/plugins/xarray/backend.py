@@ -1,5 +1,6 @@
 """Opens .tcz files as lazy Datasets and DataTrees."""
 
+import io
 import os
 import posixpath
 from collections.abc import Iterable
@@ -17,7 +18,9 @@ from xarray.backends import (
 )
 from xarray.core import indexing
 
+from tcompress.api.files.views import view
 from tcompress.container.frames import MAGIC, Commit
+from tcompress.container.locations import anchored, is_url
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.reader import File
 from tcompress.container.variable import Variable
@@ -29,6 +32,8 @@ class Backend(BackendEntrypoint):
     supports_groups = True
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:
+        if isinstance(filename_or_obj, bytes | memoryview):
+            return filename_or_obj[: len(MAGIC)] == MAGIC
         if hasattr(filename_or_obj, "read") and hasattr(filename_or_obj, "seek"):
             position = filename_or_obj.tell()
             filename_or_obj.seek(0)
@@ -37,7 +42,7 @@ class Backend(BackendEntrypoint):
             return start == MAGIC
         if not isinstance(filename_or_obj, str | os.PathLike):
             return False
-        if "://" in (name := str(filename_or_obj)):
+        if is_url(name := os.fspath(filename_or_obj)):
             return name.partition("?")[0].lower().endswith(".tcz")
         if not (path := Path(name).expanduser()).is_file():
             return path.suffix.lower() == ".tcz"
@@ -86,8 +91,9 @@ class Backend(BackendEntrypoint):
         opener = _Opener(filename_or_obj, workers=workers, memory=memory, storage_options=storage_options)
         manager = CachingFileManager(opener, mode="r")
         top = _Group(manager, group).path
+        # Like xarray's own backends: paths are absolute, or else relative to the group that was asked for.
         return {
-            "/" + path.removeprefix(top).lstrip("/"): StoreBackendEntrypoint().open_dataset(
+            posixpath.relpath(f"/{path}", f"/{top}") if group else f"/{path}": StoreBackendEntrypoint().open_dataset(
                 _Group(manager, path), **decoding
             )
             for path in _groups(manager.acquire())
@@ -97,7 +103,7 @@ class Backend(BackendEntrypoint):
     def open_datatree(self, filename_or_obj: Any, **options: Any) -> xr.DataTree:
         groups = self.open_groups_as_dict(filename_or_obj, **options)
         tree = xr.DataTree.from_dict(groups)
-        tree.set_close(groups["/"].close)
+        tree.set_close(next(iter(groups.values())).close)
         return tree
 
 
@@ -105,9 +111,8 @@ class _Opener:
     """Opens a file as it was the first time, whenever xarray needs it after closing it."""
 
     def __init__(self, location: Any, **options: Any) -> None:
-        if isinstance(location, str | os.PathLike) and "://" not in str(location):
-            location = Path(location).expanduser().absolute()
-        self.location, self.options = location, options
+        self.location = io.BytesIO(location) if isinstance(location, bytes | memoryview) else anchored(location)
+        self.options = options
         self.commit: Commit | None = None
 
     def __call__(self, mode: str) -> File:
@@ -148,11 +153,11 @@ class _Group(AbstractDataStore):
         shape, data = variable.shape, indexing.LazilyIndexedArray(_Array(self.manager, variable))
         dims = variable.dims or tuple(f"dim{axis}_{length}" for axis, length in enumerate(shape))
         encoding = {"preferred_chunks": dict(zip(dims, _chunks(variable))), "original_shape": shape}
-        return xr.Variable(dims, data, dict(variable.attrs), encoding)
+        return xr.Variable(dims, data, view(variable, {}).attrs, encoding)
 
     def get_attrs(self) -> dict[str, Any]:
         file = self.manager.acquire()
-        return dict(file.groups.get(self.path, {}) if self.path else file.attrs)
+        return dict(file.groups.get(self.path, file.groups.get(f"/{self.path}", {})) if self.path else file.attrs)
 
     def close(self) -> None:
         self.manager.close()
@@ -160,7 +165,10 @@ class _Group(AbstractDataStore):
 
 class _Array(BackendArray):
     def __init__(self, manager: CachingFileManager, variable: Variable) -> None:
-        self.manager, self.name, self.shape, self.dtype = (manager, variable.name, variable.shape, variable.dtype)
+        self.manager, self.name, self.shape, self.dtype = manager, variable.name, variable.shape, variable.dtype
+        # xarray counts no time in units longer than a second.
+        if self.dtype.kind in "mM" and np.can_cast(self.dtype, seconds := np.dtype(f"{self.dtype.kind}8[s]")):
+            self.dtype = seconds
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)

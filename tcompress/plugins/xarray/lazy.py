@@ -19,14 +19,6 @@ class Lazy:
         return np.asarray(self.variable[box].values, self.dtype)
 
 
-def has_fractions(variable: xr.Variable) -> bool:
-    """Tell whether a Dask array of floats cannot be category codes, without fetching any of it."""
-    if not variable.chunks or variable.dtype.kind != "f":
-        return False
-    first = variable.data.blocks[(0,) * variable.ndim]
-    return any(bool(((part != np.rint(part)) & np.isfinite(part)).any()) for part in (first, variable.data))
-
-
 class OnCluster:
     """A `plugins.dask.Cluster` that is given the variables' own Dask arrays."""
 

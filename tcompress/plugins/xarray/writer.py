@@ -1,7 +1,9 @@
 """Writes a Dataset, DataArray or DataTree to a .tcz file."""
 
 import posixpath
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from tcompress.api.files.work import Progress, Work
 from tcompress.api.files.write import write_tcz
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.errors import InputError
-from tcompress.plugins.xarray.lazy import Lazy, OnCluster, has_fractions
+from tcompress.plugins.xarray.lazy import Lazy, OnCluster
 from tcompress.sources.conventions import unpacked_attrs
 from tcompress.sources.model import Source, Variable
 from tcompress.sources.output import PathLike, new_file
@@ -38,7 +40,8 @@ def write(
     The bounds hold against the values that xarray shows, however their source had packed them.
     Dask arrays are encoded on the current `distributed` cluster, if there is one.
     """
-    source, work = Source(Path(path), "xarray", {}, np.empty(0)), Work.of(workers, memory, progress)
+    path = Path(path).expanduser()
+    source, work = Source(path, "xarray", {}, np.empty(0)), Work.of(workers, memory, progress)
     for group, dataset in _groups(data):
         variables, source.groups[group] = _encoded(dataset)
         for name, variable in variables.items():
@@ -53,7 +56,7 @@ def write(
         if refusal := planner.refusal(plans):
             raise InputError(refusal)
         write_tcz(draft, inputs, plans, work)
-    return summarize_file(Path(path))
+    return summarize_file(path)
 
 
 def _groups(data: Any) -> Iterator[tuple[str, xr.Dataset]]:
@@ -73,9 +76,26 @@ def _encoded(dataset: xr.Dataset) -> tuple[dict[str, xr.Variable], dict[str, Any
     """Apply the CF conventions to times and coordinates. Numbers stay as they are, and lazy."""
     if odd := [name for name in dataset.variables if not isinstance(name, str) or not name or "/" in name]:
         raise InputError(f"a variable's name must be text with no slash, not {odd[0]!r}")
+    if odd := [name for name, each in dataset.variables.items() if not isinstance(each.dtype, np.dtype)]:
+        raise InputError(f"{odd[0]} is of pandas' type {dataset[odd[0]].dtype}: convert it to one of NumPy's")
     variables, attrs = conventions.encode_dataset_coordinates(dataset)
-    others = {name: each for name, each in variables.items() if each.dtype.kind not in "biufc"}
-    return variables | conventions.cf_encoder(others, attrs)[0], attrs
+    for variable in variables.values():  # `decode_coords="all"` has moved these out of the attributes
+        links = [key for key in conventions.CF_RELATED_DATA if key in variable.encoding]
+        variable.attrs |= {key: variable.encoding.pop(key) for key in links}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # they are about encodings that round, and none of those is kept
+        others = {name: _unrounded(each) for name, each in variables.items() if each.dtype.kind not in "biufc"}
+        return variables | conventions.cf_encoder(others, attrs)[0], attrs
+
+
+def _unrounded(variable: xr.Variable) -> xr.Variable:
+    """Load times or text. They keep their units and stored type only if those give the same values back."""
+    loaded = variable.compute()
+    with suppress(KeyError, OverflowError, ValueError):
+        if conventions.decode_cf_variable("", conventions.encode_cf_variable(loaded)).equals(loaded):
+            return loaded
+    loaded.encoding = {key: value for key, value in loaded.encoding.items() if key == "calendar"}
+    return loaded
 
 
 def _described(name: str, variable: xr.Variable, original: xr.Variable) -> Variable:
@@ -90,21 +110,15 @@ def _described(name: str, variable: xr.Variable, original: xr.Variable) -> Varia
             pinned = "integers"
     values: Any = Lazy(variable) if variable.dtype.kind in "biufc" else _text(name, variable.values)
     grain = tuple(max(lengths) for lengths in variable.chunks or ())
-    return Variable(
-        name,
-        values,
-        tuple(map(str, variable.dims)),
-        attrs,
-        grain or None,
-        pinned=pinned,
-        continuous=has_fractions(variable),
-    )
+    return Variable(name, values, tuple(map(str, variable.dims)), attrs, grain or None, pinned=pinned)
 
 
 def _text(name: str, values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind in "SU" and values.itemsize:
-        return values
-    for kind in (str, bytes):
-        if all(isinstance(item, kind) for item in values.flat):
-            return np.array(values.tolist(), kind).reshape(values.shape)
-    raise InputError(f"{name} holds {values.dtype} values that are neither numbers, times nor text")
+    if values.dtype.kind not in "SU" or not values.itemsize:
+        kinds = [kind for kind in (str, bytes) if all(isinstance(item, kind) for item in values.flat)]
+        if not kinds:
+            found = ", ".join(sorted({type(item).__name__ for item in values.flat}))
+            raise InputError(f"{name} holds objects ({found}) that are not all text or all times: convert it")
+        values = np.array(values.tolist(), kinds[0]).reshape(values.shape)
+    # xarray would read single bytes back as the characters of longer strings.
+    return values.astype("S2") if values.dtype == "S1" else values
