@@ -1,11 +1,13 @@
 """Telling in which region a point lies, from its nearest labelled samples."""
 
+import math
+
 import numpy as np
 from scipy import spatial, special
 
 from tcompress.tensors.checks import Array, unit_of
 
-NEIGHBOURS_PER_INPUT, MOST_NEIGHBOURS = 36, 180
+MOST_NEIGHBOURS = 180
 NEWTON_STEPS = 12
 RIDGE = 1e-4
 
@@ -30,7 +32,8 @@ class Router:
         It follows a border more closely than a vote, which leans to the side with more samples.
         """
         scaled = standardised(points, self.points)
-        count = min(NEIGHBOURS_PER_INPUT * points.shape[1], MOST_NEIGHBOURS, len(self.points))
+        # More samples allow more neighbours, and yet a smaller patch in which the border is simple.
+        count = min(math.isqrt(len(self.points)) * points.shape[1], MOST_NEIGHBOURS, len(self.points))
         distances, neighbours = self._tree.query(scaled, k=range(1, count + 1))
         near = self.labels[neighbours]
         labels = near[:, 0].copy()
