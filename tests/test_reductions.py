@@ -254,3 +254,12 @@ def test_tensorly_takes_the_factors(file, name):
 def test_bad_arguments_are_named(file, call, cause):
     with pytest.raises(tcompress.InputError, match=cause):
         call(file)
+
+
+def test_a_mean_of_the_largest_floats_does_not_overflow(tmp_path):
+    values = np.repeat([1.7e308, -1.6e308], 5000)
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        f.write("v", values, lossless=True)
+    with tcompress.open(tmp_path / "f.tcz") as f:
+        assert f["v"].mean() == pytest.approx(0.05e308)
+        assert f["v"].sum(box=slice(4990, 5010)) == pytest.approx(1e308)

@@ -203,6 +203,13 @@ def test_a_reader_sees_flushed_steps_and_a_second_writer_is_refused(tmp_path):
     assert read(path).tolist() == [0, 10, 11, 12, 13, 14]
 
 
+def test_an_attribute_that_cannot_be_stored_loses_no_step(tmp_path):
+    with pytest.raises(tcompress.InputError, match="started"), tcompress.create(tmp_path / "f.tcz") as f:
+        f.stream("v", lossless=True).append(1)
+        f.attrs["started"] = object()
+    assert read(tmp_path / "f.tcz").tolist() == [1]
+
+
 def test_an_exception_in_the_simulation_loses_no_step(tmp_path):
     with pytest.raises(ZeroDivisionError), tcompress.create(tmp_path / "f.tcz") as f:
         append_all(f.stream("v", lossless=True), (1 / n for n in (2, 1, 0)))

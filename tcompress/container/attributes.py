@@ -3,7 +3,7 @@
 import base64
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,32 @@ from tcompress.container.values import storable
 from tcompress.errors import InputError
 
 DTYPE = re.compile(r"[<|]([biufcSU][0-9]{1,9}|[Mm]8(\[[0-9]{0,9}[A-Za-z]{1,2}\])?)")
+
+
+class Storable(MutableMapping[str, Any]):
+    """A view of a dictionary that refuses at once what would otherwise fail the commit, and lose its steps."""
+
+    def __init__(self, items: dict[str, Any], name: str) -> None:
+        self._items, self._name = items, name
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        to_json({key: value}, self._name)
+        self._items[key] = value
+
+    def __getitem__(self, key: str) -> Any:
+        return self._items[key]
+
+    def __delitem__(self, key: str) -> None:
+        del self._items[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)
 
 
 def to_json(value: Any, where: str = "attrs", depth: int = 0) -> Any:

@@ -9,19 +9,18 @@ class Background:
     """Runs jobs in order. After one fails the rest are skipped, and every call raises its error."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+        self._room = capacity
         self._pool = ThreadPoolExecutor(1, "tcompress-stream")
         self._pending: deque[tuple[Future[None], int]] = deque()
         self.error: BaseException | None = None
 
     def submit(self, job: Callable[[], None], nbytes: int) -> None:
         """Queue a job that holds `nbytes`, first waiting until those fit beside the others'."""
-        while self._pending and (
-            self._pending[0][0].done() or sum(size for _, size in self._pending) + nbytes > self._capacity
-        ):
+        while self._pending and (self._pending[0][0].done() or nbytes > self._room):
             self._finish_oldest()
         try:
             self._pending.append((self._pool.submit(self._run, job), nbytes))
+            self._room -= nbytes
         except RuntimeError:  # pools take no work once the main thread has ended
             self.wait()
             self._run(job)
@@ -35,7 +34,7 @@ class Background:
 
     def _finish_oldest(self) -> None:
         self._pending[0][0].result()
-        self._pending.popleft()
+        self._room += self._pending.popleft()[1]
 
     def wait(self) -> None:
         while self._pending:

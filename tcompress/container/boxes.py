@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -23,11 +24,11 @@ class Box(NamedTuple):
     @classmethod
     def between(cls, start: Iterable[int], stop: Iterable[int]) -> "Box":
         start = tuple(start)
-        return cls(start, tuple(high - low for low, high in zip(start, stop)))
+        return cls(start, tuple(map(operator.sub, stop, start)))
 
     @property
     def stop(self) -> Shape:
-        return tuple(low + length for low, length in zip(self.start, self.shape))
+        return tuple(map(operator.add, self.start, self.shape))
 
     @property
     def size(self) -> int:
@@ -43,7 +44,7 @@ class Box(NamedTuple):
         return (*self.slices, ...)
 
     def moved(self, offset: Shape) -> "Box":
-        return Box(tuple(low + step for low, step in zip(self.start, offset)), self.shape)
+        return Box(tuple(map(operator.add, self.start, offset)), self.shape)
 
     def contains(self, other: "Box") -> bool:
         return all(a <= b and c <= d for a, b, c, d in zip(self.start, other.start, other.stop, self.stop))
@@ -70,6 +71,8 @@ def grid_size(shape: Shape, chunk_shape: Shape) -> int:
 
 def slabs(box: Box, cells: int) -> Iterator[Box]:
     """Cut a box along its leading axes into parts of at most so many cells."""
+    if 0 < box.size <= cells:
+        return iter([box])
     step = [max(1, min(n, cells // max(1, math.prod(box.shape[axis + 1 :])))) for axis, n in enumerate(box.shape)]
     return (part.moved(box.start) for part in grid(box.shape, tuple(step)))
 

@@ -121,7 +121,7 @@ class Reduction:
     def _chunk(self, entry: Entry, workers: int) -> Totals:
         chunk = self.variable.chunk(entry)
         totals = Totals(self.kind, self._folds(self.request.place(entry.box)), self.dtype)
-        with self.variable._naming(entry.box), np.errstate(all="ignore"):
+        with self.variable.naming(entry.box), np.errstate(all="ignore"):
             for box, parse in blocks(entry, chunk):
                 place = self.request.place(uncut(box, entry))
                 if place.size:

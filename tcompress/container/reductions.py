@@ -42,7 +42,8 @@ class Reductions:
     def sum(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
         """Σ w·x"""
         query = Query.of(self, axis, box, weights, signed=True, **numpy)
-        return query.shaped(_run(Sum(), query)[1])
+        unit = _summing_unit(query.variable)
+        return query.shaped(unit * _run(Sum(), query, unit=unit)[1])
 
     def mean(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
         """Σ w·x / Σ w, which is NaN where no value is present."""
@@ -112,7 +113,7 @@ class Reductions:
         (entry,) = variable.entries(query.key)
         chunk = variable.chunk(entry)
         box, parse = next(block for block in blocks(entry, chunk) if query.request.touches(block[0]))
-        with variable._naming(entry.box):
+        with variable.naming(entry.box):
             form = approximation(chunk.content, parse(), box.shape)
         if not form:
             raise InputError(
@@ -140,6 +141,11 @@ def _magnitude(variable: "Variable") -> float:
     return 2.0 ** max(math.frexp(largest)[1] - 1, -1000) if math.isfinite(largest) else 1.0
 
 
+def _summing_unit(variable: "Variable") -> float:
+    """Return a unit in which no sum overflows: if it can be, 1, which spares scaling every value."""
+    return max(1.0, _magnitude(variable) * 2.0**-512)
+
+
 def _run(kind: Sum, query: Query, *others: Any, unit: float = 1.0, entries: list[Entry] | None = None) -> Tally:
     from tcompress.container.reducing import Operand, Reduction
 
@@ -154,8 +160,9 @@ def _quotient(total: Array, weight: Array) -> Array:
 
 
 def _means(query: Query) -> Array:
-    weight, total = _run(Sum(), query)
-    return _quotient(total, weight.real)
+    unit = _summing_unit(query.variable)
+    weight, total = _run(Sum(), query, unit=unit)
+    return unit * _quotient(total, weight.real)
 
 
 def _extreme(pick: Any, query: Query) -> Any:

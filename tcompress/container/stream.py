@@ -2,7 +2,7 @@
 
 import math
 import operator
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +29,7 @@ BLOCK_SHARE = ENCODER_SHARE = 5
 _SURVEY_CELLS = 1 << 18
 
 
+@cache
 def block_steps(step_shape: Shape, dtype: np.dtype, memory: int) -> int:
     """Return how many steps are compressed together, under a memory budget for one stream."""
     size = max(math.prod(step_shape), 1)
@@ -100,7 +101,6 @@ class Stream:
         self.step_shape = record.declaration.shape[1:]
         self._block: Block | None = None
         self._restart(record)
-        self.plan_blocks(writer.memory)
 
     def _restart(self, record: Record) -> None:
         self._record, self._length = record, record.declaration.shape[0]
@@ -116,15 +116,18 @@ class Stream:
         return self._record.summary
 
     def append(self, step: Any) -> None:
-        """Copy a step and return. This waits only while compression lags by the whole memory budget."""
+        """Copy a step and return. This waits only while compression lags by its share of the memory."""
         self._writer.check()
-        if self._block is not None and self._block.length >= self._block.capacity:
+        steps = (
+            self._chunks[0] if self._chunks else block_steps(self.step_shape, self.dtype, self._writer.stream_memory)
+        )
+        if self._block is not None and self._block.length >= self._block.capacity:  # an interrupt kept it here
             self.hand_over()
         if self._block is None:
-            self._block = Block(self.name, self._recipe, self.step_shape, self._steps)
+            self._block = Block(self.name, self._recipe, self.step_shape, steps)
         self._block.add(step)
         self._length += 1
-        if self._block.length >= min(self._steps, self._block.capacity):
+        if self._block.length >= steps:
             self.hand_over()
 
     def truncate(self, length: int) -> None:
@@ -137,10 +140,6 @@ class Stream:
         if length < self._length:
             self._restart(series.cut(self._writer.ledger, self._record, length))
             self._writer.flush()
-
-    def plan_blocks(self, memory: int) -> None:
-        """Set this stream's part of the memory budget."""
-        self._steps = self._chunks[0] if self._chunks else block_steps(self.step_shape, self.dtype, memory)
 
     def hand_over(self) -> None:
         """Queue the steps that have gathered."""

@@ -61,7 +61,7 @@ class Variable(Reductions):
         def read(job: tuple[Entry, Any, memoryview | None], workers: int) -> None:
             entry, chunk, frame = job
             place = request.place(entry.box)
-            with self._naming(entry.box):
+            with self.naming(entry.box):
                 if frame is not None:
                     chunk = self._parse(entry, frame, keep=place.size < entry.box.size)
                 chunk.read(request.within(entry.box), out[place.key], workers)
@@ -93,7 +93,7 @@ class Variable(Reductions):
         """Return an entry's parsed chunk, which may reach past the entry's box on the first axis."""
         if (chunk := self.file.cache.get(self._key(entry))) is not None:
             return chunk
-        with self._naming(entry.box):
+        with self.naming(entry.box):
             return self._parse(entry, self.file.storage.read(entry.offset, entry.size), keep=True)
 
     def payload(self, entry: Entry, frame: bytes | memoryview | None = None) -> tuple[Shape, memoryview]:
@@ -136,7 +136,7 @@ class Variable(Reductions):
             boxes += [entry.box for entry in entries]
             for entry, frame in zip(entries, self.file.storage.frames(entries)):
                 try:
-                    with self._naming(entry.box):
+                    with self.naming(entry.box):
                         self.payload(entry, frame)
                 except CorruptError as error:
                     faults.append(str(error))
@@ -161,7 +161,7 @@ class Variable(Reductions):
     def _page(self, entry: Entry) -> list[Entry]:
         if (page := self.file.pages.get(self._key(entry))) is not None:
             return page
-        with self._naming(entry.box, "the index of "):
+        with self.naming(entry.box, "the index of "):
             return self.file.pages.put(self._key(entry), self.file.storage.page(entry), _PARSED_SIZE * entry.size)
 
     def _parse(self, entry: Entry, frame: bytes | memoryview, keep: bool) -> Any:
@@ -173,7 +173,8 @@ class Variable(Reductions):
         return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + entry.size)
 
     @contextmanager
-    def _naming(self, box: Box, part: str = "") -> Iterator[None]:
+    def naming(self, box: Box, part: str = "") -> Iterator[None]:
+        """Add the variable's name and a region to any report of damage."""
         try:
             yield
         except CorruptError as error:

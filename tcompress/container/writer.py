@@ -14,6 +14,7 @@ from tcompress.codec.points import as_points, digest
 from tcompress.codec.settings import LOSSLESS, EncodedChunk, Options
 from tcompress.codec.survey import Survey
 from tcompress.container import series
+from tcompress.container.attributes import Storable
 from tcompress.container.background import Background
 from tcompress.container.boxes import Box, Shape, grid, grid_size
 from tcompress.container.encoding import encode_box
@@ -50,18 +51,23 @@ class Writer:
         _open_writers.add(self)
 
     @property
-    def attrs(self) -> dict[str, Any]:
-        return self.ledger.about["attrs"]
+    def attrs(self) -> Storable:
+        return Storable(self.ledger.about["attrs"], "attrs")
 
     @property
-    def groups(self) -> dict[str, dict[str, Any]]:
+    def groups(self) -> Storable:
         """The attributes of each group, by its path."""
-        return self.ledger.about["groups"]
+        return Storable(self.ledger.about["groups"], "groups")
 
     @property
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> Storable:
         """What the writing program wants to remember, apart from the user's attributes."""
-        return self.ledger.about["notes"]
+        return Storable(self.ledger.about["notes"], "notes")
+
+    @property
+    def stream_memory(self) -> int:
+        """Each stream's part of the budget."""
+        return self.memory // len(self._streams)
 
     def __contains__(self, name: str) -> bool:
         return self.ledger.find(name) is not None
@@ -131,8 +137,6 @@ class Writer:
         declaration, recipe = self.describe(name, (steps, *shape), dtype, self.memory // ENCODER_SHARE, **keywords)
         record = series.start(self.ledger, series.as_stream(declaration, recipe))
         self._streams[name] = Stream(self, record, recipe, None if chunks is None else declaration.chunk_shape)
-        for stream in self._streams.values():
-            stream.plan_blocks(self.memory // len(self._streams))
         self.ledger.publish()
         return self._streams[name]
 

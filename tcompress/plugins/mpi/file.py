@@ -1,7 +1,7 @@
 """One file for all ranks. Every call here is collective: all ranks make it, in the same order."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
@@ -50,7 +50,7 @@ class SharedFile:
         self.memory = min(team.comm.allgather(own))
         self.writer = team.first("create", lambda: Writer(path, append, overwrite, self.workers, self.memory))
         # Only rank 0's attributes are stored.
-        self.attrs: dict[str, Any] = self.writer.attrs if team.is_first else {}
+        self.attrs: MutableMapping[str, Any] = self.writer.attrs if team.is_first else {}
         self.streams: dict[str, SharedStream] = {}
 
     def write(self, name: str, values: Any, shape: Any = None, region: Region = None, **keywords: Any) -> Summary:
