@@ -85,24 +85,18 @@ class Block:
                 raise InputError(refusal)
             self.rounded = True
 
-    def drop(self, steps: int) -> int:
-        """Forget up to so many of the last steps, and return how many that was."""
-        dropped = min(steps, self.length)
-        self.length -= dropped
-        return dropped
 
+class BaseStream:
+    """What a stream knows of its steps, whether one process appends them or many."""
 
-class Stream:
-    """A variable that grows by one step at a time. Call it from one thread."""
-
-    def __init__(self, writer: "Writer", record: Record, recipe: Recipe, chunks: Shape | None) -> None:
-        self._writer, self._recipe, self._chunks = writer, recipe, chunks
-        self.name, self.dtype = record.declaration.name, recipe.dtype
-        self.step_shape = record.declaration.shape[1:]
+    def __init__(self, record: Record, recipe: Recipe) -> None:
+        self.name, self.dtype, self.step_shape = record.declaration.name, recipe.dtype, record.declaration.shape[1:]
+        self._recipe = recipe
         self._block: Block | None = None
         self._restart(record)
 
     def _restart(self, record: Record) -> None:
+        """Go on from what the file holds."""
         self._record, self._length = record, record.declaration.shape[0]
         self._horizon, self._averages = Horizon(self._recipe, record), Averages(self._recipe)
 
@@ -114,6 +108,28 @@ class Stream:
     def summary(self) -> Summary:
         """How the steps compressed so far were stored; after `flush`, that is all of them."""
         return self._record.summary
+
+    def _checked_length(self, length: Any) -> int:
+        if not hasattr(length, "__index__") or not 0 <= operator.index(length) <= self._length:
+            raise InputError(f"{self.name!r} has {self._length} steps, and cannot be cut to {length!r}")
+        return operator.index(length)
+
+    def _drop_gathered(self, length: int) -> None:
+        """Forget the steps from `length` on, as far as they are still in the block that is filling."""
+        if self._block is not None:
+            dropped = min(self._length - length, self._block.length)
+            self._block.length, self._length = self._block.length - dropped, self._length - dropped
+
+    def __repr__(self) -> str:
+        return f"<tcompress.Stream {self.name!r}: {self._length} steps of {self.dtype} {self.step_shape}>"
+
+
+class Stream(BaseStream):
+    """A variable that grows by one step at a time. Call it from one thread."""
+
+    def __init__(self, writer: "Writer", record: Record, recipe: Recipe, chunks: Shape | None) -> None:
+        super().__init__(record, recipe)
+        self._writer, self._chunks = writer, chunks
 
     def append(self, step: Any) -> None:
         """Copy a step and return. This waits only while compression lags by its share of the memory."""
@@ -133,9 +149,7 @@ class Stream:
     def truncate(self, length: int) -> None:
         """Keep only the first `length` steps, and flush the file."""
         self._writer.check()
-        length = checked_length(self.name, length, self._length)
-        if self._block is not None:
-            self._length -= self._block.drop(self._length - length)
+        self._drop_gathered(length := self._checked_length(length))
         self._writer.flush()
         if length < self._length:
             self._restart(series.cut(self._writer.ledger, self._record, length))
@@ -165,12 +179,3 @@ class Stream:
         values, memory = block[run.start : run.stop], self._writer.memory // ENCODER_SHARE
         boxes = grid(values.shape, self._chunks or self._recipe.chunk_shape(values.shape, memory))
         return self._recipe.encode(values, boxes, run.tolerance, self._writer.workers, memory)
-
-    def __repr__(self) -> str:
-        return f"<tcompress.Stream {self.name!r}: {self._length} steps of {self.dtype} {self.step_shape}>"
-
-
-def checked_length(name: str, length: Any, steps: int) -> int:
-    if not hasattr(length, "__index__") or not 0 <= operator.index(length) <= steps:
-        raise InputError(f"{name!r} has {steps} steps, and cannot be cut to {length!r}")
-    return operator.index(length)

@@ -11,14 +11,14 @@ import numpy as np
 from tcompress.codec.settings import Array, EncodedChunk, Tolerance
 from tcompress.codec.survey import Survey, Surveyor, merged
 from tcompress.container import series
-from tcompress.container.averages import Averages, Chunks, step_sums
+from tcompress.container.averages import Chunks, step_sums
 from tcompress.container.boxes import Box, Shape, grid, tiles
 from tcompress.container.encoding import chunk_tolerance, rms_shares, shares_rms
-from tcompress.container.horizon import Horizon, Run
+from tcompress.container.horizon import Run
 from tcompress.container.metadata import Declaration, Record, Summary, describe, lengths
 from tcompress.container.pool import positive, worker_count
 from tcompress.container.recipe import Recipe
-from tcompress.container.stream import ENCODER_SHARE, Block, block_steps, checked_length, survey_part
+from tcompress.container.stream import ENCODER_SHARE, BaseStream, Block, block_steps, survey_part
 from tcompress.container.values import as_array, storable
 from tcompress.container.writer import Writer
 from tcompress.errors import InputError
@@ -164,29 +164,16 @@ class SharedFile:
             self._leave()
 
 
-class SharedStream:
+class SharedStream(BaseStream):
     """A variable that grows by steps. Once a block of them has gathered, `append` compresses it."""
 
     def __init__(self, file: SharedFile, record: Record, recipe: Recipe, box: Box, largest: Shape) -> None:
-        self._file, self._recipe, self._box, self._largest = file, recipe, box, largest
-        self.name = record.declaration.name
-        self._block: Block | None = None
-        self._restart(record)
-
-    def _restart(self, record: Record) -> None:
-        self._record, self._length = record, record.declaration.shape[0]
-        self._horizon, self._averages = Horizon(self._recipe, record), Averages(self._recipe)
-
-    def __len__(self) -> int:
-        return self._length
-
-    @property
-    def summary(self) -> Summary:
-        return self._record.summary
+        super().__init__(record, recipe)
+        self._file, self._box, self._largest = file, box, largest
 
     def append(self, step: Any = None) -> None:
         """Append this rank's region of the next step; a rank with no region may pass nothing."""
-        file, dtype = self._file, self._recipe.dtype
+        file, dtype = self._file, self.dtype
         steps = block_steps(self._largest, dtype, file.memory // len(file.streams))
         block = self._block = self._block or Block(self.name, self._recipe, self._box.shape, steps)
         held = block.length
@@ -207,9 +194,8 @@ class SharedStream:
     def truncate(self, length: int) -> None:
         """Keep only the first `length` steps, and flush the file."""
         file = self._file
-        length = file.team.each(f"truncate {length}", lambda: checked_length(self.name, length, self._length))
-        if self._block:
-            self._length -= self._block.drop(self._length - length)
+        length = file.team.each(f"truncate {length}", lambda: self._checked_length(length))
+        self._drop_gathered(length)
         file.flush()
         if length < self._length:
             self._restart(file.team.told("cut", lambda: series.cut(file.writer.ledger, self._record, length)))
@@ -221,7 +207,7 @@ class SharedStream:
         file, block, self._block = self._file, self._block, None
         if not block or not block.length:
             return
-        corner, shape = (0, *self._box.start), self._record.declaration.shape[1:]
+        corner, shape = (0, *self._box.start), self.step_shape
 
         def survey(surveyor: Surveyor, start: int, stop: int) -> Survey:
             return file.survey(surveyor, block.values[start:stop], corner, (stop - start, *shape))
