@@ -223,6 +223,12 @@ def lane_numbers(e: _Emitter) -> Any:
     return ir.VectorType(_I32, WIDTH)(list(range(WIDTH)))
 
 
+@_operation(0, lambda: types.boolean)
+def has_wide_registers(e: _Emitter) -> Any:
+    """has_wide_registers(): whether sixteen 32-bit lanes fit in one."""
+    return ir.IntType(1)(e.has("avx512f"))
+
+
 @_operation(3, lambda mask, a, b: _common(a, b))
 def where(e: _Emitter) -> Any:
     """where(mask, a, b), as in NumPy."""

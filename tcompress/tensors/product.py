@@ -21,6 +21,7 @@ from tcompress.compiled.lanes import (
     count,
     fma,
     full,
+    has_wide_registers,
     lane_numbers,
     load,
     load_where,
@@ -51,10 +52,28 @@ def _tile(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
     p = q = r = s = t = u = (zero, zero)
     for term in range(terms.size):
         k = np.uint64(terms[term])
-        values = load(panel, k * np.uint64(_COLUMNS)), load(panel, k * np.uint64(_COLUMNS) + np.uint64(WIDTH))
+        at = k * np.uint64(_COLUMNS)
+        values = load(panel, at), load(panel, at + np.uint64(WIDTH)) if wide else zero
         p, q, r = _add(p, a[k], values, wide), _add(q, b[k], values, wide), _add(r, c[k], values, wide)
         s, t, u = _add(s, d[k], values, wide), _add(t, e[k], values, wide), _add(u, f[k], values, wide)
     return p, q, r, s, t, u
+
+
+@inline
+def _tile_of(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
+    """Take the two vectors of each row in turn, where the registers cannot hold both."""
+    if wide and has_wide_registers():
+        return _tile(left, row, panel, terms, True)
+    a = _tile(left, row, panel, terms, False)
+    b = _tile(left, row, panel[WIDTH:], terms, False) if wide else a
+    return (
+        (a[0][0], b[0][0]),
+        (a[1][0], b[1][0]),
+        (a[2][0], b[2][0]),
+        (a[3][0], b[3][0]),
+        (a[4][0], b[4][0]),
+        (a[5][0], b[5][0]),
+    )
 
 
 @inline
@@ -103,7 +122,7 @@ def _multiply(
                 while stop > start and terms[stop - 1] > deepest:
                     stop -= 1
                 panel, chosen = panels[column // _COLUMNS], terms[start:stop]
-                sums = _tile(left, row, panel, chosen, True) if rest > WIDTH else _tile(left, row, panel, chosen, False)
+                sums = _tile_of(left, row, panel, chosen, rest > WIDTH)
                 at = (batch * rows + row) * columns + origin + column
                 _put(out, at, sums[0], rest, True)
                 _put(out, at + columns, sums[1], rest, row + 1 < rows)

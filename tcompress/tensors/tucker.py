@@ -73,11 +73,11 @@ def sampled_fibres(tensor: Array, axis: int, wanted: int, seed: int = 0) -> Arra
     return stack[outer, :, inner] / np.sqrt(chances[drawn], dtype=np.float64)[:, None]
 
 
-def principal_directions(fibres: Array, most: int, seed: int = 0) -> tuple[Array, Array]:
+def principal_directions(fibres: Array, most: int, sharpen: bool = False, seed: int = 0) -> tuple[Array, Array]:
     """Return up to `most` leading eigenvalues of fibres.T @ fibres, descending, and their vectors as columns.
 
     Where both sides are longer than `most`, a randomized range finder narrows them first; its last
-    few directions are then rough.
+    few directions are then rough. Under noise so are all, unless `sharpen` adds a power iteration.
 
     >>> energies, _ = principal_directions(np.diag([1.0, 3.0]), most=2)
     >>> energies
@@ -89,6 +89,8 @@ def principal_directions(fibres: Array, most: int, seed: int = 0) -> tuple[Array
         return np.maximum(energies[::-1][:most], 0), directions[:, ::-1][:, :most]
     if count > most:
         span = np.linalg.qr(fibres.T @ np.random.default_rng(seed).standard_normal((count, most)))[0]
+        if sharpen:
+            span = np.linalg.qr(fibres.T @ (fibres @ span))[0]
     else:
         span = np.linalg.qr(fibres.T)[0]
     energies, directions = principal_directions(fibres @ span, span.shape[1])

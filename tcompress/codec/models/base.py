@@ -13,12 +13,25 @@ import numpy as np
 
 from tcompress.codec.entropy.sweep import NO_CELL
 from tcompress.codec.settings import Array
+from tcompress.compiled.jit import kernel
+from tcompress.compiled.lanes import WIDTH, convert, fma, full, lane_numbers, load_where, total, where
 
 ABSENT = NO_CELL  # the value of a cell that need not be reproduced
 HIGHEST_TOP = (1 << 29) - 1
 ANY_STEP = (1 << 30) - 1  # puts no limit on a single value
 Region = tuple[slice, ...]
 Indices = tuple[Array, ...]  # ascending and distinct, for each axis
+
+
+@kernel
+def _squared_error(values: Array, decoded: Array) -> float:
+    squares = full(0, np.float64)
+    for at in range(0, values.size, WIDTH):
+        inside = lane_numbers() < values.size - at
+        value = load_where(values, at, inside)
+        miss = convert(where(value != ABSENT, value - load_where(decoded, at, inside), 0), np.float64)
+        squares = fma(miss, miss, squares)
+    return total(squares)
 
 
 @dataclass(frozen=True)
@@ -52,11 +65,8 @@ class Field:
         )
 
     def rms_error(self, decoded: Array) -> float:
-        misses = np.subtract(self.values, decoded, dtype=np.float32).reshape(-1)
-        if self.holes:
-            misses[self.values.reshape(-1) == ABSENT] = 0
-        parts = np.array_split(misses, 1 + misses.size // (1 << 16))
-        return math.sqrt(sum(float(part @ part) for part in parts) / max(self.count, 1))
+        numbers = np.require(decoded, None, ("C", "W")).reshape(-1)
+        return math.sqrt(_squared_error(self.values.reshape(-1), numbers) / max(self.count, 1))
 
 
 class Encoded(NamedTuple):

@@ -13,11 +13,9 @@ from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
-# Tucker's bits over the guess at the predictor's. Its own estimate may be so high, below and above a bit a value:
-_GIVE_UP = {"default": (1.3, 0.78), "best": (1.35, 1.35)}
-_SURE = {"default": 0.8, "best": 0.6}  # and below this, its outcome stands
 _SHORT = 6  # an axis below this length hardly counts
 _INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation is not tried
+_NEXT_TO_NOTHING, _HIGH_RATE = 0.05, 0.7  # bits a value
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
 _FAST_SMOOTH = 0.6  # and below which the fast effort interpolates
@@ -73,19 +71,43 @@ def _size(encoded: Encoded) -> int:
     return len(encoded.data)
 
 
+def _long_axes(field: Field) -> int:
+    return sum(length >= _SHORT for length in field.values.shape)
+
+
+def _most_bits(field: Field, guess: float, effort: Effort) -> float:
+    """Return the estimate of its own bits at which Tucker gives up, given the guess at the predictor's."""
+    if effort == "best" or field.rms < math.inf or guess < _NEXT_TO_NOTHING:
+        return 1.35 * guess
+    # The estimate leaves out signs, and for exact values the flips.
+    if _long_axes(field) <= 2:
+        return guess * (0.78 if guess > 1 or field.step == 1 else 1.3)
+    return guess * (0.52 if field.step == 1 else 0.7 if guess > _HIGH_RATE else 1.0)
+
+
+def _sure_bits(field: Field, outlook: screening.Outlook, effort: Effort) -> float:
+    """Return the bits a value that the predictor is unlikely to get below."""
+    # The guess takes the size of each miss as known, which flatters the predictor most where misses are few.
+    likely = outlook.predictor + 0.2 * min(outlook.predictor, 1) ** 0.5
+    # Exact values decode several times faster from Tucker, which is worth a little of their size.
+    return likely * (0.6 if effort == "best" else 1.1 if field.step == 1 and outlook.odds < 0.7 else 0.8)
+
+
 def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> bool:
     """Tell whether Tucker may win. The limits on the odds were found on a range of fields."""
     # With few axes the predictor has few neighbours to average its rounding over, and boxes tell little.
-    axes = sum(length >= _SHORT for length in field.values.shape)
-    if axes <= 2 and outlook.predictor < (2 if axes == 1 or outlook.odds < 1.1 else 0.4):
+    axes, near_odds = _long_axes(field), 0.85 if field.step == 1 and effort != "best" else 1.1
+    if axes <= 2 and outlook.predictor < (2 if axes == 1 or outlook.odds < near_odds else 0.4):
         return True
     # Boxes that hold next to nothing have missed whatever the field holds.
-    if outlook.predictor < 0.05:
+    if outlook.predictor < _NEXT_TO_NOTHING:
         return True
     # Keeping every single value in bounds costs a transform about a third more, or more again if they must
     # be exact, and the predictor nothing.
-    limit = 0.68 if field.step == 1 else 0.75 if field.rms == math.inf else 1.0
-    return outlook.odds < limit + (0.12 if effort == "best" else 0.0)
+    limit = 0.62 if field.step == 1 else 0.75 if field.rms == math.inf else 1.0
+    if effort != "best" and field.rms == math.inf and axes == 3 and outlook.predictor > _HIGH_RATE:
+        limit = 0.57
+    return outlook.odds < limit + (0.0 if effort != "best" else 0.18 if field.step == 1 else 0.12)
 
 
 def _is_worth_refining(field: Field, outlook: screening.Outlook) -> bool:
@@ -97,27 +119,28 @@ def _is_worth_refining(field: Field, outlook: screening.Outlook) -> bool:
     )
 
 
+def _or_interpolated(first: Encoded, field: Field, effort: Effort) -> Encoded:
+    """Interpolation gains only at low rates, under a bound on every value, and not where values must be exact."""
+    may_interpolate = field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
+    if not may_interpolate or 8 * _size(first) > _INTERPOLATION_BITS[effort] * field.count:
+        return first
+    return min(first, interpolation.encode(field, effort, _size(first)) or first, key=_size)
+
+
 def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
     """Trust the screening, and run the predictor after Tucker only where the outcome leaves a doubt."""
     outlook = screening.look(field)
     if not _is_promising(field, outlook, effort):
-        return predicted(field, effort, workers, effort == "best" or _is_worth_refining(field, outlook))
+        refine = effort == "best" or _is_worth_refining(field, outlook)
+        return _or_interpolated(predicted(field, effort, workers, refine), field, effort)
     one_block = max(field.values.shape) <= LONGEST
-    most_bits = _GIVE_UP[effort][outlook.predictor > 1 and field.rms == math.inf] * outlook.predictor
-    first = decomposed(field, effort, workers, most_bits if one_block else math.inf)
+    first = decomposed(field, effort, workers, _most_bits(field, outlook.predictor, effort) if one_block else math.inf)
     gave_up = one_block and "tucker" not in first.names
-    # The guess takes the size of each miss as known, which flatters the predictor most where misses are few.
-    likely = outlook.predictor + 0.2 * min(outlook.predictor, 1) ** 0.5
-    if gave_up or 8 * _size(first) < _SURE[effort] * likely * field.count:
-        return first
-    return min(first, predicted(field, effort, workers), key=_size)
-
-
-def _transformed_or_predicted(field: Field, effort: Effort, workers: int) -> Encoded:
-    shape = field.values.shape
-    if effort == "default" and field.values.size <= _SMALL and len(shape) > 1 and max(shape) <= _SEGMENT:
-        return tucker.encode_hastily(field, _SMOOTH) or predicted(field, effort, workers)
-    return _screened(field, effort, workers)
+    best = _or_interpolated(first, field, effort)
+    # Where interpolation wins there are sharp features, on which the predictor does better than its guess.
+    if gave_up or 8 * min(_size(first), 1.7 * _size(best)) < _sure_bits(field, outlook, effort) * field.count:
+        return best
+    return min(best, predicted(field, effort, workers), key=_size)
 
 
 def _components(field: Field) -> tuple[int, ...] | None:
@@ -141,12 +164,10 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or _automatic(part, effort, share), workers
         )
-    first = _transformed_or_predicted(field, effort, workers)
-    # Interpolation gains only under a bound on every value, and not where values must be exact.
-    may_interpolate = field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
-    if not may_interpolate or 8 * _size(first) > _INTERPOLATION_BITS[effort] * field.count:
-        return first
-    return min(filter(None, (first, interpolation.encode(field, effort, _size(first)))), key=_size)
+    shape = field.values.shape
+    if effort == "default" and field.values.size <= _SMALL and len(shape) > 1 and max(shape) <= _SEGMENT:
+        return tucker.encode_hastily(field, _SMOOTH) or predicted(field, effort, workers)
+    return _screened(field, effort, workers)
 
 
 def encode(field: Field, options: Options, workers: int) -> Encoded:

@@ -117,7 +117,8 @@ def quantise(values: Array, step: float, effort: Effort, crop: bool = True) -> C
     if crop:
         # Zeros cost next to nothing, so a long axis is cropped only if that pays for its basis's own operator.
         sides = zip(_extent(lengths), values.shape)
-        values = values[tuple(slice(None if length > 200 and side > 0.8 * length else side) for side, length in sides)]
+        corner = tuple(slice(None if length > 200 and side > 0.8 * length else side) for side, length in sides)
+        values = np.ascontiguousarray(values[corner])
     trellised = effort != "fast" and largest < _TRELLIS_LIMIT * step
     if trellised:
         unit = step * _TRELLIS_UNIT
@@ -126,7 +127,7 @@ def quantise(values: Array, step: float, effort: Effort, crop: bool = True) -> C
         unit = max(step, largest * 2.0**-29)
         levels = rounded(values / unit, 1.0).astype(int32)
     stride = rates.stride(levels.size, 1 << 14)
-    sizes, given = np.abs(levels.flat[::stride]), np.abs(values.flat[::stride]) / unit
+    sizes, given = np.abs(levels.reshape(-1)[::stride]), np.abs(values.reshape(-1)[::stride]) / unit
     sums, counts = (np.bincount(np.minimum(sizes, 3), weights, 3) for weights in (given, None))
     first, second = (min(255, round(64 * (sums[k] + 8 * k) / (counts[k] + 8))) for k in (1, 2))
     return Core(levels, unit, first, second, trellised)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tcompress.codec.models import screening
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.settings import Effort
 from tcompress.errors import InputError
@@ -15,6 +16,7 @@ _FEWEST_CELLS = 1 << 12
 _MANY_AXES = 5
 # Past these bits a value, a field has too much detail for a train or a spline to win.
 _MOST_BITS = 1.5
+_GRID_LUCK = 0.3  # a model may beat the screening by so much, where it sees more than its boxes
 _FOLDED_CELLS, _FOLDED_SAMPLE, _FOLDED_RANK = 1 << 14, 64, 8
 
 
@@ -55,6 +57,12 @@ def _folds_well(field: Field) -> bool:
     return bool(np.linalg.svd(sample, compute_uv=False)[_FOLDED_RANK] < field.error_scale)
 
 
+def _least_bits_on_grid(field: Field) -> float:
+    """Return about the bits a value that no model gets below if it takes the nodes in the order given."""
+    outlook = screening.look(field)
+    return outlook.predictor * min(outlook.odds, 1) * _GRID_LUCK
+
+
 def predicted(on_grid: Encoder, field: Field, effort: Effort, workers: int) -> Encoded:
     """Predict from neighbours in space if the field lies on a mesh."""
     return _on_mesh(field, effort, workers) or on_grid(field, effort, workers)
@@ -77,7 +85,9 @@ def functional(tucker: Encoder, field: Field, effort: Effort, workers: int) -> E
 
 def automatic(on_grid: Encoder, tucker: Encoder, field: Field, effort: Effort, workers: int) -> Encoded:
     """Try these models beside the usual ones, where the size so far leaves them a chance."""
-    best = _smallest(on_grid(field, effort, workers), _on_mesh(field, effort, workers))
+    best = _on_mesh(field, effort, workers)
+    if not best or effort == "best" or _bits(field, best) > _least_bits_on_grid(field):
+        best = _smallest(on_grid(field, effort, workers), best)
     if effort == "fast" or field.values.size < _FEWEST_CELLS:
         return best
     if field.coords is not None and _bits(field, best) < _MOST_BITS:

@@ -1,5 +1,6 @@
 """A quick look at a few boxes of a field, to tell whether a transform or the predictor will suit it."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from tcompress.codec.models.tucker import factors
 from tcompress.codec.settings import Array
 
 _BOX_CELLS = 4096
+_PROBED_RANK, _LOW_RANK_ODDS = 128, 0.5
 _TAPS = (8, 12, 14, 14)
 
 
@@ -41,16 +43,26 @@ def boxes(values: Array, is_present: Callable[[Array], Array]) -> tuple[Array, A
     sides = [min(shape[0], 256)] if len(shape) == 1 else rates.sides_within(shape, _BOX_CELLS)
     if len(shape) == 2 and min(sides) > 22:
         sides = [22, min(shape[1], 186)] if shape[1] >= shape[0] else [min(shape[0], 186), 22]
-    corners = linear.spread_cells(
-        tuple(n - side + 1 for n, side in zip(shape, sides)), count * (8 if len(shape) == 1 else 1)
-    )
-    stack = np.stack([values[tuple(map(slice, corner, corner + sides))] for corner in corners.T]).reshape(
-        corners.shape[1], -1
-    )
+    places = tuple(length - side + 1 for length, side in zip(shape, sides))
+    corners = linear.spread_cells(places, count * (8 if len(shape) == 1 else 1))
+    stack = np.stack([values[tuple(map(slice, corner, corner + sides))].ravel() for corner in corners.T])
     present = is_present(stack)
     floats = np.where(present, stack, 0.0)
     means = floats.sum(axis=1, keepdims=True, dtype=float) / np.maximum(present.sum(axis=1, keepdims=True), 1)
     return ((floats - means) * present).reshape(-1, *sides), corners
+
+
+def _hidden_saving(values: Array, step: float) -> float:
+    """Return the bits a value that a low rank of the longest axis saves, on a spread-out sample of its unfolding."""
+    length = max(values.shape)
+    stack = values.reshape(-1, length, math.prod(values.shape[values.shape.index(length) + 1 :]))
+    count = min(values.size // length, 2 * _PROBED_RANK)
+    outer, inner = np.divmod(rates.spread(values.size // length, count), stack.shape[2])
+    sample = stack[outer, rates.spread(length, min(length, _PROBED_RANK))[:, None], inner]
+    sample = np.where(sample == ABSENT, 0, sample - np.median(sample[0])) / step
+    gram = sample @ sample.T if len(sample) <= count else sample.T @ sample
+    gram[np.diag_indices(len(gram))] += max(sample.shape) / 12
+    return float(np.log2(gram.diagonal()).mean() - np.linalg.slogdet(gram)[1] / math.log(2) / len(gram)) / 2
 
 
 def look(field: Field) -> Outlook:
@@ -65,4 +77,9 @@ def look(field: Field) -> Outlook:
     misses = linear.fit(field, int(step), sweep.fastest(shape, sweep.DIAGONALS), _TAPS[len(shape) - 1], cells, 2).misses
     there, anywhere = (rates.bits_and_error(part, 1.0)[0] / samples for part in misses.reshape(2, -1))
     transform = rates.bits_and_error(decorrelated(stack), step)[0] / stack.size
-    return Outlook((transform + 1e-3) / (there + 1e-3), anywhere * field.values.size / field.count)
+    odds = (transform + 1e-3) / (there + 1e-3)
+    # Where neighbours say little of each other, the rank may be low and yet too high to show in a box.
+    looks_like_noise = odds > _LOW_RANK_ODDS and there > max(2, rates.bits_and_error(stack, step)[0] / stack.size - 1)
+    if looks_like_noise and len(shape) > 1 and _hidden_saving(field.values.reshape(shape), step) > 1:
+        odds = _LOW_RANK_ODDS
+    return Outlook(odds, anywhere * field.values.size / field.count)

@@ -16,17 +16,18 @@ def coarsest(
     slack: float,
     tries: int,
     largest: float,
+    slope: float = 0.8,
 ) -> tuple[float, Result] | None:
     """Return a step up to `largest` whose `attempt(step) -> (error, result)` is within the limit, and its result.
 
     It stops once the error is within `slack` of the limit, or after so many tries if one has passed.
-    Return None if the error does not fall far enough with the step.
+    The error is first taken to grow as step**slope. Return None if the error does not fall far enough with the step.
 
     >>> step, _ = coarsest(lambda step: (step**0.7, None), 1.0, 8.0, 0.01, 9, math.inf)
     >>> 0.99 * 8 <= step**0.7 <= 8
     True
     """
-    aim, step, slope = limit * (1 - slack / 3), min(start, largest), 0.8
+    aim, step = limit * (1 - slack / 2.5), min(start, largest)
     best: tuple[float, Result] | None = None
     failed, previous = math.inf, None
     for number in range(1, _MOST_TRIES):

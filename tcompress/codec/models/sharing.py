@@ -6,7 +6,7 @@ leaves the rest to the others.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,17 +25,21 @@ class Demand(NamedTuple):
     squares: Array
 
 
-def demand(floats: Array, rms: float) -> Demand:
-    """Estimate a part's demand; its holes are NaN."""
-    present = floats[np.isfinite(floats)]
-    if not present.size or present.min() == present.max():
-        return Demand(present.size, np.zeros(len(_STEPS)))
+def demand(values: Array, rms: float, is_present: Callable[[Array], Array] = np.isfinite) -> Demand:
+    """Estimate a part's demand."""
+    present = is_present(values)
+    count, stride = int(np.count_nonzero(present)), rates.stride(values.size, 1 << 16)
+    sample = values.reshape(-1)[::stride][present.reshape(-1)[::stride]]
+    if not sample.size or sample.min() == sample.max():
+        sample = values[present]
+    if not count or sample.min() == sample.max():
+        return Demand(count, np.zeros(len(_STEPS)))
     with np.errstate(all="ignore"):
-        variance = float(np.var(present[:: rates.stride(present.size, 1 << 16)] / rms, dtype=float))
-        boxes = np.nan_to_num(screening.boxes(floats, np.isfinite)[0] / rms).clip(-1e15, 1e15)
+        variance = float(np.var(sample / rms, dtype=float))
+        boxes = np.nan_to_num(screening.boxes(values, is_present)[0] / rms).clip(-1e15, 1e15)
     coefficients = screening.decorrelated(boxes)
     squares = np.array([rates.bits_and_error(coefficients, step)[1] for step in _STEPS]) / boxes.size
-    return Demand(present.size, np.fmin(np.maximum(np.maximum.accumulate(squares), _LEAST_SQUARE), variance + 1e-3))
+    return Demand(count, np.fmin(np.maximum(np.maximum.accumulate(squares), _LEAST_SQUARE), variance + 1e-3))
 
 
 def shares(demands: Sequence[Demand], rms: float) -> list[float]:
@@ -45,7 +49,7 @@ def shares(demands: Sequence[Demand], rms: float) -> list[float]:
     >>> [round(share, 6) for share in shares([busy, constant], 1.0)]
     [2.0, 0.0]
     """
-    counts, squares = (np.array([part.values for part in demands], float), np.stack([part.squares for part in demands]))
+    counts, squares = np.array([part.values for part in demands], float), np.stack([part.squares for part in demands])
     totals = counts @ squares
     if not totals[-1]:
         return [rms] * len(demands)

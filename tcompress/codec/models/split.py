@@ -56,12 +56,11 @@ def encode(field: Field, parts: tuple[int, ...], inner: Callable[[Field, int], E
         return inner(block, max(1, workers // len(blocks)))
 
     def demand(region: Region) -> sharing.Demand:
-        values = field.values[region]
-        return sharing.demand(np.where(values == ABSENT, np.nan, values), field.rms)
+        return sharing.demand(np.ascontiguousarray(field.values[region]), field.rms, lambda values: values != ABSENT)
 
-    limits = (
-        sharing.shares(each(demand, blocks, workers), field.rms) if field.rms < math.inf else [math.inf] * len(blocks)
-    )
+    limits = [math.inf] * len(blocks)
+    if field.rms < math.inf:
+        limits = sharing.shares(each(demand, blocks, workers), field.rms)
     return join(field, parts, each(encode_block, zip(blocks, limits), workers))
 
 

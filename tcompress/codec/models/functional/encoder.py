@@ -26,6 +26,7 @@ from tcompress.codec.settings import Array, Effort
 _GUESS = 0.1  # the error of the stored grid, in steps of the field
 _SEARCH_RATIO = {"fast": 3.0, "default": 1.6, "best": 1.3}
 _UNITS_PER_ERROR = 32
+_PATCH = 1 << 13  # points
 
 
 def encode(
@@ -40,28 +41,38 @@ def encode(
         return None
     # Along a Morton curve, successive points use the same coefficients.
     order = layout.curve_order(columns)
-    slices, sorted_points = (
-        field.values.reshape(-1, len(order)).take(order, axis=1),
-        points.reshape(len(order), -1)[order],
-    )
-
-    step, middle = max(field.error_scale, 2), slices[len(slices) // 2 :][:1]
-    if not insist and len(slices) > 1 and not fitting.fit(box, sorted_points, middle, step, effort, False):
+    slices = field.values.reshape(-1, len(order))
+    points_in_order, step = points.reshape(len(order), -1)[order], max(field.error_scale, 2)
+    if not insist and not _may_fit(box, points_in_order, slices[len(slices) // 2][order], step, effort, len(slices)):
         return None
-    if not (found := fitting.fit(box, sorted_points, slices, step, effort, insist)):
+    slices = slices.take(order, axis=1)
+    if not (found := fitting.fit(box, points_in_order, slices, step, effort, insist)):
         return None
     shape = (*leading, *found.grids.shape[1:])
     header = registry.tag("functional") + found.domain.to_bytes() + wire.counts(*found.grids.shape[1:])
     stored = partial(_stored, store, squeezed(shape))
-    grids = fitting.simplified(found, sorted_points, slices, step, effort, lambda *given: stored(*given)[1])
+    grids = fitting.simplified(found, points_in_order, slices, step, effort, lambda *given: stored(*given)[1])
 
     def approximate(error: float) -> tuple[bytes, Synthesis]:
         data, decoded = stored(grids, error)
         return header + data, partial(Splines.of(found.domain, decoded.reshape(shape), len(leading)).synthesise, points)
 
-    return balance.encode(field, approximate, _GUESS * step, _SEARCH_RATIO[effort], effort, workers)._replace(
-        names=("functional",)
-    )
+    encoded = balance.encode(field, approximate, _GUESS * step, _SEARCH_RATIO[effort], effort, workers)
+    return encoded._replace(names=("functional",))
+
+
+def _may_fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, slices: int) -> bool:
+    """Try one slice, first on a patch of its points that is rougher than most, and then on all."""
+    patches = len(points) // _PATCH
+    if patches >= 4:
+        jumps = np.abs(np.diff(np.maximum(values[: patches * _PATCH], 0).reshape(patches, -1))).sum(axis=1)
+        start = _PATCH * int(np.argsort(jumps)[patches * 2 // 3])
+        some = points[start : start + _PATCH]
+        columns = layout.known(some)
+        own = Domain(columns.min(axis=1), columns.max(axis=1))
+        if not fitting.fit(own, some, values[None, start : start + _PATCH], step, effort, False):
+            return False
+    return slices == 1 or fitting.fit(box, points, values[None], step, effort, False) is not None
 
 
 def _stored(

@@ -18,7 +18,7 @@ _LEAST_ROWS, _MOST_ROWS = 2, 24  # per coefficient
 _ITERATIONS = {"fast": 8, "default": 24, "best": 60}
 _SETTLED = 0.02  # iterations stop when one removes less than this share of the squared error
 # Errors, in steps of the field: one that is small enough, and one that leaves too much to correct.
-_AIM, _HOPELESS = 0.04, 0.25
+_AIM, _HOPELESS = 0.04, 0.12
 _COARSENINGS = {"fast": (), "default": (1, 0.5, 0.3), "best": (1, 0.7, 0.5, 0.35, 0.25, 0.2)}
 
 

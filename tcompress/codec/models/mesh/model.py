@@ -31,7 +31,7 @@ _VARIOGRAMS = [
     )
 ]
 _MOST_LAGS = 8
-_SAMPLED_VECTORS, _SAMPLED_SLICES = 192, 12
+_SAMPLED_VECTORS, _SAMPLED_SLICES = 128, 8
 
 
 @dataclass(frozen=True)

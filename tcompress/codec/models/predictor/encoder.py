@@ -42,6 +42,7 @@ _MOST_LIKELY_SAVING = 0.44  # bits a value, by the network
 _ALWAYS_WORTHWHILE = 0.22
 _FEWEST_FOR_NETWORK = 40_000
 _DEAD_ZONE = 0.06  # where only the root mean square is limited
+_EVEN_BITS = 2.0
 _PILOT_SHARE = 0.25  # of a block, from which the network's examples come
 
 
@@ -126,11 +127,14 @@ def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, bud
         done = _code(replace(predictor, step=max(1, int(step))), field, sheet.copy(), dead_zone)
         return field.rms_error(done.decoded), done
 
-    step = field.error_scale * (1 - dead_zone / 3)
-    if budget.sight.misses and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
-        step = min(rough[0] * min(field.rms / (field.rms_error(rough[1].decoded) + 1e-9), 2), largest)
-        predictor = _with_network(replace(predictor, step=max(1, int(step))), bits, field, sheet, budget, dead_zone)
-    found = search.coarsest(attempt, step * 0.998, field.rms, slack, 4, largest)
+    # Where misses span several steps, the errors are spread evenly over one.
+    step, is_even = field.error_scale * (1 - dead_zone / 3), bits > _EVEN_BITS
+    if budget.sight.misses:
+        if not is_even and (rough := search.coarsest(attempt, step, field.rms * 1.1, 0.25, 2, largest)):
+            step = rough[0] * min(field.rms / (field.rms_error(rough[1].decoded) + 1e-9), 2)
+        whole_step = max(1, int(min(step, largest)))
+        predictor = _with_network(replace(predictor, step=whole_step), bits, field, sheet, budget, dead_zone)
+    found = search.coarsest(attempt, step * 0.997, field.rms, slack, 4, largest, 1.0 if is_even else 0.8)
     return (found or attempt(1))[1]
 
 

@@ -14,11 +14,13 @@ from tcompress.codec.models.tucker import analysis
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Array, Effort
 from tcompress.tensors.folding import Folding, choose_axis_order, quantized_folding
+from tcompress.tensors.subspace import GRAM_RESOLUTION, singular_vectors
 from tcompress.tensors.train import right_orthogonal, tt_svd
 
 _BASE = 8  # of a folded axis's digits
 _GUESS = 1.9  # the cores' step, in steps of the field
 _WORTHWHILE = 0.2  # the least size, in steps, of a typical coefficient that one more rank adds
+_WEAKEST = 0.05  # singular value of a quantised core that the next one makes up for, against the largest
 _SEARCH_RATIO = {"fast": 1.0, "default": 1.0, "best": 1.3}
 _ORDER_SAMPLE = {"fast": 1 << 10, "default": 1 << 14, "best": 1 << 16}
 
@@ -66,15 +68,20 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
     return balance.encode(field, approximate, step, _SEARCH_RATIO[effort], effort, workers)._replace(names=("tt",))
 
 
+def _principal_part(matrix: Array, least: float) -> Array:
+    """Return the left singular vectors times their values: the first, and all whose squared value passes `least`."""
+    vectors, energies = singular_vectors(matrix.T, precise=least < GRAM_RESOLUTION * np.vdot(matrix, matrix))
+    return matrix @ vectors[:, : max(1, int(np.count_nonzero(energies > least)))]
+
+
 def _quantised(exact: list[Array], step: float, effort: Effort) -> list[Core]:
     """Quantise a right-orthogonal train. Each core is refitted to the quantised one before it."""
     stored, centre = [], exact[0]
     for following in exact[1:]:
         matrix = centre.reshape(-1, centre.shape[2])
-        vectors, sizes, _ = np.linalg.svd(matrix, full_matrices=False)
-        rank = max(1, int(np.count_nonzero(sizes > _WORTHWHILE * step * math.sqrt(len(matrix) + following[0].size))))
-        weighted = (vectors[:, :rank] * sizes[:rank]).reshape(*centre.shape[:2], rank)
+        weighted = _principal_part(matrix, (_WORTHWHILE * step) ** 2 * (len(matrix) + following[0].size))
+        weighted = weighted.reshape(*centre.shape[:2], rank := weighted.shape[1])
         stored.append(cores.quantise(weighted, step, effort, crop=False))
         columns = unit_columns(stored[-1].values(np.float64)).reshape(-1, rank)
-        centre = np.tensordot(np.linalg.pinv(columns, rcond=0.05) @ matrix, following, 1)
+        centre = np.tensordot(np.linalg.pinv(columns.T @ columns, _WEAKEST**2, True) @ (columns.T @ matrix), following, 1)
     return [*stored, cores.quantise(centre, step, effort, crop=False)]

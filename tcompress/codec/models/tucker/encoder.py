@@ -9,13 +9,13 @@ from tcompress.codec.models.base import ABSENT, Encoded, Field
 from tcompress.codec.models.tucker import analysis
 from tcompress.codec.models.tucker.model import Tucker
 from tcompress.codec.settings import Array, Effort
-from tcompress.tensors.product import product
 
 _SAMPLED_CELLS = 1 << 15
 _STEPS = 1.15 ** np.arange(-4, 19)  # tried for the core, in steps of the field
 _EXACT_STEP = 0.6  # of the core, where the values must come back exactly
 _USUAL_STEP = 1.9  # of the core, in steps of the field
 _CLUSTERING = 0.6  # what corrections cost, against the same scattered at random
+_MOST_DROPPED = 0.4  # of the squared limit on the RMS error, by the basis of one axis
 _ERROR_GAIN = 1.08  # the trellis's error, against the plain quantiser's
 
 
@@ -36,11 +36,11 @@ class Fit:
         )
         self._hasty = faith is None
         values, self._middle = filling.centred(field)
-        self._factors, self._core = (
-            analysis.in_cosines(values)
-            if faith is None
-            else analysis.analyse(values, self._guess, effort, workers, faith)
-        )
+        if faith is None:
+            self._factors, self._core = analysis.in_cosines(values)
+        else:
+            droppable = _MOST_DROPPED * field.rms**2
+            self._factors, self._core = analysis.analyse(values, self._guess, effort, workers, faith, droppable)
         self.bases = tuple((factor.kind, factor.directions is None) for factor in self._factors)
         self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(np.float32)
 
@@ -55,7 +55,7 @@ class Fit:
         field, indices = self._field, rates.coarse_grid(self._field.values.shape, _SAMPLED_CELLS)
         tensor = cores.rounded(self._core, step)
         for axis, (factor, along) in enumerate(zip(self._factors, indices)):
-            tensor = product(factor.columns[along].astype(tensor.dtype), tensor, axis)
+            tensor = factor.synthesis(tensor.dtype.type, along).apply(tensor, axis)
         values = field.values[np.ix_(*indices)]
         errors = np.abs((tensor + self._middle).clip(0, field.top) - values)[values != ABSENT]
         return np.sort(errors.astype(np.float32)) if errors.size else np.zeros(1, np.float32)
@@ -90,9 +90,10 @@ class Fit:
         return tucker, correction.encode(self._field, tucker.synthesise, self._effort, self._workers)
 
     def _step_for_rms(self, largest: float) -> float:
-        found = search.coarsest(
-            lambda step: (self._bits_and_rms(step)[1], None), self._guess, self._field.rms, 0.01, 6, largest
-        )
+        def attempt(step: float) -> tuple[float, None]:
+            return _ERROR_GAIN * self._bits_and_rms(step)[1], None
+
+        found = search.coarsest(attempt, self._guess, self._field.rms, 0.01, 6, largest)
         return found[0] if found else self._guess
 
     def _meet_rms(self, start: float, largest: float) -> tuple[Tucker, Encoded] | None:
@@ -100,7 +101,10 @@ class Fit:
             result = self._attempt(step)
             return self._field.rms_error(result[1].decoded), result
 
-        found = search.coarsest(attempt, start, self._field.rms, search.SLACK[self._effort], 6, largest)
+        slope = math.log(self._bits_and_rms(start * 1.2)[1] / self._bits_and_rms(start / 1.2)[1], 1.44)
+        found = search.coarsest(
+            attempt, start, self._field.rms, search.SLACK[self._effort], 6, largest, max(slope, 0.5)
+        )
         return found and found[1]
 
     def encode(self, most_bits: float) -> Encoded | None:

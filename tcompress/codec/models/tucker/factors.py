@@ -108,7 +108,10 @@ class Factor:
         _rotate(self.directions, rotation[:span], np.empty(span), np.empty(self.rank))
         return _fixed_synthesis(self.kind, self.length, np.float64).apply(rotation, 0)
 
-    def synthesis(self, dtype: Any) -> Operator:
+    def synthesis(self, dtype: Any, rows: Array | None = None) -> Operator:
+        """Return `columns`, or some ascending rows of it, as an operator."""
+        if rows is not None and len(rows) < self.length:
+            return Operator(self.columns[rows].astype(dtype))
         if self.directions is None and self.rank == self.length:
             return _fixed_synthesis(self.kind, self.length, dtype)
         return Operator(self.columns.astype(dtype))

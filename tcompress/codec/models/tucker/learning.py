@@ -1,0 +1,120 @@
+"""Learning the basis of one axis from a sample of the tensor's fibres."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tcompress.codec.models import rates
+from tcompress.codec.models.tucker import factors
+from tcompress.codec.models.tucker.factors import COSINE, IDENTITY, Factor
+from tcompress.codec.settings import Array
+from tcompress.tensors.tucker import principal_directions, sampled_fibres
+
+_MOST_COLUMNS_SAMPLED = 40  # and a quarter of the axis: a Gram matrix costs the cube of its side
+_NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
+_FINENESS = 0.8  # of a learned column, against the step that the gaps alone would suggest
+_SPARE = 12  # fibres, beyond the highest rank that is looked for
+_LONGEST_BY_MATRIX = 320  # beyond it an FFT finds a few columns' cosines sooner
+# What a few fibres leave of another, over the floor, beyond which all fibres would leave too much as well.
+_HOPELESS = 10
+_CORRECTING = 48  # as 12 is for the core: corrections have about half its step
+_FLAT = 2.5  # the most that noise's eigenvalues differ by, within the weakest third
+
+
+class Demands(NamedTuple):
+    """What all axes of a field share."""
+
+    step: float  # about that of the core's quantiser
+    cells: int
+    droppable: float  # the mean square of the noise that a basis may leave out
+    fibres_per_column: int  # for a Gram matrix
+    cells_per_pair: float  # a basis of rank r is tried if the field has this many cells times r**2
+
+
+class Learned(NamedTuple):
+    factor: Factor | None  # None if it would take too long
+    span: int  # so many cosines hold all that matters
+    dropped_bits: float = 0.0  # what the noise that it leaves out costs
+
+
+def _kept(energies: Array, floor: float) -> int:
+    """Return how many leading columns hold all whose energy passes the floor."""
+    return int(np.flatnonzero(energies > floor).max(initial=0)) + 1
+
+
+def _foresee(tensor: Array, axis: int, most: int, floor: float) -> tuple[int, float] | None:
+    """Guess from a few fibres the rank of a long axis, and the mean square of any noise on top of that.
+
+    Return None if the rank is plainly above `most`.
+    """
+    stack = tensor.reshape(math.prod(tensor.shape[:axis]), tensor.shape[axis], -1)
+    length, count = stack.shape[1], len(stack) * stack.shape[2]
+    if count <= most + _SPARE:
+        return count, 0.0
+    outer, inner = np.divmod(rates.spread(count, most + _SPARE), stack.shape[2])
+    few = stack[outer, :, inner].astype(np.float64)
+    energies = np.linalg.eigvalsh(few @ few.T)
+    energies = np.maximum(energies, 1e-13 * energies[-1] + 1e-100)
+    # The harmonic mean is about the squared distance of a fibre from the span of the others.
+    distance = 1 / float(np.mean(1 / energies))
+    if distance * count / (length - most) < floor:
+        return int(np.count_nonzero(energies * count / len(few) > floor)), 0.0
+    weak = energies[len(few) // 20 : len(few) // 3]
+    if weak[-1] < _FLAT * weak[0] and (rank := int(np.count_nonzero(energies > 8 * weak[-1]))) < 0.6 * most:
+        return rank, distance / (length - most)
+    return (most, 0.0) if distance * count / (length - most) < _HOPELESS * floor else None
+
+
+def _cosine_coefficients(columns: Array) -> Array:
+    """Return the orthonormal DCT-II of each column."""
+    length = len(columns)
+    if length <= _LONGEST_BY_MATRIX:
+        return factors.fixed(COSINE, length).analysis @ columns
+    turns = np.exp(-0.5j * np.pi / length * np.arange(length)) / math.sqrt(2 * length)
+    turns[0] /= math.sqrt(2)
+    return (np.fft.rfft(np.concatenate([columns, columns[::-1]]), axis=0)[:length] * turns[:, None]).real
+
+
+def _scales(energies: Array, rest: float, span: int, count: int, step: float) -> Array:
+    """Return how finely to store each column, given the energy of each that was not found.
+
+    An error in a column leaks its energy into the later ones, and costs less the more they hold.
+    """
+    tail = np.append(energies, np.full(max(span - len(energies), 0) + 1, rest))[1:]
+    later = np.arange(len(tail), 0, -1)
+    background = later / np.cumsum(1 / (tail / count + step * step / 12)[::-1])[::-1]
+    gaps = np.maximum(energies - (np.cumsum(tail[::-1])[::-1] / later)[: len(energies)], 0)
+    return np.sqrt(gaps / (12 * background[: len(energies)])) * _FINENESS
+
+
+def learn(tensor: Array, axis: int, demands: Demands) -> Learned:
+    length, count, step = tensor.shape[axis], tensor.size // tensor.shape[axis], demands.step
+    most, noise = max(32, int(math.sqrt(demands.cells / demands.cells_per_pair))), 0.0
+    wanted = demands.fibres_per_column * min(length, most, _MOST_COLUMNS_SAMPLED + length // 4)
+    floor = step * step * max(0.1, _NEGLIGIBLE * demands.cells)
+    if length <= 1.5 * most:
+        most = length
+    elif (foreseen := _foresee(tensor, axis, most, floor)) and foreseen[1] <= demands.droppable:
+        most, noise, wanted = min(most, 2 * foreseen[0] + _SPARE), foreseen[1], wanted // 4
+    else:
+        return Learned(None, length)
+    fibres = sampled_fibres(tensor, axis, wanted)
+    energies, columns = principal_directions(fibres, most, sharpen=noise > 0)
+    # The largest eigenvalue that noise alone would give, by Marchenko and Pastur.
+    threshold = max(floor, 1.5 * noise * count * (1 + math.sqrt(length / len(fibres))) ** 2)
+    rest = max(float(np.vdot(fibres, fibres) - energies.sum()), 0.0) / max(length - len(energies), 1)
+    if len(energies) < length and rest > threshold:
+        return Learned(None, length)
+    rank = _kept(energies, threshold)
+    turned = _cosine_coefficients(columns[:, :rank])
+    span = _kept((turned * turned) @ energies[:rank], floor / 4)
+    rank = min(rank, span)
+    scales = _scales(energies, rest, span, count, step)[:rank]
+    choices = [(COSINE, turned[:span, :rank]), (IDENTITY, columns[:, :rank])]
+    kind, chosen = min(choices, key=lambda choice: rates.cost(choice[1] * scales, 1.0))
+    factor = factors.learned(kind, length, chosen, scales)
+    if not noise:
+        return Learned(factor, span)
+    dropped = max(float(np.vdot(fibres, fibres) - energies[:rank].sum()), 0.0) / ((length - rank) * count)
+    return Learned(factor, length, (length - rank) * count * math.log2(1 + _CORRECTING * dropped / step**2) / 2)
