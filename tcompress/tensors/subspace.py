@@ -40,7 +40,7 @@ def leading_subspace(
     if min(matrix.shape) >= FEW_ROWS and (not precise or max_rank < min(matrix.shape)):
         found = _probe(matrix, total - budget, max_rank, np.random.default_rng(seed))
     reduced = matrix if found is None else found[1]
-    vectors, energies = _singular_vectors(reduced, precise)
+    vectors, energies = singular_vectors(reduced, precise)
     missed = 0.0 if found is None else max(total - energies.sum(), 0.0)
     rank = min(max(truncation_rank(energies, budget - missed), 1), max_rank)
     kept = vectors[:, :rank]
@@ -80,7 +80,7 @@ def _orthogonal_to(basis: Array, block: Array) -> Array:
     return np.linalg.qr(np.hstack([basis, block]))[0][:, basis.shape[1] :]
 
 
-def _singular_vectors(matrix: Array, precise: bool) -> tuple[Array, Array]:
+def singular_vectors(matrix: Array, precise: bool) -> tuple[Array, Array]:
     """Return the left singular vectors and the squared singular values, largest first."""
     if len(matrix) < matrix.shape[1]:
         if not precise:

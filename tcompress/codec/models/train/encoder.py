@@ -83,5 +83,7 @@ def _quantised(exact: list[Array], step: float, effort: Effort) -> list[Core]:
         weighted = weighted.reshape(*centre.shape[:2], rank := weighted.shape[1])
         stored.append(cores.quantise(weighted, step, effort, crop=False))
         columns = unit_columns(stored[-1].values(np.float64)).reshape(-1, rank)
-        centre = np.tensordot(np.linalg.pinv(columns.T @ columns, _WEAKEST**2, True) @ (columns.T @ matrix), following, 1)
+        centre = np.tensordot(
+            np.linalg.pinv(columns.T @ columns, _WEAKEST**2, True) @ (columns.T @ matrix), following, 1
+        )
     return [*stored, cores.quantise(centre, step, effort, crop=False)]
