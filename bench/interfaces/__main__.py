@@ -22,6 +22,7 @@ from tcompress.codec.settings import Options, Tolerance
 _GROUPS = (arrays.shapes, arrays.bounds, arrays.dtypes, stores.slices, stores.streams, stores.reductions)
 _GROUPS += (stores.filters, stores.libraries, commands.commands, commands.many, arrays.models)
 GROUPS = {group.__name__: group for group in _GROUPS}
+_PATIENCE = 2.0  # seconds; the first runs on a large field mostly wait for fresh pages
 
 
 def bare_seconds(large: np.ndarray) -> dict[str, float]:
@@ -29,13 +30,13 @@ def bare_seconds(large: np.ndarray) -> dict[str, float]:
     settings = Tolerance(absolute=bound_of(large)), Options()
     data = encode_chunk(large, *settings).data
     return {
-        "encode": least_seconds(lambda: encode_chunk(large, *settings)),
-        "decode": least_seconds(lambda: Chunk(data, large.shape, large.dtype).read()),
+        "encode": least_seconds(lambda: encode_chunk(large, *settings), _PATIENCE),
+        "decode": least_seconds(lambda: Chunk(data, large.shape, large.dtype).read(), _PATIENCE),
     }
 
 
 def row(job: Job, bare: dict[str, float]) -> list[str]:
-    ours = least_seconds(job.ours, 0.2)
+    ours = least_seconds(job.ours, _PATIENCE if job.bare else 0.2)
     theirs, peer = min(((least_seconds(run, 0.1), name) for name, run in job.peers.items()), default=(0, "–"))
     speeds = [tables.figure(seconds / ours) if seconds else "–" for seconds in (theirs, bare.get(job.bare))]
     return [job.name, tables.figure(1000 * ours), peer, *speeds]

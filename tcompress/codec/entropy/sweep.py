@@ -373,7 +373,7 @@ def fastest(shape: tuple[int, ...], style: int) -> Sweep:
         lanes, rows = shape[axis], size // shape[axis]
         vectors = (rows + 2 * WIDTH * (style == DIAGONALS)) * padded(lanes) / WIDTH
         steps = rows + 2 * lanes * (style == DIAGONALS)
-        far_apart = 1.0 if axis == last else 1.15 if style == DIAGONALS else 1.6
+        far_apart = 1.0 if axis == last else 1.25 if style == DIAGONALS else 1.6
         return (vectors + 1.5 * steps) * far_apart
 
     axis = min(range(len(shape)), key=time)

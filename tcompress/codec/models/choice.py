@@ -79,10 +79,10 @@ def _most_bits(field: Field, guess: float, effort: Effort) -> float:
     """Return the estimate of its own bits at which Tucker gives up, given the guess at the predictor's."""
     if effort == "best" or field.rms < math.inf or guess < _NEXT_TO_NOTHING:
         return 1.35 * guess
-    # The estimate leaves out signs, and for exact values the flips.
+    # The estimate leaves out the signs, and for exact values the flips.
     if _long_axes(field) <= 2:
         return guess * (0.78 if guess > 1 or field.step == 1 else 1.3)
-    return guess * (0.52 if field.step == 1 else 0.7 if guess > _HIGH_RATE else 1.0)
+    return guess * (0.55 if field.step == 1 else 0.7 if guess > _HIGH_RATE else 1.0)
 
 
 def _sure_bits(field: Field, outlook: screening.Outlook, effort: Effort) -> float:

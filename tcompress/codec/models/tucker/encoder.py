@@ -13,6 +13,8 @@ from tcompress.codec.settings import Array, Effort
 _SAMPLED_CELLS = 1 << 15
 _STEPS = 1.15 ** np.arange(-4, 19)  # tried for the core, in steps of the field
 _EXACT_STEP = 0.6  # of the core, where the values must come back exactly
+_EXACT_STEPS = (0.36, 0.46, 0.6, 0.75, 0.95, 1.2)
+_FLIP_BITS = 2.0  # for each cell, over the RMS error, on the scale of the core's estimate
 _USUAL_STEP = 1.9  # of the core, in steps of the field
 _CLUSTERING = 0.6  # what corrections cost, against the same scattered at random
 _MOST_DROPPED = 0.4  # of the squared limit on the RMS error, by the basis of one axis
@@ -63,10 +65,14 @@ class Fit:
     def _cheapest_step(self) -> tuple[float, float]:
         """Balance the core against the corrections, taking the errors to keep their shape as they grow.
 
-        Return the step, and about the bits per cell that it comes to.
+        Return the step, and about the bits per cell that it comes to; for exact values, only the usual core's.
         """
-        if self._field.step == 1 or self._hasty:
+        if self._hasty:
             return self._guess, self._bits_and_rms(self._guess)[0]
+        if self._field.step == 1:
+            costs = (self._bits_and_rms(step) for step in _EXACT_STEPS)
+            step = min((bits + _FLIP_BITS * rms, step) for (bits, rms), step in zip(costs, _EXACT_STEPS))[1]
+            return step, self._bits_and_rms(self._guess)[0]
         errors = (
             self._sampled_errors(self._guess) / (self._field.step * self._bits_and_rms(self._guess)[1]) * _ERROR_GAIN
         )
