@@ -385,11 +385,17 @@ def expand(e: _Emitter) -> Any:
 @_operation(4, _nothing)
 def compress(e: _Emitter) -> Any:
     """compress(array, start, values, mask): the reverse of `expand`."""
-    name = f"llvm.masked.compressstore.{_suffix(e.types[2])}"
-    if e.takes_halves(e.types[2]):
-        halves.compress(e.builder, _element_pointer(e), e.values[2], e.values[3])
+    lanes, (values, mask) = e.types[2], e.values[2:]
+    if e.takes_halves(lanes):
+        halves.compress(e.builder, _element_pointer(e), values, mask)
+    elif e.has("avx512f") and lanes.dtype.bitwidth == 32:
+        # Compressing straight into memory takes hundreds of cycles on AMD's Zen 4.
+        packed = e.call(f"llvm.x86.avx512.mask.compress.{_suffix(lanes)}", values.type, values, values, mask)
+        size = e.spread(e.builder.trunc(e.count(mask), _I32))
+        first = e.builder.icmp_signed("<", size.type(list(range(WIDTH))), size)
+        e.call(f"llvm.masked.store.{_suffix(lanes)}.p0", ir.VoidType(), packed, e.pointer(first), _I32(1), first)
     else:
-        e.call(name, ir.VoidType(), e.values[2], _element_pointer(e), e.values[3])
+        e.call(f"llvm.masked.compressstore.{_suffix(lanes)}", ir.VoidType(), values, _element_pointer(e), mask)
     return e.context.get_dummy_value()
 
 

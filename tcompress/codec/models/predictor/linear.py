@@ -6,6 +6,7 @@ weights of their own, by the first of a few probed neighbours that they lack. Th
 by least squares on sampled cells, reweighted so that large misses count for little.
 """
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -226,6 +227,7 @@ def _probes(offsets: tuple[Offset, ...]) -> tuple[int, ...]:
     return tuple(sorted(set(crossings.values()))[: CLASSES - 1][::-1])
 
 
+@functools.lru_cache(maxsize=16)
 def spread_cells(shape: tuple[int, ...], count: int, edges: float = 0.0) -> Array:
     """Return so many spread-out cells, as [axis, cell]; about `edges` more of them lie at each axis's ends."""
     lengths = np.array(shape, int32)[:, None]
