@@ -1,11 +1,13 @@
-"""Fixed bases that cost no bytes: cosine, lapped cosine and the CDF 9/7 wavelet.
+"""Fixed bases that cost no bytes: cosine, lapped and windowed cosines, and the CDF 9/7 wavelet.
 
-Columns have unit length and run from coarse to fine. Every entry comes from correctly rounded
+Columns have unit length and run from coarse to fine. Every entry of a synthesis comes from correctly rounded
 arithmetic in a fixed order, never from libm or BLAS, so it is the same on every machine.
 """
 
+import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -62,28 +64,50 @@ def cosine(size: int) -> Basis:
     return Basis(columns, columns.T)
 
 
-def _lap(columns: Array, edges: list[int], half: int, first_gain: float) -> Array:
-    """Mix the odd part of the samples about each inner edge, so that the blocks blend."""
-    gains = np.append(first_gain, np.ones(half - 1))
-    mixer = product(_dct4(half) * gains, _dct2(half).T)[::-1, ::-1]
-    for edge in edges[1:-1]:
-        before, after = columns[edge - half : edge][::-1], columns[edge : edge + half]
+# In 256ths. They maximise the coding gain on a range of simulations, rough and smooth.
+_MIXERS = {
+    4: ((182, -86), (61, 172)),
+    8: ((193, -131, 27, -11), (123, 169, -89, -5), (24, 82, 191, -46), (7, 4, 37, 211)),
+}
+_STEEPNESS = {16: 0.1, 32: 0.2}  # of the window; a steeper one has smoother ends
+
+
+def _blocks(size: int, block: int, inner: Callable[[int], Array]) -> tuple[Array, list[int]]:
+    """Return blocks of at least this length, by frequency and then place, and the edges between them."""
+    count = max(1, size // block)
+    edges = [size * index // count for index in range(count + 1)]
+    columns, frequencies, inner = np.zeros((size, size)), np.empty(size, np.intp), functools.cache(inner)
+    for start, stop in itertools.pairwise(edges):
+        columns[start:stop, start:stop] = (inner if stop < size else _dct2)(stop - start)
+        frequencies[start:stop] = range(stop - start)
+    return columns[:, np.argsort(frequencies, kind="stable")], edges[1:-1]
+
+
+def _lap(columns: Array, edges: list[int], mixer: Array) -> Array:
+    for edge in edges:
+        before, after = columns[edge - len(mixer) : edge][::-1], columns[edge : edge + len(mixer)]
         even, odd = (before + after) / 2, product(mixer, (before - after) / 2)
         before[:], after[:] = even + odd, even - odd
     return columns
 
 
 def lapped(size: int, block: int) -> Basis:
-    """Cosine blocks of about this length with time-domain lapping, by frequency and then place."""
-    count = max(1, (size + block // 2) // block)
-    edges = [size * index // count for index in range(count + 1)]
-    blocks = {length: _dct2(length) for length in set(np.diff(edges).tolist())}
-    columns, frequencies = np.zeros((size, size)), np.empty(size, np.intp)
-    for start, stop in itertools.pairwise(edges):
-        columns[start:stop, start:stop], frequencies[start:stop] = blocks[stop - start], range(stop - start)
-    columns, half = columns[:, np.argsort(frequencies, kind="stable")], max(1, min(blocks) // 2)
-    gain = math.sqrt(2)
-    return _normalised(_lap(columns.copy(), edges, half, 1 / gain), _lap(columns, edges, half, gain))
+    """Short cosine blocks, blended by mixing the odd part of the samples about each edge. Constants stay whole."""
+    (columns, edges), mixer = _blocks(size, block, _dct2), np.array(_MIXERS[block]) / 256
+    return _normalised(_lap(columns.copy(), edges, mixer), _lap(columns, edges, np.linalg.inv(mixer).T))
+
+
+def windowed(size: int, block: int) -> Basis:
+    """Local cosines under a smooth window. They are orthonormal, and part frequencies more sharply than `lapped`."""
+    columns, edges = _blocks(size, block, _dct4)
+    half = edges[0] // 2 if edges else 0
+    place = ((np.arange(half) + 0.5) / half)[:, None]
+    tilt = place * (1 + _STEEPNESS[block] * (1 - (place * place) * (place * place)))
+    near, far = (1 + tilt) / np.sqrt(2 + 2 * tilt * tilt), (1 - tilt) / np.sqrt(2 + 2 * tilt * tilt)
+    for edge in edges:
+        before, after = columns[edge - half : edge][::-1], columns[edge : edge + half]
+        before[:], after[:] = near * before + far * after, near * after - far * before
+    return Basis(columns, columns.T)
 
 
 _LIFTS = (-1.586134342059924, -0.052980118572961, 0.882911075530934, 0.443506852043971)

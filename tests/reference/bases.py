@@ -7,6 +7,10 @@ import numpy as np
 
 from .notation import f32, fma32, fma64
 
+MIXERS = {
+    4: [[182, -86], [61, 172]],
+    8: [[193, -131, 27, -11], [123, 169, -89, -5], [24, 82, 191, -46], [7, 4, 37, 211]],
+}
 LIFTS = (0.443506852043971, 0.882911075530934, -0.052980118572961, -1.586134342059924)
 
 
@@ -44,22 +48,39 @@ def wavelets(n):
     return matrix
 
 
-def lapped(n, block):
-    p = max(1, (n + block // 2) // block)
+def fourth_cosines(m):
+    i, k = np.ogrid[:m, :m]
+    return cos((2 * i + 1) * (2 * k + 1), 4 * m) * sqrt(2 / m)
+
+
+def blocks(n, block, inner):
+    p = max(1, n // block)
     edges = [n * i // p for i in range(p + 1)]
     matrix = np.zeros((n, n))
     for start, end in pairwise(edges):
-        matrix[start:end, start:end] = cosines(end - start)
-    matrix = matrix[:, np.argsort(np.concatenate([np.arange(size) for size in np.diff(edges)]), stable=True)]
-    h = max(1, min(np.diff(edges)) // 2)
-    i, k = np.ogrid[:h, :h]
-    fourth = cos((2 * i + 1) * (2 * k + 1), 4 * h) * sqrt(2 / h)
-    fourth[:, 0] *= 1 / sqrt(2)
-    v = product(fourth, cosines(h).T)[::-1, ::-1]
-    for edge in edges[1:-1]:
+        matrix[start:end, start:end] = cosines(end - start) if end == n else inner(end - start)
+    indices = np.concatenate([np.arange(size) for size in np.diff(edges)])
+    return matrix[:, np.argsort(indices, stable=True)], edges[1:-1], n // p
+
+
+def lapped(n, block):
+    (matrix, edges, _), h, v = blocks(n, block, cosines), block // 2, np.array(MIXERS[block]) / 256
+    for edge in edges:
         before, after = edge - 1 - np.arange(h), edge + np.arange(h)
         even, odd = (matrix[before] + matrix[after]) / 2, product(v, (matrix[before] - matrix[after]) / 2)
         matrix[before], matrix[after] = even + odd, even - odd
+    return matrix
+
+
+def windowed(n, block):
+    matrix, edges, length = blocks(n, block, fourth_cosines)
+    for edge in edges:
+        for j in range(length // 2):
+            t = (j + 0.5) / (length // 2)
+            u = t * (1 + {16: 0.1, 32: 0.2}[block] * (1 - (t * t) * (t * t)))
+            a, b = (1 + u) / sqrt(2 + 2 * u * u), (1 - u) / sqrt(2 + 2 * u * u)
+            before, after = matrix[edge - 1 - j].copy(), matrix[edge + j].copy()
+            matrix[edge - 1 - j], matrix[edge + j] = a * before + b * after, a * after - b * before
     return matrix
 
 
@@ -68,5 +89,7 @@ def basis(number, n):
         return np.eye(n)
     if number == 1:
         return cosines(n)
+    if number >= 5:
+        return windowed(n, 2 ** (number - 1))
     matrix = wavelets(n) if number == 2 else lapped(n, 2 ** (number - 1))
     return matrix / np.sqrt(sum(matrix * matrix))

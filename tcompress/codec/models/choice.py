@@ -122,7 +122,8 @@ def _is_worth_refining(field: Field, outlook: screening.Outlook) -> bool:
 def _or_interpolated(first: Encoded, field: Field, effort: Effort) -> Encoded:
     """Interpolation gains only at low rates, under a bound on every value, and not where values must be exact."""
     may_interpolate = field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
-    if not may_interpolate or 8 * _size(first) > _INTERPOLATION_BITS[effort] * field.count:
+    most_bits = _INTERPOLATION_BITS[effort] * (1.4 if "tucker" in first.names else 1)
+    if not may_interpolate or 8 * _size(first) > most_bits * field.count:
         return first
     return min(first, interpolation.encode(field, effort, _size(first)) or first, key=_size)
 
@@ -138,7 +139,7 @@ def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
     gave_up = one_block and "tucker" not in first.names
     best = _or_interpolated(first, field, effort)
     # Where interpolation wins there are sharp features, on which the predictor does better than its guess.
-    if gave_up or 8 * min(_size(first), 1.7 * _size(best)) < _sure_bits(field, outlook, effort) * field.count:
+    if gave_up or 8 * _size(best) * (1 if best is first else 1.7) < _sure_bits(field, outlook, effort) * field.count:
         return best
     return min(best, predicted(field, effort, workers), key=_size)
 

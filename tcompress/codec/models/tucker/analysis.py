@@ -14,9 +14,9 @@ from tcompress.codec.models.tucker.factors import (
     IDENTITY,
     LAPPED_4,
     LAPPED_8,
-    LAPPED_16,
-    LAPPED_32,
     WAVELET,
+    WINDOWED_16,
+    WINDOWED_32,
     Factor,
 )
 from tcompress.codec.models.tucker.learning import Demands, learn
@@ -24,7 +24,7 @@ from tcompress.codec.settings import Array
 
 _PATCH = 16  # cells
 _LONGEST_COSINE = 320  # its product is dense, and a lapped basis does about as well
-_SHORTEST = {IDENTITY: 2, LAPPED_16: 24, LAPPED_32: 160}  # axis that is worth trying a basis on
+_SHORTEST = {IDENTITY: 2, LAPPED_8: 16, WINDOWED_16: 32, WINDOWED_32: 160}  # axis that is worth trying a basis on
 _FEWEST = 192  # fibres in a sample
 _WAVELET_SURCHARGE = 1.1  # it is further from orthogonal than the others, and its contexts are poorer
 USUAL_FAITH = 1.2
@@ -42,8 +42,8 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     "fast": Budget((LAPPED_8,), 256, 16, 400),
-    "default": Budget((WAVELET, LAPPED_8, LAPPED_16, LAPPED_32), 64, 48, 60),
-    "best": Budget((IDENTITY, WAVELET, LAPPED_4, LAPPED_8, LAPPED_16, LAPPED_32), 16, 300, 10),
+    "default": Budget((WAVELET, LAPPED_8, WINDOWED_16, WINDOWED_32), 64, 48, 60),
+    "best": Budget((IDENTITY, WAVELET, LAPPED_4, LAPPED_8, WINDOWED_16, WINDOWED_32), 16, 300, 10),
 }
 
 
@@ -55,7 +55,7 @@ def _patches(tensor: Array, axis: int, done: list[int], wanted: int) -> tuple[Ar
     """
     others = [other for other in range(tensor.ndim) if other != axis]
     raw = [other for other in others if other not in done]
-    runs = dict(zip(raw, rates.sides_within(tuple(min(tensor.shape[other], 8) for other in raw), _PATCH)))
+    runs = dict(zip(raw, rates.sides_within(tuple(tensor.shape[other] for other in raw), _PATCH)))
     count = -(-min(wanted, 2 * tensor.size // tensor.shape[axis]) // math.prod(runs.values()))
     indices, weights = [], np.full(count, tensor.size / tensor.shape[axis] / count / math.prod(runs.values()))
     spreads = dict(zip(raw, np.indices(tuple(runs.values())).reshape(len(raw), math.prod(runs.values()), 1)))

@@ -22,12 +22,13 @@ from tcompress.tensors import transforms
 from tcompress.tensors.product import Operator
 
 LONGEST = 1024
-IDENTITY, COSINE, WAVELET, LAPPED_4, LAPPED_8, LAPPED_16, LAPPED_32 = range(7)
+IDENTITY, COSINE, WAVELET, LAPPED_4, LAPPED_8, WINDOWED_16, WINDOWED_32 = range(7)
 _FIXED: tuple[Callable[[int], transforms.Basis], ...] = (
     transforms.identity,
     transforms.cosine,
     transforms.wavelet,
-    *(functools.partial(transforms.lapped, block=block) for block in (4, 8, 16, 32)),
+    *(functools.partial(transforms.lapped, block=block) for block in (4, 8)),
+    *(functools.partial(transforms.windowed, block=block) for block in (16, 32)),
 )
 
 
