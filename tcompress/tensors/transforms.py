@@ -73,26 +73,38 @@ _STEEPNESS = {16: 0.1, 32: 0.2}  # of the window; a steeper one has smoother end
 
 
 def _blocks(size: int, block: int, inner: Callable[[int], Array]) -> tuple[Array, list[int]]:
-    """Return blocks of at least this length, by frequency and then place, and the edges between them."""
+    """Return a block-diagonal matrix whose last block is the DCT-II, and the blocks' edges."""
     count = max(1, size // block)
     edges = [size * index // count for index in range(count + 1)]
-    columns, frequencies, inner = np.zeros((size, size)), np.empty(size, np.intp), functools.cache(inner)
+    columns, inner = np.zeros((size, size)), functools.cache(inner)
     for start, stop in itertools.pairwise(edges):
         columns[start:stop, start:stop] = (inner if stop < size else _dct2)(stop - start)
-        frequencies[start:stop] = range(stop - start)
-    return columns[:, np.argsort(frequencies, kind="stable")], edges[1:-1]
+    return columns, edges
+
+
+def _by_frequency(columns: Array, edges: list[int]) -> Array:
+    frequencies = np.concatenate([np.arange(length) for length in np.diff(edges)])
+    return columns[:, np.argsort(frequencies, kind="stable")]
+
+
+def _gather_constant(columns: Array) -> None:
+    """Reflect orthonormal columns among themselves, so that only the first sees a constant."""
+    sums = np.cumsum(columns, axis=0)[-1]
+    mirror = sums / math.sqrt(np.cumsum(sums * sums)[-1])
+    mirror[0] += 1
+    columns -= np.cumsum(columns * mirror, axis=1)[:, -1:] * (mirror / mirror[0])
 
 
 def _lap(columns: Array, edges: list[int], mixer: Array) -> Array:
-    for edge in edges:
+    for edge in edges[1:-1]:
         before, after = columns[edge - len(mixer) : edge][::-1], columns[edge : edge + len(mixer)]
         even, odd = (before + after) / 2, product(mixer, (before - after) / 2)
         before[:], after[:] = even + odd, even - odd
-    return columns
+    return _by_frequency(columns, edges)
 
 
 def lapped(size: int, block: int) -> Basis:
-    """Short cosine blocks, blended by mixing the odd part of the samples about each edge. Constants stay whole."""
+    """Short cosine blocks, blended by mixing the odd part of the samples about each edge."""
     (columns, edges), mixer = _blocks(size, block, _dct2), np.array(_MIXERS[block]) / 256
     return _normalised(_lap(columns.copy(), edges, mixer), _lap(columns, edges, np.linalg.inv(mixer).T))
 
@@ -100,13 +112,16 @@ def lapped(size: int, block: int) -> Basis:
 def windowed(size: int, block: int) -> Basis:
     """Local cosines under a smooth window. They are orthonormal, and part frequencies more sharply than `lapped`."""
     columns, edges = _blocks(size, block, _dct4)
-    half = edges[0] // 2 if edges else 0
+    half = max(1, edges[1] // 2)
     place = ((np.arange(half) + 0.5) / half)[:, None]
     tilt = place * (1 + _STEEPNESS[block] * (1 - (place * place) * (place * place)))
     near, far = (1 + tilt) / np.sqrt(2 + 2 * tilt * tilt), (1 - tilt) / np.sqrt(2 + 2 * tilt * tilt)
-    for edge in edges:
+    for edge in edges[1:-1]:
         before, after = columns[edge - half : edge][::-1], columns[edge : edge + half]
         before[:], after[:] = near * before + far * after, near * after - far * before
+    for start, stop in itertools.pairwise(edges):
+        _gather_constant(columns[max(start - half, 0) : stop + half, start:stop])
+    columns = _by_frequency(columns, edges)
     return Basis(columns, columns.T)
 
 

@@ -59,29 +59,38 @@ def blocks(n, block, inner):
     matrix = np.zeros((n, n))
     for start, end in pairwise(edges):
         matrix[start:end, start:end] = cosines(end - start) if end == n else inner(end - start)
-    indices = np.concatenate([np.arange(size) for size in np.diff(edges)])
-    return matrix[:, np.argsort(indices, stable=True)], edges[1:-1], n // p
+    return matrix, edges
+
+
+def by_frequency(matrix, edges):
+    return matrix[:, np.argsort(np.concatenate([np.arange(size) for size in np.diff(edges)]), stable=True)]
 
 
 def lapped(n, block):
-    (matrix, edges, _), h, v = blocks(n, block, cosines), block // 2, np.array(MIXERS[block]) / 256
-    for edge in edges:
+    (matrix, edges), h, v = blocks(n, block, cosines), block // 2, np.array(MIXERS[block]) / 256
+    for edge in edges[1:-1]:
         before, after = edge - 1 - np.arange(h), edge + np.arange(h)
         even, odd = (matrix[before] + matrix[after]) / 2, product(v, (matrix[before] - matrix[after]) / 2)
         matrix[before], matrix[after] = even + odd, even - odd
-    return matrix
+    return by_frequency(matrix, edges)
 
 
 def windowed(n, block):
-    matrix, edges, length = blocks(n, block, fourth_cosines)
-    for edge in edges:
-        for j in range(length // 2):
-            t = (j + 0.5) / (length // 2)
+    matrix, edges = blocks(n, block, fourth_cosines)
+    h = n // (len(edges) - 1) // 2
+    for edge in edges[1:-1]:
+        for j in rangeh:
+            t = (j + 0.5) / h
             u = t * (1 + {16: 0.1, 32: 0.2}[block] * (1 - (t * t) * (t * t)))
             a, b = (1 + u) / sqrt(2 + 2 * u * u), (1 - u) / sqrt(2 + 2 * u * u)
             before, after = matrix[edge - 1 - j].copy(), matrix[edge + j].copy()
             matrix[edge - 1 - j], matrix[edge + j] = a * before + b * after, a * after - b * before
-    return matrix
+    for start, end in pairwise(edges):
+        m = matrix[:, start:end]
+        v = sum(m) / sqrt(sum(sum(m) * sum(m)))
+        v[0] += 1
+        m -= np.outer(sum((m * v).T), v / v[0])
+    return by_frequency(matrix, edges)
 
 
 def basis(number, n):

@@ -26,7 +26,8 @@ _PATCH = 16  # cells
 _LONGEST_COSINE = 320  # its product is dense, and a lapped basis does about as well
 _SHORTEST = {IDENTITY: 2, LAPPED_8: 16, WINDOWED_16: 32, WINDOWED_32: 160}  # axis that is worth trying a basis on
 _FEWEST = 192  # fibres in a sample
-_WAVELET_SURCHARGE = 1.1  # it is further from orthogonal than the others, and its contexts are poorer
+# The wavelet is far from orthogonal, and has poorer contexts. Patches flatter windows against the short blocks.
+_SURCHARGES = {WAVELET: 1.1, WINDOWED_16: 1.02}
 USUAL_FAITH = 1.2
 _MOST_HIDDEN = 0.05  # of a learned basis's cost
 
@@ -95,8 +96,7 @@ def _choose(tensor: Array, axis: int, done: list[int], demands: Demands, budget:
         del candidates[0]
     sample, weights = _patches(tensor, axis, done, max(demands.cells // budget.cells_per_sample // length, _FEWEST))
     costs = [
-        rates.cost(each.analyse(sample, 0), step, weights) * (_WAVELET_SURCHARGE if each.kind == WAVELET else 1)
-        + each.rough_bits
+        rates.cost(each.analyse(sample, 0), step, weights) * _SURCHARGES.get(each.kind, 1) + each.rough_bits
         for each in candidates
     ]
     if own:
