@@ -79,7 +79,7 @@ def windowed(n, block):
     matrix, edges = blocks(n, block, fourth_cosines)
     h = n // (len(edges) - 1) // 2
     for edge in edges[1:-1]:
-        for j in rangeh:
+        for j in range(h):
             t = (j + 0.5) / h
             u = t * (1 + {16: 0.1, 32: 0.2}[block] * (1 - (t * t) * (t * t)))
             a, b = (1 + u) / sqrt(2 + 2 * u * u), (1 - u) / sqrt(2 + 2 * u * u)
