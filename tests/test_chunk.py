@@ -9,7 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tcompress.codec.chunk import Chunk, demand, encode_chunk
+from tcompress.codec.entropy.sweep import DIAGONALS, Sweep
+from tcompress.codec.entropy.walk import NO_CELL
 from tcompress.codec.models.sharing import shares
+from tcompress.codec.models.tucker import factors
 from tcompress.codec.settings import LOSSLESS, Missing, Options, Tolerance
 
 SHAPES = [(25,), (3000,), (70001,), (2, 13), (3, 5000), (4000, 3), (60, 70), (1, 40, 1, 50), (1100, 70)]
@@ -170,3 +173,46 @@ def test_smooth_fields_with_sharp_peaks_are_interpolated_within_the_bound(shape,
     check(values, tolerance, encoded, Chunk(encoded.data, shape, values.dtype).read())
     assert len(encoded.data) < len(encode_chunk(values, tolerance, Options(effort, "predict")).data)
     assert effort != "fast" or encoded.models == ("interpolate",)
+
+
+@pytest.mark.parametrize(("rank", "noise"), [(5, 0.5), (40, 0.0)])
+def test_a_low_rank_is_found_under_noise_and_in_any_order(rank, noise):
+    random = np.random.default_rng(0)
+    values = random.standard_normal((700, rank)) @ random.standard_normal((rank, 700))
+    error = 1e-3 * np.ptp(values)
+    values += noise * error * random.standard_normal(values.shape)
+    chosen, predicted = (encode_chunk(values, Tolerance(error), Options(method=m)) for m in ("auto", "predict"))
+    assert len(chosen.data) < len(predicted.data) / 5
+    assert np.abs(Chunk(chosen.data, values.shape, values.dtype).read() - values).max() <= error
+
+
+def test_flipped_bands_read_in_any_slice():
+    """The rows are no whole number of vectors, so each slab of a band starts inside one."""
+    values = (3000 * wavy((29, 211, 223), np.random.default_rng(0), 3e-5)).astype("i2")
+    values[:, 50:70, 30:90] = -9999
+    tolerance = Tolerance(0.0, missing=Missing((-9999,)))
+    chunk = Chunk(encode_chunk(values, tolerance, Options(method="tucker")).data, values.shape, values.dtype)
+    assert chunk.content.model.listed
+    assert np.array_equal(chunk.read(), values)
+    for rows in slice(0, 1), slice(7, 19, 5), slice(28, 29):
+        selection = rows, slice(3, None, 7), slice(100, 101)
+        assert np.array_equal(chunk.read(selection), values[selection])
+
+
+@pytest.mark.parametrize("shape", [(2, 17), (3, 900), (700, 33), (40, 16), (5, 130, 47), (4, 3, 70, 64)])
+def test_a_sheet_holds_each_cell_on_its_diagonal(shape):
+    order = Sweep(shape, DIAGONALS, len(shape) - 1, shape[-1])
+    cells, grid = np.arange(math.prod(shape), dtype="i4").reshape(shape), order.grid
+    rows, lanes = np.flatnonzero(grid.starts >= 0)[:, None], np.arange(shape[-1])
+    sheet = order.sheet(cells)
+    assert np.array_equal(sheet[grid.origin + (rows + 2 * lanes) * grid.pitch + lanes].ravel(), cells.ravel())
+    assert np.count_nonzero(sheet != NO_CELL) == cells.size
+    assert np.array_equal(order.array(sheet), cells)
+
+
+@pytest.mark.parametrize(("kind", "block"), [(3, 4), (4, 8), (5, 16), (6, 32)])
+@pytest.mark.parametrize("length", [1, 7, 45, 200])
+def test_a_block_basis_inverts_and_keeps_a_constant_in_its_first_terms(kind, block, length):
+    basis = factors.fixed(kind, length)
+    assert np.allclose(basis.synthesis @ basis.analysis, np.eye(length))
+    assert np.abs(basis.analysis.sum(axis=1)[max(1, length // block) :]).max(initial=0) < 1e-12

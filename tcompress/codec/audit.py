@@ -74,10 +74,8 @@ def _add(
     if count(present & ~good):
         compress(stragglers, found, lane_numbers() + at, present & ~good)
         found += count(present & ~good)
-    error, value = (
-        where(present & good, _error(original, value), 0),
-        where(present, where(good, value, original), np.nan),
-    )
+    error = where(present & good, _error(original, value), 0)
+    value = where(present, where(good, value, original), np.nan)
     return (
         lesser(value, least),
         greater(value, greatest),
@@ -204,10 +202,8 @@ class Auditor(NamedTuple):
             stragglers = np.empty(originals.size + WIDTH, np.int32)
             outputs = 1 / unit, stragglers, figures.reshape(-1)
             if even:
-                limit, missing = (
-                    min(tolerance.absolute, sys.float_info.max),
-                    np.array(tolerance.missing.values, self.dtype),
-                )
+                limit = min(tolerance.absolute, sys.float_info.max)
+                missing = np.array(tolerance.missing.values, self.dtype)
                 slab = np.require(numbers[region], None, ("C", "W")).reshape(-1)
                 found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, *outputs)
             else:

@@ -97,7 +97,7 @@ def _complex(job: Job) -> EncodedChunk:
         relative=tolerance.relative * (share if tolerance.floor else margin),
         level_errors=tuple(error * share for error in tolerance.level_errors),
     )
-    holes = tolerance.missing.mask(values.real) | tolerance.missing.mask(values.imag)
+    holes = tolerance.missing.mask(values)
     real, imaginary = (
         encode_chunk(np.where(holes, np.nan, part), each, job.options, job.workers, job.coords)
         for part in (values.real, values.imag)

@@ -86,7 +86,8 @@ class Complex:
         self._holes: tuple[Array, Array] | None = None
         if rest := reader.rest():
             reader = wire.Reader(rest)
-            mask, values = (np.broadcast_to(labels.decode(reader.sized(), shape) != 0, shape), np.zeros(shape, dtype))
+            mask = np.broadcast_to(labels.decode(reader.sized(), shape) != 0, shape)
+            values = np.zeros(shape, dtype)
             values[mask] = plain.decode(reader.rest(), (int(np.count_nonzero(mask)),), dtype)
             self._holes = mask, values
 

@@ -22,7 +22,9 @@ class Missing:
     valid_max: float = np.inf
 
     def mask(self, array: Array) -> NDArray[np.bool_]:
-        """Return True where a real array is missing."""
+        """Return True where an array is missing; a complex value is if either part is."""
+        if array.dtype.kind == "c":
+            return self.mask(array.real) | self.mask(array.imag)
         holes = ~np.isfinite(array)
         for value in self.values:
             holes |= array == value

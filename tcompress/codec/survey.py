@@ -121,7 +121,7 @@ class Surveyor:
         return replace(survey, level_axis=self.level_axis, levels=levels)
 
     def _complex(self, slab: Array, start: tuple[int, ...], whole: tuple[int, ...]) -> Survey:
-        holes = self.missing.mask(slab.real) | self.missing.mask(slab.imag)
+        holes = self.missing.mask(slab)
         real, imaginary = (self(np.where(holes, np.nan, x), start, whole) for x in (slab.real, slab.imag))
         magnitude = math.hypot(real.magnitude, imaginary.magnitude)
         return replace(real, zeros=int(np.count_nonzero(slab == 0)), magnitude=magnitude, imaginary=imaginary)

@@ -59,10 +59,8 @@ def compress(builder: Any, pointer: Any, values: Any, mask: Any) -> None:
         wanted = builder.icmp_signed(
             "<", _EIGHT(list(range(_HALF))), builder.shuffle_vector(limit, limit, _EIGHT(None))
         )
-        packed, target = (
-            _permute(builder, builder.bitcast(half, _EIGHT), sources),
-            builder.bitcast(pointer, _EIGHT.as_pointer()),
-        )
+        packed = _permute(builder, builder.bitcast(half, _EIGHT), sources)
+        target = builder.bitcast(pointer, _EIGHT.as_pointer())
         call(builder, "llvm.masked.store.v8i32.p0", ir.VoidType(), packed, target, _I32(1), wanted)
         pointer = builder.gep(pointer, [given])
 

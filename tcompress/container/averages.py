@@ -83,9 +83,7 @@ def step_sums(recipe: Recipe, block: Array, workers: int, run: Run, chunks: Chun
 
 def _sums(recipe: Recipe, run: Run, values: Array, decoded: Array) -> Array:
     missing, wide = run.tolerance.missing, np.result_type(values, float)
-    present = ~missing.mask(values.real)
-    if values.dtype.kind == "c":
-        present &= ~missing.mask(values.imag)
+    present = ~missing.mask(values)
 
     def squares(other: Array | float, unit: float) -> Array:
         differences = np.subtract(values, other, out=np.zeros(values.shape, wide), where=present, dtype=wide)

@@ -37,9 +37,7 @@ class Operand:
         """Return the values in double precision, and where they are missing."""
         variable, holes = self.variable, None
         if not complete:
-            holes = variable.missing.mask(stored.real)
-            if stored.dtype.kind == "c":
-                holes |= variable.missing.mask(stored.imag)
+            holes = variable.missing.mask(stored)
             for sentinel in variable.sentinels:
                 holes |= stored == sentinel
         values = stored.astype(np.result_type(stored, float))

@@ -202,7 +202,8 @@ class Operator:
             scratch = (aligned(tiles * (depth | 1) * _COLUMNS, dtype).reshape(tiles, -1), np.empty(tiles, np.int64))
             if by_column:
                 start, stop = (flat.size // depth * end // parts for end in (part, part + 1))
-                left, own = (flat[start * depth : stop * depth].reshape(-1, depth), out[start * rows : stop * rows])
+                left = flat[start * depth : stop * depth].reshape(-1, depth)
+                own = out[start * rows : stop * rows]
                 _multiply(left, right, own, columns, *terms, True, *scratch, 0, strips)
             else:
                 first, last = strips * part // parts, strips * (part + 1) // parts

@@ -37,7 +37,9 @@ class FilteredVariable:
 
     def __init__(self, variable: Variable, dataset: h5py.Dataset) -> None:
         self.variable, self.name, self.dims = variable, variable.name, variable.dims
-        self.shape, self.dtype, self.nbytes = (variable.values.shape, storable(variable.values.dtype), variable.nbytes)
+        self.shape = variable.values.shape
+        self.dtype = storable(variable.values.dtype)
+        self.nbytes = variable.nbytes
         described = sealed.describe(dataset)
         self.is_filtered, noted = described is not None, {}
         if described and described["sealed"]:

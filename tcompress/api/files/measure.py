@@ -28,7 +28,7 @@ def paired_tiles(original: Variable, stored: Any, space: Workspace) -> Iterator[
 def holes(values: Array, stored: Any) -> Array:
     """Mark the missing values and the sentinels."""
     missing = replace(stored.missing, values=(*stored.missing.values, *stored.sentinels))
-    return missing.mask(values.real) | missing.mask(values.imag) if values.dtype.kind == "c" else missing.mask(values)
+    return missing.mask(values)
 
 
 def physical(values: Array, stored: Any) -> Array:
@@ -67,7 +67,8 @@ class Errors:
         self.count += other.count
         self.max_error = max(self.max_error, other.max_error)
         self.max_relative = max(self.max_relative, other.max_relative)
-        self.error_norm, self.norm = (math.hypot(self.error_norm, other.error_norm), math.hypot(self.norm, other.norm))
+        self.error_norm = math.hypot(self.error_norm, other.error_norm)
+        self.norm = math.hypot(self.norm, other.norm)
         self.ends = np.minimum(self.ends, other.ends)
         for fault, count in other.faults.items():
             self.faults[fault] = self.faults.get(fault, 0) + count
@@ -137,7 +138,9 @@ def compare(original: Array, decoded: Array, corner: tuple[int, ...], stored: An
     with np.errstate(all="ignore"):
         before, after = physical(before, stored), physical(after, stored)
         error = np.abs(after - before)
-        found.count, found.max_error, found.error_norm = (error.size, float(error.max(initial=0.0)), norm(error))
+        found.count = error.size
+        found.max_error = float(error.max(initial=0.0))
+        found.error_norm = norm(error)
         found.ends = np.array([ends_of(before), ends_of(after)])
         if bounds.l2_error is not None:
             found.norm = norm(np.abs(before))

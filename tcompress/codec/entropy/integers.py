@@ -7,10 +7,11 @@ import numpy as np
 from numpy import float32, int32
 
 from tcompress.codec import wire
-from tcompress.codec.entropy import context, golomb, rans, sweep, trellis
+from tcompress.codec.entropy import context, golomb, rans, sweep, trellis, walk
 from tcompress.codec.entropy.context import Context, Recipe
 from tcompress.codec.entropy.rans import Coder
-from tcompress.codec.entropy.sweep import DIAGONALS, ROWS, Grid, Sweep
+from tcompress.codec.entropy.sweep import DIAGONALS, ROWS, Sweep
+from tcompress.codec.entropy.walk import Grid
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import WIDTH, convert, load, magnitude, store, store_where, where
@@ -24,17 +25,17 @@ def _code(grid: Grid, near: Context, coder: Coder, sheet: Array, skips: Array, l
     """Code a sheet's cells; the decoder's sheet shows only which there are, and is filled in."""
     codes, expected, kind, states = lines[0], lines[1].view(float32), lines[2], lines[3]
     for step in range(grid.steps):
-        start, stop = sweep.span(grid, step)
-        at, place = sweep.first_cell(grid, step), sweep.turn(grid, near.ring, step)
+        start, stop = walk.span(grid, step)
+        at, place = walk.first_cell(grid, step), walk.turn(grid, near.ring, step)
         for lane in range(start, stop, WIDTH):
-            present = sweep.present(grid, sheet, at, lane)
+            present = walk.present(grid, sheet, at, lane)
             if skips.size:
-                present &= sweep.read(grid, skips, at, lane)[0] == 0
+                present &= walk.read(grid, skips, at, lane)[0] == 0
             if trellised:
                 store(kind, lane, load(states, lane) & 1)
             store(expected, lane, where(present, context.expect(near, lane), 0))
             if not coder.decoding:
-                value = sweep.read(grid, sheet, at, lane)[0]
+                value = walk.read(grid, sheet, at, lane)[0]
                 store(codes, lane, trellis.index_of(value) if trellised else value)
         rans.code(coder, codes, expected, kind, start, stop)
         for lane in range(start, stop, WIDTH):
@@ -45,7 +46,7 @@ def _code(grid: Grid, near: Context, coder: Coder, sheet: Array, skips: Array, l
                 weight = 0.5
             context.leave(near, place + lane, convert(magnitude(value), float32) * weight, load(expected, lane))
             if coder.decoding:
-                store_where(sheet, at + lane, value, sweep.present(grid, sheet, at, lane))
+                store_where(sheet, at + lane, value, walk.present(grid, sheet, at, lane))
 
 
 class Plan(NamedTuple):

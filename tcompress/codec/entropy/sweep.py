@@ -4,196 +4,26 @@ One axis runs across the lanes, and the others, flattened, number the rows. At s
 holds row t - skew * x. With a skew of 2 the steps are diagonal wavefronts, and a cell has earlier
 neighbours along every axis. With a skew of 0 a step is a plain row, which is faster to read but
 has no neighbour along the lanes. Where no axis suits, the longest is folded into segments, one to
-a lane. Kernels work on a sheet, the array laid out step by step, where each neighbour of a vector
-is one unaligned load. What they need of the last few steps only, they keep in a ring.
+a lane.
 """
 
 import functools
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import uint64
 
 from tcompress.codec import wire
+from tcompress.codec.entropy import sheets
+from tcompress.codec.entropy.walk import Grid, Ring
 from tcompress.codec.settings import Array
-from tcompress.compiled.jit import inline, kernel
-from tcompress.compiled.lanes import (
-    WIDTH,
-    Vector,
-    aligned,
-    full,
-    lane_numbers,
-    load,
-    load_where,
-    padded,
-    store,
-    store_where,
-    where,
-)
+from tcompress.compiled.lanes import WIDTH, aligned, padded
 
 MOST_AXES = 4
 REACH = 2  # of a neighbour along any axis but the outermost; so many empty rows follow each
 ROWS, DIAGONALS, FOLDED = range(3)
-NO_CELL = -(1 << 31)  # in a sheet; as a float32 it is -0.0
-_MARGIN = 2 * WIDTH
 Offset = tuple[int, ...]
-_TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH  # a copy between array and sheet stays in the first cache
-_SHEARED_ROWS, _LAG = 512, 2 * (WIDTH - 1)  # the second is of a vector's last lane behind its first
-History = tuple[Any, ...]
-
-
-class Grid(NamedTuple):
-    """A sweep, as kernels see it. Lane x of step t is at origin + t * pitch + x in a sheet."""
-
-    starts: Array  # index in the array of each row's first cell, or -1
-    steps: int
-    lanes: int
-    full_rows: int  # later rows lack the last lane
-    lane_stride: int
-    skew: int
-    pitch: int
-    origin: int  # or -1 where the rows are contiguous, and the array is its own sheet
-    line: int  # room for any step's lanes, with a margin
-
-
-@inline
-def span(grid: Grid, step: int) -> tuple[int, int]:
-    """Return the lanes at work in a step; the first starts a vector."""
-    if grid.skew:
-        return max(0, (step - grid.starts.size + 2) >> 1) & -WIDTH, min(grid.lanes, (step >> 1) + 1)
-    return 0, grid.lanes
-
-
-@inline
-def first_cell(grid: Grid, step: int) -> int:
-    """Return the place in the sheet of a step's lane 0."""
-    return grid.starts[step] if grid.origin < 0 else grid.origin + step * grid.pitch
-
-
-@inline
-def present(grid: Grid, sheet: Array, at: int, lane: int) -> Vector:
-    """Tell which lanes of a vector have a cell, in the step whose lane 0 is at `at`."""
-    if grid.origin >= 0:
-        return load(sheet, at + lane) != NO_CELL
-    return lane_numbers() < (grid.lanes - lane if at >= 0 else 0)
-
-
-@inline
-def read(grid: Grid, sheet: Array, at: int, lane: int) -> tuple[Vector, Vector]:
-    """Return a vector, with 0 in the lanes that have no cell, and which have one."""
-    cells = present(grid, sheet, at, lane)
-    return load_where(sheet, at + lane, cells), cells
-
-
-@kernel
-def _outline(grid: Grid, marks: Array, sheet: Array) -> None:
-    """Put 0 in each cell of a sheet, and NO_CELL between. `marks` has that for the rows, last first, by parity.
-
-    Without marks, the vectors at work are left as they are.
-    """
-    for at in range(0, grid.origin, WIDTH):
-        store(sheet, at, NO_CELL)
-    done, half = grid.origin, marks.size >> 1
-    for step in range(grid.steps):
-        start, stop = span(grid, step)
-        at, stop = first_cell(grid, step), stop - (step >= grid.full_rows and not grid.skew)
-        for gap in range(done, at + start, WIDTH):
-            store(sheet, gap, NO_CELL)
-        for lane in range(start, stop if half else 0, WIDTH):
-            place = (step & 1) * half + half - 1 - _MARGIN - (step >> 1) + lane
-            mark = load(marks, place) if grid.skew else full(0 if grid.starts[step] >= 0 else NO_CELL, np.int32)
-            store(sheet, at + lane, where(lane_numbers() < stop - lane, mark, NO_CELL))
-        done = at + (stop + WIDTH - 1 & -WIDTH)
-    for gap in range(done, sheet.size, WIDTH):
-        store(sheet, gap, NO_CELL)
-
-
-@kernel
-def _copy(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
-    rows, pace = grid.starts.size, grid.skew * grid.pitch + 1
-    source, target = (array, sheet) if to_sheet else (sheet, array)
-    stride, target_stride = (grid.lane_stride, pace) if to_sheet else (pace, grid.lane_stride)
-    for first_row in range(0, rows, _TILE_ROWS):
-        for lane in range(0, grid.lanes, _TILE_LANES):
-            for row in range(first_row, min(first_row + _TILE_ROWS, rows)):
-                if grid.starts[row] >= 0:
-                    cell, place = (
-                        grid.starts[row] + lane * grid.lane_stride,
-                        grid.origin + row * grid.pitch + lane * pace,
-                    )
-                    start, at = (cell, place) if to_sheet else (place, cell)
-                    for each in range(min(_TILE_LANES, grid.lanes - (row >= grid.full_rows) - lane)):
-                        target[uint64(at + each * target_stride)] = source[uint64(start + each * stride)]
-
-
-@inline
-def _no_history() -> History:
-    none = full(NO_CELL, np.int32)
-    two = none, none
-    return none, two, two + two, two + two + two + two
-
-
-@inline
-def _delayed(history: History, value: Vector, delays: Vector) -> tuple[History, Vector]:
-    """Take a vector at each turn, and return each lane as it was so many turns earlier: by 1, 2, 4 and 8 in turn."""
-    one, two, four, eight = history
-    first = where(delays & 1 != 0, one, value)
-    second = where(delays & 2 != 0, two[0], first)
-    third = where(delays & 4 != 0, four[0], second)
-    history = value, (two[1], first), (*four[1:], second), (*eight[1:], third)
-    return history, where(delays & 8 != 0, eight[0], third)
-
-
-@inline
-def _row(grid: Grid, row: int, lane: int) -> tuple[int, Vector]:
-    """Return where a vector of a row starts in the array, and which of its lanes have a cell."""
-    start = grid.starts[uint64(row)] if uint64(row) < uint64(grid.starts.size) else -1
-    return start + lane, lane_numbers() < (grid.lanes - lane if start >= 0 else 0)
-
-
-@kernel
-def _shear(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
-    """Like `_copy` and a vector at a time, for diagonals whose lanes run along the array's last axis."""
-    for tile in range(0, grid.starts.size + _LAG, _SHEARED_ROWS):
-        for lane in range(0, grid.lanes, WIDTH):
-            origin, turns = grid.origin + 2 * lane * grid.pitch + lane, grid.steps - 2 * lane
-            stop = min(tile + _SHEARED_ROWS, grid.starts.size + _LAG)
-            for first in range(max(tile - _LAG, 0), max(tile - _LAG, 0) + 2):
-                history = _no_history()
-                for turn in range(first, min(stop, turns) if to_sheet else 0, 2):
-                    at, cells = _row(grid, turn, lane)
-                    history, value = _delayed(
-                        history, where(cells, load_where(array, at, cells), NO_CELL), lane_numbers()
-                    )
-                    if turn >= tile:
-                        store(sheet, origin + turn * grid.pitch, value)
-                for turn in range(first, 0 if to_sheet else stop, 2):
-                    value = load(sheet, origin + min(turn, turns - 1) * grid.pitch)
-                    history, value = _delayed(history, value, WIDTH - 1 - lane_numbers())
-                    if turn >= tile:
-                        at, cells = _row(grid, turn - _LAG, lane)
-                        store_where(array, at, value, cells)
-
-
-class Ring(NamedTuple):
-    """One float32 per cell of the last steps, 0 where there is none, and where a cell's neighbours are."""
-
-    cells: Array
-    last_step: int  # a power of two, less one
-    delays: Array
-    shifts: Array
-    places: Array  # of each neighbour of lane 0, in the current step
-
-
-@inline
-def turn(grid: Grid, ring: Ring, step: int) -> int:
-    """Point the ring's places at this step's neighbours, and return the place of its own lane 0."""
-    for tap in range(ring.places.size):
-        ring.places[tap] = (step - ring.delays[tap] & ring.last_step) * grid.line + WIDTH + ring.shifts[tap]
-    return (step & ring.last_step) * grid.line + WIDTH
 
 
 @dataclass(frozen=True)
@@ -265,10 +95,7 @@ class Sweep:
 
     @functools.cached_property
     def _marks(self) -> Array:
-        rows = len(self.grid.starts)
-        marks = np.full(4 * _MARGIN + rows + rows % 2, NO_CELL, np.int32)
-        marks[2 * _MARGIN : 2 * _MARGIN + rows] = self.grid.starts & NO_CELL
-        return marks.reshape(-1, 2)[::-1].T.flatten()
+        return sheets.marks_of(self.grid)
 
     def sheet(self, array: Array | None = None) -> Array:
         """Lay out an array of 4-byte items, or else room for one, as int32. The result may be a view of the array."""
@@ -276,25 +103,14 @@ class Sweep:
         flat = None if array is None else np.require(array, None, ("C", "W")).reshape(-1).view(np.int32)
         if grid.origin < 0:
             return np.empty(math.prod(self.shape), np.int32) if flat is None else flat
-        sheet = aligned(grid.origin + grid.steps * grid.pitch + grid.line + WIDTH, np.int32)
-        _outline(grid, self._marks[:0] if flat is not None and self._shears else self._marks, sheet)
-        if flat is not None:
-            self._move(flat, sheet, True)
-        return sheet
-
-    @property
-    def _shears(self) -> bool:
-        return self.style == DIAGONALS and self.grid.lane_stride == 1
-
-    def _move(self, flat: Array, sheet: Array, to_sheet: bool) -> None:
-        (_shear if self._shears else _copy)(self.grid, flat, sheet, to_sheet)
+        return sheets.sheet_of(grid, self._marks, flat)
 
     def array(self, sheet: Array) -> Array:
         """The reverse of `sheet`."""
         if self.grid.origin < 0:
             return sheet.reshape(self.shape)
         array = np.empty(self.shape, np.int32)
-        self._move(array.reshape(-1), sheet, False)
+        sheets.fill_from(self.grid, sheet, array.reshape(-1))
         return array
 
     @property

@@ -8,10 +8,11 @@ Viterbi's algorithm finds the path with the least squared error plus a price for
 import numpy as np
 from numpy import float32, int32
 
-from tcompress.codec.entropy import context, sweep
+from tcompress.codec.entropy import context, walk
 from tcompress.codec.entropy.context import Context, Recipe
 from tcompress.codec.entropy.rans import QUIET
-from tcompress.codec.entropy.sweep import Grid, Sweep
+from tcompress.codec.entropy.sweep import Sweep
+from tcompress.codec.entropy.walk import Grid
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
@@ -81,11 +82,11 @@ def _branch_costs(size: Vector, quantiser: int, per_level: Vector, per_sign: Vec
 def _search(grid: Grid, near: Context, sheet: Array, scale: float, choices: Array, lines: Array) -> None:
     """Note in `choices`, per cell, the parity that leads best to each state, and where 0 is best."""
     for step in range(grid.steps):
-        start, stop = sweep.span(grid, step)
-        at, place = sweep.first_cell(grid, step), sweep.turn(grid, near.ring, step)
+        start, stop = walk.span(grid, step)
+        at, place = walk.first_cell(grid, step), walk.turn(grid, near.ring, step)
         costs, updated = lines[step & 1], lines[1 - (step & 1)]
         for lane in range(start, stop, WIDTH):
-            bits, present = sweep.read(grid, sheet, at, lane)
+            bits, present = walk.read(grid, sheet, at, lane)
             size = magnitude(reinterpret(bits, float32)) * scale
             expected = context.expect(near, lane)
             context.leave(near, place + lane, where(size > _NOTICED, size * 0.5, 0), where(present, expected, 0))
@@ -99,7 +100,8 @@ def _search(grid: Grid, near: Context, sheet: Array, scale: float, choices: Arra
             # Indices fall off about geometrically; far out in the tail every candidate costs the same.
             per_level = where(size < 16, rough_log2(1 + 1 / expected) * _LEVEL_PRICE, 0)
             per_sign = where(size < 16, _SIGN_PRICE / (1 + expected), 0)
-            even, odd = (_branch_costs(size, 0, per_level, per_sign), _branch_costs(size, 1, per_level, per_sign * 1.5))
+            even = _branch_costs(size, 0, per_level, per_sign)
+            odd = _branch_costs(size, 1, per_level, per_sign * 1.5)
             chosen = convert(even[2], int32) << STATES | convert(odd[2], int32) << STATES + 1
             first = load(costs, lane * STATES)
             for state in range(STATES):
@@ -116,10 +118,10 @@ def _search(grid: Grid, near: Context, sheet: Array, scale: float, choices: Arra
 def _trace_back(grid: Grid, sheet: Array, scale: float, choices: Array, states: Array) -> None:
     """Replace each cell's choices by its level, along the paths that end in `states`."""
     for step in range(grid.steps - 1, -1, -1):
-        start, stop = sweep.span(grid, step)
-        at = sweep.first_cell(grid, step)
+        start, stop = walk.span(grid, step)
+        at = walk.first_cell(grid, step)
         for lane in range(stop - 1 & -WIDTH, start - 1, -WIDTH):
-            (bits, present), state = sweep.read(grid, sheet, at, lane), load(states, lane)
+            (bits, present), state = walk.read(grid, sheet, at, lane), load(states, lane)
             chosen = load_where(choices, at + lane, present)
             parity = chosen >> state & 1
             before = where(parity == 0, full(_BACK_EVEN, int32), _BACK_ODD) >> (state << 2) & 7

@@ -56,7 +56,9 @@ class Mantissas:
     @staticmethod
     def from_bytes(reader: wire.Reader, dtype: np.dtype, absent: Array | None) -> "Mantissas":
         wire.require(dtype.kind == "f", "lattice")
-        cut, zero, size = (reader.count(2200, "cut") - 1100, reader.count(1 << 29, "cut"), reader.count(1 << 40))
+        cut = reader.count(2200, "cut") - 1100
+        zero = reader.count(1 << 29, "cut")
+        size = reader.count(1 << 40)
         return Mantissas(cut, zero, plain.read_items(reader, size, np.dtype(uint64)), absent)
 
     def restore(self, numbers: Array, indices: Indices, out: Array) -> None:

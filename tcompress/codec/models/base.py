@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tcompress.codec.entropy.sweep import NO_CELL
+from tcompress.codec.entropy.walk import NO_CELL
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import WIDTH, convert, fma, full, lane_numbers, load_where, total, where
@@ -64,6 +64,10 @@ class Field:
             self, values=values, holes=holes, fractions=None if self.fractions is None else self.fractions[region]
         )
 
+    def bits(self, encoded: "Encoded") -> float:
+        """Return what an encoding takes for each value."""
+        return 8 * len(encoded.data) / self.count
+
     def rms_error(self, decoded: Array) -> float:
         numbers = np.require(decoded, None, ("C", "W")).reshape(-1)
         return math.sqrt(_squared_error(self.values.reshape(-1), numbers) / max(self.count, 1))
@@ -75,6 +79,10 @@ class Encoded(NamedTuple):
     data: bytes
     decoded: Array  # int32, exactly what the decoder will return; anything in the ABSENT cells
     names: tuple[str, ...] = ()  # of the models used
+
+
+def smallest(first: Encoded, *others: Encoded | None) -> Encoded:
+    return min(filter(None, (first, *others)), key=lambda encoded: len(encoded.data))
 
 
 @dataclass(frozen=True)

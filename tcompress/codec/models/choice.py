@@ -4,18 +4,17 @@ import math
 from dataclasses import replace
 from functools import partial
 
-from tcompress.codec.entropy.sweep import MOST_AXES, coded_shape
+from tcompress.codec.entropy.sweep import MOST_AXES
 from tcompress.codec.models import balance, constant, families, folded, interpolation, screening, split
-from tcompress.codec.models.base import Encoded, Field
+from tcompress.codec.models.base import Encoded, Field, smallest
+from tcompress.codec.models.odds import SHORT, Odds
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
-_SHORT = 6  # an axis below this length hardly counts
 _INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation is not tried
-_NEXT_TO_NOTHING, _HIGH_RATE = 0.05, 0.7  # bits a value
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
 _FAST_SMOOTH = 0.6  # and below which the fast effort interpolates
@@ -32,8 +31,9 @@ def _interpolated(field: Field, effort: Effort) -> Encoded:
 
 
 def predicted(field: Field, effort: Effort, workers: int, refine: bool = True, least_bits: float = 0.0) -> Encoded:
-    """Return the predictor's blocks. Its own rounding keeps it from very low rates, so a block that looks set
-    to take under `least_bits` a value is interpolated.
+    """Return the predictor's blocks, but interpolate any that it would take under `least_bits` a value for.
+
+    Its own rounding keeps it from very low rates.
     """
 
     def encode_block(block: Field, _: int) -> Encoded:
@@ -67,87 +67,33 @@ def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = ma
     return split.encode(field, split.parts_within(shape, field.values.size, LONGEST), encode_block, workers)
 
 
-def _size(encoded: Encoded) -> int:
-    return len(encoded.data)
-
-
-def _long_axes(field: Field) -> int:
-    return sum(length >= _SHORT for length in field.values.shape)
-
-
-def _most_bits(field: Field, guess: float, effort: Effort) -> float:
-    """Return the estimate of its own bits at which Tucker gives up, given the guess at the predictor's."""
-    if effort == "best" or field.rms < math.inf or guess < _NEXT_TO_NOTHING:
-        return 1.35 * guess
-    # The estimate leaves out the signs, and for exact values the flips.
-    if _long_axes(field) <= 2:
-        return guess * (0.78 if guess > 1 or field.step == 1 else 1.3)
-    return guess * (0.55 if field.step == 1 else 0.7 if guess > _HIGH_RATE else 1.0)
-
-
-def _sure_bits(field: Field, outlook: screening.Outlook, effort: Effort) -> float:
-    """Return the bits a value that the predictor is unlikely to get below."""
-    # The guess takes the size of each miss as known, which flatters the predictor most where misses are few.
-    likely = outlook.predictor + 0.2 * min(outlook.predictor, 1) ** 0.5
-    # Exact values decode several times faster from Tucker, which is worth a little of their size.
-    return likely * (0.6 if effort == "best" else 1.1 if field.step == 1 and outlook.odds < 0.7 else 0.8)
-
-
-def _is_promising(field: Field, outlook: screening.Outlook, effort: Effort) -> bool:
-    """Tell whether Tucker may win. The limits on the odds were found on a range of fields."""
-    # With few axes the predictor has few neighbours to average its rounding over, and boxes tell little.
-    axes, near_odds = _long_axes(field), 0.85 if field.step == 1 and effort != "best" else 1.1
-    if axes <= 2 and outlook.predictor < (2 if axes == 1 or outlook.odds < near_odds else 0.4):
-        return True
-    # Boxes that hold next to nothing have missed whatever the field holds.
-    if outlook.predictor < _NEXT_TO_NOTHING:
-        return True
-    # Keeping every single value in bounds costs a transform about a third more, or more again if they must
-    # be exact, and the predictor nothing.
-    limit = 0.62 if field.step == 1 else 0.75 if field.rms == math.inf else 1.0
-    if effort != "best" and field.rms == math.inf and axes == 3 and outlook.predictor > _HIGH_RATE:
-        limit = 0.57
-    return outlook.odds < limit + (0.0 if effort != "best" else 0.18 if field.step == 1 else 0.12)
-
-
-def _is_worth_refining(field: Field, outlook: screening.Outlook) -> bool:
-    """Where a transform finds nothing that the linear prediction missed, the network finds little either."""
-    return (
-        field.warped
-        or outlook.odds < (1.0 if len(coded_shape(field.values.shape)) <= 2 else 0.92)
-        or outlook.predictor < 0.75
-    )
-
-
 def _or_interpolated(first: Encoded, field: Field, effort: Effort) -> Encoded:
     """Interpolation gains only at low rates, under a bound on every value, and not where values must be exact."""
     may_interpolate = field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
-    most_bits = _INTERPOLATION_BITS[effort] * (1.4 if "tucker" in first.names else 1)
-    if not may_interpolate or 8 * _size(first) > most_bits * field.count:
+    if not may_interpolate or field.bits(first) > _INTERPOLATION_BITS[effort] * (1.4 if "tucker" in first.names else 1):
         return first
-    return min(first, interpolation.encode(field, effort, _size(first)) or first, key=_size)
+    return smallest(first, interpolation.encode(field, effort, len(first.data)))
 
 
 def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
     """Trust the screening, and run the predictor after Tucker only where the outcome leaves a doubt."""
-    outlook = screening.look(field)
-    if not _is_promising(field, outlook, effort):
-        refine = effort == "best" or _is_worth_refining(field, outlook)
-        return _or_interpolated(predicted(field, effort, workers, refine), field, effort)
+    odds = Odds(field, screening.look(field), effort)
+    if not odds.favour_tucker:
+        return _or_interpolated(predicted(field, effort, workers, odds.favour_network), field, effort)
     one_block = max(field.values.shape) <= LONGEST
-    first = decomposed(field, effort, workers, _most_bits(field, outlook.predictor, effort) if one_block else math.inf)
+    first = decomposed(field, effort, workers, odds.hopeless_bits if one_block else math.inf)
     gave_up = one_block and "tucker" not in first.names
     best = _or_interpolated(first, field, effort)
     # Where interpolation wins there are sharp features, on which the predictor does better than its guess.
-    if gave_up or 8 * _size(best) * (1 if best is first else 1.7) < _sure_bits(field, outlook, effort) * field.count:
+    if gave_up or field.bits(best) * (1 if best is first else 1.7) < odds.winning_bits:
         return best
-    return min(best, predicted(field, effort, workers), key=_size)
+    return smallest(best, predicted(field, effort, workers))
 
 
 def _components(field: Field) -> tuple[int, ...] | None:
     """Return cuts along a short axis, such as a vector's components, if its slices are better off apart."""
     shape = field.values.shape
-    axis = next((axis for axis, length in enumerate(shape) if 1 < length < _SHORT - 1), None)
+    axis = next((axis for axis, length in enumerate(shape) if 1 < length < SHORT - 1), None)
     if axis is None or len(shape) > MOST_AXES or field.values.size <= _SMALL * shape[axis]:
         return None
     parts = tuple(length if each == axis else 1 for each, length in enumerate(shape))

@@ -87,7 +87,8 @@ def _find(
     for at in range(0, values.size, WIDTH):
         inside = lane_numbers() < values.size - at
         value, clamped = load_where(values, at, inside), _clamped(approximation, at, inside, top)
-        guess, moved = (_rounded(clamped, top), convert(clamped - load_where(approximation, at, inside), float32))
+        guess = _rounded(clamped, top)
+        moved = convert(clamped - load_where(approximation, at, inside), float32)
         wrong = (magnitude(value - guess) > step // 2) & (value != ABSENT)
         if count(wrong):
             jump = convert(nearest(convert(value - guess, float64) * (1 / step)), int32)

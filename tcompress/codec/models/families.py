@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tcompress.codec.models import screening
-from tcompress.codec.models.base import Encoded, Field
+from tcompress.codec.models.base import Encoded, Field, smallest
 from tcompress.codec.settings import Effort
 from tcompress.errors import InputError
 from tcompress.tensors.folding import sub_grid
@@ -18,14 +18,6 @@ _MANY_AXES = 5
 _MOST_BITS = 1.5
 _GRID_LUCK = 0.3  # a model may beat the screening by so much, where it sees more than its boxes
 _FOLDED_CELLS, _FOLDED_SAMPLE, _FOLDED_RANK = 1 << 14, 64, 8
-
-
-def _smallest(*choices: Encoded | None) -> Encoded:
-    return min(filter(None, choices), key=lambda encoded: len(encoded.data))
-
-
-def _bits(field: Field, encoded: Encoded) -> float:
-    return 8 * len(encoded.data) / field.count
 
 
 def _on_mesh(field: Field, effort: Effort, workers: int) -> Encoded | None:
@@ -86,13 +78,13 @@ def functional(tucker: Encoder, field: Field, effort: Effort, workers: int) -> E
 def automatic(on_grid: Encoder, tucker: Encoder, field: Field, effort: Effort, workers: int) -> Encoded:
     """Try these models beside the usual ones, where the size so far leaves them a chance."""
     best = _on_mesh(field, effort, workers)
-    if not best or effort == "best" or _bits(field, best) > _least_bits_on_grid(field):
-        best = _smallest(on_grid(field, effort, workers), best)
+    if not best or effort == "best" or field.bits(best) > _least_bits_on_grid(field):
+        best = smallest(on_grid(field, effort, workers), best)
     if effort == "fast" or field.values.size < _FEWEST_CELLS:
         return best
-    if field.coords is not None and _bits(field, best) < _MOST_BITS:
-        best = _smallest(best, _spline(tucker, False, field, effort, workers))
+    if field.coords is not None and field.bits(best) < _MOST_BITS:
+        best = smallest(best, _spline(tucker, False, field, effort, workers))
     axes = sum(length > 1 for length in field.values.shape)
-    if (axes >= _MANY_AXES and _bits(field, best) < _MOST_BITS) or (axes == 1 and _folds_well(field)):
-        best = _smallest(best, _train(field, effort, workers))
+    if (axes >= _MANY_AXES and field.bits(best) < _MOST_BITS) or (axes == 1 and _folds_well(field)):
+        best = smallest(best, _train(field, effort, workers))
     return best

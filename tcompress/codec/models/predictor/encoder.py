@@ -75,7 +75,8 @@ def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dea
     else:
         length = int(cover * grid.steps / bands)
         starts = ((grid.steps - length) * (2 * band + 1) // (2 * bands) for band in range(bands))
-        cover, spans = (cover * (1 - warm_up / length), [(start, start + warm_up, start + length) for start in starts])
+        cover = cover * (1 - warm_up / length)
+        spans = [(start, start + warm_up, start + length) for start in starts]
     vectors = int(predictor.sweep.most_vectors * cover)
     every, width = max(1, vectors // wanted), (predictor.network.inputs + 2) * WIDTH
     room = vectors // every * 5 // 4 + 16

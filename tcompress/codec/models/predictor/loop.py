@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from numpy import float32, float64, int32
 
-from tcompress.codec.entropy import context, rans, sweep
+from tcompress.codec.entropy import context, rans, walk
 from tcompress.codec.entropy.context import Context
 from tcompress.codec.entropy.rans import Coder
-from tcompress.codec.entropy.sweep import Grid, Ring
+from tcompress.codec.entropy.walk import Grid, Ring
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.predictor import linear, network
 from tcompress.codec.models.predictor.linear import Weights
@@ -210,9 +210,9 @@ def run(
     """
     line, taken, wait = state.line, 0, 0
     for step in range(steps[0], steps[2]):
-        start, stop = sweep.span(grid, step)
-        at = sweep.first_cell(grid, step)
-        near_at, misses_at = sweep.turn(grid, state.near.ring, step), sweep.turn(grid, state.misses, step)
+        start, stop = walk.span(grid, step)
+        at = walk.first_cell(grid, step)
+        near_at, misses_at = walk.turn(grid, state.near.ring, step), walk.turn(grid, state.misses, step)
         _predict_linearly(state, sheet, at, start, stop)
         if every and step >= steps[1]:
             while start + wait < stop and taken < len(examples):

@@ -145,7 +145,8 @@ def _descend(
         for vector in range(batch):
             source, at = order[step, vector] * (inputs + 2) * WIDTH, vector * (inputs + units) * WIDTH
             shift, spread = run(network, rows, at, True)
-            miss, scale = (load(examples, source + inputs * WIDTH), load(examples, source + (inputs + 1) * WIDTH))
+            miss = load(examples, source + inputs * WIDTH)
+            scale = load(examples, source + (inputs + 1) * WIDTH)
             by_shift, by_spread = _gradients(shift, spread, miss, scale)
             out = vector * (units + 2) * WIDTH
             store(errors, out + units * WIDTH, by_shift)
@@ -214,7 +215,8 @@ def train(examples: Array, units: int, vectors: int) -> Network:
     hidden = weights[: inputs * units].reshape(-1, inputs, GROUP)
     hidden[0, :, :2], weights[inputs * units : inputs * units + 4] = 0, (_FIRST_GAIN, 0, 0, _FIRST_GAIN)
     order = random.permutation(max(1, vectors // batch) * batch).reshape(-1, batch) % len(examples)
-    rows, errors = (aligned(batch * (inputs + units) * WIDTH, float32), aligned(batch * (units + 2) * WIDTH, float32))
+    rows = aligned(batch * (inputs + units) * WIDTH, float32)
+    errors = aligned(batch * (units + 2) * WIDTH, float32)
     moments = np.zeros((3, weights.size), float32)
     _descend(Network(inputs, units, weights), examples.reshape(-1), centres, gains, order, rows, errors, moments)
 

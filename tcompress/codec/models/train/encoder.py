@@ -70,7 +70,7 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
 
 def _principal_part(matrix: Array, least: float) -> Array:
     """Return the left singular vectors times their values: the first, and all whose squared value passes `least`."""
-    vectors, energies = singular_vectors(matrix.T, precise=least < GRAM_RESOLUTION * np.vdot(matrix, matrix))
+    vectors, energies = singular_vectors(matrix.T, precise=least < GRAM_RESOLUTION * float(np.vdot(matrix, matrix)))
     return matrix @ vectors[:, : max(1, int(np.count_nonzero(energies > least)))]
 
 

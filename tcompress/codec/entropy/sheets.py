@@ -1,0 +1,138 @@
+"""Moving cells between an array and its sheet."""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+
+from tcompress.codec.entropy.walk import NO_CELL, Grid, first_cell, span
+from tcompress.codec.settings import Array
+from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.lanes import (
+    WIDTH,
+    Vector,
+    aligned,
+    full,
+    lane_numbers,
+    load,
+    load_where,
+    store,
+    store_where,
+    where,
+)
+
+_MARGIN = 2 * WIDTH  # of marks, on each side
+_TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH  # a copy between array and sheet stays in the first cache
+_SHEARED_ROWS = 512  # at a time
+_LAG = 2 * (WIDTH - 1)  # steps, of a vector's last lane behind its first
+History = tuple[Any, ...]
+
+
+def marks_of(grid: Grid) -> Array:
+    """Return 0 for each row and NO_CELL for each empty one: last first, and the odd ones apart from the even."""
+    rows = len(grid.starts)
+    marks = np.full(4 * _MARGIN + rows + rows % 2, NO_CELL, np.int32)
+    marks[2 * _MARGIN : 2 * _MARGIN + rows] = grid.starts & NO_CELL
+    return marks.reshape(-1, 2)[::-1].T.flatten()
+
+
+def _shears(grid: Grid) -> bool:
+    return bool(grid.skew) and grid.lane_stride == 1
+
+
+def sheet_of(grid: Grid, marks: Array, flat: Array | None) -> Array:
+    """Lay out a flat int32 array, or else zeros."""
+    sheet = aligned(grid.origin + grid.steps * grid.pitch + grid.line + WIDTH, np.int32)
+    _outline(grid, marks[:0] if flat is not None and _shears(grid) else marks, sheet)
+    if flat is not None:
+        (_shear if _shears(grid) else _copy)(grid, flat, sheet, True)
+    return sheet
+
+
+def fill_from(grid: Grid, sheet: Array, flat: Array) -> None:
+    """The reverse of `sheet_of`."""
+    (_shear if _shears(grid) else _copy)(grid, flat, sheet, False)
+
+
+@kernel
+def _outline(grid: Grid, marks: Array, sheet: Array) -> None:
+    """Put 0 in each cell of a sheet, and NO_CELL between. Without marks, the vectors at work are left as they are."""
+    for at in range(0, grid.origin, WIDTH):
+        store(sheet, at, NO_CELL)
+    done, half = grid.origin, marks.size >> 1
+    for step in range(grid.steps):
+        start, stop = span(grid, step)
+        at, stop = first_cell(grid, step), stop - (step >= grid.full_rows and not grid.skew)
+        for gap in range(done, at + start, WIDTH):
+            store(sheet, gap, NO_CELL)
+        for lane in range(start, stop if half else 0, WIDTH):
+            place = (step & 1) * half + half - 1 - _MARGIN - (step >> 1) + lane
+            mark = load(marks, place) if grid.skew else full(0 if grid.starts[step] >= 0 else NO_CELL, np.int32)
+            store(sheet, at + lane, where(lane_numbers() < stop - lane, mark, NO_CELL))
+        done = at + (stop + WIDTH - 1 & -WIDTH)
+    for gap in range(done, sheet.size, WIDTH):
+        store(sheet, gap, NO_CELL)
+
+
+@kernel
+def _copy(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
+    rows, pace = grid.starts.size, grid.skew * grid.pitch + 1
+    source, target = (array, sheet) if to_sheet else (sheet, array)
+    stride, target_stride = (grid.lane_stride, pace) if to_sheet else (pace, grid.lane_stride)
+    for first_row in range(0, rows, _TILE_ROWS):
+        for lane in range(0, grid.lanes, _TILE_LANES):
+            for row in range(first_row, min(first_row + _TILE_ROWS, rows)):
+                if grid.starts[row] >= 0:
+                    cell = grid.starts[row] + lane * grid.lane_stride
+                    place = grid.origin + row * grid.pitch + lane * pace
+                    start, at = (cell, place) if to_sheet else (place, cell)
+                    for each in range(min(_TILE_LANES, grid.lanes - (row >= grid.full_rows) - lane)):
+                        target[uint64(at + each * target_stride)] = source[uint64(start + each * stride)]
+
+
+@inline
+def _no_history() -> History:
+    none = full(NO_CELL, np.int32)
+    two = none, none
+    return none, two, two + two, two + two + two + two
+
+
+@inline
+def _delayed(history: History, value: Vector, delays: Vector) -> tuple[History, Vector]:
+    """Take a vector at each turn, and return each lane as it was so many turns earlier: by 1, 2, 4 and 8 in turn."""
+    one, two, four, eight = history
+    first = where(delays & 1 != 0, one, value)
+    second = where(delays & 2 != 0, two[0], first)
+    third = where(delays & 4 != 0, four[0], second)
+    history = value, (two[1], first), (*four[1:], second), (*eight[1:], third)
+    return history, where(delays & 8 != 0, eight[0], third)
+
+
+@inline
+def _row(grid: Grid, row: int, lane: int) -> tuple[int, Vector]:
+    """Return where a vector of a row starts in the array, and which of its lanes have a cell."""
+    start = grid.starts[uint64(row)] if uint64(row) < uint64(grid.starts.size) else -1
+    return start + lane, lane_numbers() < (grid.lanes - lane if start >= 0 else 0)
+
+
+@kernel
+def _shear(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
+    """Like `_copy` and a vector at a time, for diagonals whose lanes run along the array's last axis."""
+    for tile in range(0, grid.starts.size + _LAG, _SHEARED_ROWS):
+        for lane in range(0, grid.lanes, WIDTH):
+            origin, turns = grid.origin + 2 * lane * grid.pitch + lane, grid.steps - 2 * lane
+            stop = min(tile + _SHEARED_ROWS, grid.starts.size + _LAG)
+            for first in range(max(tile - _LAG, 0), max(tile - _LAG, 0) + 2):
+                history = _no_history()
+                for turn in range(first, min(stop, turns) if to_sheet else 0, 2):
+                    at, cells = _row(grid, turn, lane)
+                    value = where(cells, load_where(array, at, cells), NO_CELL)
+                    history, value = _delayed(history, value, lane_numbers())
+                    if turn >= tile:
+                        store(sheet, origin + turn * grid.pitch, value)
+                for turn in range(first, 0 if to_sheet else stop, 2):
+                    value = load(sheet, origin + min(turn, turns - 1) * grid.pitch)
+                    history, value = _delayed(history, value, WIDTH - 1 - lane_numbers())
+                    if turn >= tile:
+                        at, cells = _row(grid, turn - _LAG, lane)
+                        store_where(array, at, value, cells)
