@@ -105,6 +105,12 @@ def test_a_dataset_that_the_filter_cannot_take_is_refused(file, caplog, keywords
     assert cause in caplog.text
 
 
+def test_no_value_turns_into_a_fill_value_of_zero(file):
+    values = np.where(CUBE > 295, 0, CUBE - 280)
+    dataset = file.create_dataset("T", data=values, chunks=CUBE.shape, fillvalue=0, **hdf5.Filter(abs_error=0.3))
+    np.testing.assert_array_equal(dataset[...] == 0, values == 0)
+
+
 def test_a_checksum_may_follow_the_filter(file):
     dataset = file.create_dataset("T", data=CUBE, chunks=CUBE.shape, fletcher32=True, **hdf5.Filter(abs_error=0.01))
     assert largest_error(dataset[...], CUBE) <= 0.01
