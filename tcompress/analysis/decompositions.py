@@ -146,4 +146,4 @@ def decomposition(model: Any, axes: list[int], rank: int) -> tuple[Decomposition
     tucker = model.tucker
     seen = {axis: factor.columns for axis, factor in zip(axes, tucker.factors)}
     factors = [seen.get(axis, np.ones((1, 1))) for axis in range(rank)]
-    return Tucker(tucker.coefficients.reshape([each.shape[1] for each in factors]), factors), tucker.middle
+    return Tucker(model.coefficients.reshape([each.shape[1] for each in factors]), factors), tucker.middle

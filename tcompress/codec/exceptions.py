@@ -19,9 +19,11 @@ _MOST_KINDS = 254  # of hole with a label of their own; the label after them is 
 def encode_holes(values: Array, holes: Array | None, effort: Effort, workers: int) -> bytes:
     if holes is None:
         return b""
-    bits = plain.bits_of(values[holes])
-    kinds, marks, others = bits[:1], holes.view(np.uint8), bits[:0]
-    if (bits != bits[0]).any():
+    bits = plain.bits_of(values)
+    kinds = bits.reshape(-1)[holes.argmax() :][:1]
+    marks, others = holes.view(np.uint8), kinds[:0]
+    if ((bits != kinds[0]) & holes).any():
+        bits = bits[holes]
         distinct, which, counts = np.unique(bits, return_inverse=True, return_counts=True)
         common = np.argsort(-counts, kind="stable")[: _MOST_KINDS if len(distinct) <= _MOST_KINDS else 8]
         numbers = np.full(len(distinct), len(common) + 1, np.uint8)

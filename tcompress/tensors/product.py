@@ -44,7 +44,13 @@ def _add(sums: Pair, weight: float, values: Pair, wide: bool) -> Pair:
 
 
 @inline
-def _tile(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
+def _panel_row(panel: Array, k: int, wide: bool) -> Pair:
+    first = load(panel, k * np.uint64(_COLUMNS))
+    return first, load(panel, k * np.uint64(_COLUMNS) + np.uint64(WIDTH)) if wide else first
+
+
+@inline
+def _six_rows(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
     end = left.shape[0] - 1
     a, b, c = left[row], left[min(row + 1, end)], left[min(row + 2, end)]
     d, e, f = left[min(row + 3, end)], left[min(row + 4, end)], left[min(row + 5, end)]
@@ -52,28 +58,40 @@ def _tile(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
     p = q = r = s = t = u = (zero, zero)
     for term in range(terms.size):
         k = np.uint64(terms[term])
-        at = k * np.uint64(_COLUMNS)
-        values = load(panel, at), load(panel, at + np.uint64(WIDTH)) if wide else zero
+        values = _panel_row(panel, k, wide)
         p, q, r = _add(p, a[k], values, wide), _add(q, b[k], values, wide), _add(r, c[k], values, wide)
         s, t, u = _add(s, d[k], values, wide), _add(t, e[k], values, wide), _add(u, f[k], values, wide)
     return p, q, r, s, t, u
 
 
 @inline
-def _tile_of(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
-    """Take the two vectors of each row in turn, where the registers cannot hold both."""
-    if wide and has_wide_registers():
-        return _tile(left, row, panel, terms, True)
-    a = _tile(left, row, panel, terms, False)
-    b = _tile(left, row, panel[WIDTH:], terms, False) if wide else a
-    return (
-        (a[0][0], b[0][0]),
-        (a[1][0], b[1][0]),
-        (a[2][0], b[2][0]),
-        (a[3][0], b[3][0]),
-        (a[4][0], b[4][0]),
-        (a[5][0], b[5][0]),
-    )
+def _two_rows(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> tuple[Pair, Pair]:
+    a, b = left[min(row, left.shape[0] - 1)], left[min(row + 1, left.shape[0] - 1)]
+    zero = full(0, panel.dtype)
+    p = q = (zero, zero)
+    for term in range(terms.size):
+        k = np.uint64(terms[term])
+        values = _panel_row(panel, k, wide)
+        p, q = _add(p, a[k], values, wide), _add(q, b[k], values, wide)
+    return p, q
+
+
+@inline
+def _narrow_rows(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> tuple[Pair, Pair]:
+    """Like `_two_rows`, with no more sums at a time than sixteen short registers hold."""
+    if wide and panel.itemsize == 4:
+        return _two_rows(left, row, panel, terms, True)
+    p, q = _two_rows(left, row, panel, terms, False)
+    r, s = _two_rows(left, row, panel[WIDTH:], terms, False) if wide else (p, q)
+    return (p[0], r[0]), (q[0], s[0])
+
+
+@inline
+def _tile(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
+    if has_wide_registers():
+        return _six_rows(left, row, panel, terms, True) if wide else _six_rows(left, row, panel, terms, False)
+    upper, middle = _narrow_rows(left, row, panel, terms, wide), _narrow_rows(left, row + 2, panel, terms, wide)
+    return upper + middle + _narrow_rows(left, row + 4, panel, terms, wide)
 
 
 @inline
@@ -122,7 +140,7 @@ def _multiply(
                 while stop > start and terms[stop - 1] > deepest:
                     stop -= 1
                 panel, chosen = panels[column // _COLUMNS], terms[start:stop]
-                sums = _tile_of(left, row, panel, chosen, rest > WIDTH)
+                sums = _tile(left, row, panel, chosen, rest > WIDTH)
                 at = (batch * rows + row) * columns + origin + column
                 _put(out, at, sums[0], rest, True)
                 _put(out, at + columns, sums[1], rest, row + 1 < rows)

@@ -9,7 +9,7 @@ from tcompress.codec.models.screening import Outlook
 from tcompress.codec.settings import Effort
 
 SHORT = 6  # an axis below this length hardly counts
-_NEXT_TO_NOTHING, _HIGH_RATE = 0.05, 0.7  # bits a value
+_NEXT_TO_NOTHING, _HIGH_RATE, _VERY_HIGH_RATE = 0.05, 0.7, 2.5  # bits a value
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Odds:
         if is_best:
             return odds < (0.8 if self._is_exact else 0.87)
         if self._axes == 3 and guess > _HIGH_RATE:
-            return odds < 0.6
+            return odds < (0.55 if guess > _VERY_HIGH_RATE else 0.63)
         return odds < (0.62 if self._is_exact else 0.75)
 
     @property

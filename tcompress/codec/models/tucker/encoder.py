@@ -1,6 +1,7 @@
 """Fitting the Tucker model: the analysis, the search for the core's step, and the corrections."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -92,8 +93,9 @@ class Fit:
     def _attempt(self, step: float) -> tuple[Tucker, Encoded]:
         core = cores.quantise(self._core, step, self._effort)
         cropped = [factor.cropped(rank) for factor, rank in zip(self._factors, core.levels.shape)]
-        tucker = Tucker(self._middle, self._core.dtype.type, cropped, core, core.values(self._core.dtype.type))
-        return tucker, correction.encode(self._field, tucker.synthesise, self._effort, self._workers)
+        tucker = Tucker(self._middle, self._core.dtype.type, cropped, core)
+        synthesise = partial(tucker.synthesise, core.values(tucker.precision))
+        return tucker, correction.encode(self._field, synthesise, self._effort, self._workers)
 
     def _step_for_rms(self, largest: float) -> float:
         def attempt(step: float) -> tuple[float, None]:
@@ -114,6 +116,7 @@ class Fit:
         return found and found[1]
 
     def encode(self, most_bits: float) -> Encoded | None:
+        """Spend the fit on an encoding, unless that looks set to take more than `most_bits` a value."""
         field = self._field
         step = largest = 1e3 * (field.top + 1) * field.values.size
         if field.step < 8 * field.rms:
@@ -124,6 +127,7 @@ class Fit:
         if bits * field.values.size > most_bits * field.count:
             return None
         result = self._meet_rms(step, largest) if field.rms < math.inf else self._attempt(step)
+        del self._core  # coding its levels takes the most memory
         return result and Encoded(result[0].to_bytes(self._effort) + result[1].data, result[1].decoded, ("tucker",))
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -29,7 +29,6 @@ class Tucker:
     precision: type
     factors: list[Factor]
     core: Core
-    coefficients: Array  # the core's values
 
     def to_bytes(self, effort: Effort) -> bytes:
         header = registry.tag("tucker") + wire.counts(self.middle, _PRECISIONS.index(self.precision))
@@ -40,19 +39,19 @@ class Tucker:
         middle, precision = reader.count(frame.top, "offset"), _PRECISIONS[reader.count(1, "precision")]
         stored = factors.from_bytes(reader, frame.shape)
         core = Core.from_bytes(reader, tuple(each.rank for each in stored))
-        return Tucker(middle, precision, stored, core, core.values(precision, spend=True))
+        return Tucker(middle, precision, stored, core)
 
     @cached_property
     def operators(self) -> list[Operator]:
         return [factor.synthesis(self.precision) for factor in self.factors]
 
-    def synthesise(self, indices: Indices) -> Iterator[Array]:
-        """Yield the approximation of a selection, from just the rows of the factors that it needs."""
+    def synthesise(self, coefficients: Array, indices: Indices) -> Iterator[Array]:
+        """Yield the approximation of a selection, from the core's values and the rows of the factors that it needs."""
         first, *others = (
             operator if len(along) == len(operator.matrix) else Operator(operator.matrix[along])
             for operator, along in zip(self.operators, indices)
         )
-        rows = first.apply(self.coefficients, 0)
+        rows = first.apply(coefficients, 0)
         height = max(1, _SLAB_CELLS // math.prod(map(len, indices[1:])))
         for start in range(0, len(rows), height):
             slab = rows[start : start + height]
@@ -65,7 +64,8 @@ class Tucker:
 class TuckerDecoder(Corrected):
     def __init__(self, reader: wire.Reader, frame: Frame) -> None:
         self.tucker = Tucker.from_bytes(reader, frame)
-        super().__init__(reader, frame, self.tucker.synthesise)
+        self.coefficients = self.tucker.core.values(self.tucker.precision, spend=True)
+        super().__init__(reader, frame, partial(self.tucker.synthesise, self.coefficients))
 
 
 parse = TuckerDecoder
