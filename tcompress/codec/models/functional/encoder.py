@@ -27,6 +27,8 @@ _GUESS = 0.1  # the error of the stored grid, in steps of the field
 _SEARCH_RATIO = {"fast": 3.0, "default": 1.6, "best": 1.3}
 _UNITS_PER_ERROR = 32
 _PATCH = 1 << 13  # points
+# An error, in steps, that leaves too much to correct. A patch is mostly edges, and fits worse than the whole.
+_HOPELESS, _HOPELESS_PATCH = 0.25, 0.75
 
 
 def encode(
@@ -46,7 +48,7 @@ def encode(
     if not insist and not _may_fit(box, points_in_order, slices[len(slices) // 2][order], step, effort, len(slices)):
         return None
     slices = slices.take(order, axis=1)
-    if not (found := fitting.fit(box, points_in_order, slices, step, effort, insist)):
+    if not (found := fitting.fit(box, points_in_order, slices, step, effort, math.inf if insist else _HOPELESS)):
         return None
     shape = (*leading, *found.grids.shape[1:])
     header = registry.tag("functional") + found.domain.to_bytes() + wire.counts(*found.grids.shape[1:])
@@ -70,9 +72,9 @@ def _may_fit(box: Domain, points: Array, values: Array, step: float, effort: Eff
         some = points[start : start + _PATCH]
         columns = layout.known(some)
         own = Domain(columns.min(axis=1), columns.max(axis=1))
-        if not fitting.fit(own, some, values[None, start : start + _PATCH], step, effort, False):
+        if not fitting.fit(own, some, values[None, start : start + _PATCH], step, effort, _HOPELESS_PATCH):
             return False
-    return slices == 1 or fitting.fit(box, points, values[None], step, effort, False) is not None
+    return slices == 1 or fitting.fit(box, points, values[None], step, effort, _HOPELESS) is not None
 
 
 def _stored(

@@ -17,8 +17,7 @@ _GROWTH = 1.4  # of the intervals along an axis, from one grid to the next
 _LEAST_ROWS, _MOST_ROWS = 2, 24  # per coefficient
 _ITERATIONS = {"fast": 8, "default": 24, "best": 60}
 _SETTLED = 0.02  # iterations stop when one removes less than this share of the squared error
-# Errors, in steps of the field: one that is small enough, and one that leaves too much to correct.
-_AIM, _HOPELESS = 0.04, 0.12
+_AIM = 0.04  # an error that is small enough, in steps of the field
 _COARSENINGS = {"fast": (), "default": (1, 0.5, 0.3), "best": (1, 0.7, 0.5, 0.35, 0.25, 0.2)}
 
 
@@ -27,8 +26,8 @@ class Fit(NamedTuple):
     grids: Array  # [slice, ...] values to store
 
 
-def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, insist: bool) -> Fit | None:
-    """Fit [slice, point] values; unless `insist`, give up once the finest grid is sure to be too coarse.
+def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, hopeless: float) -> Fit | None:
+    """Fit [slice, point] values; give up once even the finest grid is sure to miss by `hopeless` steps.
 
     Each grid starts from the one before, and iterations move only what the points demand. So where
     there are no points, the spline stays as smooth as a coarse one.
@@ -52,7 +51,7 @@ def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, 
             if left < error / 2:
                 return Fit(source[0], kinked)
         # At best, the error falls with the fourth power of the spacing.
-        if not insist and error * min(grids[0].size / most, 1) ** (4 / places.shape[1]) > _HOPELESS * step:
+        if error * min(grids[0].size / most, 1) ** (4 / places.shape[1]) > hopeless * step:
             return None
         sides, previous = _finer(grids, most), error
         if math.prod(sides) < 1.2 * grids[0].size:
