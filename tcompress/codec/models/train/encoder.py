@@ -51,7 +51,8 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
     values, middle = filling.centred(
         replace(field, values=np.ascontiguousarray(folding.fold(field.values)), fractions=fractions)
     )
-    bases, core = analysis.analyse(values, step / 2, effort, workers)
+    # A train's cores are dense in any basis, so the shortest basis is the best.
+    bases, core = analysis.analyse(values, step / 2, effort, workers, faith=math.inf)
     core = core.astype(np.float64)
     # What is cut off here stays far below what quantising will lose.
     negligible = min(step * min(16, math.sqrt(values.size) / 64) / max(float(np.linalg.norm(core)), 1e-300), 1.0)

@@ -74,17 +74,16 @@ def _patches(tensor: Array, axis: int, done: list[int], wanted: int) -> tuple[Ar
     return columns, np.resize(weights, columns.shape[1]).astype(np.float32)
 
 
+def _wins_unseen(own: Factor, span: int, fibres: int) -> bool:
+    """A basis that drops most of the axis needs no trial, if it is cheap or the fibres share it well."""
+    is_cheap = own.rough_bits < 0.02 * fibres * own.rank
+    return own.rank <= 0.3 * own.length and (is_cheap or 3 * own.rank < min(fibres, span / 2))
+
+
 def _choose(tensor: Array, axis: int, done: list[int], demands: Demands, budget: Budget, faith: float) -> Factor:
     length, step = tensor.shape[axis], demands.step
     own, span, dropped_bits = learn(tensor, axis, demands)
-    count = tensor.size // length
-    # A basis that drops most of the axis needs no trial, if it is cheap or the fibres share it well.
-    if (
-        own
-        and not dropped_bits
-        and own.rank <= 0.3 * length
-        and (own.rough_bits < 0.02 * count * own.rank or 3 * own.rank < min(count, span / 2))
-    ):
+    if own and (faith == math.inf or (not dropped_bits and _wins_unseen(own, span, tensor.size // length))):
         return own
     kinds = [kind for kind in budget.kinds if length >= _SHORTEST.get(kind, 12)]
     candidates = [
@@ -121,7 +120,7 @@ def analyse(
     """Return a factor for each axis and the core, for a quantiser of about this step. The tensor is spent.
 
     A learned basis is credited with `faith` times its gain over the cosines again, for each axis still to come.
-    It may leave out noise whose mean square is up to `droppable`.
+    With infinite faith it is taken unseen. It may leave out noise whose mean square is up to `droppable`.
     """
     chosen: dict[int, Factor] = {}
     cells, budget = tensor.size, BUDGETS[effort]
