@@ -22,7 +22,7 @@ _GUESS = 1.9  # the cores' step, in steps of the field
 _WORTHWHILE = 0.2  # the least size, in steps, of a typical coefficient that one more rank adds
 _WEAKEST = 0.05  # singular value of a quantised core that the next one makes up for, against the largest
 _SEARCH_RATIO = {"fast": 1.0, "default": 1.0, "best": 1.3}
-_ORDER_SAMPLE = {"fast": 1 << 10, "default": 1 << 14, "best": 1 << 16}
+_ORDER_SAMPLE = {"fast": 1 << 14, "default": 1 << 18, "best": 1 << 20}
 
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded | None:
@@ -45,6 +45,14 @@ def _foldings(shape: tuple[int, ...], effort: Effort) -> list[Folding]:
     ]
 
 
+def _corner(core: Array, most: int) -> Array:
+    """Return the corner where a core is largest, with sides in proportion to the roots of its own."""
+    sides = np.array(core.shape)
+    while sides.prod() > most:
+        sides[np.argmax((sides - 1) ** 2 / core.shape)] -= 1
+    return core[tuple(map(slice, sides))]
+
+
 def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int) -> Encoded:
     step = 1.0 if field.step == 1 else _GUESS * field.error_scale
     fractions = None if field.fractions is None else folding.fold(field.fractions)
@@ -57,7 +65,7 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
     # What is cut off here stays far below what quantising will lose.
     negligible = min(step * min(16, math.sqrt(values.size) / 64) / max(float(np.linalg.norm(core)), 1e-300), 1.0)
     if len(folding.order) == len(folding.shape):
-        order = choose_axis_order(core, negligible, _ORDER_SAMPLE[effort])
+        order = choose_axis_order(_corner(core, _ORDER_SAMPLE[effort]), negligible, most=core.size)
         folding = replace(folding, order=tuple(folding.order[site] for site in order))
         bases, core = [bases[site] for site in order], core.transpose(order)
     exact = right_orthogonal(tt_svd(core, negligible, MOST_RANK).cores)
