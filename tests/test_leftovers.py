@@ -2,16 +2,18 @@
 
 import ctypes
 import random
+import re
 
 import h5py
 import netCDF4
 import numpy as np
 import pytest
-from h5py import h5f, h5p
+from h5py import h5a, h5d, h5f, h5p, h5s, h5t
 from sample_files import add, wave
 
 import tcompress
 from tcompress import decode_file, encode_file, verify_file
+from tcompress.sources.hdf5 import stale
 
 HDF5 = ctypes.PyDLL(h5p.__file__)
 RAGGED = h5py.vlen_dtype("u1")
@@ -175,6 +177,56 @@ def test_an_untouched_file_loses_nothing(tmp_path):
     with (tmp_path / "in.h5").open("ab") as file:
         file.write(b"appended by another program")
     assert round_trip(tmp_path / "in.h5")[1].read_bytes() == (tmp_path / "in.h5").read_bytes()
+
+
+def test_short_names_and_chance_ids_are_not_kept(tmp_path):
+    source = tmp_path / "in.h5"
+    with h5py.File(source, "w") as file:
+        file.attrs.update({"gone": "a private remark", "kept": "a public one"})
+        for name in ("first", "Qx7zQ", "last", "Zq9xZ", "end"):
+            file[name] = 1
+    with h5py.File(source, "r+") as file:
+        file.attrs["numbers"] = [source.read_bytes().index(b"GCOL"), 1]
+        del file["Qx7zQ"], file["Zq9xZ"], file.attrs["gone"]
+    secrets = [b"Qx7zQ", b"Zq9xZ", b"private"]
+    assert all(secret in source.read_bytes() for secret in secrets)
+    skeleton, back, notes = round_trip(source)
+    assert [secret for secret in secrets if secret in skeleton] == notes == []
+    assert everything(back) == everything(source)
+
+
+@pytest.mark.parametrize("mark", [b"in an attribute", b"in a dataset", b"the fill", b"a link's name", b"TREE"])
+def test_nothing_is_left_out_if_a_live_byte_is_among_it(tmp_path, monkeypatch, mark):
+    source = tmp_path / "in.h5"
+    with h5py.File(source, "w") as file:
+        file.attrs["text"] = "in an attribute"
+        file.create_dataset("a link's name", (4,), h5py.string_dtype(), chunks=(2,), fillvalue=b"the fill")
+        file["a link's name"][0] = "in a dataset"
+    missed = [(found.start() + 2, 1) for found in re.finditer(mark, source.read_bytes())]
+    monkeypatch.setattr(stale, "unused_runs", lambda *_: np.array(missed))
+    _, back, notes = round_trip(source)
+    assert back.read_bytes() == source.read_bytes() and notes == [stale.UNPROVEN]
+    with tcompress.open(source.with_suffix(".tcz")) as file:
+        assert file["a link's name"][:].tolist() == ["in a dataset", *["the fill"] * 3]
+
+
+def test_a_copy_is_exact_or_refused(tmp_path):
+    """MATLAB and PyTables write sequences of letters that have no room for the terminator which their type claims."""
+    letters = h5t.vlen_create(h5t.C_S1)
+    text = ctypes.create_string_buffer(b"name")
+    sequence = np.array([4, ctypes.addressof(text)], np.uintp).view(f"V{letters.get_size()}")
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["v"] = wave()
+        file.id.set_comment(b"v", b"a remark")
+        h5a.create(file.id, b"fields", letters, h5s.create_simple((1,))).write(sequence, letters)
+    encode_file(tmp_path / "in.h5", tmp_path / "out.h5", range_error=1e-3)
+    with h5py.File(tmp_path / "out.h5") as file:
+        assert file.attrs["fields"][0].tobytes() == b"name"
+        assert file.id.get_comment(b"v") == b"a remark"
+    with h5py.File(tmp_path / "in.h5", "r+") as file:
+        h5d.create(file.id, b"words", letters, h5s.create_simple((1,))).write(h5s.ALL, h5s.ALL, sequence, letters)
+    with pytest.raises(tcompress.InputError, match="/words would change"):
+        encode_file(tmp_path / "in.h5", tmp_path / "refused.h5", range_error=1e-3)
 
 
 def test_a_cache_image_is_refused(tmp_path):

@@ -87,6 +87,10 @@ class Fields:
         return None if address == 256**self.disk.address_bytes - 1 else self.disk.base + address
 
 
+def padded(length: int) -> int:
+    return length + -length % 8
+
+
 def checksum(data: bytes) -> bytes:
     """Return the checksum of a structure, which is Jenkins's lookup3 hash with a seed of zero.
 

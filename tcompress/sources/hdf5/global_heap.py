@@ -2,9 +2,13 @@
 
 It is collected like garbage. An object is live if its id, which is its collection's address and then its
 index, stands anywhere in live bytes. A chance match can only keep too much.
+
+Small numbers do spell ids by chance, so text must pass a second test. An object with no zero byte can only be a
+string or a sequence, and the id of such a value comes after the count of its elements.
 """
 
 import io
+import itertools
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -14,13 +18,14 @@ import numpy as np
 from h5py import h5d, h5f, h5p, h5s, h5t, h5z
 
 from tcompress.codec.settings import Array
-from tcompress.sources.hdf5.disk import WINDOW_BYTES, Disk, Run
-from tcompress.sources.hdf5.pipeline import BYTE_FILTERS, filters, first_word, with_filters
+from tcompress.sources.hdf5.disk import WINDOW_BYTES, Disk, Run, padded
+from tcompress.sources.hdf5.pipeline import BYTE_FILTERS, filters, first_word, missing_filter, with_filters
 from tcompress.sources.hdf5.storage import HDF5_ERRORS, extents, transfer
 from tcompress.sources.model import whole
 
 SIGNATURE = b"GCOL\x01"
 INDEX_BYTES, INDEX_BITS = 4, 16  # an id has room for more than a collection can hold
+COUNT_BYTES = 4
 
 
 def collections(disk: Disk, gaps: Iterable[Run]) -> dict[int, int]:
@@ -34,45 +39,69 @@ def collections(disk: Disk, gaps: Iterable[Run]) -> dict[int, int]:
     return found
 
 
-def live_runs(disk: Disk, gaps: Iterable[Run], roots: Iterable[bytes]) -> list[Run]:
+def live_runs(disk: Disk, gaps: Iterable[Run], roots: Iterable[bytes], widths: set[int]) -> list[Run]:
     """Return the collections that the roots lead to, less the contents of their dead objects and free space."""
     sizes, runs = collections(disk, gaps), []
+    catalogue = Catalogue(disk, sizes, widths)
     try:
-        live = new = mentioned(disk, sizes, roots)
+        live = new = catalogue.mentioned(roots)
     except HDF5_ERRORS:  # Some ids cannot be seen, so any object may be live.
         return list(sizes.items())
     while new.size:  # An object may hold ids itself.
         contents = (
-            data[start:stop]
-            for _, data, indices in holding(disk, sizes, new)
-            for index, start, stop in objects(disk, data)
+            data[start:end]
+            for _, data, indices in holding(disk, sizes, np.setdiff1d(new, catalogue.texts, assume_unique=True))
+            for index, start, end, _ in objects(disk, data)
             if index in indices
         )
-        new = np.setdiff1d(mentioned(disk, sizes, contents), live, assume_unique=True)
+        new = np.setdiff1d(catalogue.mentioned(contents), live, assume_unique=True)
         live = np.union1d(live, new)
     for offset, data, indices in holding(disk, sizes, live):
         kept = 0
-        for index, start, stop in objects(disk, data):
-            if index not in indices and data[start:stop].strip(b"\0"):
-                runs.append((offset + kept, start - kept))
+        for index, start, end, stop in objects(disk, data):
+            free = end if index in indices else start
+            if data[free:stop].strip(b"\0"):
+                runs.append((offset + kept, free - kept))
                 kept = stop
         runs.append((offset + kept, len(data) - kept))
     return runs
 
 
-def mentioned(disk: Disk, sizes: dict[int, int], blocks: Iterable[bytes]) -> Array:
-    """Return the ids in some bytes, sorted, each as one number."""
-    found, addresses = [np.empty(0, np.int64)], np.fromiter(sizes, np.int64) - disk.base
-    for block in batched(blocks) if sizes else ():
-        # Ids may start at any byte.
-        count = max(len(block) - disk.address_bytes - INDEX_BYTES + 1, 0)
-        numbers = np.ndarray(count, f"<u{disk.address_bytes}", block, strides=1)
-        places = np.flatnonzero((numbers >= addresses.min()) & (numbers <= addresses.max()))
-        indices = np.ndarray(count, f"<u{INDEX_BYTES}", block[disk.address_bytes :], strides=1)[places]
-        numbers = numbers[places].astype(np.int64)
-        is_id = np.isin(numbers, addresses) & (indices > 0) & (indices < 1 << INDEX_BITS)
-        found.append((numbers[is_id] + disk.base) << INDEX_BITS | indices[is_id])
-    return np.unique(np.concatenate(found))
+class Catalogue:
+    """Finds ids, each as one number. `widths` are those of the elements of the file's variable-length types."""
+
+    def __init__(self, disk: Disk, sizes: dict[int, int], widths: set[int]) -> None:
+        self._disk, self._addresses, self._widths = disk, np.fromiter(sizes, np.int64) - disk.base, widths
+        texts = (
+            (offset << INDEX_BITS | index, end - start)
+            for offset, size in sizes.items()
+            for data in [disk.read(offset, size)]
+            for index, start, end, _ in objects(disk, data)
+            if index and data.find(0, start, end) < 0
+        )
+        table = np.fromiter(itertools.chain(texts, [(np.iinfo(np.int64).max, 0)]), (np.int64, 2))
+        self.texts, self._lengths = table[np.argsort(table[:, 0])].T.copy()
+
+    def mentioned(self, blocks: Iterable[bytes]) -> Array:
+        found = [self._ids_in(block) for block in batched(blocks)] if self._addresses.size else []
+        return np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+
+    def _ids_in(self, block: bytes) -> Array:
+        width, block = self._disk.address_bytes, bytes(COUNT_BYTES) + block + bytes(16)
+
+        def numbers(start: int, size: int) -> Array:  # Ids may start at any byte.
+            return np.ndarray(len(block) - COUNT_BYTES - 16, f"<u{size}", block, start, strides=1)
+
+        addresses = numbers(COUNT_BYTES, width)
+        places = np.flatnonzero((addresses >= self._addresses.min()) & (addresses <= self._addresses.max()))
+        counts, addresses, indices = (
+            each[places].astype(np.int64)
+            for each in (numbers(0, COUNT_BYTES), addresses, numbers(COUNT_BYTES + width, INDEX_BYTES))
+        )
+        ids = (addresses + self._disk.base) << INDEX_BITS | indices
+        rows = np.searchsorted(self.texts, ids)
+        fits = (self.texts[rows] != ids) | np.any([counts * each == self._lengths[rows] for each in self._widths], 0)
+        return ids[fits & np.isin(addresses, self._addresses) & (indices > 0) & (indices < 1 << INDEX_BITS)]
 
 
 def batched(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -92,20 +121,16 @@ def holding(disk: Disk, sizes: dict[int, int], ids: Array) -> Iterator[tuple[int
         yield offset, disk.read(offset, sizes[offset]), set(indices.tolist())
 
 
-def objects(disk: Disk, data: bytes) -> Iterator[tuple[int, int, int]]:
-    """Yield each object's index, and where its contents start and stop in a collection. Index 0 is free space."""
+def objects(disk: Disk, data: bytes) -> Iterator[tuple[int, int, int, int]]:
+    """Yield each object's index, where its contents start and end, and where its padding stops. 0 is free space."""
     at = header = padded(8 + disk.length_bytes)
     while at + header <= len(data):
         index = int.from_bytes(data[at : at + 2], "little")
         length = int.from_bytes(data[at + 8 : at + 8 + disk.length_bytes], "little")
         stop = min(at + (header + padded(length) if index else max(length, header)), len(data))
-        yield index, at + header, stop
+        yield index, at + header, at + header + length, stop
         at = stop
-    yield 0, at, len(data)
-
-
-def padded(length: int) -> int:
-    return length + -length % 8
+    yield 0, at, at, len(data)
 
 
 def stored_bytes(disk: Disk, dataset: h5py.Dataset) -> Iterator[bytes]:
@@ -120,8 +145,8 @@ def stored_bytes(disk: Disk, dataset: h5py.Dataset) -> Iterator[bytes]:
 def unfiltered_chunks(disk: Disk, dataset: h5py.Dataset) -> Iterator[bytes]:
     """HDF5 would follow the ids while reading, so each chunk is read through a dataset of plain bytes."""
     pipeline, chunks = filters(dataset), list[h5d.StoreInfo]()
-    if any(each.id not in (*BYTE_FILTERS, h5z.FILTER_SHUFFLE) for each in pipeline):
-        raise ValueError("a filter depends on the type")
+    if missing_filter(pipeline) or any(each.id not in (*BYTE_FILTERS, h5z.FILTER_SHUFFLE) for each in pipeline):
+        raise ValueError("a filter is missing, or depends on the type")
     dataset.id.chunk_iter(chunks.append)
     with scratch_like(disk) as scratch:
         # Only storing a value tells how large it is in a file.

@@ -12,7 +12,7 @@ from h5py import h5d, h5s, h5z
 from tcompress.codec.settings import Array
 from tcompress.sources.flat import GAP_BYTES, WINDOW_BYTES
 from tcompress.sources.hdf5.pipeline import filters, first_word, missing_filter, with_filters
-from tcompress.sources.hdf5.storage import HDF5_ERRORS, fill_value, transfer
+from tcompress.sources.hdf5.storage import HDF5_ERRORS, fill_value, is_complete, transfer
 from tcompress.sources.model import Shape, Slices, box_shape, placed, whole
 from tcompress.sources.tiles import boxes, grow
 
@@ -37,8 +37,7 @@ class ChunkedSlot:
         self.level, self.fill = first_word(self.pipeline, h5z.FILTER_DEFLATE), fill_value(dataset, dtype)
         self.skips = bool(missing_filter(self.pipeline)) or not all(each.is_lossless for each in self.pipeline)
         self.is_tried = self.deflates or self.skips or not self.pipeline
-        count = math.prod(-(-length // side) for length, side in zip(self.shape, self.chunks))
-        self.complete = is_new or dataset.id.get_num_chunks() == count
+        self.complete = is_new or is_complete(dataset)
         self.grain = None if self.complete and not self.pipeline else self.chunks
 
     def vacate(self) -> None:

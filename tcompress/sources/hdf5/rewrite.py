@@ -13,29 +13,37 @@ from h5py import h5a, h5d, h5f, h5g, h5i, h5l, h5o, h5p, h5r, h5t
 
 from tcompress.errors import InputError
 from tcompress.sources.hdf5.disk import open_disk
+from tcompress.sources.hdf5.inventory import Inventory
 from tcompress.sources.hdf5.pipeline import with_filters
-from tcompress.sources.hdf5.storage import hdf5_errors, holds_objects, object_blocks, transfer
+from tcompress.sources.hdf5.storage import attr_values, hdf5_errors, holds_objects, memory_types, transfer, value_blocks
 
 OLDEST_READERS = {2: h5f.LIBVER_V18, 3: h5f.LIBVER_V110}  # by the version of the superblock
 MERGE_COMMITTED_TYPES = 0x40  # a flag of H5Ocopy that h5py does not name
 
 
 def rewrite(source: h5py.File, path: Path, storage: Mapping[h5d.DatasetID, Any], omit: str = "") -> None:
-    """Copy a file, but give the datasets in `storage` those properties, no values and no attribute `omit`."""
+    """Copy a file, but give the datasets in `storage` those properties, no values and no attribute `omit`.
+
+    The copy is compared with its source, and refused if anything else differs.
+    """
     properties = ordered_like(source["/"].id, h5p.create(h5p.FILE_CREATE))
     properties.set_userblock(source.userblock_size)
     access = h5p.create(h5p.FILE_ACCESS)
     with open_disk(Path(source.filename)) as disk:
+        properties.set_sizes(disk.address_bytes, disk.length_bytes)  # H5Ocopy corrupts memory if these differ.
         access.set_libver_bounds(OLDEST_READERS.get(disk.version, h5f.LIBVER_EARLIEST), h5f.LIBVER_LATEST)
-    with (
-        hdf5_errors(f"cannot copy {source.filename}, so only a .tcz file can hold it"),
-        h5py.File(h5f.create(bytes(path), fcpl=properties, fapl=access)) as target,
-    ):
-        copier = Copier(source, target, storage)
-        copier.copy_links(source["/"].id, target["/"].id)
-        for old, new in copier.twins.items():
-            copier.copy_attrs(old, new, omit.encode() if old in storage else b"")
-            copier.copy_objects(old, new)
+    with hdf5_errors(f"cannot copy {source.filename}, so only a .tcz file can hold it"):
+        with h5py.File(h5f.create(bytes(path), fcpl=properties, fapl=access)) as target:
+            copier = Copier(source, target, storage)
+            copier.copy_links(source["/"].id, target["/"].id)
+            for old, new in copier.twins.items():
+                copier.copy_attrs(old, new, omit.encode() if old in storage else b"")
+                copier.copy_objects(old, new)
+            emptied = [h5i.get_name(copier.twins[old]) for old in storage]
+        with h5py.File(path, "r") as target:  # What HDF5 has in its cache is no evidence.
+            copied = Inventory(target, emptied={h5o.open(target.id, name) for name in emptied}, omit=omit.encode())
+            if name := Inventory(source, emptied=storage, omit=omit.encode()).difference(copied):
+                raise ValueError(f"{name} would change")
     with Path(source.filename).open("rb") as reader, path.open("r+b") as writer:
         writer.write(reader.read(source.userblock_size))
 
@@ -72,6 +80,11 @@ def ordered_like(group: h5g.GroupID, properties: Any) -> Any:
     return properties
 
 
+def copy_comment(old: h5g.GroupID, new: h5g.GroupID, name: bytes) -> None:
+    if comment := old.get_comment(name):
+        new.set_comment(name, comment)
+
+
 class Copier:
     def __init__(self, source: h5py.File, target: h5py.File, storage: Mapping[h5d.DatasetID, Any]) -> None:
         self.source, self.target, self.storage = source, target, storage
@@ -80,8 +93,7 @@ class Copier:
         self.bare.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG | MERGE_COMMITTED_TYPES)
 
     def copy_links(self, old: h5g.GroupID, new: h5g.GroupID) -> None:
-        if comment := old.get_comment(b"."):
-            new.set_comment(b".", comment)
+        copy_comment(old, new, b".")
         for name in old:
             link = old.links.get_info(name)
             naming = h5p.create(h5p.LINK_CREATE)
@@ -99,6 +111,7 @@ class Copier:
                 # H5Ocopy would leave references, and a fill value that is a string, pointing into the old file.
                 properties = self.storage.get(item) or item.get_create_plist()
                 self.twins[item] = h5d.create(new, name, self.type_of(item), item.get_space(), properties, naming)
+                copy_comment(old, new, name)
             else:
                 h5o.copy(old, name, new, name, self.bare, naming)
                 self.twins[item] = h5o.open(new, name)
@@ -109,29 +122,26 @@ class Copier:
         h5a.iterate(old, names.append, index_type=h5py.h5.INDEX_CRT_ORDER if is_ordered else h5py.h5.INDEX_NAME)
         for name in (name for name in names if name != omit):
             attr = h5a.open(old, name)
-            kind = attr.get_type()
             twin = h5a.create(new, name, self.type_of(attr), attr.get_space())
-            if attr.shape is None or not attr.get_storage_size():
+            if attr.shape is None or not all(attr.shape):
                 continue
-            # Only references and sequences need converting; anything else is copied as bytes.
-            converted = holds_objects(kind)
-            memory = h5t.py_create(attr.dtype) if converted else kind
-            values = np.zeros(attr.shape, attr.dtype if converted else f"V{kind.get_size()}")
-            attr.read(values, memory)
-            twin.write(self.redirected(values), memory)
+            if (kind := attr.get_type()).detect_class(h5t.REFERENCE):
+                twin.write(self.redirected(attr_values(attr)), memory_types(kind)[1])
+            else:  # h5py's conversions would cut the last letter from sequences of text, as MATLAB's field names are.
+                values = np.zeros(attr.shape, f"V{kind.get_size()}")
+                attr.read(values, kind)
+                twin.write(values, kind)
 
     def type_of(self, item: Any) -> h5t.TypeID:
         kind = item.get_type()
-        if holds_objects(kind) and has_swapped_sequences(kind.dtype):
-            raise ValueError("h5py would swap the bytes of its big-endian sequences")
         return self.twins[kind] if kind.committed() and kind in self.twins else kind.copy()
 
     def copy_objects(self, old: Any, new: Any) -> None:
         """Copy the values of a dataset of references or sequences."""
-        if not (isinstance(old, h5d.DatasetID) and holds_objects(old.get_type()) and old.get_storage_size()):
+        if not (isinstance(old, h5d.DatasetID) and holds_objects(old.get_type())):
             return
         memory, refers = h5t.py_create(old.dtype), old.get_type().detect_class(h5t.REFERENCE)
-        for box, values in object_blocks(old):
+        for box, values in value_blocks(old):
             transfer(new, box, self.redirected(values) if refers else values, write=True, memory=memory)
 
     def redirected(self, value: Any) -> Any:
@@ -150,10 +160,3 @@ class Copier:
         if isinstance(value, h5r.RegionReference):
             return h5r.create(self.target.id, name, h5r.DATASET_REGION, h5r.get_region(value, self.source.id))
         return h5r.create(self.target.id, name, h5r.OBJECT)
-
-
-def has_swapped_sequences(dtype: np.dtype) -> bool:
-    if dtype.base.names:
-        return any(has_swapped_sequences(dtype.base[name]) for name in dtype.base.names)
-    element = h5py.check_vlen_dtype(dtype.base)
-    return isinstance(element, np.dtype) and (not element.isnative or has_swapped_sequences(element))

@@ -16,7 +16,16 @@ from tcompress.sources.hdf5.dimensions import Dimensions
 from tcompress.sources.hdf5.objects import as_text, objects, other_links, plain_attrs, variable_name
 from tcompress.sources.hdf5.pipeline import filters, first_word, missing_filter
 from tcompress.sources.hdf5.stale import leftovers
-from tcompress.sources.hdf5.storage import DatasetArray, Handle, array_dtype, extents, fill_value, grain_of, hdf5_errors
+from tcompress.sources.hdf5.storage import (
+    DatasetArray,
+    Handle,
+    array_dtype,
+    extents,
+    fill_value,
+    grain_of,
+    hdf5_errors,
+    value_blocks,
+)
 from tcompress.sources.model import Source, Values, Variable, listing, pieces_around, whole
 
 MOST_LABELS, MOST_CHARACTERS = 1 << 20, 1 << 24  # the latter with each label as long as the longest
@@ -119,7 +128,11 @@ class Scan:
         dataset = self.datasets[name]
         if dataset.size > MOST_LABELS:
             return None
-        texts = [as_text(label) for label in np.asarray(dataset[()], object).flat]
+        # HDF5 cannot read unwritten chunks of strings that have a fill value, unless it may write to the file.
+        cells = np.full(dataset.shape, dataset.fillvalue or b"", object)
+        for box, values in value_blocks(dataset.id):
+            cells[box or ...] = values
+        texts = [as_text(label) for label in cells.flat]
         if len(texts) * max(map(len, texts), default=0) > MOST_CHARACTERS:
             return None
         stored = np.array(texts, str).reshape(dataset.shape)

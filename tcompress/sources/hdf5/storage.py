@@ -1,5 +1,6 @@
 """Where an HDF5 dataset's values lie, and how to read and write them."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,19 +10,19 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5s, h5t
+from h5py import h5a, h5d, h5s, h5t
 
 from tcompress.codec.settings import Array
 from tcompress.errors import Error, InputError
 from tcompress.sources.hdf5.pipeline import filters
-from tcompress.sources.model import Shape, Slices, box_shape, clip
+from tcompress.sources.model import Shape, Slices, box_shape, clip, placed, whole
 from tcompress.sources.tiles import boxes, grow, shrunk
 
 # h5py reports a damaged file, or a type that it cannot convert, through many built-in exceptions.
 HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
 COMPLEX_PARTS = [(b"r", b"i"), (b"re", b"im"), (b"real", b"imag"), (b"real", b"imaginary")]
 PART_CELLS = 1 << 14
-OBJECTS_AT_ONCE = 1 << 14
+OBJECTS_AT_ONCE, SEQUENCES_AT_ONCE = 1 << 14, 1 << 7  # A sequence may be a whole image.
 
 
 @contextmanager
@@ -106,12 +107,76 @@ def holds_objects(kind: h5t.TypeID) -> bool:
         return kind.get_class() in (h5t.REFERENCE, h5t.VLEN)
 
 
-def object_blocks(dataset: h5d.DatasetID) -> Iterator[tuple[Slices, Array]]:
-    """Read a dataset of references or variable-length values, a box at a time."""
-    for box in boxes(dataset.shape, grow((1,) * dataset.rank, dataset.shape, OBJECTS_AT_ONCE)):
-        values = np.zeros(box_shape(box), dataset.dtype)
-        transfer(dataset, box, values, memory=h5t.py_create(dataset.dtype))
-        yield box, values
+def sequence_elements(kind: h5t.TypeID) -> Iterator[h5t.TypeID]:
+    """Yield the type of the elements of each variable-length sequence in a type. Strings do not count."""
+    if kind.get_class() == h5t.COMPOUND:
+        for member in range(kind.get_nmembers()):
+            yield from sequence_elements(kind.get_member_type(member))
+    if kind.get_class() == h5t.VLEN:
+        yield kind.get_super()
+    if kind.get_class() in (h5t.VLEN, h5t.ARRAY):
+        yield from sequence_elements(kind.get_super())
+
+
+def memory_types(kind: h5t.TypeID) -> tuple[np.dtype, h5t.TypeID]:
+    """Say how to hold values in memory. Only references and sequences need converting; all else is plain bytes."""
+    if not holds_objects(kind):
+        return np.dtype(f"V{kind.get_size()}"), kind
+    return kind.dtype, h5t.py_create(kind.dtype)
+
+
+def attr_values(attr: h5a.AttrID) -> Array | None:
+    if attr.shape is None or not all(attr.shape):
+        return None
+    dtype, memory = memory_types(attr.get_type())
+    values = np.zeros(attr.shape, dtype)
+    attr.read(values, memory)
+    return values
+
+
+def value_blocks(dataset: h5d.DatasetID) -> Iterator[tuple[Slices, Array]]:
+    """Read what was written of a dataset of any type, a box at a time."""
+    dtype, memory = memory_types(dataset.get_type())
+    is_ragged = any(True for _ in sequence_elements(dataset.get_type()))
+    count = SEQUENCES_AT_ONCE if is_ragged else OBJECTS_AT_ONCE
+    for part in written_parts(h5py.Dataset(dataset)):
+        for box in boxes(box_shape(part), grow((1,) * dataset.rank, box_shape(part), count)):
+            values = np.zeros(box_shape(box), dtype)
+            transfer(dataset, placed(box, part), values, memory=memory)
+            yield placed(box, part), values
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Take values apart into references, and plain things that are equal just if the values are."""
+    if not isinstance(value, np.ndarray):
+        yield value
+    elif value.dtype.names:
+        for name in value.dtype.names:
+            yield from leaves(value[name])
+    elif not value.dtype.hasobject:
+        yield value.shape, value.tobytes()
+    elif h5py.check_string_dtype(value.dtype):
+        yield value.tolist()
+    else:
+        yield value.shape
+        for part in value.flat:
+            yield from leaves(part)
+
+
+def is_complete(dataset: h5py.Dataset) -> bool:
+    """Tell whether each chunk was written."""
+    count = math.prod(-(-length // side) for length, side in zip(dataset.shape, dataset.chunks))
+    return bool(dataset.id.get_num_chunks() == count)
+
+
+def written_parts(dataset: h5py.Dataset) -> list[Slices]:
+    shape, chunks, stored = dataset.shape, dataset.chunks, list[h5d.StoreInfo]()
+    if not dataset.id.get_storage_size():
+        return []
+    if chunks is None or is_complete(dataset):
+        return [whole(shape)]
+    dataset.id.chunk_iter(stored.append)
+    return [clip(tuple(slice(at, at + side) for at, side in zip(each.chunk_offset, chunks)), shape) for each in stored]
 
 
 def grain_of(dataset: h5py.Dataset) -> Shape | None:

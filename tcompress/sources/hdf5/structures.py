@@ -2,10 +2,10 @@
 
 import bisect
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from tcompress.sources.hdf5.disk import CHECKSUM_BYTES, Disk, Fields, Run, checksum
+from tcompress.sources.hdf5.disk import CHECKSUM_BYTES, Disk, Fields, Run, checksum, padded
 
 NIL, LINK_INFO, CONTINUATION, ATTRIBUTE_INFO = 0x00, 0x02, 0x10, 0x15  # types of message
 ORDER_BYTES = {LINK_INFO: 8, ATTRIBUTE_INFO: 2}  # of the counter that may come before a heap's address
@@ -76,15 +76,27 @@ class ObjectHeader:
         self.blocks.append(Block(offset, stop - offset, [*free, (at, end - at)], end if self._is_signed else None))
 
 
-def local_heap(disk: Disk, offset: int) -> list[Block]:
-    """Return the blocks of a heap of names. Each free run starts with the place of the next, and its length."""
+def local_heap(disk: Disk, offset: int, names: Container[bytes]) -> list[Block]:
+    """Return the blocks of a heap of names, in which only those given are in use.
+
+    Each free run starts with the place of the next, and its length. A run with no room for that is listed nowhere.
+    """
     fields = Fields(disk, offset + 8)
     size, place, data = fields.length(), fields.length(), fields.address() or 0
-    free = []
+    text, listed, free, at = disk.read(data, size), {}, [], 0
     while 1 < place < size:
         link = Fields(disk, data + place)
-        place, length = link.length(), link.length()
-        free.append((link.offset, length - 2 * disk.length_bytes))
+        following, listed[place] = link.length(), link.length()
+        place = following
+    while at < size:
+        if at in listed:
+            used, length = 2 * disk.length_bytes, listed[at]
+        else:
+            name = text[at : text.find(0, at)]
+            used = len(name) if name in names else 0
+            length = padded(used + 1)
+        free.append((data + at + used, min(length, size - at) - used))
+        at += max(length, 1)
     return [Block(offset, fields.offset - offset), Block(data, size, free)]
 
 

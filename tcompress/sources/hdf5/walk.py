@@ -1,18 +1,26 @@
 """A walk through all of an HDF5 file's metadata, which notes what the library reads on the way."""
 
 import io
-from collections.abc import Iterator
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5o, h5r, h5t
+from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5t
 
 from tcompress.codec.settings import Array
 from tcompress.sources.hdf5.objects import SCALE_LINKS
-from tcompress.sources.hdf5.storage import HDF5_ERRORS, extents, holds_objects, object_blocks
+from tcompress.sources.hdf5.storage import (
+    HDF5_ERRORS,
+    attr_values,
+    extents,
+    holds_objects,
+    leaves,
+    sequence_elements,
+    value_blocks,
+)
 from tcompress.sources.model import plain_text
 
 
@@ -38,6 +46,8 @@ class Walk:
         self.headers: set[int] = set()  # their addresses
         self.stored: list[Array] = [np.empty((0, 2), np.int64)]  # each dataset's extents
         self.pointing: list[h5py.Dataset] = []  # the datasets whose values point elsewhere
+        self.names: set[bytes] = set()  # of links, of what soft ones point to, and of external files
+        self.widths = {1}  # of the elements of strings and sequences
         self._referring: list[Any] = []  # the datasets and attributes that hold references
         file.id.get_freespace()  # reads the headers of any lists of free space
         self._enter(file["/"].id)
@@ -59,17 +69,23 @@ class Walk:
         # A scale goes on referring to a dataset after that is deleted.
         holders = [h5a.open(item, name) for name in names if plain_text(name) not in SCALE_LINKS]
         if isinstance(item, h5g.GroupID):
-            item.links.iterate(lambda link: None)
+            links: list[bytes] = []
+            item.links.iterate(links.append)
+            soft = [link for link in links if item.links.get_info(link).type == h5l.TYPE_SOFT]
+            self.names.update(links, map(item.links.get_val, soft))
         if isinstance(item, h5d.DatasetID):
             holders.append(item)
-            if (blocks := extents(h5py.Dataset(item))) is not None:
+            dataset = h5py.Dataset(item)
+            self.names.update(os.fsencode(name) for name, *_ in dataset.external or ())
+            if (blocks := extents(dataset)) is not None:
                 self.stored.append(blocks)
             if holds_objects(item.get_type()) and item.get_storage_size():
-                self.pointing.append(h5py.Dataset(item))
+                self.pointing.append(dataset)
         for holder in holders:
             kind = holder.get_type()
             if kind.committed():  # A committed type need have no name.
                 self._note(kind)
+            self.widths.update(each.get_size() for each in sequence_elements(kind))
             if kind.detect_class(h5t.REFERENCE):
                 self._referring.append(holder)
 
@@ -96,21 +112,7 @@ class Walk:
     def _references(self, holder: Any) -> list[h5r.Reference]:
         self.watched.is_watched = False
         try:
-            if isinstance(holder, h5d.DatasetID):
-                blocks = object_blocks(holder) if holder.get_storage_size() else ()
-                return [reference for _, values in blocks for reference in references_in(values)]
-            values = np.zeros(holder.shape, holder.dtype)
-            holder.read(values, h5t.py_create(holder.dtype))
-            return list(references_in(values))
-        except HDF5_ERRORS:  # an empty attribute, or a type that h5py cannot read
-            return []
+            blocks = [(None, attr_values(holder))] if isinstance(holder, h5a.AttrID) else value_blocks(holder)
+            return [leaf for _, values in blocks for leaf in leaves(values) if isinstance(leaf, h5r.Reference) and leaf]
         finally:
             self.watched.is_watched = True
-
-
-def references_in(value: Any) -> Iterator[h5r.Reference]:
-    if isinstance(value, np.ndarray) and value.dtype.hasobject:
-        for part in [value[name] for name in value.dtype.names] if value.dtype.names else value.flat:
-            yield from references_in(part)
-    elif isinstance(value, h5r.Reference) and value:
-        yield value
