@@ -216,3 +216,18 @@ def test_a_block_basis_inverts_and_keeps_a_constant_in_its_first_terms(kind, blo
     basis = factors.fixed(kind, length)
     assert np.allclose(basis.synthesis @ basis.analysis, np.eye(length))
     assert np.abs(basis.analysis.sum(axis=1)[max(1, length // block) :]).max(initial=0) < 1e-12
+
+
+def test_a_long_array_that_is_quiet_wherever_the_network_looks():
+    values = np.zeros(2_000_000, "f4")
+    values[1_000_000:1_000_020] = 1
+    assert np.array_equal(
+        Chunk(encode_chunk(values, LOSSLESS, Options()).data, values.shape, values.dtype).read(), values
+    )
+
+
+def test_a_relative_limit_holds_on_subnormal_values():
+    values = 1e-315 * np.exp(2 * wavy((3000,), np.random.default_rng(0), 0))
+    tolerance = Tolerance(relative=1e-7)
+    encoded = encode_chunk(values, tolerance, Options("fast"))
+    check(values, tolerance, encoded, Chunk(encoded.data, values.shape, values.dtype).read())

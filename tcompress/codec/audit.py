@@ -131,7 +131,8 @@ def _limits(originals: Array, region: Region, tolerance: Tolerance) -> Array:
         limits = np.minimum(limits, levels.reshape(-1, *[1] * (originals.ndim - 1 - tolerance.level_axis)))
     if tolerance.relative < math.inf:
         sizes = np.abs(originals, dtype=float)
-        limits = np.minimum(limits, tolerance.relative * np.maximum(sizes, tolerance.floor))
+        # A subnormal product may have been rounded up by half its last place.
+        limits = np.minimum(limits, tolerance.relative * np.maximum(sizes, tolerance.floor) - math.ulp(0.0))
     return limits
 
 

@@ -83,7 +83,7 @@ def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dea
     examples, taken = aligned(room * width, float32).reshape(room, width), 0
     for span in spans:
         taken += loop.run(grid, state, rans.recorder(0, 0, True), sheet, span, examples[taken:], every)
-    return examples[:taken].reshape(taken, -1, WIDTH)
+    return examples[:taken].reshape(taken, width // WIDTH, WIDTH)
 
 
 def _with_network(
