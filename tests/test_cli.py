@@ -148,12 +148,15 @@ def test_a_variable_appended_later_is_decoded_too(packed):
         ("encode run.nc --abs-error t=1 -f", "did you mean T?"),
         ("encode run.nc --abs-error T=1 --abs-error T=2 -f", "two values for T"),
         ("encode run.nc --abs-error T=1 --floor 1 -f", "--floor needs --pointwise-rel-error"),
-        ("encode run.nc --range-error 1 --range-per z -f", "no variable has that dimension"),
+        ("encode run.nc --range-error 0.1 --range-per z -f", "no variable has that dimension"),
         ("encode run.nc --lossless --memory 100 -f", "at least 1 MiB"),
         ("encode run.nc --lossless --memory lots -f", "not a size"),
         ("encode run.nc --lossless --shape 3 --dtype f4 -f", "tells its own shapes"),
         ("encode run.nc --ratio 5 --range-error 0.1 -f", "one or the other"),
         ("encode run.nc data.bin --lossless -o x.tcz", "--concat"),
+        ("encode run.nc --range-error 5 -f", "one percent is 0.01"),
+        ("encode run.nc out.tcz --lossless -f", "no file out.tcz; the output goes after -o"),
+        ("encode run.nc --lossless -o a/b/", "there is no folder a"),
         ("encode absent.nc --lossless", "there is no file absent.nc"),
         ("encode run.tcz --lossless", "compressed already"),
         ("encode data.bin --lossless", "give --shape and --dtype"),
@@ -165,7 +168,7 @@ def test_a_variable_appended_later_is_decoded_too(packed):
         ("encode run.nc --abs-error packed=1 --fill-value packed=1e9 -f", "does not fit"),
         ("decode run.tcz -o x.csv --var T", "names no format"),
         ("decode run.tcz -o . --var T -f", "a name for the part"),
-        ("decode run.tcz", "run.nc exists"),
+        ("decode run.tcz", "run.nc exists, and may be the original"),
         ("decode run.tcz -o run.tcz -f", "also an input"),
         ("decode run.tcz -o x.npy", "holds one array"),
         ("decode run.tcz -o x.nc --slice z=1", "no dimension z; there are: time"),
@@ -193,6 +196,10 @@ def test_several_files_go_one_by_one(tmp_path):
     paths[1].unlink()
     run("decode", tmp_path / "out.001.tcz")
     assert sorted(contents(tmp_path)) == ["a.nc", "a.tcz", "out.001", "out.001.tcz"]
+
+
+def test_verify_takes_its_files_in_either_order(packed):
+    assert run("verify", "run.nc", "run.tcz") == run("verify", "run.tcz", "run.nc")
 
 
 def test_a_slash_makes_a_folder(packed):

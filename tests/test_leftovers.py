@@ -210,6 +210,16 @@ def test_nothing_is_left_out_if_a_live_byte_is_among_it(tmp_path, monkeypatch, m
         assert file["a link's name"][:].tolist() == ["in a dataset", *["the fill"] * 3]
 
 
+def test_strings_that_lag_behind_their_dimension_read_as_their_fill(tmp_path):
+    with netCDF4.Dataset(tmp_path / "in.nc", "w") as file:
+        file.createDimension("time", None)
+        add(file, "time", np.arange(2.0), "time")
+        file.createVariable("name", str, "time", fill_value="none")[0] = "first"
+    round_trip(tmp_path / "in.nc")
+    with tcompress.open(tmp_path / "in.tcz") as file:
+        assert file["name"][:].tolist() == ["first", "none"]
+
+
 def test_a_copy_is_exact_or_refused(tmp_path):
     """MATLAB and PyTables write sequences of letters that have no room for the terminator which their type claims."""
     letters = h5t.vlen_create(h5t.C_S1)

@@ -77,6 +77,8 @@ def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) ->
         if any(keywords[key] is not None for key in ("variables", "slices", "coarsen")):
             raise InputError("give -o a name for the part, so that nobody takes it for the whole")
         output = (output or source.parent) / default_name(source, keywords["format"])
+        if output.exists() and not keywords["force"]:
+            raise InputError(f"{output} exists, and may be the original; give -o another name, or --force")
     with show.progress_bar() as progress:
         paths = decode_file(source, output, progress=progress, **keywords)
     size = sum(path.stat().st_size for path in paths)

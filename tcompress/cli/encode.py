@@ -35,6 +35,10 @@ def encode(
     Coordinates, integers and small variables stay exact unless they are named.
     """
     keywords, paths = options.as_keywords(given), as_paths(sources)
+    for path in paths:  # before any work, since a stray word is often an output or a variable's name
+        if not path.exists():
+            hint = "; the output goes after -o, and names in a list take commas" * (path != sources[0])
+            raise InputError(f"there is no file {path}{hint}")
     jobs = [paths] if "concat" in keywords else [[path] for path in paths]
     targets = [target_for(job, output, len(jobs)) for job in jobs]
     if len(set(targets)) < len(targets):

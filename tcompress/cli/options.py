@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -20,8 +21,8 @@ BOUNDS = {
     "psnr": "20 log10(range / rms error) is at least this.",
     "l2_error": "The error's norm is at most this fraction of the variable's.",
     "floor": "Smaller magnitudes count as this, for --pointwise-rel-error.",
-    "fill_value": "A missing value that the file does not declare.",
 }
+FRACTIONS = ("range_error", "pointwise_rel_error", "l2_error")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -51,6 +52,8 @@ def parse_output(text: str) -> Path:
         raise ValueError("the output must be a file, and cannot be piped")
     path = Path(text)
     if text.endswith("/") and not path.exists():
+        if not path.parent.is_dir():
+            raise ValueError(f"there is no folder {path.parent}")
         path.mkdir()
         click.get_current_context().call_on_close(lambda: None if any(path.iterdir()) else path.rmdir())
     return path
@@ -84,12 +87,19 @@ def parse_shape(text: str) -> tuple[int, ...]:
 def number(text: str) -> float | None:
     """Read a number, in Fortran's notation and as a percentage too, or "none"."""
     try:
-        text = text.strip().lower()
-        return (
-            None if text == "none" else float(text[:-1]) / 100 if text.endswith("%") else float(text.replace("d", "e"))
-        )
+        word = text.strip().lower()
+        if word == "none":
+            return None
+        return float(word[:-1]) / 100 if word.endswith("%") else float(word.replace("d", "e"))
     except ValueError:
         raise ValueError(f"{text!r} is not a number") from None
+
+
+def fraction(text: str) -> float | None:
+    """A relative bound of 1 or more would keep nothing of a field, and is nearly always meant as a percentage."""
+    if (value := number(text)) is not None and 1 <= value < math.inf:
+        raise ValueError(f"{text} would allow errors as large as the field itself; one percent is 0.01, or 1%")
+    return value
 
 
 def axis(text: str) -> int | str | None:
@@ -137,7 +147,7 @@ def per_variable(keyword: str, help: str, convert: Callable[[str], Any] = number
 
 range_per_option = per_variable("range_per", "Take the range of each level along this dimension.", axis, "DIM")
 bound_options = together(
-    *(per_variable(keyword, help) for keyword, help in BOUNDS.items() if keyword != "fill_value"),
+    *(per_variable(keyword, help, fraction if keyword in FRACTIONS else number) for keyword, help in BOUNDS.items()),
     range_per_option,
     click.option("--lossless", is_flag=True, help="Keep the bits of every variable that has no bound of its own."),
 )
@@ -145,7 +155,7 @@ source_options = together(
     click.option(
         "--exact", multiple=True, metavar="VAR", callback=parsed(split_names), help="Keep this variable's bits."
     ),
-    per_variable("fill_value", BOUNDS["fill_value"]),
+    per_variable("fill_value", "A missing value that the file does not declare."),
     click.option("--keep-zeros/--no-keep-zeros", default=None, help="Whether zeros stay zero. [default: where 1% are]"),
     click.option("--concat", metavar="DIM", help="Join the files along this dimension, in natural order."),
     click.option(

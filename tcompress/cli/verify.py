@@ -19,6 +19,8 @@ def verify(path: Path, originals: tuple[Path, ...], as_json: bool, **keywords: A
 
     The exit status is 0 only if nothing is wrong.
     """
+    if originals and originals[-1].suffix.lower() == ".tcz":  # in the order that `report` takes them
+        path, originals = originals[-1], (path, *originals[:-1])
     with show.progress_bar() as progress:
         result = verify_file(path, originals or None, progress=progress, **keywords)
     (show.print_json if as_json else print_verification)(result)
@@ -46,6 +48,7 @@ def print_verification(result: Verification) -> None:
         show.say(f"FAILED: {fault}")
     if result.ok and result.compared:
         exact = len(result.variables) - len(lossy)
-        show.say(f"{result.path} is intact: {len(lossy):,} variables within bounds, {exact:,} identical")
+        counted = f"{len(lossy):,} variable{'s' * (len(lossy) != 1)}"
+        show.say(f"{result.path} is intact: {counted} within bounds, {exact:,} identical")
     elif result.ok:
         show.say(f"{result.path} is intact: every checksum matches. Give the original too, to measure the errors.")

@@ -28,8 +28,9 @@ class RawLayout:
 def open_npy(path: Path) -> Source:
     try:
         # Mapping reads only the header, checks the length, and refuses pickled objects.
-        mapped = np.load(path, mmap_mode="r")
-    except (ValueError, EOFError, SyntaxError, TypeError, OverflowError, TokenError) as error:
+        with np.errstate(over="raise"):
+            mapped = np.load(path, mmap_mode="r")
+    except (ValueError, EOFError, SyntaxError, TypeError, ArithmeticError, TokenError) as error:
         raise InputError(f"{path} is not a whole .npy file of plain values: {error}") from error
     size = path.stat().st_size
     if mapped.dtype.kind not in ARRAY_KINDS or mapped.dtype.char in "gG":

@@ -53,7 +53,7 @@ def open_source(path: Path, layout: bare.RawLayout | None = None) -> Source:
         known = (what for magic, what in OTHER_FORMATS.items() if head.startswith(magic))
         raise InputError(f"{path} is {next(known, unknown)}")
     if layout is not None:
-        raise InputError(f"{path} is {source.format}, which tells its own shapes; drop --shape and --dtype")
+        raise InputError(f"{path} is {source.format}, which tells its own shapes, and not raw binary")
     return replace(source, variables={name: with_true_sign(each) for name, each in source.variables.items()})
 
 

@@ -76,7 +76,7 @@ def open_originals(file: File, original: Paths) -> Iterator[Inputs]:
     """Open the originals just as they were opened for encoding."""
     origin, paths = Origin.of(file), as_paths(original)
     if len(paths) != (expected := len(origin.files) if origin else 1):
-        raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, but {len(paths)} were given")
+        raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, not {len(paths)}")
     with open_inputs(paths, origin and origin.concat, origin and origin.layout) as inputs:  # type: ignore[arg-type]
         yield inputs
 

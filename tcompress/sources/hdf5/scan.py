@@ -26,7 +26,7 @@ from tcompress.sources.hdf5.storage import (
     hdf5_errors,
     value_blocks,
 )
-from tcompress.sources.model import Source, Values, Variable, listing, pieces_around, whole
+from tcompress.sources.model import Source, Values, Variable, listing, pieces_around
 
 MOST_LABELS, MOST_CHARACTERS = 1 << 20, 1 << 24  # the latter with each label as long as the longest
 # A larger dataset that is nearly all unwritten would take far longer to read than its file suggests.
@@ -125,20 +125,17 @@ class Scan:
 
     def labels(self, name: str) -> Array | None:
         """Read a copy of variable-length strings, unless it is large; the skeleton keeps the strings themselves."""
-        dataset = self.datasets[name]
-        if dataset.size > MOST_LABELS:
+        dataset, shape = self.datasets[name], self.dimensions.shape(name)
+        if math.prod(shape) > MOST_LABELS:
             return None
         # HDF5 cannot read unwritten chunks of strings that have a fill value, unless it may write to the file.
-        cells = np.full(dataset.shape, dataset.fillvalue or b"", object)
+        cells = np.full(shape, dataset.fillvalue or b"", object)
         for box, values in value_blocks(dataset.id):
             cells[box or ...] = values
         texts = [as_text(label) for label in cells.flat]
         if len(texts) * max(map(len, texts), default=0) > MOST_CHARACTERS:
             return None
-        stored = np.array(texts, str).reshape(dataset.shape)
-        labels = np.zeros(self.dimensions.shape(name), stored.dtype)
-        labels[whole(stored.shape)] = stored
-        return labels
+        return np.array(texts, str).reshape(shape)
 
     def variable(self, name: str, shown: str, values: Values, pinned: str) -> Variable:
         dataset, fill = self.datasets[name], None
