@@ -84,7 +84,7 @@ def _blocks(size: int, block: int, inner: Callable[[int], Array]) -> tuple[Array
 
 def _by_frequency(columns: Array, edges: list[int]) -> Array:
     frequencies = np.concatenate([np.arange(length) for length in np.diff(edges)])
-    return columns[:, np.argsort(frequencies, kind="stable")]
+    return columns.take(np.argsort(frequencies, kind="stable"), axis=1)
 
 
 def _gather_constant(columns: Array) -> None:
@@ -96,10 +96,10 @@ def _gather_constant(columns: Array) -> None:
 
 
 def _lap(columns: Array, edges: list[int], mixer: Array) -> Array:
-    for edge in edges[1:-1]:
-        before, after = columns[edge - len(mixer) : edge][::-1], columns[edge : edge + len(mixer)]
-        even, odd = (before + after) / 2, product(mixer, (before - after) / 2)
-        before[:], after[:] = even + odd, even - odd
+    inner, distances = np.array(edges[1:-1], np.intp), np.arange(len(mixer))[:, None]
+    before, after = columns[inner - 1 - distances], columns[inner + distances]
+    even, odd = (before + after) / 2, product(mixer, (before - after) / 2)
+    columns[inner - 1 - distances], columns[inner + distances] = even + odd, even - odd
     return _by_frequency(columns, edges)
 
 

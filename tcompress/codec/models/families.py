@@ -13,6 +13,7 @@ from tcompress.tensors.folding import sub_grid
 
 Encoder = Callable[[Field, Effort, int], Encoded]
 _FEWEST_CELLS = 1 << 12
+_FEWEST_BYTES = 256  # below which there is next to nothing left to gain
 _MANY_AXES = 5
 # Past these bits a value, a field has too much detail for a train or a spline to win.
 _MOST_BITS = 1.5
@@ -80,7 +81,7 @@ def automatic(on_grid: Encoder, tucker: Encoder, field: Field, effort: Effort, w
     best = _on_mesh(field, effort, workers)
     if not best or effort == "best" or field.bits(best) > _least_bits_on_grid(field):
         best = smallest(on_grid(field, effort, workers), best)
-    if effort == "fast" or field.values.size < _FEWEST_CELLS:
+    if effort == "fast" or field.values.size < _FEWEST_CELLS or len(best.data) < _FEWEST_BYTES:
         return best
     if field.coords is not None and field.bits(best) < _MOST_BITS:
         best = smallest(best, _spline(tucker, False, field, effort, workers))

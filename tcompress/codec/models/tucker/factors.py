@@ -32,7 +32,7 @@ _FIXED: tuple[Callable[[int], transforms.Basis], ...] = (
 )
 
 
-@functools.lru_cache(maxsize=24)
+@functools.lru_cache(maxsize=12)  # the longest take 16 MB each
 def fixed(kind: int, length: int) -> transforms.Basis:
     return _FIXED[kind](length)
 
