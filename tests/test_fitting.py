@@ -7,6 +7,7 @@ from numpy.polynomial import hermite_e, legendre
 from bench import surrogates
 from tcompress import CorruptError, InputError, tensors
 from tcompress.tensors import relative_error
+from tcompress.tensors.routing import Router
 from tcompress.tensors.solver import Problem
 from tcompress.tensors.sparsity import best_prefix, entry_order
 
@@ -163,6 +164,21 @@ def test_piecewise_model_halves_the_error_at_jumps(tmp_path):
     model.save(tmp_path / "model")
     points = np.random.default_rng(1).uniform(-1, 1, (500, 2))
     np.testing.assert_array_equal(tensors.load(tmp_path / "model")(points), model(points))
+
+
+@pytest.mark.parametrize(
+    ("inside", "inputs", "most_astray"),
+    [
+        (lambda x, y: x * x + 2 * y * y + x * y < 0.5, 2, 0.0015),
+        (lambda a, b, c, d, e: a + b - c + 0.5 * d > 0.2, 5, 0.002),
+        (lambda x, y: np.sin(9 * x) * np.sin(9 * y) > 0.3, 2, 0.1),
+    ],
+    ids=["ellipse", "plane", "too intricate for one polynomial"],
+)
+def test_new_points_are_routed_to_their_side_of_a_border(inside, inputs, most_astray):
+    sampler, rng = on_cube(inside, inputs), np.random.default_rng(0)
+    (points, sides), (fresh, truth) = sampler(rng, 3000), sampler(rng, 5000)
+    assert np.mean(Router(points, sides.astype(int))(fresh) != truth) < most_astray
 
 
 @pytest.mark.parametrize("count", [10, 500])

@@ -10,6 +10,7 @@ from scipy import spatial
 from scipy.cluster import vq
 
 from tcompress.tensors.bases import Legendre
+from tcompress.tensors.borders import powers_up_to
 from tcompress.tensors.checks import Array
 from tcompress.tensors.routing import standardised
 from tcompress.tensors.solver import Problem
@@ -110,16 +111,10 @@ def _fit_patch(points: Array, values: Array, degree: int | None) -> _Patch:
     """Fit polynomials by rising total degree, as far as leave-one-out likes."""
     stride = math.ceil(len(points) / MOST_ROWS)
     bases = [Legendre(x.min(), x.max() + 1e-9, degree or 12) for x in points.T]
-    powers = _powers(points.shape[1], bases[0].degree, min(MOST_TERMS, max(len(points) // 3, 1)))
+    powers = powers_up_to(points.shape[1], bases[0].degree, min(MOST_TERMS, max(len(points) // 3, 1)))
     problem = Problem(_monomials(bases, powers, points[::stride]), values[::stride])
     solution = best_prefix(problem, np.arange(len(powers)))
     return _Patch(bases, powers, solution.coefficients, solution.left_out)
-
-
-def _powers(inputs: int, degree: int, most: int) -> Array:
-    terms = (itertools.combinations_with_replacement(range(inputs), total) for total in range(degree + 1))
-    chosen = itertools.islice(itertools.chain.from_iterable(terms), most)
-    return np.array([[term.count(axis) for axis in range(inputs)] for term in chosen])
 
 
 def _monomials(bases: list[Legendre], powers: Array, points: Array) -> Array:
