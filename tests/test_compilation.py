@@ -43,6 +43,13 @@ def test_a_read_only_installation_compiles_once_and_again_after_a_change(install
     assert run(installation, tmp_path / "home") == (2, message)
 
 
+def test_a_change_leaves_no_old_machine_code_behind(installation, tmp_path):
+    for answer in (1, 2, 3):
+        (installation / "constants.py").write_text(f"ANSWER = {answer}")
+        assert run(installation, tmp_path)[0] == answer
+    assert sorted(file.suffix for file in (installation / "__pycache__").iterdir()) == [".nbc", ".nbi"]
+
+
 def test_code_with_bounds_checks_is_kept_apart(installation, tmp_path):
     messages = [run(installation, tmp_path, NUMBA_BOUNDSCHECK=checks)[1] for checks in "010"]
     assert [bool(message) for message in messages] == [True, True, False]

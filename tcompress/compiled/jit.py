@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -47,18 +48,32 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(**options)(function)
 
 
-class _Announcer(event.Listener):
-    """Explains the wait when one of our kernels is not in the cache."""
+class _OnCompiling(event.Listener):
+    """When one of our kernels is not in the cache, explains the wait and clears out its older versions."""
 
     def on_start(self, compilation: event.Event) -> None:
-        if notice := _notices.get(compilation.data["dispatcher"].py_func):
+        dispatcher = compilation.data["dispatcher"]
+        if notice := _notices.get(dispatcher.py_func):
             _say(f"compiling for this machine; {notice}")
+            if folder := dispatcher.stats.cache_path:
+                _remove_outdated(Path(folder), dispatcher.py_func)
 
     def on_end(self, compilation: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _OnCompiling())
+
+
+def _remove_outdated(folder: Path, function: Callable[..., Any]) -> None:
+    """Delete a kernel's files with other stamps, which numba would keep for good."""
+    path = Path(function.__code__.co_filename)
+    stamp = _stamp(path)
+    name = function.__qualname__.partition(stamp)[0].replace("<locals>", "locals")
+    for file in folder.glob(f"{path.stem}.{name}{'[0-9a-f]' * len(stamp)}*.nb[ic]"):
+        if stamp not in file.name:
+            with suppress(OSError):  # another process came first, or the file is another user's
+                file.unlink()
 
 
 @cache
