@@ -52,7 +52,7 @@ class Averages:
             shrink = math.sqrt((allowed[over] / made[over]).min())
             if may_split and shrink < _STEEP and run.length >= 2 * _PARTS:
                 cut = run.start + run.length // _PARTS
-                for part in (run._replace(stop=cut), run._replace(start=cut)):
+                for part in (run.part(run.start, cut), run.part(cut, run.stop)):
                     yield from self.keep(part, encode, measure, may_split=False)
                 return
             aim, margin = min(aim, limit * math.sqrt(made[-1] / counts.sum())) * shrink / margin, margin * margin

@@ -39,6 +39,13 @@ class Run(NamedTuple):
     def length(self) -> int:
         return self.stop - self.start
 
+    def part(self, start: int, stop: int) -> "Run":
+        """Return some of the steps, which take their own limits along if each has one."""
+        tolerance = self.tolerance
+        if tolerance.level_axis == 0:
+            tolerance = replace(tolerance, level_errors=tolerance.level_errors[start - self.start : stop - self.start])
+        return Run(start, stop, tolerance, self.magnitude)
+
 
 class Horizon:
     """What a stream has seen so far."""
@@ -111,7 +118,9 @@ class Horizon:
         fits, grown, so_far = start + 1, steps, first
         while grown - fits > 1:
             middle = (fits + grown) // 2
-            longer = so_far.merge(survey(fits, middle))
+            more = survey(fits, middle)
+            # Steps as levels cannot merge with other steps, and have no say in where a run ends.
+            longer = so_far.merge(_without_levels(more) if self.recipe.level_axis == 0 else more)
             if self._outgrows(first, longer):
                 grown = middle
             else:
@@ -145,6 +154,10 @@ class Horizon:
             relative=max(0.0, tolerance.relative * (1 - 2 * half) - 2 * half),
             level_errors=tuple(max(0.0, limit - slack) for limit in tolerance.level_errors),
         )
+
+
+def _without_levels(survey: Survey) -> Survey:
+    return replace(survey, levels=None, imaginary=survey.imaginary and _without_levels(survey.imaginary))
 
 
 def _growth(before: list[float], after: list[float]) -> float:
