@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -117,6 +118,17 @@ def test_an_average_bound_holds_wherever_the_stream_is_cut(tmp_path, history, bo
         assert_promises(values[:length], decoded[:length], limits=[-1e9, 1e9], **bounds)
 
 
+@pytest.mark.parametrize("average", [{"psnr": 50}, {"l2_error": 3e-3}, {"rms_error": 0.02}], ids=str)
+@pytest.mark.parametrize("sizes", [1.3**TIMES, np.where(TIMES % 3, 1, 1e-3), 0.8**TIMES], ids=["up", "dips", "down"])
+def test_steps_keep_their_own_ranges_beside_an_average_bound(tmp_path, sizes, average):
+    bounds = {"range_error": 0.05, "range_per": 0, **average}
+    for seed in range(8):
+        values = smooth((24, 20, 24), seed=seed) * sizes
+        with tcompress.create(tmp_path / "f.tcz", overwrite=True) as f:
+            append_all(f.stream("v", (20, 24), **bounds), values)
+        assert_promises(values, read(tmp_path / "f.tcz"), **bounds)
+
+
 def test_a_sentinel_that_comes_late_stays_out_of_the_range(tmp_path):
     values = HISTORIES["steady"].copy()
     values[15:, 2, 3] = -9999
@@ -216,10 +228,45 @@ def test_an_exception_in_the_simulation_loses_no_step(tmp_path):
     assert read(tmp_path / "f.tcz").tolist() == [0.5, 1]
 
 
-@pytest.mark.parametrize("start", ["simulate()", "threading.Thread(target=simulate).start()"])
+def test_an_interrupt_while_closing_keeps_the_blocks_that_were_written(tmp_path, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), tcompress.create(tmp_path / "f.tcz") as f:
+        append_all(f.stream("v", lossless=True, chunks=(2,)), range(4))
+        f.background.wait()
+        monkeypatch.setattr(f.background, "wait", interrupt)
+    assert read(tmp_path / "f.tcz").tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_inherits_no_lock_from_the_background(tmp_path):
+    lock, taken = threading.Lock(), threading.Event()  # stands for those of the compiler and of imports
+
+    def job():
+        with lock:
+            taken.set()
+            time.sleep(0.2)
+
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        f.background.submit(job, 0)
+        taken.wait()
+        if not (child := os.fork()):
+            os._exit(lock.locked())
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "simulate()",
+        "threading.Thread(target=simulate).start()",
+        "multiprocessing.get_context('fork').Process(target=simulate).start()",
+    ],
+)
 def test_a_writer_left_open_is_closed_at_exit(tmp_path, start):
     code = """
-import threading, numpy as np, tcompress
+import multiprocessing, threading, numpy as np, tcompress
 
 def simulate():
     stream = tcompress.create("f.tcz", workers=2).stream("v", (10, 12), "f4", abs_error=0.01, chunks=(7, 5, 12))

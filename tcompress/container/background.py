@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 
 class Background:
@@ -39,6 +39,10 @@ class Background:
     def wait(self) -> None:
         while self._pending:
             self._finish_oldest()
+
+    def settle(self) -> None:
+        """Like `wait`, for any thread."""
+        wait([future for future, _ in self._pending.copy()])
 
     def check(self) -> None:
         if self.error is not None:

@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from multiprocessing.util import Finalize
 from typing import IO, Any, Self
 
 import numpy as np
@@ -49,6 +50,8 @@ class Writer:
         self.closed = False
         self._streams: dict[str, Stream] = {}
         _open_writers.add(self)
+        # A process that `multiprocessing` has forked ends without running `atexit`.
+        self._at_child_exit = Finalize(None, self.close, exitpriority=0)
 
     @property
     def attrs(self) -> Storable:
@@ -168,13 +171,15 @@ class Writer:
     def flush(self) -> None:
         """Make everything written and appended so far durable."""
         self._check_open()
-        for stream in self._streams.values():
-            stream.hand_over()
-        self.background.wait()
         try:
-            self.ledger.commit()
-        finally:
-            self.background.check()
+            for stream in self._streams.values():
+                stream.hand_over()
+            self.background.wait()
+        finally:  # an interrupt of the wait must not cost the blocks that are already written
+            try:
+                self.ledger.commit()
+            finally:
+                self.background.check()
 
     def close(self) -> None:
         if not self.closed:
@@ -189,6 +194,7 @@ class Writer:
         self.background.close()
         self.ledger.output.close()
         _open_writers.discard(self)
+        self._at_child_exit.cancel()
 
     def check(self) -> None:
         """Raise the error, if any, that has stopped the streams."""
@@ -216,6 +222,12 @@ def _close_open_writers() -> None:
             stack.callback(writer.close)
 
 
+def _settle_open_writers() -> None:
+    """Before a fork: locks that a background thread holds, such as the compiler's, would stay shut in the child."""
+    for writer in list(_open_writers):
+        writer.background.settle()
+
+
 def _disown_open_writers() -> None:
     """A forked child must not write to its parent's files, nor keep them locked once the parent is gone."""
     while _open_writers:
@@ -226,4 +238,4 @@ def _disown_open_writers() -> None:
 
 _open_writers: set[Writer] = set()
 atexit.register(_close_open_writers)
-os.register_at_fork(after_in_child=_disown_open_writers)
+os.register_at_fork(before=_settle_open_writers, after_in_child=_disown_open_writers)
