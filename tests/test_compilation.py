@@ -67,6 +67,7 @@ def test_after_warmup_a_job_compiles_nothing():
 import numpy as np, tcompress
 from numba.core.caching import FunctionCache
 from tcompress.cli import cli
+from tcompress.plugins.numcodecs import Codec
 
 cli(["warmup"], standalone_mode=False)
 FunctionCache.load_overload = None  # every kernel that is not in memory yet comes this way
@@ -75,5 +76,9 @@ rough = rng.normal(size=(9, 70, 80)).cumsum(1).cumsum(2)
 for values in (rough, rough.astype("f4"), np.where(rough > 0, rough, np.nan), rough[0], rough.astype("i4")):
     for bounds in ({"range_error": 1e-2}, {"l2_error": 1e-4}, {"lossless": True}):
         tcompress.decode(tcompress.encode(values, **bounds))
+z, y, x = np.ogrid[0:4:40j, 0:4:50j, 0:4:60j]
+for limit in (0.1, 1e-4, 1e-7):
+    codec = Codec(abs_error=limit, method="tucker")
+    codec.decode(codec.encode(np.sin(x + np.cos(y * z)).astype("f4")))
 """
     subprocess.run([sys.executable, "-c", code], check=True)
