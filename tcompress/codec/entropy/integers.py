@@ -56,11 +56,13 @@ class Plan(NamedTuple):
     recipe: Recipe
 
 
-def plan(shape: tuple[int, ...], thorough: bool = False, own_share: int = 28) -> Plan:
+def plan(
+    shape: tuple[int, ...], thorough: bool = False, own_share: int = 28, most_taps: int = context.MOST_TAPS
+) -> Plan:
     """Return a plan for any shape. A thorough one is slower, and sees neighbours along every axis."""
     order = sweep.fastest(sweep.coded_shape(shape), DIAGONALS if thorough else ROWS)
     taps = (2, 4, 9, 12)[len(order.shape) - 1] - (0 if thorough else len(order.shape) - 1)
-    return Plan(order, context.by_distance(order, taps, own_share))
+    return Plan(order, context.by_distance(order, min(taps, most_taps), own_share))
 
 
 def _run(chosen: Plan, coder: Coder, sheet: Array, skipped: Array | None, trellised: bool) -> None:

@@ -236,9 +236,9 @@ def _measure_tables(counts: Array, lowest: int, highest: int, sharing: int) -> _
     return _Tables(bits, header, roots, lowest, sharing)
 
 
-def _best_tables(counts: Array, lowest: int, highest: int, vectors: int) -> _Tables:
+def _best_tables(counts: Array, lowest: int, highest: int, vectors: int, hasty: bool) -> _Tables:
     """Return the tables that make the stream smallest."""
-    finest = 0 if vectors > 12000 else 1 if vectors > 1000 else 2
+    finest = 2 if hasty or vectors <= 1000 else 1 if vectors <= 12000 else 0
     best = _measure_tables(counts, lowest, highest, finest)
     for sharing in range(finest + 1, tables.MOST_SHARING + 1):
         coarser = _measure_tables(counts, lowest, highest, sharing)
@@ -249,12 +249,12 @@ def _best_tables(counts: Array, lowest: int, highest: int, vectors: int) -> _Tab
     return best
 
 
-def finish(coder: Coder) -> bytes:
-    """Return the stream of what was recorded."""
+def finish(coder: Coder, hasty: bool = False) -> bytes:
+    """Return the stream of what was recorded. A hasty one has few tables, which stay in the cache."""
     vectors, kinds = int(coder.cursor[0]), coder.entries.size // (4 * LEVELS * TOKENS)
     counts = np.empty((kinds, LEVELS, TOKENS), int32)
     lowest, highest = _add_copies(coder.entries, counts.reshape(-1))
-    best = _best_tables(counts, lowest, highest, vectors)
+    best = _best_tables(counts, lowest, highest, vectors, hasty)
     tables.normalise(best.roots)
     entries = np.empty(kinds * LEVELS * TOKENS + 1, uint32)
     entries[0] = 0

@@ -15,9 +15,9 @@ from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
 _INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation is not tried
+_INTERPOLATION_SURCHARGE = 1.4  # on its estimate, which leaves out the errors of the cells that it starts from
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
-_FAST_SMOOTH = 0.6  # and below which the fast effort interpolates
 _FEWEST_FOR_TUCKER = 1 << 12
 
 
@@ -30,18 +30,16 @@ def _interpolated(field: Field, effort: Effort) -> Encoded:
     return balance.by_step(field, attempt, effort)
 
 
-def predicted(field: Field, effort: Effort, workers: int, refine: bool = True, least_bits: float = 0.0) -> Encoded:
-    """Return the predictor's blocks, but interpolate any that it would take under `least_bits` a value for.
-
-    Its own rounding keeps it from very low rates.
-    """
+def predicted(
+    field: Field, effort: Effort, workers: int, refine: bool = True, may_interpolate: bool = False
+) -> Encoded:
+    """Return the predictor's blocks or, where that is allowed and samples favour it, interpolated ones."""
 
     def encode_block(block: Field, _: int) -> Encoded:
-        return (
-            constant.encode(block)
-            or predictor.encode(block, effort, refine, least_bits)
-            or _interpolated(block, effort)
-        )
+        if same := constant.encode(block):
+            return same
+        most_bits = interpolation.rough_bits(block) * _INTERPOLATION_SURCHARGE if may_interpolate else math.inf
+        return predictor.encode(block, effort, refine, most_bits) or _interpolated(block, effort)
 
     parts = split.parts_within(field.values.shape, predictor.BUDGETS[effort].block_cells)
     return split.encode(field, parts, encode_block, workers)
@@ -106,7 +104,7 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
     if field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
     if effort == "fast":
-        return predicted(field, effort, workers, least_bits=_FAST_SMOOTH if field.error_scale >= 3 else 0.0)
+        return predicted(field, effort, workers, may_interpolate=field.error_scale >= 3)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or _automatic(part, effort, share), workers

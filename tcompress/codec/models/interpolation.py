@@ -5,15 +5,17 @@ by whole steps, so it keeps the bound at once, and a sharp feature costs bits on
 steps of all passes share one array, laid out as a wavelet transform's coefficients would be.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float64, int32
+from numpy import float64, int32, uint64
 
 from tcompress.codec import wire
 from tcompress.codec.entropy import integers
+from tcompress.codec.entropy.context import MOST_TAPS
 from tcompress.codec.models import rates, registry
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame, Region
 from tcompress.codec.settings import Array, Effort
@@ -35,6 +37,10 @@ _SHARES = (16, 14, 12, 10, 8)
 # The whole takes at least so many times the bits counted so far: before the finest grid, and within it.
 _GROWTH, _LATE_GROWTH = 3.0, 1.8
 _OWN_SHARE = 46
+_FAST_TAPS = 4
+_RUNS = 512  # sampled along each axis
+_MISS = np.array([1, -4, 6, -4, 1]) / 6  # of the middle cell, under a cubic through the others
+_COARSER_BITS = 2.0  # that a cell of the coarser grids takes more
 _NO_ORIGINALS = np.zeros(0, int32)
 
 
@@ -63,6 +69,15 @@ def _interpolate(known: Array, inner: int, step: int, top: int, originals: Array
             else:
                 jump = load_where(jumps, out, inside)
             store_where(new[row], start, lesser(greater(guess + jump * step, 0), top), inside)
+
+
+@kernel
+def _weave(even: Array, odd: Array, both: Array) -> None:
+    """Alternate the cells of each row; there may be one more even than odd."""
+    for row in range(len(both)):
+        for at in range(odd.shape[1]):
+            both[row, uint64(2 * at)], both[row, uint64(2 * at + 1)] = even[row, uint64(at)], odd[row, uint64(at)]
+        both[row, 2 * even.shape[1] - 2] = even[row, -1]
 
 
 class Pass(NamedTuple):
@@ -96,24 +111,41 @@ def _doubled(known: Array, each: Pass, step: int, top: int, originals: Array, ju
     shape = list(known.shape)
     shape[each.axis] += new.shape[each.axis]
     both = np.empty(shape, int32)
-    both[(*before, slice(0, None, 2))], both[(*before, slice(1, None, 2))] = known, new
+    if inner == 1:
+        _weave(known.reshape(outer, -1), new.reshape(outer, -1), both.reshape(outer, -1))
+    else:
+        both[(*before, slice(0, None, 2))], both[(*before, slice(1, None, 2))] = known, new
     return both
+
+
+@functools.lru_cache(maxsize=16)
+def _runs(shape: tuple[int, ...]) -> Array:
+    """Return the flat places of runs of five cells, as [axis, run, cell]. On a short axis a run repeats its ends."""
+    lengths = np.array(shape)[:, None]
+    cells = (rates.even_points(len(shape), _RUNS) * lengths).astype(np.intp)
+    along = (cells.clip(2, lengths - 3)[..., None] + np.arange(-2, 3)).clip(0, lengths[..., None] - 1)
+    strides = np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    return (strides @ cells)[:, None] + (along - cells[..., None]) * strides[:, None, None]
+
+
+def _bits_by_axis(field: Field) -> list[float]:
+    """Return about the bits of a cell that is interpolated from its nearest neighbours along each axis."""
+    runs = field.values.reshape(-1)[_runs(field.values.shape)]
+    misses = runs @ _MISS * (runs.min(axis=2) != ABSENT) if field.holes else runs @ _MISS
+    return [rates.bits_and_error(each, field.error_scale)[0] / _RUNS for each in misses]
+
+
+def rough_bits(field: Field) -> float:
+    """Return about the bits a value that the field would take; each pass has half the cells of the next."""
+    bits = sorted(bits for bits, length in zip(_bits_by_axis(field), field.values.shape) if length > 1)
+    finest = sum(each / 2**number for number, each in enumerate(bits, 1))
+    return (finest + (bits[-1] + _COARSER_BITS * min(bits[-1], 1)) / 2 ** len(bits)) * field.values.size / field.count
 
 
 def _roughest_first(field: Field) -> list[int]:
     """The last axis makes half of each grid's cells, so it should be the one that interpolates best."""
-    values = field.values
-    cells = (rates.even_points(values.ndim, 512) * np.array(values.shape)[:, None]).astype(np.intp)
-
-    def roughness(axis: int) -> float:
-        if values.shape[axis] < 5:
-            return math.inf
-        along = cells[axis].clip(2, values.shape[axis] - 3) + np.arange(-2, 3)[:, None]
-        runs = values[(*cells[:axis], along, *cells[axis + 1 :])]
-        misses = np.array([1, -4, 6, -4, 1.0]) @ runs * (runs != ABSENT).all(axis=0)
-        return float(np.log1p(np.abs(misses) / field.step).sum())
-
-    return sorted(range(values.ndim), key=roughness, reverse=True)
+    shape, bits = field.values.shape, _bits_by_axis(field)
+    return sorted(range(len(shape)), key=lambda axis: (shape[axis] < 5, bits[axis]), reverse=True)
 
 
 def encode(field: Field, effort: Effort, most_bytes: float = math.inf) -> Encoded | None:
@@ -130,7 +162,10 @@ def encode(field: Field, effort: Effort, most_bytes: float = math.inf) -> Encode
         known, jumps[each.block] = _doubled(known, each, step, field.top, originals, own), own
         if most_bytes < math.inf and (count := np.count_nonzero(own)):
             bits += count * (2 + 0.5 * math.log2(own.size / count))
-    stream = integers.encode(jumps, integers.plan(jumps.shape, effort == "best", _OWN_SHARE))
+    plan = integers.plan(
+        jumps.shape, effort == "best", _OWN_SHARE, most_taps=_FAST_TAPS if effort == "fast" else MOST_TAPS
+    )
+    stream = integers.encode(jumps, plan)
     data = registry.tag("interpolate") + wire.counts(step, first, *order) + stream
     return Encoded(data, known, ("interpolate",))
 

@@ -139,16 +139,16 @@ def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, bud
     return (found or attempt(1))[1]
 
 
-def encode(field: Field, effort: Effort, refine: bool = True, least_bits: float = 0.0) -> Encoded | None:
-    """Encode one block, unless it looks set to take under `least_bits` a value; `refine` allows a network."""
+def encode(field: Field, effort: Effort, refine: bool = True, most_bits: float = math.inf) -> Encoded | None:
+    """Encode one block, unless it looks set to take over `most_bits` a value; `refine` allows a network."""
     budget = BUDGETS[effort] if refine else BUDGETS[effort]._replace(sight=BLIND)
     predictor, bits = _fit(field, budget)
-    if bits < least_bits:
+    if bits > most_bits:
         return None
     sheet = predictor.sweep.sheet(field.values)
     if field.rms < math.inf:
         done = _meet_rms(predictor, bits, field, sheet, budget, search.SLACK[effort])
     else:
         done = _code(_with_network(predictor, bits, field, sheet, budget, 0.0), field, sheet)
-    data = registry.tag("predict") + done.predictor.to_bytes() + rans.finish(done.coder)
+    data = registry.tag("predict") + done.predictor.to_bytes() + rans.finish(done.coder, hasty=effort == "fast")
     return Encoded(data, done.decoded, ("predict",))
