@@ -14,7 +14,7 @@ from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.codec.settings import Effort, Options
 
 _SEGMENT = 256
-_INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation is not tried
+_INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation must look likely to win
 _INTERPOLATION_SURCHARGE = 1.4  # on its estimate, which leaves out the errors of the cells that it starts from
 _SMALL = 40_000  # cells
 _SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
@@ -66,9 +66,14 @@ def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = ma
 
 
 def _or_interpolated(first: Encoded, field: Field, effort: Effort) -> Encoded:
-    """Interpolation gains only at low rates, under a bound on every value, and not where values must be exact."""
+    """Interpolation gains only under a bound on every value, and not where values must be exact."""
     may_interpolate = field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
-    if not may_interpolate or field.bits(first) > _INTERPOLATION_BITS[effort] * (1.4 if "tucker" in first.names else 1):
+    if not may_interpolate:
+        return first
+    bits, guess = field.bits(first), interpolation.rough_bits(field)
+    # At low rates the guess is too uncertain to rule interpolation out, unless it is far off.
+    most_bits = 1.1 * bits + 0.05 if bits < _INTERPOLATION_BITS[effort] else 0.8 * bits
+    if guess > most_bits:
         return first
     return smallest(first, interpolation.encode(field, effort, len(first.data)))
 

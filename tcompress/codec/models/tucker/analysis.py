@@ -27,7 +27,7 @@ _LONGEST_COSINE = 320  # its product is dense, and a lapped basis does about as 
 _SHORTEST = {IDENTITY: 2, LAPPED_8: 16, WINDOWED_16: 32, WINDOWED_32: 160}  # axis that is worth trying a basis on
 _FEWEST = 192  # fibres in a sample
 # The wavelet is far from orthogonal, and has poorer contexts. Patches flatter windows against the short blocks.
-_SURCHARGES = {WAVELET: 1.1, WINDOWED_16: 1.02}
+_SURCHARGES = {WAVELET: 1.1, WINDOWED_16: 1.04}
 USUAL_FAITH = 1.2
 _MOST_HIDDEN = 0.05  # of a learned basis's cost
 
