@@ -79,7 +79,7 @@ def _count(symbols: Array, stride: int, counts: Array) -> None:
 
 def encode(symbols: Array) -> bytes:
     """Encode a flat uint8 array of 2 * class + bit."""
-    stride, counts = symbols.size // _SAMPLED_BITS | 1, np.zeros((CLASSES, 2))
+    stride, counts = symbols.size // _SAMPLED_BITS | 1, np.zeros((CLASSES, 2), np.int64)
     _count(symbols, stride, counts.reshape(-1))
     ones = np.rint((counts[:, 1] + 0.2) / (counts.sum(axis=1) + 0.4) * _SLOTS).clip(1, _SLOTS - 1)
     bits = -stride * (counts[:, 1] @ np.log2(ones / _SLOTS) + counts[:, 0] @ np.log2(1 - ones / _SLOTS))

@@ -45,6 +45,7 @@ Synthesis = Callable[[Indices], Iterator[Array]]
 _BAND_CELLS = 1 << 20
 _BAND_ROWS = 12
 _LISTED_SHARE = 0.1  # of the cells; below it a list is about as small as arrays, and much quicker
+_FLIPPED_SHARE = 0.01  # where flips leave more to list, the errors cluster, and arrays may do better
 _LISTED, _BANDED, _FLIPPED = range(3)
 
 
@@ -190,16 +191,18 @@ def encode(field: Field, synthesise: Synthesis, effort: Effort, workers: int) ->
         found = each(functools.partial(_correct_band, field, synthesise, flipping, decoded, clamping), bands, workers)
         return found, sum(len(band.places) for band in found) / decoded.size
 
+    choices = []
     if field.step == 1:
         found, share = search(flipping=True)
         if share < _LISTED_SHARE:
             flipped = b"".join(wire.sized(band.flips) for band in found)
-            return Encoded(wire.counts(_FLIPPED) + flipped + _listed(found, clamping), decoded)
+            choices.append(wire.counts(_FLIPPED) + flipped + _listed(found, clamping))
+        if share < _FLIPPED_SHARE:
+            return Encoded(choices[0], decoded)
     found, share = search(flipping=False)
-    choices = []
     if share < (0.2 if effort == "best" else _LISTED_SHARE):
         choices.append(wire.counts(_LISTED) + _listed(found, clamping))
-    if share >= (0.0002 if effort == "best" else _LISTED_SHARE):
+    if field.step == 1 or share >= (0.0002 if effort == "best" else _LISTED_SHARE):
         arrays = each(lambda pair: _as_array(shape, effort, *pair), zip(bands, found), workers)
         choices.append(wire.counts(_BANDED) + b"".join(map(wire.sized, arrays)))
     return Encoded(min(choices, key=len), decoded)

@@ -10,6 +10,7 @@ from tcompress.codec.settings import Effort
 
 SHORT = 6  # an axis below this length hardly counts
 _NEXT_TO_NOTHING, _HIGH_RATE, _VERY_HIGH_RATE = 0.05, 0.7, 2.5  # bits a value
+_AMPLE = 2.5  # a saving in bits a value that pays for any corrections
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Odds:
         # Boxes that hold next to nothing have missed whatever the field holds.
         if guess < _NEXT_TO_NOTHING:
             return True
+        if (1 - odds) * guess > _AMPLE:
+            return True
         if self.field.rms < math.inf and not self._is_exact:
             return odds < (1.12 if is_best else 1.0)
         # Keeping every single value in bounds costs a transform about a third more, or more again if they must
@@ -62,7 +65,7 @@ class Odds:
             return guess * 1.35
         if self._axes <= 2:
             return guess * (0.78 if guess > 1 or self._is_exact else 1.3)
-        return guess * (0.55 if self._is_exact else 0.7 if guess > _HIGH_RATE else 1.0)
+        return max(guess * (0.55 if self._is_exact else 0.7 if guess > _HIGH_RATE else 1.0), guess - _AMPLE)
 
     @property
     def winning_bits(self) -> float:
@@ -70,5 +73,10 @@ class Odds:
         odds, guess = self.outlook
         # The guess takes the size of each miss as known, which flatters the predictor most where misses are few.
         likely = guess + 0.2 * min(guess, 1) ** 0.5
+        if self.effort == "best":
+            return likely * 0.6
+        # On a smooth field at a high rate, the predictor gains much from the taps that the guess lacks.
+        if odds < 0.55 and guess > 2 and self.field.rms == math.inf:
+            return likely * (0.75 if self._is_exact else 0.58)
         # Exact values decode twice as fast from Tucker, which is worth a little of their size.
-        return likely * (0.6 if self.effort == "best" else 1.1 if self._is_exact and odds < 0.7 else 0.8)
+        return likely * (1.1 if self._is_exact and odds < 0.7 else 0.8)
