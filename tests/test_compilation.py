@@ -82,3 +82,23 @@ for limit in (0.1, 1e-4, 1e-7):
     codec.decode(codec.encode(np.sin(x + np.cos(y * z)).astype("f4")))
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_blas_is_held_to_one_thread_from_any_thread_and_let_go_again():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+from tcompress.container import pool
+
+def counts():
+    return {library.num_threads for library in pool._blas().lib_controllers}
+
+def held():
+    with pool.one_blas_thread:
+        return counts()
+
+before = counts()
+with ThreadPoolExecutor(1) as other:
+    assert held() == other.submit(held).result() == held() == {1}
+assert counts() == before
+"""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}, check=True)

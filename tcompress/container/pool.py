@@ -39,6 +39,20 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_threads(counts: list[tuple[Any, int]]) -> None:
+    for library, count in counts:
+        library.set_num_threads(count)
+    if counts:
+        # threadpoolctl ignores every other thread until the one that set a count has left a `limit` block.
+        with _no_libraries().limit():
+            pass
+
+
+@cache
+def _no_libraries() -> ThreadpoolController:
+    return _blas().select(user_api=[])
+
+
 class _OneBlasThread:
     """Holds BLAS to one thread while any thread is inside: its sums round by the thread count."""
 
@@ -50,16 +64,14 @@ class _OneBlasThread:
         with self._lock:
             if not self._inside:
                 self._before = [(lib, n) for lib in _blas().lib_controllers if (n := lib.num_threads) != 1]
-                for library, _ in self._before:
-                    library.set_num_threads(1)
+                _set_threads([(library, 1) for library, _ in self._before])
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
             if not self._inside:
-                for library, count in self._before:
-                    library.set_num_threads(count)
+                _set_threads(self._before)
 
 
 one_blas_thread = _OneBlasThread()
