@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cache
 from multiprocessing.util import Finalize
 from typing import IO, Any, Self
 
@@ -49,9 +50,8 @@ class Writer:
         self.background = Background(self.memory // BLOCK_SHARE)
         self.closed = False
         self._streams: dict[str, Stream] = {}
+        _close_at_child_exit(os.getpid())
         _open_writers.add(self)
-        # A process that `multiprocessing` has forked ends without running `atexit`.
-        self._at_child_exit = Finalize(None, self.close, exitpriority=0)
 
     @property
     def attrs(self) -> Storable:
@@ -194,7 +194,6 @@ class Writer:
         self.background.close()
         self.ledger.output.close()
         _open_writers.discard(self)
-        self._at_child_exit.cancel()
 
     def check(self) -> None:
         """Raise the error, if any, that has stopped the streams."""
@@ -220,6 +219,12 @@ def _close_open_writers() -> None:
     with ExitStack() as stack:
         for writer in list(_open_writers):
             stack.callback(writer.close)
+
+
+@cache
+def _close_at_child_exit(process: int) -> None:
+    """Once for each process: one that `multiprocessing` has forked ends without running `atexit`."""
+    Finalize(None, _close_open_writers, exitpriority=0)
 
 
 def _settle_open_writers() -> None:
