@@ -47,6 +47,11 @@ def _draw(chances: Array, mark: float, drawn: Array) -> int:
     return found
 
 
+def around(tensor: Array, axis: int) -> Array:
+    """View a tensor as [outer, axis, inner], so that fibre number i is [i // inner, :, i % inner]."""
+    return tensor.reshape(math.prod(tensor.shape[:axis]), tensor.shape[axis], -1)
+
+
 def sampled_fibres(tensor: Array, axis: int, wanted: int, seed: int = 0) -> Array:
     """Return a float64 matrix F of about `wanted` fibres as rows, with F.T @ F near the mode's Gram matrix.
 
@@ -58,7 +63,7 @@ def sampled_fibres(tensor: Array, axis: int, wanted: int, seed: int = 0) -> Arra
            [1., 4.],
            [2., 5.]])
     """
-    stack = tensor.reshape(math.prod(tensor.shape[:axis]), tensor.shape[axis], -1)
+    stack = around(tensor, axis)
     count = len(stack) * stack.shape[2]
     if count <= wanted:
         return stack.transpose(0, 2, 1).astype(np.float64, order="C").reshape(count, -1)

@@ -13,14 +13,32 @@ import numpy as np
 
 from tcompress.codec.entropy.walk import NO_CELL
 from tcompress.codec.settings import Array
-from tcompress.compiled.jit import kernel
-from tcompress.compiled.lanes import WIDTH, convert, fma, full, lane_numbers, load_where, total, where
+from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.lanes import (
+    WIDTH,
+    Vector,
+    convert,
+    fma,
+    full,
+    greater,
+    lane_numbers,
+    lesser,
+    load_where,
+    total,
+    where,
+)
 
 ABSENT = NO_CELL  # the value of a cell that need not be reproduced
 HIGHEST_TOP = (1 << 29) - 1
 ANY_STEP = (1 << 30) - 1  # puts no limit on a single value
 Region = tuple[slice, ...]
 Indices = tuple[Array, ...]  # ascending and distinct, for each axis
+
+
+@inline
+def load_clamped(approximation: Array, at: int, inside: Vector, top: int) -> Vector:
+    """Return a vector of an approximation, as every correction sees it."""
+    return lesser(greater(load_where(approximation, at, inside), 0), top)
 
 
 @kernel

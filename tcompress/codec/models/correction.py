@@ -16,7 +16,19 @@ from numpy import float32, float64, int32
 from tcompress.codec import wire
 from tcompress.codec.entropy import bits, integers
 from tcompress.codec.models import flips
-from tcompress.codec.models.base import ABSENT, Encoded, Field, Frame, Indices, Piece, Task, everything, select, whole
+from tcompress.codec.models.base import (
+    ABSENT,
+    Encoded,
+    Field,
+    Frame,
+    Indices,
+    Piece,
+    Task,
+    everything,
+    load_clamped,
+    select,
+    whole,
+)
 from tcompress.codec.settings import Array, Effort
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
@@ -60,11 +72,6 @@ def _clamping_rows(shape: tuple[int, ...]) -> int:
 
 
 @inline
-def _clamped(approximation: Array, at: int, inside: Vector, top: int) -> Vector:
-    return lesser(greater(load_where(approximation, at, inside), 0), top)
-
-
-@inline
 def _rounded(clamped: Vector, top: int) -> Vector:
     return lesser(convert(nearest(clamped), int32), top)
 
@@ -73,7 +80,7 @@ def _rounded(clamped: Vector, top: int) -> Vector:
 def _round(approximation: Array, top: int, out: Array) -> None:
     for at in range(0, out.size, WIDTH):
         inside = lane_numbers() < out.size - at
-        store_where(out, at, _rounded(_clamped(approximation, at, inside, top), top), inside)
+        store_where(out, at, _rounded(load_clamped(approximation, at, inside, top), top), inside)
 
 
 @kernel
@@ -87,7 +94,7 @@ def _find(
     found, raised, lowered = 0, full(0, float32), full(0, float32)
     for at in range(0, values.size, WIDTH):
         inside = lane_numbers() < values.size - at
-        value, clamped = load_where(values, at, inside), _clamped(approximation, at, inside, top)
+        value, clamped = load_where(values, at, inside), load_clamped(approximation, at, inside, top)
         guess = _rounded(clamped, top)
         moved = convert(clamped - load_where(approximation, at, inside), float32)
         wrong = (magnitude(value - guess) > step // 2) & (value != ABSENT)

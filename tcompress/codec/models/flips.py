@@ -12,6 +12,7 @@ from numpy import float32, int32, uint8
 
 from tcompress.codec import wire
 from tcompress.codec.entropy import bits, states
+from tcompress.codec.models.base import load_clamped
 from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
@@ -34,7 +35,7 @@ from tcompress.compiled.lanes import (
 @inline
 def _lean(approximation: Array, at: int, inside: Vector, top: int) -> tuple[Vector, Vector, Vector]:
     """Return the nearest whole numbers, the side (±1) on which the next nearest lie, and the classes."""
-    clamped = lesser(greater(load_where(approximation, at, inside), 0), top)
+    clamped = load_clamped(approximation, at, inside, top)
     fraction = clamped - nearest(clamped)
     distance = root(1 - 2 * magnitude(convert(fraction, float32)))
     kind = lesser(convert(distance * bits.CLASSES, int32), bits.CLASSES - 1)

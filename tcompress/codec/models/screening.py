@@ -12,6 +12,7 @@ from tcompress.codec.models.base import ABSENT, Field
 from tcompress.codec.models.predictor import linear
 from tcompress.codec.models.tucker import factors
 from tcompress.codec.settings import Array
+from tcompress.tensors.tucker import around
 
 _BOX_CELLS = 4096
 _PROBED_RANK, _LOW_RANK_ODDS = 128, 0.5
@@ -55,7 +56,7 @@ def boxes(values: Array, is_present: Callable[[Array], Array]) -> tuple[Array, A
 def _hidden_saving(values: Array, step: float) -> float:
     """Return the bits a value that a low rank of the longest axis saves, on a spread-out sample of its unfolding."""
     length = max(values.shape)
-    stack = values.reshape(-1, length, math.prod(values.shape[values.shape.index(length) + 1 :]))
+    stack = around(values, values.shape.index(length))
     count = min(values.size // length, 2 * _PROBED_RANK)
     outer, inner = np.divmod(rates.spread(values.size // length, count), stack.shape[2])
     sample = stack[outer, rates.spread(length, min(length, _PROBED_RANK))[:, None], inner]

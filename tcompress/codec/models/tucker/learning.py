@@ -9,7 +9,7 @@ from tcompress.codec.models import rates
 from tcompress.codec.models.tucker import factors
 from tcompress.codec.models.tucker.factors import COSINE, IDENTITY, Factor
 from tcompress.codec.settings import Array
-from tcompress.tensors.tucker import principal_directions, sampled_fibres
+from tcompress.tensors.tucker import around, principal_directions, sampled_fibres
 
 _MOST_COLUMNS_SAMPLED = 40  # and a quarter of the axis: a Gram matrix costs the cube of its side
 _NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
@@ -48,7 +48,7 @@ def _foresee(tensor: Array, axis: int, most: int, floor: float) -> tuple[int, fl
 
     Return None if the rank is plainly above `most`.
     """
-    stack = tensor.reshape(math.prod(tensor.shape[:axis]), tensor.shape[axis], -1)
+    stack = around(tensor, axis)
     length, count = stack.shape[1], len(stack) * stack.shape[2]
     if count <= most + _SPARE:
         return count, 0.0
@@ -58,12 +58,13 @@ def _foresee(tensor: Array, axis: int, most: int, floor: float) -> tuple[int, fl
     energies = np.maximum(energies, 1e-13 * energies[-1] + 1e-100)
     # The harmonic mean is about the squared distance of a fibre from the span of the others.
     distance = 1 / float(np.mean(1 / energies))
-    if distance * count / (length - most) < floor:
+    rest = distance * count / (length - most)
+    if rest < floor:
         return int(np.count_nonzero(energies * count / len(few) > floor)), 0.0
     weak = energies[len(few) // 20 : len(few) // 3]
     if weak[-1] < _FLAT * weak[0] and (rank := int(np.count_nonzero(energies > 8 * weak[-1]))) < 0.6 * most:
         return rank, distance / (length - most)
-    return (most, 0.0) if distance * count / (length - most) < _HOPELESS * floor else None
+    return (most, 0.0) if rest < _HOPELESS * floor else None
 
 
 def _cosine_coefficients(columns: Array) -> Array:
@@ -103,7 +104,8 @@ def learn(tensor: Array, axis: int, demands: Demands) -> Learned:
     energies, columns = principal_directions(fibres, most, sharpen=noise > 0)
     # The largest eigenvalue that noise alone would give, by Marchenko and Pastur.
     threshold = max(floor, 1.5 * noise * count * (1 + math.sqrt(length / len(fibres))) ** 2)
-    rest = max(float(np.vdot(fibres, fibres) - energies.sum()), 0.0) / max(length - len(energies), 1)
+    whole = np.vdot(fibres, fibres)
+    rest = max(float(whole - energies.sum()), 0.0) / max(length - len(energies), 1)
     if len(energies) < length and rest > threshold:
         return Learned(None, length)
     rank = _kept(energies, threshold)
@@ -116,5 +118,5 @@ def learn(tensor: Array, axis: int, demands: Demands) -> Learned:
     factor = factors.learned(kind, length, chosen, scales)
     if not noise:
         return Learned(factor, span)
-    dropped = max(float(np.vdot(fibres, fibres) - energies[:rank].sum()), 0.0) / ((length - rank) * count)
+    dropped = max(float(whole - energies[:rank].sum()), 0.0) / ((length - rank) * count)
     return Learned(factor, length, (length - rank) * count * math.log2(1 + _CORRECTING * dropped / step**2) / 2)
