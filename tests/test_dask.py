@@ -138,5 +138,4 @@ def test_the_command_encodes_files_on_the_cluster(tmp_path, client, monkeypatch,
         for name in local:
             assert same_bits(remote[name][...], local[name][...])
         chunks = sum(local[name].summary.chunks for name in fields)
-    # The stream reaches back a moment, and so may hold tasks of the test before.
-    assert sum(str(task["key"]).startswith("_encode") for task in tasks.data) >= chunks
+    assert sum(str(task["key"]).startswith("_encode") for task in tasks.data) == chunks
