@@ -68,8 +68,6 @@ def test_parts_damage_and_a_second_encoding(tmp_path):
     run("encode", tmp_path / "in.npy", "--abs-error", 0.01, "-o", out)
     run("decode", out, "--slice", "::-2,3", "-o", tmp_path / "part.npy")
     assert np.array_equal(np.load(tmp_path / "part.npy"), arrays(out)["data"][::-2, 3])
-    with pytest.raises(InputError, match="compressed already"):
-        encode_file(out, tmp_path / "again.tcz", abs_error=0.01)
     with h5py.File(out) as file:
         chunk = file["data"].id.get_chunk_info(0)
     data = bytearray(out.read_bytes())

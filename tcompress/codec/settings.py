@@ -75,3 +75,4 @@ class EncodedChunk:
     maximum: float
     max_error: float
     rms_error: float
+    mean_error: float = 0.0  # decoded less original; of the real parts, for complex values

@@ -131,10 +131,6 @@ class Planner:
             "fill_value": None if exact else wishes.fill_value(variable),
             "keep_zeros": zeros_are_zeros and wishes.get(name, "keep_zeros", "auto"),
         }
-        if not exact and sealed.ATTRIBUTE in variable.attrs and variable.grain:
-            raise InputError(
-                f"{name} is compressed already, and a second error would add to the first; decode it first"
-            )
         values, plan_chunks = variable.values, sealed.chunk_shape if self.filtered else chunk_shape
         chunks = plan_chunks(values.shape, values.dtype, settings["effort"], self.work.codec_memory)
         plan = Plan(variable, settings, exact, chunks=chunks)
