@@ -24,6 +24,7 @@ from tcompress.errors import InputError
 from tcompress.filters import sealed
 from tcompress.sources import roles
 from tcompress.sources.conventions import Reinterpreted, missing_of
+from tcompress.sources.conventions.structure import Structure
 from tcompress.sources.mesh import lies_on, mesh_coordinates
 from tcompress.sources.model import Variable, listing
 from tcompress.sources.tiles import Advance, Workspace, block_shape, boxes, tile_along
@@ -45,6 +46,7 @@ class Plan:
     coords: tuple[str, ...] = ()
     points: Array | None = None  # the values of `coords`
     chunks: Shape = ()
+    structure: Structure = field(default_factory=Structure)
 
     @property
     def recipe(self) -> Recipe:
