@@ -322,3 +322,11 @@ def test_a_chunk_that_claims_too_much_is_refused():
     chunk = Snapped.of("", lossless=True).encode(np.ones(3))
     with pytest.raises(tcompress.InputError, match="upgrade"):
         Layout.parse(sealed(chunk[:3] + b"\x09" + chunk[4:-4]))
+
+
+def test_chunks_are_written_as_version_2_and_version_1_is_read():
+    values = smooth((5, 6))
+    chunk = Snapped.of("", lossless=True).encode(values)
+    assert chunk[3] == 2
+    layout, data = Layout.parse(sealed(chunk[:3] + b"\x01" + chunk[4:-4]))
+    np.testing.assert_array_equal(layout.decode(data), values)
