@@ -109,12 +109,12 @@ def test_a_damaged_chunk_is_named_and_the_rest_stays_readable(small):
 
 
 def test_a_newer_format_says_so(small):
-    newer = frames.sealed(frames.MAGIC + struct.pack("<I", 2)) + small[16:]
+    newer = frames.sealed(frames.MAGIC + struct.pack("<I", frames.VERSION + 1)) + small[16:]
     with pytest.raises(tcompress.Error, match="newer"):
         tcompress.open(io.BytesIO(newer))
     blob = tcompress.encode([1], lossless=True)
     with pytest.raises(tcompress.Error, match="newer"):
-        tcompress.decode(frames.sealed(blob[:3] + b"\2" + blob[4:-4]))
+        tcompress.decode(frames.sealed(blob[:3] + bytes([frames.VERSION + 1]) + blob[4:-4]))
 
 
 def recovered(tmp_path, data):

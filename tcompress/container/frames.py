@@ -10,7 +10,7 @@ import zstandard
 from tcompress.errors import CorruptError, InputError
 
 MAGIC = b"\x89TCZ\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 MARKER = b"\xf7tc"
 
 _CRC = struct.Struct("<I")

@@ -17,7 +17,10 @@ FANOUT = 32
 MAX_HEIGHT = 12
 _PLACE = struct.Struct("<BQQQQ")
 _FIGURES = struct.Struct("<QddddIB")
+_MEAN_ERROR = struct.Struct("<d")
 _VARIABLE = struct.Struct("<IB")
+# Added to an entry's height and a chunk's rank. A file that was appended to may hold frames of both formats.
+_FORMAT_2 = 128
 
 
 class Entry(NamedTuple):
@@ -27,6 +30,7 @@ class Entry(NamedTuple):
     maximum: float
     max_error: float
     rms_error: float
+    mean_error: float  # decoded less original; NaN if a chunk of format 1 is among those described
     models: tuple[str, ...]
     surplus: int = 0  # steps that the chunk holds beyond its box, since its stream was cut
     height: int = 0  # 0 for a chunk
@@ -42,7 +46,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, box: Box, chunk: EncodedChunk) -> "Entry":
-        figures = map(float, (chunk.minimum, chunk.maximum, chunk.max_error, chunk.rms_error))
+        figures = map(float, (chunk.minimum, chunk.maximum, chunk.max_error, chunk.rms_error, chunk.mean_error))
         return cls(box, int(chunk.count), *figures, tuple(sorted(set(chunk.models))))  # type: ignore[call-arg, arg-type]
 
 
@@ -57,6 +61,7 @@ def summed(entries: Sequence[Entry]) -> Entry:
         max((entry.maximum for entry in entries if not math.isnan(entry.maximum)), default=math.nan),
         max((entry.max_error for entry in entries), default=0.0),
         math.hypot(*shares),
+        sum((entry.mean_error * (entry.count / count) for entry in entries if entry.count), 0.0),
         tuple(sorted({model for entry in entries for model in entry.models})),
         height=1 + max((entry.height for entry in entries), default=0),
         chunks=sum(entry.chunks for entry in entries),
@@ -75,22 +80,25 @@ def append(top: list[Entry], entry: Entry, write_page: Callable[[bytes], tuple[i
 def _pack_description(entry: Entry) -> bytes:
     models = ",".join(entry.models).encode("ascii")
     box = struct.pack(f"<{2 * len(entry.box.shape)}Q", *entry.box.start, *entry.box.shape)
-    return box + _FIGURES.pack(*entry[1:6], entry.surplus, len(models)) + models
+    return box + _FIGURES.pack(*entry[1:6], entry.surplus, len(models)) + models + _MEAN_ERROR.pack(entry.mean_error)
 
 
-def _parse_description(data: bytes | memoryview, at: int, rank: int) -> tuple[Entry, int]:
+def _parse_description(data: bytes | memoryview, at: int, rank: int, has_mean: bool) -> tuple[Entry, int]:
     numbers = struct.unpack_from(f"<{2 * rank}Q", data, at)
     *figures, surplus, length = _FIGURES.unpack_from(data, at + 16 * rank)
     at += 16 * rank + _FIGURES.size
     models = struct.unpack_from(f"{length}s", data, at)[0].decode("ascii")
+    at += length
+    figures.append(_MEAN_ERROR.unpack_from(data, at)[0] if has_mean else math.nan)
+    at += _MEAN_ERROR.size if has_mean else 0
     box = Box(numbers[:rank], numbers[rank:])
     if not box.size or figures[0] > box.size:
         raise CorruptError(f"an entry claims {figures[0]} values in {box}")
-    return Entry(box, *figures, tuple(models.split(",")) if models else (), surplus), at + length  # type: ignore[call-arg, arg-type]
+    return Entry(box, *figures, tuple(models.split(",")) if models else (), surplus), at  # type: ignore[call-arg, arg-type]
 
 
 def pack_entries(entries: Iterable[Entry]) -> bytes:
-    return b"".join(_PLACE.pack(*entry[8:]) + _pack_description(entry) for entry in entries)
+    return b"".join(_PLACE.pack(entry.height + _FORMAT_2, *entry[10:]) + _pack_description(entry) for entry in entries)
 
 
 def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int) -> list[Entry]:
@@ -98,9 +106,9 @@ def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int
     entries, at = [], 0
     try:
         while at < len(data):
-            place = _PLACE.unpack_from(data, at)
-            described, at = _parse_description(data, at + _PLACE.size, len(within.shape))
-            entry = Entry(*described[:8], *place)
+            height, *place = _PLACE.unpack_from(data, at)
+            described, at = _parse_description(data, at + _PLACE.size, len(within.shape), height >= _FORMAT_2)
+            entry = Entry._make((*described[:9], height % _FORMAT_2, *place))
             if entry.height >= below or entry.offset + entry.size > before or not within.contains(entry.box):
                 raise CorruptError(f"the index entry for {entry.box} is out of place")
             entries.append(entry)
@@ -111,14 +119,14 @@ def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int
 
 def pack_chunk(variable: int, entry: Entry, data: bytes | memoryview) -> bytes:
     """Return a chunk frame's payload, which says all about the chunk but where in a file it lies."""
-    return b"".join([_VARIABLE.pack(variable, len(entry.box.shape)), _pack_description(entry), data])
+    return b"".join([_VARIABLE.pack(variable, len(entry.box.shape) + _FORMAT_2), _pack_description(entry), data])
 
 
 def parse_chunk_payload(payload: memoryview) -> tuple[int, Entry, memoryview]:
     """Return a chunk's variable, its description, and the codec's bytes."""
     try:
         variable, rank = _VARIABLE.unpack_from(payload)
-        entry, at = _parse_description(payload, _VARIABLE.size, rank)
+        entry, at = _parse_description(payload, _VARIABLE.size, rank % _FORMAT_2, rank >= _FORMAT_2)
     except (struct.error, UnicodeDecodeError) as error:
         raise CorruptError(f"the chunk's description does not parse: {error}") from error
     return variable, entry, payload[at:]

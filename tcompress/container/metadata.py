@@ -133,6 +133,7 @@ class Summary:
     chunks: int
     sentinels: tuple[float, ...]
     keep_zeros: bool
+    mean_error: float = math.nan  # decoded less original; NaN where it was not recorded, as in format 1
 
     @property
     def ratio(self) -> float:
@@ -150,14 +151,14 @@ class Record:
     @property
     def summary(self) -> Summary:
         declared, total = self.declaration, summed(self.top)
-        unit = abs(float(declared.packing.scale)) if declared.packing else 1.0
+        scale = float(declared.packing.scale) if declared.packing else 1.0
         return Summary(
             declared.name,
             math.prod(declared.shape) * declared.dtype.itemsize,
             total.nbytes,
             declared.bounds,
-            total.max_error * unit,
-            total.rms_error * unit,
+            total.max_error * abs(scale),
+            total.rms_error * abs(scale),
             total.count,
             total.minimum,
             total.maximum,
@@ -165,6 +166,7 @@ class Record:
             total.chunks,
             declared.sentinels,
             declared.keep_zeros,
+            total.mean_error * scale,
         )
 
 

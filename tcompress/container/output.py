@@ -82,6 +82,8 @@ class Output:
     def commit(self, root: int) -> None:
         """Make all frames durable; the last of them, at `root`, is the root."""
         if not self._hidden:
+            # The version is on the disk before a slot points to frames that an older reader would misread.
+            self._write(pack_preamble(), 0)
             self._sync()
         self.committed = self.length
         self._write_slots(Commit(self.length, root))
