@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,8 +22,33 @@ SUFFIXES = {
     "npy": (".npy",),
     "raw": (".raw", ".bin", ".dat", ".f32", ".f64"),
 }
-# Nothing here is written in these formats, so such a name would mislead.
-FOREIGN_SUFFIXES = (".csv", ".txt", ".json", ".zarr", ".npz", ".zip", ".gz", ".mat", ".grib", ".grib2", ".tif", ".vtk")
+GENERIC_SUFFIXES = (".bin", ".dat")  # raw by default, though any format goes by them
+# Formats that are a particular layout of HDF5 or netCDF. A file is one of them only if its source was.
+DIALECT_SUFFIXES = {
+    "hdf5": (
+        ".vtkhdf",
+        ".athdf",
+        ".phdf",
+        ".h5part",
+        ".h5md",
+        ".h5ad",
+        ".h5m",
+        ".nxs",
+        ".cgns",
+        ".med",
+        ".mat",
+        ".jld2",
+    ),
+    "netcdf": (".exo", ".ex2", ".e"),
+}
+_OTHER_FORMATS = """
+    csv tsv txt json xml yaml yml html xls xlsx parquet arrow feather pkl pickle npz pt safetensors rds rdata sav
+    zarr bp bp4 bp5 h4 hdf4 he2 he4 grib grib1 grib2 grb grb1 grb2 bufr fits nii nrrd mha mhd segy sgy
+    vtk vti vtu vtp vtr vts vtm pvd pvti pvtu pvtp pvtr pvts xdmf xmf silo plt szplt vdb stl ply obj
+    tif tiff png jpg jpeg gif pdf svg mp4 zip tar gz tgz bz2 xz zst lz4 7z sz sz3 zfp
+"""
+# No new file is written in these formats, so such a name would mislead.
+FOREIGN_SUFFIXES = {f".{name}" for name in _OTHER_FORMATS.split()}.union(*DIALECT_SUFFIXES.values())
 CHUNK_CELLS = 1 << 18
 TIME_UNITS = {"D": "days", "h": "hours", "m": "minutes", "s": "seconds"}
 TIME_UNITS |= {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -31,6 +56,18 @@ TIME_UNITS |= {"ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 
 def family_of_suffix(path: Path) -> str | None:
     return next((family for family, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes), None)
+
+
+def filtered_family(target: Path, sources: Sequence[Path]) -> str | None:
+    """Tell which kind of filtered file the suffix of an encoder's output asks for; nothing stands for .tcz."""
+    suffix, family = target.suffix.lower(), family_of_suffix(target)
+    if [source.suffix.lower() for source in sources] == [suffix]:
+        family = next((name for name, suffixes in DIALECT_SUFFIXES.items() if suffix in suffixes), family)
+    if family in ("netcdf", "hdf5"):
+        return family
+    if family == "npy" or suffix in (".raw", ".f32", ".f64", *FOREIGN_SUFFIXES):
+        raise InputError(f"{target} would not be a {target.suffix} file; use the suffix .tcz, .nc or .h5")
+    return None
 
 
 def family_of_format(format: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tcompress.api.files.archive import carried_by, open_archive
 from tcompress.api.files.coarse import Coarsening, coarsened
-from tcompress.api.files.origin import Origin
+from tcompress.api.files.origin import Origin, distinct
 from tcompress.api.files.restore import joins_by_records, restore, restore_records
 from tcompress.api.files.views import Picks, contents_of, refuse_to_drop, select
 from tcompress.api.files.wishes import find
@@ -17,6 +17,7 @@ from tcompress.container.reader import File
 from tcompress.errors import CorruptError, InputError
 from tcompress.sources.export import (
     FOREIGN_SUFFIXES,
+    GENERIC_SUFFIXES,
     SUFFIXES,
     Contents,
     family_of_format,
@@ -71,6 +72,8 @@ def decode_file(
         with new_file(target, force, [source]) as draft:
             family = output_family(target, format, origin)
             if not (is_whole and restored(file, origin, family, draft, work)):
+                if target.suffix.lower() in FOREIGN_SUFFIXES:
+                    raise InputError(f"only the whole source is a {target.suffix} file; use .nc, .h5, .npy or .raw")
                 if not words:
                     whole = "--split" if origin and origin.concat else "decoding it whole, in its own format,"
                     refuse_to_drop(carried_by(file), f"{whole} keeps those, and --var '*' leaves them out")
@@ -116,19 +119,19 @@ def is_own(family: str, format: str) -> bool:
 
 
 def output_family(target: Path, format: str | None, origin: Origin | None) -> str:
-    if format is not None:
-        if format not in SUFFIXES:
-            raise InputError(f"format must be one of {', '.join(SUFFIXES)}, not {format!r}")
-        return format
     suffix, family = target.suffix.lower(), family_of_suffix(target)
     if suffix == ".tcz":
         raise InputError(f"{target} would hold decoded data; give it another suffix")
-    is_telling = family is not None or suffix in FOREIGN_SUFFIXES
-    if origin and (not is_telling or suffix == Path(origin.files[0].name).suffix.lower()):
+    if format is not None and format not in SUFFIXES:
+        raise InputError(f"format must be one of {', '.join(SUFFIXES)}, not {format!r}")
+    own = origin and family_of_format(origin.files[0].format)
+    if origin and suffix == Path(origin.files[0].name).suffix.lower() and format in (None, own):
         return family_of_format(origin.files[0].format)
-    if family is None:
-        raise InputError(f"the suffix of {target} names no format to write; use .nc, .h5, .npy or .raw, or --format")
-    return family
+    if format and family not in (None, format) and suffix not in GENERIC_SUFFIXES:
+        raise InputError(f"{target} would hold {format}, which its suffix denies; use {SUFFIXES[format][0]}")
+    if suffix in FOREIGN_SUFFIXES or not (chosen := format or family or own):
+        raise InputError(f"the suffix of {target} names no format to write; use .nc, .h5, .npy or .raw")
+    return chosen
 
 
 def decode_split(file: File, origin: Origin, source: Path, folder: Path, force: bool, work: Work) -> list[Path]:
@@ -136,7 +139,7 @@ def decode_split(file: File, origin: Origin, source: Path, folder: Path, force: 
         raise InputError(f"{source} no longer has just the variables of its sources; decode it without --split")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--split writes into a folder, and {folder} is not one")
-    paths, is_new = [folder / each.name for each in origin.files], not folder.exists()
+    paths, is_new = [folder / name for name in distinct([each.name for each in origin.files])], not folder.exists()
     folder.mkdir(exist_ok=True)
     try:
         with new_files(paths, force, [source]) as drafts:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -105,3 +106,23 @@ def plain_names(paths: list[Path]) -> list[str]:
         return [path.name for path in paths]
     root = os.path.commonpath([path.absolute() for path in paths])
     return ["_".join(path.absolute().relative_to(root).parts) for path in paths]
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Number the names that repeat. Some file systems take no notice of case.
+
+    >>> distinct(["a.nc", "A.nc", "a-2.nc", "a.nc"])
+    ['a.nc', 'A-3.nc', 'a-2.nc', 'a-4.nc']
+    """
+    taken, result = {name.casefold() for name in names}, []
+    numbers: dict[str, Iterator[int]] = {}
+    for name in names:
+        key, path = name.casefold(), Path(name)
+        if key in numbers:
+            while name.casefold() in taken:
+                name = f"{path.stem}-{next(numbers[key])}{path.suffix}"
+            taken.add(name.casefold())
+        else:
+            numbers[key] = itertools.count(2)
+        result.append(name)
+    return result

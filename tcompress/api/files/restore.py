@@ -1,6 +1,7 @@
 """Putting values back into a source's own skeleton."""
 
 import math
+import resource
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -27,8 +28,10 @@ def restore(file: File, origin: Origin, paths: Sequence[Path], work: Work) -> No
     seams = {name: origin.seam(variable) for name, variable in file.items()}
     total = sum(variable.nbytes * (1 if seams[name] else len(paths)) for name, variable in file.items())
     advance, space = work.stage("decode", total), work.space(paths[0].parent)
-    for first in range(0, len(paths), OPEN_FILES):
-        batch = range(first, min(first + OPEN_FILES, len(paths)))
+    # An HDF5 file takes two descriptors, and half of the process's limit is left for other uses.
+    at_once = min(OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+    for first in range(0, len(paths), at_once):
+        batch = range(first, min(first + at_once, len(paths)))
         with ThreadPoolExecutor(work.workers) as pool, ExitStack() as stack:
             slots = []
             for index in batch:
