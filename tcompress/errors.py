@@ -9,6 +9,10 @@ class InputError(Error, ValueError):
     """An argument or an input file cannot be used; the message names the cause."""
 
 
+class NewerError(InputError):
+    """Stored data is intact, but needs a newer tcompress."""
+
+
 class CorruptError(Error):
     """Stored data is damaged."""
 

@@ -18,6 +18,7 @@ from tcompress.container.boxes import Box
 from tcompress.container.frames import Kind
 from tcompress.container.scan import scan
 from tcompress.container.storage import Storage
+from tcompress.errors import NewerError
 
 # Raise this for a long search.
 ROUNDS = int(os.environ.get("TCOMPRESS_FUZZ_ROUNDS", 1500))
@@ -232,7 +233,7 @@ def test_forged_files_raise_only_our_errors(tmp_path, small, monkeypatch):
             is_sound(forged)
             [repr(variable.summary) for variable in tcompress.open(io.BytesIO(forged)).values()]
             contents(forged)
-        except tcompress.CorruptError:
+        except (tcompress.CorruptError, NewerError):
             refused += 1
         if seed % 5 == 0:
             with contextlib.suppress(tcompress.CorruptError):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import zstandard
 
-from tcompress.errors import CorruptError, InputError
+from tcompress.errors import CorruptError, NewerError
 
 MAGIC = b"\x89TCZ\r\n\x1a\n"
 VERSION = 2
@@ -46,7 +46,7 @@ def is_sealed(data: bytes | memoryview) -> bool:
 
 def check_version(version: int) -> None:
     if version > VERSION:
-        raise InputError(f"this data is in format {version}, newer than format {VERSION}: upgrade tcompress")
+        raise NewerError(f"this data is in format {version}, newer than format {VERSION}: upgrade tcompress")
     if version < 1:
         raise CorruptError(f"there is no format {version}")
 

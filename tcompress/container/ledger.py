@@ -4,6 +4,7 @@ import copy
 import os
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from tcompress.container.metadata import Declaration, Record, Root, check_chunk_
 from tcompress.container.output import Output
 from tcompress.container.reader import File
 from tcompress.container.storage import Storage
-from tcompress.errors import CorruptError, InputError
+from tcompress.errors import CorruptError, InputError, NewerError
 
 # A full root is written once the partial ones since the last have taken this many times its bytes.
 _ROOT_RATIO = 4
@@ -152,7 +153,8 @@ class Ledger:
             with self.reader() as file:
                 try:
                     for name in filter(file.__contains__, self._unchecked):
-                        _ = file[name].points
+                        with suppress(NewerError):  # recovery copies what it cannot read
+                            _ = file[name].points
                 except CorruptError as error:
                     raise InputError(str(error)) from error
             self._unchecked.clear()

@@ -4,8 +4,8 @@ import json
 import math
 import operator
 import struct
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
@@ -19,15 +19,18 @@ from tcompress.codec.survey import Survey
 from tcompress.container.attributes import from_json, parse_dtype, to_json
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.conventions import declared_missing
+from tcompress.container.features import UnknownBounds, unknown
 from tcompress.container.frames import inflate
 from tcompress.container.index import MAX_HEIGHT, Entry, pack_entries, parse_entries, summed
 from tcompress.container.limits import MAX_BYTES, MAX_CHUNK_BYTES, MAX_CHUNK_VALUES, MAX_METADATA_BYTES, MAX_RANK
 from tcompress.container.mesh import Coords, are_names
 from tcompress.container.recipe import Recipe
 from tcompress.container.values import storable
-from tcompress.errors import CorruptError, InputError
+from tcompress.errors import CorruptError, InputError, NewerError
 
 _LENGTH = struct.Struct("<I")
+# The keys of a declaration that mean the same whatever features the variable needs.
+_FIXED_KEYS = ("name", "shape", "lost", "features")
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class Declaration:
     lost: tuple[Box, ...] = ()  # the regions that `recover` could not save
     coords: Coords | None = None  # the variables that hold its mesh
     points_digest: str | None = None
+    # What a reader needs. The names of the bounds and of the chunks' models are added when it is stored.
+    features: tuple[str, ...] = field(default=(), compare=False)
+    verbatim: dict[str, Any] = field(default_factory=dict)  # keys from a newer version, to be stored as they came
 
     def __post_init__(self) -> None:
         rank = len(self.shape)
@@ -73,7 +79,15 @@ class Declaration:
         """Add what is known only once the values have been surveyed."""
         return replace(self, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros)
 
-    def to_json(self) -> dict[str, Any]:
+    def check_readable(self) -> None:
+        if lacking := unknown(self.features):
+            raise NewerError(f"{self.name!r} needs a newer tcompress, since it uses {', '.join(map(repr, lacking))}")
+
+    def to_json(self, models: Iterable[str] = ()) -> dict[str, Any]:
+        features = sorted({*self.features, *self.bounds.as_dict(), *models})
+        return self._known_json() | self.verbatim | {"features": features}
+
+    def _known_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
             "role": self.role,
@@ -95,6 +109,31 @@ class Declaration:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Declaration":
+        features = dict(data).get("features", [])
+        if not (isinstance(features, list) and all(isinstance(name, str) for name in features)):
+            raise ValueError("the features are not a list of names")
+        if unknown(features):
+            declared, rewritten = cls._outline(data), {*_FIXED_KEYS}
+        else:
+            declared = cls._parse(data)
+            rewritten = {*declared.to_json()}
+        verbatim = {key: value for key, value in data.items() if key not in rewritten}
+        return replace(declared, features=tuple(features), verbatim=verbatim)
+
+    @classmethod
+    def _outline(cls, data: dict[str, Any]) -> "Declaration":
+        """Parse enough of a newer version's variable to list it: each key that does not parse gets a stand-in."""
+        shape, bounds = tuple(data["shape"]), UnknownBounds(keywords=dict(data["bounds"]))
+        parsed = cls(data["name"], shape, np.dtype("S1"), (1,) * len(shape), Bounds(lossless=True)).to_json()
+        for key in [*parsed, "coords"]:  # coords is valid only beside its digest
+            with suppress(CorruptError), _parsing():
+                cls._parse(parsed | {key: data[key]})
+                parsed[key] = data[key]
+        declared = cls._parse(parsed)
+        return replace(declared, bounds=bounds) if parsed["bounds"] != data["bounds"] else declared
+
+    @classmethod
+    def _parse(cls, data: dict[str, Any]) -> "Declaration":
         values, valid_min, valid_max = from_json(data["missing"])
         return cls(
             data["name"],
@@ -148,6 +187,9 @@ class Record:
     declaration: Declaration
     top: list[Entry] = field(default_factory=list)
 
+    def declaration_json(self) -> dict[str, Any]:
+        return self.declaration.to_json(model for entry in self.top for model in entry.models)
+
     @property
     def summary(self) -> Summary:
         declared, total = self.declaration, summed(self.top)
@@ -183,7 +225,7 @@ class Root:
     def pack(self) -> bytes:
         tops = [pack_entries(record.top) for record in self.records.values()]
         variables = [
-            [record.number, len(top), record.declaration.to_json()] for record, top in zip(self.records.values(), tops)
+            [record.number, len(top), record.declaration_json()] for record, top in zip(self.records.values(), tops)
         ]
         about = self.about and {key: to_json(value, key) for key, value in self.about.items()}
         data = {"base": self.base, "numbers": self.numbers, "about": about, "variables": variables}

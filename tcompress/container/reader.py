@@ -77,7 +77,7 @@ class File(Mapping[str, Variable]):
         stored = (*self.values(), *self.blobs.values())
         faults = [fault for variable in stored for fault in variable.damage()]
         if not faults:
-            checked = {entry.offset: entry.size for variable in stored for entry in variable.entries()}
+            checked = {entry.offset: entry.size for variable in stored for entry in variable.stored_entries()}
             pieces = scan(self.storage, self.nbytes, checked)
             faults = [f"bytes {p.offset} to {p.offset + p.size} are damaged" for p in pieces if not p.kind]
         try:

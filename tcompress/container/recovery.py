@@ -15,6 +15,7 @@ import numpy as np
 from tcompress.codec.settings import EncodedChunk, Options, Tolerance
 from tcompress.container.boxes import Box, Shape, gaps, grid, grid_size, overlap, tiles
 from tcompress.container.encoding import encode_box
+from tcompress.container.features import unknown
 from tcompress.container.frames import HEADER_SIZE, MAGIC, Kind, parse_frame, parse_header
 from tcompress.container.index import Entry, parse_chunk_payload
 from tcompress.container.ledger import Ledger
@@ -139,7 +140,7 @@ class _Findings:
         losses = []
         for declared, entries, lost in plans.values():
             coords = {declared.coords} if isinstance(declared.coords, str) else set(declared.coords or ())
-            if not coords <= names:  # without its points, no chunk decodes
+            if not coords <= names and not unknown(declared.features):  # without its points, no chunk decodes
                 entries, lost = [], gaps([], Box.whole(declared.shape))
                 declared = replace(declared, coords=None, points_digest=None)
             losses += self._copy(ledger, declared, entries, lost)
@@ -204,7 +205,9 @@ def _without_stale(entries: list[Entry]) -> list[Entry]:
 
 def _fill_value(declared: Declaration, lost: list[Box]) -> float | None:
     step = chunk_shape(declared.shape, declared.dtype, "fast", DEFAULT_MEMORY)
-    if declared.coords or sum(grid_size(box.shape, step) for box in lost) > _MAX_FILL_CHUNKS:
+    if unknown(declared.features) or declared.coords:
+        return None
+    if sum(grid_size(box.shape, step) for box in lost) > _MAX_FILL_CHUNKS:
         return None
     if declared.dtype.kind in "iufc" and declared.missing.values:
         return declared.missing.values[0]

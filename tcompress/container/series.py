@@ -34,6 +34,7 @@ def start(ledger: Ledger, declaration: Declaration) -> Record:
         ledger.keep(record := ledger.declare(declaration))
         return record
     stored = record.declaration
+    stored.check_readable()
     if stored.role != "stream":
         raise InputError(f"the file already holds {stored.name!r}, which is not a stream")
     pairs = {name: (getattr(stored, name), getattr(declaration, name)) for name in _MUST_MATCH}

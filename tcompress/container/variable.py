@@ -12,6 +12,7 @@ from tcompress.codec.settings import Array
 from tcompress.container.boxes import Box, Shape, gaps, tiles
 from tcompress.container.display import variable_html
 from tcompress.container.encoding import allocate, parse_chunk, read_chunks
+from tcompress.container.features import unknown
 from tcompress.container.frames import Kind, parse_frame
 from tcompress.container.index import Entry, parse_chunk_payload
 from tcompress.container.mesh import load_points, points_in
@@ -19,7 +20,7 @@ from tcompress.container.metadata import Record, Summary, check_chunk_size
 from tcompress.container.reductions import Reductions
 from tcompress.container.selection import Request
 from tcompress.container.storage import walk
-from tcompress.errors import CorruptError, InputError
+from tcompress.errors import CorruptError, InputError, NewerError
 
 if TYPE_CHECKING:
     from tcompress.container.reader import File
@@ -39,6 +40,7 @@ class Variable(Reductions):
         self.bounds, self.missing, self.packing = declared.bounds, declared.missing, declared.packing
         self.sentinels, self.chunk_shape, self.lost = declared.sentinels, declared.chunk_shape, declared.lost
         self.coords = declared.coords
+        self.lacking = unknown(declared.features)  # the features that only a newer tcompress has
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
 
@@ -113,6 +115,7 @@ class Variable(Reductions):
         """The coordinates of the mesh that the variable lies on, if it does."""
         if self.coords is None:
             return None
+        self.declaration.check_readable()
         key = self.coords, self.declaration.points_digest
         if (points := self.file.meshes.get(key)) is not None:
             return points
@@ -120,6 +123,8 @@ class Variable(Reductions):
             points = load_points(self.file, self.coords, self.shape)
             if digest(points).hex() != self.declaration.points_digest:
                 raise InputError(f"{self.coords} are not the coordinates that it was encoded with")
+        except NewerError:
+            raise
         except InputError as error:
             raise CorruptError(f"{self.name!r} cannot be decoded: {error}") from error
         return self.file.meshes.put(key, points, points.nbytes)
@@ -145,6 +150,7 @@ class Variable(Reductions):
         return faults
 
     def _covering(self, request: Request) -> list[Entry]:
+        self.declaration.check_readable()
         entries = list(walk(self.record.top, self._page, request.touches))
         if not tiles((request.place(entry.box) for entry in entries), Box.whole(request.shape)):
             raise CorruptError(self._uncovered([entry.box for entry in entries], request))
@@ -197,4 +203,5 @@ class Variable(Reductions):
         return variable_html(self)
 
     def __repr__(self) -> str:
-        return f"<tcompress.Variable {self.name!r}: {self.dtype} {self.shape}, {self.bounds}>"
+        newer = ", needs a newer tcompress" if self.lacking else ""
+        return f"<tcompress.Variable {self.name!r}: {self.dtype} {self.shape}, {self.bounds}{newer}>"
