@@ -108,8 +108,8 @@ def test_every_kind_of_missing_value(tmp_path, format):
         unsigned = holed(65535, ((wave() - 250) * 1000).astype("u2")).view("i2")
         limits = {"_FillValue": np.int16(-1), "valid_range": np.int16([0, -6])}
         add(file, "unsigned", unsigned, _Unsigned="true", scale_factor=np.float32(0.001), **limits)
-        physical = holed(32000, ((wave() - 280) * 500).astype("i2"))
-        add(file, "physical", physical, scale_factor=0.002, add_offset=280.0, valid_range=[200.0, 330.0])
+        physical = holed(32000, ((wave() - 345) * 200).astype("i2"))
+        add(file, "physical", physical, scale_factor=0.005, add_offset=345.0, valid_range=[200.0, 330.0])
     found, back = decoded(tmp_path / "in.nc", range_error=1e-3)
     assert found["stray"].sentinels == (9999,)
     before, after, hole = arrays(tmp_path / "in.nc"), arrays(back), holed(1, np.zeros(SHAPE, bool))
@@ -271,3 +271,65 @@ def test_a_table_of_points(tmp_path):
         assert file["field"].coords == "where"
     with pytest.raises(InputError, match="no variable's last dimensions"):
         encode_file(tmp_path / "in.h5", tmp_path / "no.tcz", range_error=1e-3, coords=["other"])
+
+
+@pytest.mark.parametrize("option", ["--abs-error", "--rms-error"])
+@pytest.mark.parametrize("word", ["rain", "ra*"])
+def test_a_named_bound_may_not_exceed_the_whole_range(tmp_path, option, word):
+    with new_netcdf(tmp_path / "in.nc") as file:
+        add(file, "rain", wave() * 1e-9, units="m/s")
+        add(file, "constant", np.full(SHAPE, 0.5))
+    words = "encode", tmp_path / "in.nc", "--force"
+    message = run(*words, option, f"{word}=0.01", status=1)
+    assert "whole range of rain" in message and "m/s" in message
+    assert not (tmp_path / "in.tcz").exists()
+    run(*words, option, f"{word}=0.01", "--dry-run", status=1)
+    run(*words, *message.split("as in ")[1].split(",")[0].split())
+    run(*words, option, f"{word}=0.01", "--range-error", 1e-3)
+    run(*words, option, "constant=9")
+
+
+@pytest.mark.parametrize(
+    "words, idle",
+    [
+        ("--abs-error la*=0.1", "--abs-error la* changes nothing"),
+        ("--abs-error label=0.1", "--abs-error label changes nothing"),
+        ("--abs-error T*=0.1 --abs-error T=0.2", "--abs-error T* changes nothing"),
+        ("--exact la*", "--exact la* changes nothing"),
+        ("--fill-value c*=3", "--fill-value c* changes nothing"),
+        ("--abs-error [Tl]*=0.1 --exact ra*,lat --range-error p*=none", None),
+    ],
+)
+@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
+def test_a_pattern_that_changes_nothing_is_noted(tmp_path, words, idle, dry_run):
+    output = run("encode", netcdf(tmp_path / "in.nc"), "--range-error", 1e-3, *words.split(), *dry_run)
+    assert output.count("changes nothing") == (idle is not None)
+    assert idle is None or idle in output
+
+
+@pytest.mark.parametrize(
+    "limits, reason",
+    [
+        ((-1500, 1500), "ambiguous valid range"),  # as stored values they cut through the field
+        ((270, 290), "ambiguous valid range"),  # they do so in either units
+        ((-9000, 9000), ""),
+    ],
+)
+def test_no_cell_crosses_a_float_valid_range_in_either_units(tmp_path, limits, reason):
+    with new_netcdf(tmp_path / "in.nc") as file:
+        packing = {"scale_factor": np.float32(0.01), "add_offset": np.float32(280)}
+        add(file, "v", ((wave() - 280) * 100).astype("i2"), valid_range=np.float32(limits), **packing)
+    found, back = decoded(tmp_path / "in.nc", range_error=1e-2)
+    assert found["v"].exact == reason
+    stored = np.stack([arrays(tmp_path / "in.nc")["v"], arrays(back)["v"]])
+    for values in (stored, stored * 0.01 + 280):
+        assert np.array_equal(*((limits[0] <= values) & (values <= limits[1])))
+
+
+def test_a_value_on_a_physical_limit_is_not_missing(tmp_path):
+    with new_netcdf(tmp_path / "in.nc") as file:
+        humidity = np.minimum((wave() - 200) * 12, 1000).astype("i2")
+        add(file, "v", humidity, scale_factor=np.float32(0.1), valid_range=np.float32([0, 100]))
+    encode_file(tmp_path / "in.nc", tmp_path / "in.tcz", lossless=True)
+    with tcompress.open(tmp_path / "in.tcz") as file:
+        assert file["v"].max() == pytest.approx(100)

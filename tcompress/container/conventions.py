@@ -10,6 +10,7 @@ from tcompress.codec.bounds import Packing
 from tcompress.codec.settings import Array, Missing
 
 Attrs = Mapping[str, Any]
+NO_LIMITS = (-math.inf, math.inf)
 
 
 def numbers(attrs: Attrs, name: str) -> Array:
@@ -44,15 +45,39 @@ def declared_missing(dtype: np.dtype, attrs: Attrs, default_fill: Any = None) ->
 
 
 def valid_limits(dtype: np.dtype, attrs: Attrs) -> tuple[float, float]:
+    """Return the valid range in stored units. Floats on packed integers are taken to be in physical units."""
+    return _readings(dtype, attrs)[0]
+
+
+def disputed_limits(dtype: np.dtype, attrs: Attrs) -> tuple[float, float]:
+    """Return the valid range in stored units as other programs read it, or no limits if all agree."""
+    return _readings(dtype, attrs)[1]
+
+
+def _readings(dtype: np.dtype, attrs: Attrs) -> tuple[tuple[float, float], tuple[float, float]]:
+    """CF wants a packed variable's limits in its stored type. Programs differ on the units of any in a wider one."""
     limits = [numbers(attrs, "valid_min")[:1], numbers(attrs, "valid_max")[:1]]
     if (both := numbers(attrs, "valid_range")).size == 2:
         limits = [both[:1], both[1:]]
     low, high = (
         limit[0].item() if limit.size and not np.isnan(limit[0]) else default
-        for limit, default in zip(limits, (-math.inf, math.inf))
+        for limit, default in zip(limits, NO_LIMITS)
     )
-    packing = packing_of(attrs)
-    if packing and dtype.kind != "f" and any(x.size and x.dtype.kind == "f" for x in limits):
-        # Limits of the unpacked type are in physical units.
-        low, high = sorted(limit / float(packing.scale) + packing.origin for limit in (low, high))
-    return (low, high) if low <= high else (-math.inf, math.inf)
+    stored, packing = (low, high) if low <= high else NO_LIMITS, packing_of(attrs)
+    widths = [limit.itemsize for limit in limits if limit.size and limit.dtype.kind == "f"]
+    if not packing or not widths or (dtype.kind == "f" and max(widths) <= dtype.itemsize):
+        return stored, NO_LIMITS
+    low, high = sorted(limit / float(packing.scale) + packing.origin for limit in (low, high))
+    if dtype.kind == "f":
+        return stored, (low, high)
+    return (_on_step(low, packing), _on_step(high, packing)), stored
+
+
+def _on_step(limit: float, packing: Packing) -> float:
+    """Move a limit to the integer that it misses only by the rounding of single-precision attributes.
+
+    >>> _on_step(100 / float(np.float32(0.1)), Packing(np.float32(0.1)))
+    1000.0
+    """
+    rounding = float(np.finfo(np.float32).eps) * (abs(limit) + abs(packing.origin))
+    return float(round(limit)) if math.isfinite(limit) and abs(limit - round(limit)) <= rounding else limit

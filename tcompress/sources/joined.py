@@ -12,6 +12,7 @@ import numpy as np
 from tcompress.codec.settings import Array
 from tcompress.errors import InputError
 from tcompress.sources.conventions import VALUE_ATTRS
+from tcompress.sources.conventions.registry import Conventions
 from tcompress.sources.model import (
     Shape,
     Slices,
@@ -25,7 +26,7 @@ from tcompress.sources.model import (
     unnamed_dim,
     whole,
 )
-from tcompress.sources.roles import exact_reasons
+from tcompress.sources.roles import exact_reason
 from tcompress.sources.tiles import Workspace, blocks
 
 # The joined variable has one set of attributes, so those that give its values their meaning must agree.
@@ -136,13 +137,14 @@ def join(sources: Sequence[Source], dim: str) -> tuple[Source, dict[str, Seam]]:
         raise InputError(f"{first.path} has no dimension {dim}; its unlimited one is {first.unlimited[0]}")
     timed = next((each for each in first.variables.values() if dim in (each.dims or ())), None)
     steps = [length_along(source.variables[timed.name], dim) if timed else 1 for source in sources]
-    exact = exact_reasons(first.variables)
+    conventions = Conventions(first)
     variables, seams = dict(first.variables), {}
     for name, variable in first.variables.items():
+        is_step = timed is None and not exact_reason(variable, conventions.role(variable))
         if variable.dims and dim in variable.dims:
             lengths = [length_along(source.variables[name], dim) for source in sources]
             seams[name] = Seam(variable.dims.index(dim), (0, *itertools.accumulate(lengths)), False)
-        elif (timed is None and name not in exact) or (changed := first_change(sources, name)):
+        elif is_step or (changed := first_change(sources, name)):
             if set(steps) != {1}:
                 raise InputError(f"{changed}: {name} differs from that in {first.path}, and has no dimension {dim}")
             seams[name] = Seam(0, tuple(range(len(sources) + 1)), True)
@@ -152,6 +154,7 @@ def join(sources: Sequence[Source], dim: str) -> tuple[Source, dict[str, Seam]]:
     notes = list(dict.fromkeys(note for source in sources for note in source.notes))
     if dim in seams and (late := out_of_order(variables[dim], seams[dim])) is not None:
         notes.append(f"{dim} does not run one way: it repeats or turns back in {sources[late].path}")
+    first.release()
     return replace(first, variables=variables, notes=notes), seams
 
 

@@ -2,28 +2,21 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tcompress.sources.conventions import text
 from tcompress.sources.model import Variable
-from tcompress.sources.relations import named_by
 
-# By the mesh's dimension, for files that follow no convention: MPAS, CAM-SE and ICON.
-USUAL_NAMES = {
-    "nCells": [("lonCell", "latCell"), ("xCell", "yCell")],
-    "nEdges": [("lonEdge", "latEdge"), ("xEdge", "yEdge")],
-    "nVertices": [("lonVertex", "latVertex"), ("xVertex", "yVertex")],
-    "ncol": [("lon", "lat")],
-    "ncells": [("clon", "clat")],
-}
 LONGITUDE = re.compile(r"lon|degrees?_?e", re.IGNORECASE)
 
 
-def mesh_coordinates(field: Variable, variables: Mapping[str, Variable]) -> tuple[str, ...]:
+def mesh_coordinates(
+    field: Variable, candidates: Iterable[Sequence[str]], variables: Mapping[str, Variable]
+) -> tuple[str, ...]:
     """Name the two or three variables that place each index of a field's last axis, longitude first."""
     if not field.dims:
         return ()
-    for names in candidates(field, variables):
+    for names in candidates:
         found = [
             variables[name]
             for name in dict.fromkeys(names)
@@ -32,14 +25,6 @@ def mesh_coordinates(field: Variable, variables: Mapping[str, Variable]) -> tupl
         if len(found) in (2, 3):
             return tuple(each.name for each in sorted(found, key=lambda each: not is_longitude(each)))
     return ()
-
-
-def candidates(field: Variable, variables: Mapping[str, Variable]) -> Iterator[Sequence[str]]:
-    for mesh in named_by(field, "mesh", variables):
-        yield list(named_by(variables[mesh], f"{text(field.attrs, 'location')}_coordinates", variables))
-    yield list(named_by(field, "coordinates", variables))
-    for names in USUAL_NAMES.get((field.dims or ("",))[-1], ()):
-        yield [posixpath.join(posixpath.dirname(field.name), name) for name in names]
 
 
 def is_place(coordinate: Variable, field: Variable) -> bool:

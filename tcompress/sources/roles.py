@@ -1,8 +1,6 @@
 """Which variables are fields, and why each of the others stays exact."""
 
-import posixpath
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,11 +8,11 @@ import numpy as np
 
 from tcompress.codec.settings import Array, Missing
 from tcompress.codec.survey import Survey
-from tcompress.container.conventions import packing_of
+from tcompress.container.conventions import disputed_limits, packing_of
 from tcompress.container.recipe import ZERO_SHARE
-from tcompress.sources.conventions import text
+from tcompress.sources.conventions.interface import FIELD
 from tcompress.sources.model import Variable
-from tcompress.sources.relations import ROLES, named_by
+from tcompress.sources.ordered import all_ordered, ordered_rows
 
 SMALLEST_FIELD = 4096
 MOST_CATEGORIES = 256
@@ -22,42 +20,14 @@ PIECE_CELLS = 1 << 16
 # Applies a function to each block of a variable, here or on a cluster.
 Scan = Callable[[Callable[[Array], Any]], Iterator[Any]]
 
-STANDARD_NAMES = {
-    "coordinate": r"(grid_)?(latitude|longitude)|projection_[xy]_(angular_)?coordinate",
-    "time": r"time|forecast_reference_time|forecast_period",
-    "cell measure": r"cell_area|cell_thickness|ocean_volume",
-}
-UNITS = {"coordinate": r"degrees?[_ ]?(north|east|n|e)", "time": r"\w+ +(since|after|from|ref|@) +[-+]?\d.*"}
-# For files that follow no convention. Matched against the whole name, in any letter case.
-NAMES = {
-    "coordinate": r"x|y|(nav_|geo|grid_|[tuvx])?(lat|lon|long|latitude|longitude)s?(2d|_(u|v|t|c|m|rho|psi))?"
-    r"|c(lat|lon|long)|[xy]_?coords?|z_?coords?|coord(inate)?s?_?[xyz]?",
-    "time": r"x?times?|time_(counter|centered|instant)|timestamps?",
-    "cell bounds": r".+_(bnds|bounds|vertices)|(bounds|vertices)_.+",
-    "cell measure": r"[tu]?area|areacell[ao]|volcello|cell_(area|volume)|d[xy][tu]|e[123][tuvfw](_0)?",
-    "mesh geometry": r"(lat|lon|x|y|z|area)(cell|edge|vertex|triangle)|(dc|dv|angle|weightson)edge"
-    r"|kiteareasonvertex|meshdensity|zgrid|mapfac_\w+|mf_vx_inv|(sin|cos)alpha|vertices|nodes|points",
-}
 
-
-def exact_reasons(variables: Mapping[str, Variable]) -> dict[str, str]:
-    """Say why each variable that is no field stays exact, as far as names and attributes tell."""
-    pointed = {
-        target: role
-        for variable in variables.values()
-        for attr, role in ROLES.items()
-        for target in named_by(variable, attr, variables)
-    }
-    reasons = {
-        name: stored_reason(variable) or pointed.get(name) or declared_role(variable, variables)
-        for name, variable in variables.items()
-    }
-    for name, variable in variables.items():
-        if not reasons[name] and variable.values.dtype.kind in "iu" and not packing_of(variable.attrs):
-            reasons[name] = "integers"
-        if not reasons[name] and variable.size < SMALLEST_FIELD:
-            reasons[name] = "small"
-    return {name: reason for name, reason in reasons.items() if reason}
+def exact_reason(variable: Variable, role: str | None) -> str:
+    """Say why a variable with this role stays exact, as far as can be told without its values."""
+    if reason := stored_reason(variable) or (role if role != FIELD else None):
+        return reason
+    if variable.values.dtype.kind in "iu" and not packing_of(variable.attrs):
+        return "integers"
+    return "small" if variable.size < SMALLEST_FIELD else ""
 
 
 def stored_reason(variable: Variable) -> str:
@@ -69,26 +39,20 @@ def stored_reason(variable: Variable) -> str:
     )
 
 
-def declared_role(variable: Variable, variables: Mapping[str, Variable]) -> str:
-    attrs, shape = variable.attrs, variable.values.shape
-    group, name = posixpath.split(variable.name)
-    # Older files give fields an `axis` too, with a letter for each dimension.
-    has_axis = len(text(attrs, "axis")) == 1 or "_CoordinateAxisType" in attrs
-    if variable.is_scale or variable.dims == (name,) or has_axis:
-        return "coordinate"
-    if "cf_role" in attrs:
-        return "mesh geometry"
-    if attrs.keys() & {"flag_values", "flag_masks", "flag_meanings"}:
-        return "category codes"
-    for table, word in ((STANDARD_NAMES, text(attrs, "standard_name")), (UNITS, text(attrs, "units")), (NAMES, name)):
-        for role, pattern in table.items():
-            if re.fullmatch(pattern, word, re.IGNORECASE):
-                return role
-    # Elsewhere "z" is geopotential and "t" is temperature.
-    x = variables.get(posixpath.join(group, "X" if name.isupper() else "x"))
-    if name in ("z", "Z") and (len(shape) == 1 or (x is not None and x.values.shape == shape)):
-        return "coordinate"
-    return "time" if name == "t" and len(shape) == 1 and not text(attrs, "units") else ""
+def has_ordered_rows(variable: Variable, is_stacked: bool, scan: Scan) -> bool:
+    """Tell whether a variable of one or two axes, beside one that stacks files, is strictly ordered along every row."""
+    shape = variable.values.shape
+    long_axes = [axis for axis in range(is_stacked, len(shape)) if shape[axis] > 1]
+    if variable.values.dtype.kind not in "iuf" or len(shape) - is_stacked > 2 or not long_axes:
+        return False
+    axis = long_axes[-1]  # A single column is taken as a row.
+    return all_ordered(scan(partial(ordered_rows, axis=axis)), shape[axis])
+
+
+def straddles_disputed_limit(variable: Variable, survey: Survey) -> bool:
+    """Tell whether an error could carry a value across a valid limit as other programs read it."""
+    low, high = disputed_limits(variable.values.dtype, variable.attrs)
+    return survey.minimum < low <= survey.maximum or survey.minimum <= high < survey.maximum
 
 
 def holds_categories(dtype: np.dtype, missing: Missing, survey: Survey, scan: Scan) -> bool:

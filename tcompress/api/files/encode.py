@@ -56,11 +56,12 @@ def encode_file(
                 write_tcz(draft, inputs, plans, work)
             return draft.stat().st_size
 
-        notes: list[str] = []
+        notes = planner.notes(plans)
         if ratio is None:
             write(plans)
         else:
-            plans, notes = RatioSearch(ratio, plans, planner).run(write)
+            plans, ratio_notes = RatioSearch(ratio, plans, planner).run(write)
+            notes += ratio_notes
         summary = summarize_file(draft)
     variables = [
         replace(each, exact=plans[each.name].exact) if each.name in plans else each for each in summary.variables
@@ -113,7 +114,8 @@ class FilePlan:
 def plan_file(source: Paths, target: PathLike, *, ratio: float | None = None, **options: Any) -> FilePlan:
     """Tell what `encode_file` would give each variable, and write nothing."""
     with planning(source, filtered_family(Path(target)), **with_ratio(options, ratio)) as planner:
-        plans, notes = planner.plans(), planner.inputs.whole.notes
+        plans = planner.plans()
+        notes = planner.inputs.whole.notes + planner.notes(plans)
         if ratio is not None:
             plans = RatioSearch(ratio, plans, planner).estimated_plans()
             notes = [*notes, "the bound for --ratio is an estimate from samples; encoding refines it"]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tcompress.api.files.inputs import Inputs, Paths, as_paths, loaded, open_inputs, raw_layout
-from tcompress.api.files.wishes import Wishes, find, option
+from tcompress.api.files.wishes import AS_ASKED, NO_BOUND, Wishes, find, option
 from tcompress.api.files.work import Progress, Work
 from tcompress.codec.bounds import Bounds
 from tcompress.codec.points import as_points
@@ -23,8 +23,11 @@ from tcompress.container.recipe import Recipe
 from tcompress.errors import InputError
 from tcompress.filters import sealed
 from tcompress.sources import roles
-from tcompress.sources.conventions import Reinterpreted, missing_of
+from tcompress.sources.conventions import Reinterpreted, missing_of, text
+from tcompress.sources.conventions.interface import CATEGORY_CODES, MESH_GEOMETRY
+from tcompress.sources.conventions.registry import Conventions
 from tcompress.sources.conventions.structure import Structure
+from tcompress.sources.meanings import meanings
 from tcompress.sources.mesh import lies_on, mesh_coordinates
 from tcompress.sources.model import Variable, listing
 from tcompress.sources.tiles import Advance, Workspace, block_shape, boxes, tile_along
@@ -32,6 +35,7 @@ from tcompress.sources.tiles import Advance, Workspace, block_shape, boxes, tile
 EXACT = Bounds(lossless=True)
 # One absolute bound for a whole file may be at most this share of any field's range.
 LARGEST_SHARE = 0.1
+ABSOLUTE = ("abs_error", "rms_error")
 RELATIVE = ("range_error", "pointwise_rel_error", "psnr", "l2_error")
 
 
@@ -59,6 +63,11 @@ class Plan:
         packing = self.settings["packing"]
         return abs(float(packing.scale)) if packing else 1.0
 
+    @property
+    def spread(self) -> float:
+        """max − min, in physical units; zero for a variable that stays exact."""
+        return self.survey.spread * self.unit
+
     def with_bounds(self, bounds: Bounds) -> "Plan":
         plan = replace(self, settings=self.settings | {"bounds": bounds})
         return replace(plan, coords=(), points=None) if bounds.lossless else plan
@@ -85,7 +94,11 @@ class Planner:
         self.work, self.options = work, {"effort": effort, "method": method}
         self.wishes = Wishes.of(settings, self.variables)
         self._points: dict[tuple[str, ...], Array] = {}
-        self.reasons = roles.exact_reasons(self.variables)
+        self.conventions = Conventions(inputs.whole)
+        self.meanings = meanings(inputs.whole, inputs.files, inputs.seams)
+        self.reasons = {
+            name: roles.exact_reason(each, self.meanings[name].role) for name, each in self.variables.items()
+        }
         self.coords = coords if coords is None else self._given_coords(coords)
         if filtered:
             self.coords = ()  # The filter sees one chunk, and nothing else.
@@ -93,7 +106,7 @@ class Planner:
     def _given_coords(self, words: Sequence[str]) -> tuple[str, ...]:
         words = words.split(",") if isinstance(words, str) else words
         names = tuple(name for word in words for name in find(word.strip(), self.variables))
-        self.reasons |= dict.fromkeys(names, "mesh geometry")
+        self.reasons |= dict.fromkeys(names, MESH_GEOMETRY)
         given = [self.variables[name] for name in names]
         if given and not any(lies_on(v, given) for name, v in self.variables.items() if name not in names):
             raise InputError(f"--coords: no variable's last dimensions are those of {', '.join(names)}")
@@ -120,9 +133,9 @@ class Planner:
     def _by_name(self, variable: Variable) -> Plan:
         name, wishes = variable.name, self.wishes
         bounds = wishes.bounds(variable)
-        exact = roles.stored_reason(variable) if name in wishes.named else self.reasons.get(name, "")
+        exact = roles.stored_reason(variable) if name in wishes.named else self.reasons[name]
         exact = exact or self._unfit_for_filter(variable)
-        exact = exact or ("no bound given" if bounds is None else "as asked" if bounds.lossless else "")
+        exact = exact or (NO_BOUND if bounds is None else AS_ASKED if bounds.lossless else "")
         is_real = variable.values.dtype.kind in "iuf"
         packing = packing_of(variable.attrs) if is_real else None
         zeros_are_zeros = not exact and not (packing and packing.offset)
@@ -135,7 +148,7 @@ class Planner:
         }
         values, plan_chunks = variable.values, sealed.chunk_shape if self.filtered else chunk_shape
         chunks = plan_chunks(values.shape, values.dtype, settings["effort"], self.work.codec_memory)
-        plan = Plan(variable, settings, exact, chunks=chunks)
+        plan = Plan(variable, settings, exact, chunks=chunks, structure=self.meanings[name].structure)
         try:
             plan.recipe  # noqa: B018  (making it checks the settings)
         except InputError as error:
@@ -165,7 +178,13 @@ class Planner:
 
         is_named, keeps_zeros = variable.name in self.wishes.named, self.wishes.get(variable.name, "keep_zeros", "auto")
         if not is_named and roles.holds_categories(values.dtype, recipe.missing, survey, scan):
-            return plan.kept_exact("category codes")
+            return plan.kept_exact(CATEGORY_CODES)
+        is_unexplained = not is_named and self.meanings[variable.name].role is None
+        is_stacked = variable.name in self.inputs.seams and self.inputs.seams[variable.name].stacked
+        if is_unexplained and roles.has_ordered_rows(variable, is_stacked, scan):
+            return plan.kept_exact("ordered like a coordinate")
+        if roles.straddles_disputed_limit(variable, survey):
+            return plan.kept_exact("ambiguous valid range")
         if keeps_zeros and roles.has_offset_zeros(variable, recipe.missing, survey, scan):
             return plan.kept_exact("zeros behind an offset")
         return replace(plan, survey=survey)
@@ -176,7 +195,7 @@ class Planner:
         if self.coords and lies_on(plan.variable, [self.variables[name] for name in self.coords]):
             names = tuple(self.coords)
         else:
-            names = mesh_coordinates(plan.variable, self.variables)
+            names = mesh_coordinates(plan.variable, self.conventions.mesh_coordinates(plan.variable), self.variables)
         size = sum(self.variables[name].size for name in names)
         if not names or not all(plans[name].exact for name in names) or 8 * size > self.work.space().tile_bytes:
             return plan
@@ -189,29 +208,53 @@ class Planner:
         chunks = mesh.plan(values.shape, values.dtype, plan.settings["effort"], self.work.codec_memory, points)
         return replace(plan, coords=names, points=points, chunks=chunks)
 
+    def notes(self, plans: Mapping[str, Plan]) -> list[str]:
+        return self.wishes.idle_notes({name: plan.exact for name, plan in plans.items()})
+
     def refusal(self, plans: Mapping[str, Plan]) -> str:
-        """Refuse one absolute bound for the whole file where it would wipe out a field of small values."""
-        for keyword in ("abs_error", "rms_error"):
-            limit = self.wishes.everywhere.get(keyword, 0)
-            spreads = {name: plan.survey.spread * plan.unit for name, plan in plans.items()}
-            harmed = [
-                name
-                for name, plan in plans.items()
-                if 0 < LARGEST_SHARE * spreads[name] < limit
-                and name not in self.wishes.named
-                and keyword not in self.wishes.own.get(name, {})
-                and not any(getattr(plan.settings["bounds"], other) is not None for other in RELATIVE)
-            ]
-            if harmed:
-                worst = min(harmed, key=spreads.__getitem__)
-                listed = listing([f"{name} ({spreads[name]:.3g})" for name in harmed], 8)
-                suggestion = 10.0 ** math.floor(np.log10(spreads[worst]) - 3)
+        """Refuse an absolute bound that would wipe out a field, unless a relative bound goes with it."""
+        exposed = {
+            name: plan
+            for name, plan in plans.items()
+            if plan.spread > 0 and all(getattr(plan.settings["bounds"], other) is None for other in RELATIVE)
+        }
+        checks = self._refusal_of_shared_bound, self._refusal_of_own_bound
+        return next(filter(None, (check(keyword, exposed) for check in checks for keyword in ABSOLUTE)), "")
+
+    def _refusal_of_shared_bound(self, keyword: str, plans: Mapping[str, Plan]) -> str:
+        limit = self.wishes.everywhere.get(keyword, 0)
+        harmed = {
+            name: plan.spread
+            for name, plan in plans.items()
+            if LARGEST_SHARE * plan.spread < limit
+            and name not in self.wishes.named
+            and keyword not in self.wishes.own.get(name, {})
+        }
+        if not harmed:
+            return ""
+        worst = min(harmed, key=harmed.__getitem__)
+        listed = listing([f"{name} ({spread:.3g})" for name, spread in harmed.items()], 8)
+        return (
+            f"{option(keyword)} {limit:g} is more than a tenth of the range of {listed}. "
+            f"Give each its own bound, as in {suggestion(keyword, plans[worst])}, or add --range-error 1e-3"
+        )
+
+    def _refusal_of_own_bound(self, keyword: str, plans: Mapping[str, Plan]) -> str:
+        """A bound beyond a field's whole range was nearly always meant in other units."""
+        for name, plan in plans.items():
+            if (limit := self.wishes.own.get(name, {}).get(keyword) or 0) > plan.spread:
+                units = text(plan.variable.attrs, "units") or "in the file's own units"
                 return (
-                    f"{option(keyword)} {limit:g} is more than a tenth of the range of {listed}. "
-                    f"Give each its own bound, as in {option(keyword)} {worst}={suggestion:g}, "
-                    "or add --range-error 1e-3"
+                    f"{option(keyword)} {limit:g} is more than the whole range of {name}, which is "
+                    f"{plan.spread:.3g} {units}. Give the bound in those units, "
+                    f"as in {suggestion(keyword, plan)}, or add --range-error 1e-3"
                 )
         return ""
+
+
+def suggestion(keyword: str, plan: Plan) -> str:
+    """Spell out a bound of about a thousandth of a field's range."""
+    return f"{option(keyword)} {plan.variable.name}={10.0 ** math.floor(np.log10(plan.spread) - 3):g}"
 
 
 @contextmanager

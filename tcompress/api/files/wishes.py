@@ -13,6 +13,8 @@ from tcompress.errors import InputError
 from tcompress.sources.model import Variable, listing
 
 EVERY = "*"
+# The reasons for which a field stays exact by the user's own choice.
+AS_ASKED, NO_BOUND = "as asked", "no bound given"
 QUALIFIERS = {"range_per": "range_error", "floor": "pointwise_rel_error"}
 KEYWORDS = (*LIMITS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value")
 
@@ -38,6 +40,36 @@ def find(word: str, names: Collection[str]) -> list[str]:
     return found
 
 
+@dataclass(frozen=True)
+class Choice:
+    """One keyword's value for the variables that a name or a pattern matches."""
+
+    keyword: str
+    word: str
+    value: Any
+    names: list[str]
+    is_pattern: bool
+
+    @property
+    def is_bound(self) -> bool:
+        return self.keyword in LIMITS and self.value is not None
+
+    def acts_on(self, reason: str) -> bool:
+        """Tell whether this matters to a variable, given the reason why it stays exact, if it does."""
+        if self.keyword == "lossless" and self.value:
+            return reason == AS_ASKED
+        return not reason or (self.value is None and reason == NO_BOUND)
+
+    def idle_note(self, reasons: Mapping[str, str]) -> str:
+        start = f"{'--exact' if self.keyword == 'lossless' else option(self.keyword)} {self.word} changes nothing"
+        if not reasons:
+            return f"{start}: each variable that it matches has another value for that option"
+        kept = listing([f"{name} ({reason})" for name, reason in reasons.items()], 5)
+        hint = "; a pattern's bound is only for fields, so name any other variable in full"
+        note = f"{start}: it applies only to what stays exact anyway: {kept}"
+        return note + hint if self.is_bound and self.is_pattern else note
+
+
 @dataclass
 class Wishes:
     """A variable's own value of a keyword replaces the whole file's; bounds of different kinds all hold."""
@@ -45,6 +77,7 @@ class Wishes:
     everywhere: dict[str, Any] = field(default_factory=dict)
     own: dict[str, dict[str, Any]] = field(default_factory=dict)
     named: set[str] = field(default_factory=set)  # given a bound by name, and not just by a pattern
+    choices: list[Choice] = field(default_factory=list)  # a later one overrides an earlier one
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], variables: Mapping[str, Variable]) -> "Wishes":
@@ -70,9 +103,11 @@ class Wishes:
             if value is not None:
                 self.everywhere[keyword] = value
             return
-        for name in find(word, variables):
+        choice = Choice(keyword, word, value, find(word, variables), is_pattern(word, variables))
+        self.choices.append(choice)
+        for name in choice.names:
             self.own.setdefault(name, {})[keyword] = value
-            if keyword in LIMITS and value is not None and not is_pattern(word, variables):
+            if choice.is_bound and not choice.is_pattern:
                 self.named.add(name)
 
     def _check(self, variables: Mapping[str, Variable]) -> None:
@@ -93,6 +128,16 @@ class Wishes:
 
     def get(self, name: str, keyword: str, default: Any = None) -> Any:
         return self.own.get(name, {}).get(keyword, self.everywhere.get(keyword, default))
+
+    def idle_notes(self, exact: Mapping[str, str]) -> list[str]:
+        """Tell of each pattern, and each bound by name, that changes nothing, given why variables stay exact."""
+        deciding = {(choice.keyword, name): choice for choice in self.choices for name in choice.names}
+        notes = []
+        for choice in self.choices:
+            names = [name for name in choice.names if deciding[choice.keyword, name] is choice]
+            if (choice.is_pattern or choice.is_bound) and not any(choice.acts_on(exact[name]) for name in names):
+                notes.append(choice.idle_note({name: exact[name] for name in names}))
+        return notes
 
     def fill_value(self, variable: Variable) -> Any:
         """The whole file's missing value is for those variables whose integers can hold it."""
