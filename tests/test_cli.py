@@ -274,3 +274,11 @@ def test_light_commands_load_no_numba(packed, words):
     result = subprocess.run([sys.executable, "-X", "importtime", *PROGRAM[1:], *words], capture_output=True, check=True)
     assert b"tcompress.cli" in result.stderr
     assert b"numba" not in result.stderr
+
+
+@pytest.mark.parametrize("suffix", [".vtkhdf", ".athdf", ".h5part", ".vti", ".mat", ".GRB", ".zarr", ".f32"])
+@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
+def test_an_encoded_file_never_has_another_formats_suffix(tmp_path, suffix, dry_run):
+    source, target = netcdf(tmp_path / "in.nc"), tmp_path / f"out{suffix}"
+    assert "would not be" in run("encode", source, "--range-error", 1e-3, "-o", target, *dry_run, status=1)
+    assert not target.exists()

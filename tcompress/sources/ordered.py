@@ -33,7 +33,7 @@ def ordered_rows(block: Array, axis: int) -> OrderedRows | None:
     rows = np.moveaxis(block, axis, -1)
     corner = rows[(0,) * (rows.ndim - 1)][:FIRST_LOOK]
     for part in (corner, rows):
-        rises, falls = (compare(part[..., :-1], part[..., 1:]).all(axis=-1) for compare in (np.less, np.greater))
+        rises, falls = np.all([part[..., :-1] < part[..., 1:], part[..., :-1] > part[..., 1:]], axis=-1)
         if not np.all(rises | falls):
             return None
     return OrderedRows(rows.shape[-1], rows[..., 0].copy(), rows[..., -1].copy(), rises, falls)

@@ -13,7 +13,7 @@ from tcompress.api.files.summary import FileSummary, summarize_file
 from tcompress.api.files.write import write_tcz
 from tcompress.codec.bounds import Packing
 from tcompress.errors import InputError
-from tcompress.sources.export import FOREIGN_SUFFIXES, family_of_suffix
+from tcompress.sources.export import filtered_family
 from tcompress.sources.output import PathLike, new_file
 
 
@@ -39,7 +39,8 @@ def encode_file(
             be a mapping from variables' names to values, with "*" for the other fields. `lossless` may be
             a list of names. `coords` names a mesh's coordinates, where the file's attributes do not.
     """
-    paths, family = as_paths(source), filtered_family(Path(target))
+    paths = as_paths(source)
+    family = filtered_family(Path(target), paths)
     with new_file(target, force, paths) as draft, planning(paths, family, **with_ratio(options, ratio)) as planner:
         inputs, work = planner.inputs, planner.work
         plans = planner.plans()
@@ -67,14 +68,6 @@ def encode_file(
         replace(each, exact=plans[each.name].exact) if each.name in plans else each for each in summary.variables
     ]
     return replace(summary, path=str(target), variables=variables, notes=summary.notes + notes)
-
-
-def filtered_family(target: Path) -> str | None:
-    """Tell whether a suffix asks for an ordinary netCDF or HDF5 file."""
-    family = family_of_suffix(target)
-    if family == "npy" or target.suffix.lower() in FOREIGN_SUFFIXES:
-        raise InputError(f"{target} would not be a {target.suffix} file; use the suffix .tcz, .nc or .h5")
-    return family if family in ("netcdf", "hdf5") else None
 
 
 @dataclass(frozen=True)
@@ -113,7 +106,8 @@ class FilePlan:
 
 def plan_file(source: Paths, target: PathLike, *, ratio: float | None = None, **options: Any) -> FilePlan:
     """Tell what `encode_file` would give each variable, and write nothing."""
-    with planning(source, filtered_family(Path(target)), **with_ratio(options, ratio)) as planner:
+    paths = as_paths(source)
+    with planning(paths, filtered_family(Path(target), paths), **with_ratio(options, ratio)) as planner:
         plans = planner.plans()
         notes = planner.inputs.whole.notes + planner.notes(plans)
         if ratio is not None:

@@ -26,8 +26,8 @@ NAMES = {
 }
 TIME_DIMENSIONS = r"t|n?times?\d*|time_\w+|\w+_time|(time)?steps?"
 VERTICAL_DIMENSIONS = (
-    r"(n|i|p|o|m|al)?(lev|level|lvl)s?(_?\d+)?|(pressure|model|hybrid|sigma)_levels?(_number)?|lv_\w+|lev(grnd|soi|lak)"
-    r"|n?layers?|depth[tuvw]?|(height|alt|altitude|isobaric)(_?\d+)?|isobaricInhPa|pres|pressure|pfull|phalf"
+    r"(n|i|p|o|m|al)?(lev|level|lvl)s?(_?\d+)?|model_level_number|lv_\w+|lev(grnd|soi|lak)"
+    r"|\w*(layer|level)s?|depth[tuvw]?|(height|alt|altitude|isobaric)(_?\d+)?|isobaricInhPa|pres|pressure|pfull|phalf"
     r"|n?z1?|z_?[twli]|z_w_(top|bot)|z_t_150m|s_(rho|w)|s[tw]_ocean|sigma|hybrid"
 )
 # By the mesh's dimension: of CAM-SE, and of ICON.
