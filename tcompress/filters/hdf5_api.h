@@ -25,8 +25,6 @@ typedef struct {
     H5Z_func_t filter;
 } H5Z_class2_t;
 
-void *H5allocate_memory(size_t, _Bool);
-int H5free_memory(void *);
 int H5Dflush(hid_t);
 hid_t H5Dget_create_plist(hid_t);
 ssize_t H5Fget_obj_count(hid_t, unsigned);

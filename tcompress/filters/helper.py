@@ -1,7 +1,6 @@
 """The process that does the C plugin's work. The messages are the two structs of plugin.c."""
 
 import os
-import signal
 import socket
 import struct
 from contextlib import suppress
@@ -26,8 +25,6 @@ _SET_LOCAL = 1
 
 def serve() -> None:
     """Answer requests on standard input, which is a socket, until the program at its other end exits."""
-    # Ctrl-C reaches both processes, and the program may still have chunks to write.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     # An inherited descriptor would hold HDF5's lock on a file after the program has closed it.
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     with socket.socket(fileno=0) as channel, channel.makefile("rb") as incoming, suppress(ConnectionError):

@@ -1,69 +1,56 @@
-"""Registers the filter with the HDF5 libraries that h5py and netCDF4 have each loaded."""
+"""Registers the filter with the copies of HDF5 that h5py, netCDF4 and VTK each bring."""
 
-import _thread
 import atexit
 import ctypes
-import logging
-from functools import cache, partial
+import inspect
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tcompress.errors import Error
 from tcompress.filters import pipeline
+from tcompress.filters.callbacks import Callbacks
 from tcompress.filters.parameters import FILTER_ID
-
-_log = logging.getLogger("tcompress")
 
 
 @cache
 def register() -> None:
-    """Make h5py and netCDF4 read and write the filter."""
+    """Make h5py and netCDF4 read and write the filter, and VTK read it."""
     import cffi
     import h5py
-    import netCDF4._netCDF4
+    import netCDF4
 
     ffi = cffi.FFI()
     ffi.cdef(Path(__file__).with_name("hdf5_api.h").read_text("ascii"))
+    callbacks = Callbacks(ffi)
     # An extension module leads to the symbols of the libraries that it is linked with.
-    for module in (h5py.h5z, netCDF4._netCDF4):
-        library = _Library(ffi, ffi.dlopen(module.__file__))
-        # HDF5 may call back until the process ends, later than Python frees its modules.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
-        with h5py._objects.phil:
-            library.register()
-        atexit.register(library.flush)
+    of_h5py, of_netcdf = (_Library(ffi, ffi.dlopen(inspect.getfile(each))) for each in (h5py.h5z, netCDF4.Dataset))
+    h5py.h5z.register_filter(callbacks.filter_class(of_h5py.set_local))
+    atexit.register(of_h5py.flush)
+    if of_netcdf.hdf5.H5Zregister != of_h5py.hdf5.H5Zregister:
+        if of_netcdf.hdf5.H5Zregister(ffi.cast("void *", callbacks.filter_class(of_netcdf.set_local))) < 0:
+            raise Error("netCDF4's HDF5 refused to register the tcompress filter")
+        atexit.register(of_netcdf.flush)
+    _register_with_vtk(callbacks.filter_class(None))
 
 
-class _Interrupted(int):
-    """A callback's result that raises Ctrl-C anew once cffi drops it, when no callback is running."""
-
-    __del__ = staticmethod(_thread.interrupt_main)
-
-
-def _report(failure: int, kind: Any, error: BaseException, traceback: Any) -> int:
-    """Log the cause, for which HDF5 has no channel."""
-    if not isinstance(error, Exception):
-        return _Interrupted(failure)
-    _log.error("%s", pipeline.explain(error))
-    return failure
+def _register_with_vtk(filter_class: int) -> None:
+    """Load only the HDF5 in VTK's wheel, whose functions have a prefix. VTK uses that copy whenever it is imported."""
+    package = find_spec("vtkmodules")
+    for folder in (package and package.submodule_search_locations) or ():
+        for path in Path(folder).glob("libvtkhdf5[-.]*"):
+            # A VTK that cannot be loaded is no reason to fail h5py's users.
+            with suppress(OSError, AttributeError):
+                ctypes.PyDLL(str(path)).vtkhdf5_H5Zregister(ctypes.c_void_p(filter_class))
 
 
 class _Library:
-    """The filter in one copy of HDF5, with everything that this copy keeps a pointer to."""
+    """What the filter asks of one copy of HDF5."""
 
     def __init__(self, ffi: Any, hdf5: Any) -> None:
         self.ffi, self.hdf5 = ffi, hdf5
-        self.name = ffi.new("char[]", b"tcompress")
-        self.callbacks = (
-            ffi.callback("H5Z_set_local_func_t", self._set_local, error=-1, onerror=partial(_report, -1)),
-            ffi.callback("H5Z_func_t", self._filter, error=0, onerror=self._recover),
-        )
-        members = (hdf5.H5Z_CLASS_T_VERS, FILTER_ID, True, True, self.name, ffi.NULL, *self.callbacks)
-        self.definition = ffi.new("H5Z_class2_t *", members)
-
-    def register(self) -> None:
-        if self.hdf5.H5Zregister(self.definition) < 0:
-            raise Error("HDF5 refused to register the tcompress filter")
 
     def flush(self) -> None:
         """Encode the cached chunks of datasets that are still open, while Python can still do it."""
@@ -86,7 +73,7 @@ class _Library:
                 return position, flags[0], list(words)[: count[0]]
         return None
 
-    def _set_local(self, properties: int, datatype: int, space: int) -> int:
+    def set_local(self, properties: int, datatype: int, space: int) -> int:
         position, flags, words = self._find(properties) or (0, 0, [])
         described = self._chunk_shape(properties), self._encoded(datatype), self._fill(properties, datatype)
         local = pipeline.localise(words, position, *described)
@@ -111,35 +98,3 @@ class _Library:
         if status[0] != hdf5.H5D_FILL_VALUE_USER_DEFINED or hdf5.H5Pget_fill_value(properties, datatype, fill) < 0:
             return None
         return self.ffi.buffer(fill)[:]
-
-    def _filter(self, flags: int, count: int, words: Any, nbytes: int, capacity: Any, buffer: Any) -> int:
-        stale, fresh, size = buffer[0], self.ffi.NULL, 0
-
-        def allocate(wanted: int) -> Any:
-            nonlocal fresh, size
-            fresh, size = self.hdf5.H5allocate_memory(wanted, False), wanted
-            if not fresh:
-                raise MemoryError
-            return self.ffi.buffer(fresh, size)
-
-        try:
-            pipeline.apply(flags, words[0:count] if count else (), self.ffi.buffer(stale, nbytes), allocate)
-        except BaseException:
-            self.hdf5.H5free_memory(fresh)
-            raise
-        # Once the buffers are swapped, failing would have HDF5 store the new one as raw values.
-        try:
-            buffer[0], capacity[0] = fresh, size
-            self.hdf5.H5free_memory(stale)
-        except BaseException:
-            return _Interrupted(size)
-        return size
-
-    def _recover(self, kind: Any, error: BaseException, traceback: Any) -> int:
-        """Let Ctrl-C wait, as it does in a C filter: HDF5 would store a failed chunk raw, or drop it."""
-        if isinstance(error, Exception):
-            return _report(0, kind, error, traceback)
-        # cffi tells a handler the failed call's arguments only through the traceback.
-        call = traceback.tb_frame.f_locals
-        names = ("flags", "count", "words", "nbytes", "capacity", "buffer")
-        return _Interrupted(self._filter(*(call[name] for name in names)))

@@ -1,7 +1,8 @@
-/* The tcompress filter for programs that are not Python: h5dump, ncdump, h5repack, nccopy.
+/* The tcompress filter for programs that are not Python: h5dump, ncdump, NCO, CDO, VTK, solvers.
  *
- * It hands each chunk to a Python process over a socket pair; helper.py is the other end. It needs
- * only libc, and finds HDF5's functions in whichever copy of that library is calling. `build.py`
+ * It hands each chunk to a Python process over a socket pair; helper.py is the other end. It links only
+ * with libc. Reading and writing chunks call no function of HDF5's, so they work where a program hides
+ * or renames those. Creating a dataset finds them in whichever copy of HDF5 is calling. `build.py`
  * defines FILTER_ID and HELPER_COMMAND.
  */
 #define _GNU_SOURCE
@@ -9,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -25,7 +27,7 @@
 #define program_invocation_short_name getprogname()
 #endif
 
-enum { FILL_SIZE = 16, FILTER = 0, SET_LOCAL = 1 };
+enum { FILL_SIZE = 16, FILTER = 0, SET_LOCAL = 1, ATTEMPTS = 3 };
 
 struct request {
     uint64_t payload_size; /* of a chunk, or of an encoded datatype */
@@ -57,8 +59,8 @@ static void *library_at(void *address) {
     Dl_info info;
     void *hdf5 = dladdr(address, &info) ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!hdf5) hdf5 = dlopen(NULL, RTLD_LAZY);
-    if (CALL(H5allocate_memory)) return hdf5;
-    COMPLAIN("tcompress filter: this program does not export HDF5's functions");
+    if (CALL(H5Pmodify_filter)) return hdf5;
+    COMPLAIN("tcompress filter: this program hides HDF5's functions, so it cannot create a filtered dataset");
     return NULL;
 }
 
@@ -79,7 +81,16 @@ static bool start_helper(void) {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    bool started = posix_spawn(&helper, command[0], &actions, NULL, command, environ) == 0;
+    /* Terminals and batch systems signal every process of a job, and the program may answer with a last
+     * dump. So the helper takes no signal, from its first instant; it ends when the socket closes. */
+    sigset_t every_signal;
+    sigfillset(&every_signal);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &every_signal);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    bool started = posix_spawn(&helper, command[0], &actions, &attributes, command, environ) == 0;
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     if (started) channel = ends[0], owner = getpid();
@@ -97,22 +108,32 @@ static bool transfer(void *data, size_t size, bool sending) {
     return true;
 }
 
-/* Return the helper's answer in memory that HDF5 owns, or NULL after saying what went wrong. */
-static void *ask(void *hdf5, struct request *request, void *payload, size_t *size) {
+/* Send a request and return the reply's payload, or stop the helper and return NULL. */
+static char *exchange(struct request *request, void *payload, struct reply *reply) {
+    if (!start_helper()) return NULL;
+    char *answer = NULL;
+    if (transfer(request, sizeof *request, true) && transfer(payload, request->payload_size, true) &&
+        transfer(reply, sizeof *reply, false) && (answer = malloc(reply->payload_size)) &&
+        transfer(answer, reply->payload_size, false))
+        return answer;
+    free(answer);
+    stop_helper();
+    return NULL;
+}
+
+/* Return the helper's answer in memory from malloc, or NULL after saying what went wrong. */
+static void *ask(struct request *request, void *payload, size_t *size) {
     struct reply reply = {0};
     char *answer = NULL;
     pthread_mutex_lock(&lock);
-    bool answered = start_helper() && transfer(request, sizeof *request, true) &&
-                    transfer(payload, request->payload_size, true) && transfer(&reply, sizeof reply, false) &&
-                    (answer = CALL(H5allocate_memory)(reply.payload_size, false)) &&
-                    transfer(answer, reply.payload_size, false);
-    if (!answered && channel >= 0) stop_helper();
+    /* The helper keeps no state, so a new one can take the request of one that was killed. */
+    for (int attempt = 0; attempt < ATTEMPTS && !answer; attempt++) answer = exchange(request, payload, &reply);
     pthread_mutex_unlock(&lock);
     *size = reply.payload_size;
-    if (answered && !reply.failed) return answer;
-    if (answered) complain(answer, *size);
+    if (answer && !reply.failed) return answer;
+    if (answer) complain(answer, *size);
     else COMPLAIN("tcompress filter: Python did not answer; if it has moved, run `tcompress plugin install`");
-    CALL(H5free_memory)(answer);
+    free(answer);
     return NULL;
 }
 
@@ -137,26 +158,23 @@ static int set_local(hid_t properties, hid_t type, hid_t space) {
     CALL(H5Tencode)(type, NULL, &size);
     void *encoded = malloc(request.payload_size = size);
     unsigned *words = NULL;
-    if (encoded && CALL(H5Tencode)(type, encoded, &size) >= 0) words = ask(hdf5, &request, encoded, &size);
+    if (encoded && CALL(H5Tencode)(type, encoded, &size) >= 0) words = ask(&request, encoded, &size);
     int status = words ? CALL(H5Pmodify_filter)(properties, FILTER_ID, request.flags, size / 4, words) : -1;
     free(encoded);
-    CALL(H5free_memory)(words);
+    free(words);
     dlclose(hdf5);
     return status;
 }
 
 static size_t filter(unsigned flags, size_t count, const unsigned *words, size_t size, size_t *capacity,
                      void **buffer) {
-    void *hdf5 = library_at(__builtin_return_address(0));
-    if (!hdf5) return 0;
     struct request request = {.payload_size = size, .task = FILTER, .flags = flags, .word_count = count};
     for (size_t i = 0; i < count && i < MOST_WORDS; i++) request.words[i] = words[i];
-    void *result = ask(hdf5, &request, *buffer, &size);
+    void *result = ask(&request, *buffer, &size);
     if (result) {
-        CALL(H5free_memory)(*buffer);
+        free(*buffer); /* on POSIX systems, HDF5 takes its buffers from malloc */
         *buffer = result, *capacity = size;
     }
-    dlclose(hdf5);
     return result ? size : 0;
 }
 
