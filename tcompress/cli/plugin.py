@@ -9,7 +9,7 @@ import click
 
 @click.group()
 def plugin() -> None:
-    """Let h5dump, ncdump, h5repack and nccopy use the HDF5 filter."""
+    """Let h5dump, ncdump, NCO, CDO and other programs use the HDF5 filter."""
 
 
 @plugin.command()

@@ -10,14 +10,13 @@ import numpy as np
 from tcompress.codec.settings import Array
 from tcompress.container.boxes import Box, Shape
 from tcompress.container.encoding import parse_chunk
-from tcompress.container.frames import check_version, is_sealed, sealed
+from tcompress.container.frames import VERSION, check_version, is_sealed, sealed
 from tcompress.container.limits import MAX_CHUNK_VALUES, MAX_RANK
 from tcompress.container.pool import one_blas_thread
 from tcompress.container.recipe import NUMERIC
 from tcompress.errors import CorruptError
 
 MAGIC = b"\x89tf"
-VERSION = 2
 _HEAD = struct.Struct("<3sBBBB")
 _BIG_ENDIAN = 0x80
 _CHECKSUM_SIZE = 4
@@ -78,8 +77,7 @@ class Layout:
         body = chunk[:-_CHECKSUM_SIZE]
         try:
             _, version, code, fortran, rank = _HEAD.unpack_from(body)
-            if version != VERSION:
-                check_version(version)
+            check_version(version)
             dtype = parse_type(code)
             rest = struct.Struct(f"<{2 * rank}I{dtype.itemsize}s")
             *lengths, padding = rest.unpack_from(body, _HEAD.size)

@@ -21,6 +21,7 @@ FILTER_ID = 46211
 MODES = ("lossless", "abs_error", "pointwise_rel_error", "sealed")
 # h5py reads at most 16 words of any filter, which leaves six for the chunk's shape.
 MAX_AXES = 6
+_INHERITED = 0x80  # added to the mode
 _ASKED = struct.Struct("<BBBBddd")
 _LOCAL = struct.Struct("<Id")
 _ASKED_WORDS, _LOCAL_WORDS = _ASKED.size // 4, _LOCAL.size // 4
@@ -38,6 +39,14 @@ class Local:
     def nbytes(self) -> int:
         return math.prod(self.chunk_shape) * self.dtype.itemsize
 
+    @property
+    def is_opaque(self) -> bool:
+        return self.chunk_shape == OPAQUE.chunk_shape
+
+
+# For a dataset whose chunks reach the filter as something other than plain numbers, in any length.
+OPAQUE = Local(np.dtype("u1"), math.nan, (0,))
+
 
 @dataclass(frozen=True)
 class Parameters:
@@ -45,6 +54,9 @@ class Parameters:
     # The chunks were written around the filter, off any grid, so encoding one again must be lossless.
     sealed: bool = False
     local: Local | None = None
+    # A tool passed them on from another dataset. Nobody chose the bound for this one, which may be a
+    # mean, a difference or a coordinate, so it keeps every bit.
+    inherited: bool = False
 
     def words(self) -> tuple[int, ...]:
         asked = self.snapped
@@ -52,7 +64,7 @@ class Parameters:
         mode = "sealed" if self.sealed else next(name for name in MODES if name in named)
         data = _ASKED.pack(
             VERSION,
-            MODES.index(mode),
+            MODES.index(mode) | _INHERITED * self.inherited,
             get_args(Effort).index(asked.effort),
             get_args(Method).index(asked.method),
             asked.bounds.abs_error or asked.bounds.pointwise_rel_error or 0,
@@ -77,7 +89,7 @@ class Parameters:
         version, mode, effort, method, limit, floor, fill = _ASKED.unpack_from(data)
         check_version(version)
         try:
-            name, choices = MODES[mode], (get_args(Effort)[effort], get_args(Method)[method])
+            name, choices = MODES[mode & ~_INHERITED], (get_args(Effort)[effort], get_args(Method)[method])
         except IndexError:
             raise InputError(f"the tcompress filter's first parameter, {words[0]}, is not valid") from None
         exact = name in ("lossless", "sealed")
@@ -86,4 +98,5 @@ class Parameters:
         if len(words) > _ASKED_WORDS:
             code, own_fill = _LOCAL.unpack_from(data, _ASKED.size)
             local = Local(parse_type(code), own_fill, tuple(words[_ASKED_WORDS + _LOCAL_WORDS :]))
-        return cls(Snapped(bounds, *choices, None if math.isnan(fill) else fill), name == "sealed", local)
+        snapped = Snapped(bounds, *choices, None if math.isnan(fill) else fill)
+        return cls(snapped, name == "sealed", local, bool(mode & _INHERITED))

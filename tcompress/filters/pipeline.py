@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from tcompress.codec.bounds import Bounds
 from tcompress.container.boxes import Shape
 from tcompress.errors import CorruptError, Error, InputError
 from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Layout
-from tcompress.filters.parameters import Local, Parameters
+from tcompress.filters.parameters import OPAQUE, Local, Parameters
+from tcompress.filters.snapped import Snapped
 
 REVERSE = 0x100  # H5Z_FLAG_REVERSE
+_LAST_WORD_ONLY = Parameters(Snapped(Bounds(lossless=True)), inherited=True)
 _parse = lru_cache(maxsize=256)(Parameters.parse)
 
 
@@ -22,16 +25,26 @@ def localise(
     words: Sequence[int], position: int, chunk_shape: Shape, encoded_type: bytes, fill: bytes | None
 ) -> tuple[int, ...]:
     """Return a new dataset's parameters, given the filter's place in its pipeline and `H5Tencode`."""
-    parameters, dtype = Parameters.parse(words), _dtype(encoded_type)
+    # NCO gives a filtered variable's last word, alone, to each variable that it defines after that one.
+    parameters = _LAST_WORD_ONLY if len(words) == 1 else Parameters.parse(words)
+    if parameters.local:
+        parameters = replace(parameters, inherited=True)
+    try:
+        local = _local(parameters.snapped, position, chunk_shape, encoded_type, fill)
+    except InputError:
+        # Nobody asked for the filter on this dataset, so it must not stand in the way.
+        if not parameters.inherited:
+            raise
+        return replace(parameters, snapped=parameters.snapped.lossless(), local=OPAQUE).words()
+    return replace(parameters, local=local).words()
+
+
+def _local(snapped: Snapped, position: int, chunk_shape: Shape, encoded_type: bytes, fill: bytes | None) -> Local:
+    dtype = _dtype(encoded_type)
     if position:
         raise InputError("tcompress must be a dataset's first filter: turn off shuffle, and in netCDF fletcher32")
-    parameters.snapped.recipe(dtype, chunk_shape)
-    if fill is not None:
-        fill_value = float(np.frombuffer(fill, dtype, 1)[0].real)
-    else:
-        # nccopy defines no fill value in a copy, which holds the original's all the same.
-        fill_value = parameters.local.fill_value if parameters.local else math.nan
-    return replace(parameters, local=Local(dtype, fill_value, chunk_shape)).words()
+    snapped.recipe(dtype, chunk_shape)
+    return Local(dtype, math.nan if fill is None else float(np.frombuffer(fill, dtype, 1)[0].real), chunk_shape)
 
 
 def _dtype(encoded_type: bytes) -> np.dtype:
@@ -55,13 +68,16 @@ def apply(flags: int, words: Sequence[int], data: Any, allocate: Callable[[int],
         raise InputError("tcompress compresses plain numbers, which this dataset does not hold")
     if flags & REVERSE:
         layout, coded = Layout.parse(data)
-        if (layout.dtype, layout.nbytes, layout.fortran) != (local.dtype, local.nbytes, False):
+        if layout.dtype != local.dtype or layout.fortran or not (local.is_opaque or layout.nbytes == local.nbytes):
             raise CorruptError(f"a chunk holds {layout.dtype} {layout.shape}, not {local.dtype} {local.chunk_shape}")
         result = allocate(layout.nbytes)
         with_share_of_cores(layout.decode, coded, result)
     else:
-        values = np.frombuffer(data, local.dtype).reshape(local.chunk_shape)
-        chunk = with_share_of_cores(parameters.snapped.encode, values, local.fill_value)
+        values = np.frombuffer(data, local.dtype).reshape(-1 if local.is_opaque else local.chunk_shape)
+        if parameters.inherited:
+            chunk = with_share_of_cores(parameters.snapped.encode_exactly, values)
+        else:
+            chunk = with_share_of_cores(parameters.snapped.encode, values, local.fill_value)
         result = allocate(len(chunk))
         result[:] = chunk
     return result

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from tcompress.codec.bounds import LIMITS, Bounds
-from tcompress.codec.settings import Array, Effort, Method, Tolerance
-from tcompress.codec.survey import Survey
+from tcompress.codec.settings import Array, Effort, Method, Missing
 from tcompress.container.boxes import Box
 from tcompress.container.encoding import encode_box
 from tcompress.container.metadata import check_chunk_size
@@ -19,8 +18,10 @@ from tcompress.container.recipe import Recipe
 from tcompress.container.values import is_numeric
 from tcompress.errors import InputError
 from tcompress.filters import framing
+from tcompress.filters.markers import likely_markers
 
 GRID_BOUNDS = ("abs_error", "pointwise_rel_error")
+_MOST_OFF_GRID = 64  # distinct values; each takes a pass over the chunk
 
 
 @dataclass(frozen=True)
@@ -66,29 +67,45 @@ class Snapped:
 
     def encode(self, values: Array, container_fill: Any = None, workers: int = 1) -> bytes:
         """Return a framed chunk. The container's own fill value, if it has one, is kept exactly."""
+        has_fill = container_fill is not None and np.isfinite(container_fill)
+        return self._encode(values, (np.asarray(container_fill).real.item(),) if has_fill else (), workers)
+
+    def encode_exactly(self, values: Array, workers: int = 1) -> bytes:
+        """Return a framed chunk that keeps every bit, and is as small as `encode`'s if the values are on the grid.
+
+        A few values that a filter decodes are off it: the markers, and the ends of each chunk's range.
+        """
+        if not self.bounds.lossless:
+            chunk, changed = self._attempt(values, (), workers)
+            if 0 < len(changed) <= _MOST_OFF_GRID:
+                chunk, changed = self._attempt(values, tuple(changed.real.tolist()), workers)
+            if not len(changed):
+                return chunk
+        return self.lossless().encode(values, workers=workers)
+
+    def lossless(self) -> "Snapped":
+        return Snapped(Bounds(lossless=True), self.effort, self.method)
+
+    def _attempt(self, values: Array, exact: tuple[float, ...], workers: int) -> tuple[bytes, Array]:
+        """Return a framed chunk, and the distinct values whose bits it changes."""
+        chunk = self._encode(values, exact, workers)
+        layout, data = framing.Layout.parse(chunk)
+        bits = f"V{values.itemsize}"
+        return chunk, np.unique(values[layout.decode(data, workers=workers).view(bits) != values.view(bits)])
+
+    def _encode(self, values: Array, exact: tuple[float, ...], workers: int) -> bytes:
         recipe = self.recipe(values.dtype, values.shape)
-        if container_fill is not None and np.isfinite(container_fill):
-            fills = (*recipe.missing.values, np.asarray(container_fill).real.item())
-            recipe = replace(recipe, missing=replace(recipe.missing, values=fills))
+        recipe = replace(recipe, missing=_with_values(recipe.missing, exact))
         layout = framing.Layout.of(values)
         box = Box.whole(layout.coded)
         if not box.size:
             return layout.pack(b"")
         coded = recipe.read(values.T if layout.fortran else values, box)
         survey = recipe.survey(coded, boxes=[box])
-        tolerance = _with_markers(recipe.tolerance(survey), survey)
+        tolerance = recipe.tolerance(survey)
+        tolerance = replace(tolerance, missing=_with_values(tolerance.missing, likely_markers(survey, recipe.dtype)))
         return layout.pack(encode_box(coded, box, tolerance, recipe.options, workers).data)
 
 
-def _with_markers(tolerance: Tolerance, survey: Survey) -> Tolerance:
-    """Keep an extreme exact if it is a whole number that stands apart.
-
-    A filter cannot read attributes, so this is all that it sees of a `missing_value` such as −1.
-    """
-    ends = [survey.extremes[:2], survey.extremes[:-3:-1]] if len(survey.extremes) > 1 else []
-    markers = tuple(
-        end
-        for end, inner in ends
-        if end and end % 1 == 0 and abs(end - inner) > min(tolerance.absolute, tolerance.relative * abs(end))
-    )
-    return replace(tolerance, missing=replace(tolerance.missing, values=tolerance.missing.values + markers))
+def _with_values(missing: Missing, values: tuple[float, ...]) -> Missing:
+    return replace(missing, values=missing.values + values)
