@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
+import numcodecs as numcodecs_package
 import numpy as np
 import pytest
 import xarray as xr
@@ -123,8 +124,8 @@ def test_rows_written_one_by_one_with_reopening(store):
 
 @pytest.mark.parametrize("fill", [0, 1e36])
 def test_padding_does_not_loosen_the_bound(store, fill):
-    values = np.array([300.1234, 300.2468, 299.9753, 300.0001, 300.777], "f4")
-    assert largest_error(round_trip(store, values, (4,), fill, abs_error=1e-3), values) <= 1e-3
+    values = np.array([[300.1234, 300.2468, 299.9753, 300.0001, 300.777]], "f4")
+    assert largest_error(round_trip(store, values, (1, 4), fill, abs_error=1e-3), values) <= 1e-3
 
 
 def test_a_smooth_cube_is_not_flattened_and_its_padding_is_free(store):
@@ -281,6 +282,69 @@ def test_zarr_writes_no_chunk_that_it_could_not_read():
     flattening, codec = zarr.codecs.numcodecs.Delta(dtype="f8"), zarr_plugin.Codec(abs_error=0.01)
     with pytest.raises(tcompress.InputError, match="no filter before it"):
         zarr.create_array({}, data=smooth((8, 9)), filters=[flattening], serializer=codec)
+
+
+def filtered_by(name, configuration, zarr_format, values, **settings):
+    if zarr_format == 2:
+        filters = [getattr(numcodecs_package, name)(**configuration)]
+        layout = {"compressors": numcodecs.Codec(**settings)}
+    else:
+        filters = [getattr(zarr.codecs.numcodecs, name)(**configuration)]
+        layout = {"serializer": zarr_plugin.Codec(**settings)}
+    return zarr.create_array({}, data=values, zarr_format=zarr_format, filters=filters, **layout)[...]
+
+
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs")
+@pytest.mark.parametrize(("zarr_format", "shape"), [(2, (40, 50)), (2, (2000,)), (3, (2000,))])
+@pytest.mark.parametrize(
+    ("name", "configuration"),
+    [("Delta", {"dtype": "f8"}), ("FixedScaleOffset", {"dtype": "f8", "offset": 0, "scale": 0.25})],
+)
+def test_a_filter_before_the_codec_does_not_grow_the_error(zarr_format, shape, name, configuration):
+    values = 4 * np.rint(100 * smooth(shape))
+    with pytest.warns(UserWarning, match="unfiltered=True"):
+        assert largest_error(filtered_by(name, configuration, zarr_format, values, abs_error=3), values) <= 3
+
+
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs")
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_the_bits_of_floats_are_not_taken_for_integers(zarr_format):
+    with pytest.raises(tcompress.InputError, match="not its bits"):
+        filtered_by("BitRound", {"keepbits": 20}, zarr_format, smooth((40, 50)), pointwise_rel_error=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [Zarr3, Zarr2])
+def test_a_line_with_no_filters_is_lossy(tmp_path, kind):
+    values = smooth((2000,))
+    decoded = round_trip(kind(tmp_path), values, (2000,), abs_error=0.01, unfiltered=True)
+    assert 0 < largest_error(decoded, values) <= 0.01
+
+
+@pytest.mark.parametrize(
+    ("dtype", "low", "high", "marker", "bound"),
+    [
+        ("i2", -32766, 32766, -32767, 16),
+        ("i2", -500, 500, 501, 40),
+        ("u2", 1, 900, 0, 16),
+        ("u1", 3, 254, 255, 9),
+        ("f4", 0.51, 9, 0.5, 0.4),
+        ("f8", -7, 12.3, 12.345, 0.9),
+        ("f4", -5, 5, -1, 0.3),
+        ("f4", -3000, 2000, -999.9, 20),
+        ("i4", -11000, 8000, -9999, 49),
+    ],
+)
+def test_a_fill_value_that_the_filter_is_not_told_marks_the_same_cells(store, dtype, low, high, marker, bound):
+    values = np.interp(smooth((30, 40)), (-0.8, 0.8), (low, high)).astype(dtype)
+    values[2:4, 5:9] = marker
+    store.create(values.shape, dtype, (16, 40), abs_error=bound)
+    for rows in (slice(0, 10), slice(10, 30)):
+        with store.open() as array:
+            array[rows] = values[rows]
+    with store.open() as array:
+        np.testing.assert_array_equal(array[...] == marker, values == marker)
+        assert 0 < largest_error(array[...], values) <= bound
 
 
 def test_chunks_that_run_at_once_share_the_cores(monkeypatch):

@@ -8,9 +8,9 @@ import numpy as np
 
 from tcompress.errors import CorruptError, InputError
 from tcompress.extras import needs
+from tcompress.filters.chained import Chained, refuse_float_bits
 from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Layout
-from tcompress.filters.snapped import Snapped
 
 with needs("zarr"):
     from zarr.abc.buffer import Buffer, NDBuffer
@@ -23,38 +23,40 @@ NAME = "tcompress"
 
 @dataclass(frozen=True)
 class Codec(ArrayBytesCodec):
-    """A `serializer` for `zarr.create_array`, with the keywords of `hdf5.Filter`."""
+    """A `serializer` for `zarr.create_array`, with the keywords of `hdf5.Filter`, and `unfiltered`."""
 
-    snapped: Snapped
+    settings: Chained
     is_fixed_size = False
 
     def __init__(self, **settings: Any) -> None:
-        object.__setattr__(self, "snapped", Snapped.of("tcompress.create", **settings))
+        object.__setattr__(self, "settings", Chained.of(**settings))
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         return cls(**data.get("configuration", {}))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": NAME, "configuration": self.snapped.as_dict()}
+        return {"name": NAME, "configuration": self.settings.as_dict()}
 
     def __repr__(self) -> str:
-        return f"tcompress.plugins.zarr.Codec(**{self.snapped.as_dict()})"
+        return f"tcompress.plugins.zarr.Codec(**{self.settings.as_dict()})"
 
     def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
         # The shape here may be the whole array's, so only the dtype can be checked.
-        self.snapped.recipe(array_spec.dtype.to_native_dtype(), ())
+        self.settings.snapped.recipe(array_spec.dtype.to_native_dtype(), ())
         return self
 
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:
         raise NotImplementedError("the size of a tcompress chunk depends on its values")
 
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
-        values = np.asarray(chunk_data.as_numpy_array(), chunk_spec.dtype.to_native_dtype())
+        values, dtype = chunk_data.as_numpy_array(), chunk_spec.dtype.to_native_dtype()
         if values.shape != chunk_spec.shape:
             raise InputError("tcompress needs the array itself, not a flat copy: use no filter before it")
+        refuse_float_bits(values)
         # Every array has a fill value, so the default of 0 marks nothing as missing.
-        data = await asyncio.to_thread(with_share_of_cores, self.snapped.encode, values, chunk_spec.fill_value or None)
+        fill = chunk_spec.fill_value or None
+        data = await asyncio.to_thread(with_share_of_cores, self.settings.encode, np.asarray(values, dtype), fill)
         return chunk_spec.prototype.buffer.from_bytes(data)
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
