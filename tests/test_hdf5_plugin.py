@@ -1,9 +1,6 @@
 """The HDF5 filter in h5py, netCDF4 and xarray, and through the C plugin in Debian's tools."""
 
-import os
 import re
-import shlex
-import shutil
 import subprocess
 import sys
 
@@ -12,11 +9,10 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from click.testing import CliRunner
+from c_plugin import install, options
 from test_filters import largest_error, smooth
 
 import tcompress
-from tcompress.cli import cli
 from tcompress.filters import sealed
 from tcompress.filters.parameters import FILTER_ID
 from tcompress.plugins import hdf5
@@ -215,21 +211,7 @@ def test_xarray_reads_it_with_either_engine(netcdf, engine):
 
 @pytest.fixture(scope="module")
 def tool(tmp_path_factory):
-    if absent := [name for name in ("cc", "h5dump", "h5repack", "ncdump", "nccopy") if not shutil.which(name)]:
-        pytest.skip(f"{', '.join(absent)} not installed")
-    folder = tmp_path_factory.mktemp("plug \"in' $x")
-    installed = CliRunner().invoke(cli, ["plugin", "install", "--folder", str(folder)])
-    assert installed.exit_code == 0, installed.output
-    name, _, value = shlex.split(installed.stdout)[1].partition("=")
-
-    def run(*command, check=True):
-        return subprocess.run(command, env=os.environ | {name: value}, capture_output=True, text=True, check=check)
-
-    return run
-
-
-def options(*words):
-    return CliRunner().invoke(cli, ["plugin", "options", *words]).stdout.strip()
+    return install(tmp_path_factory.mktemp("plug \"in' $x"))
 
 
 def assert_filtered_within(path, name, values, bound):
@@ -265,7 +247,7 @@ def test_h5repack_and_nccopy_write_it_and_rechunking_adds_no_error(tool, netcdf,
 
 def test_h5repack_fails_loudly(tool, netcdf, tmp_path):
     good = options("h5repack", "--abs-error", "0.03")
-    for request, cause in ((f"label:{good}", "plain numbers"), (f"plain:UD={FILTER_ID},0,1,5", "parameters")):
+    for request, cause in ((f"label:{good}", "plain numbers"), (f"plain:UD={FILTER_ID},0,2,5,5", "parameters")):
         run = tool("h5repack", "-f", request, netcdf[0], tmp_path / "out.nc", check=False)
         assert run.returncode != 0
         assert cause in run.stderr
