@@ -1,6 +1,7 @@
 """`encode -o out.nc`: ordinary files whose fields go through the HDF5 filter."""
 
 import json
+import re
 
 import h5py
 import netCDF4
@@ -12,7 +13,9 @@ from tcompress import InputError, decode_file, encode_file, verify_file
 
 
 def logical_header(path):
-    return header(path, storage=False)
+    """Leave out the marks of lossy variables, as ncdump and h5dump show them."""
+    mark = r'^\s*\S+:tcompress = .*?\n|^( *)ATTRIBUTE "tcompress" \{\n.*?^\1\}\n'
+    return re.sub(mark, "", "\n".join(header(path, storage=False)), flags=re.MULTILINE | re.DOTALL).splitlines()
 
 
 def round_trip(source, folder):
@@ -34,7 +37,7 @@ def test_netcdf_reads_the_filtered_file(tmp_path, make):
         assert np.array_equal(a["T"][:].mask, b["T"][:].mask)
         assert 0 < np.abs(a["T"][:] - b["T"][:]).max() <= 1e-3 * np.ptp(a["T"][:].compressed())
         assert np.array_equal(b["packed"][:], c["packed"][:])
-        assert c["T"].ncattrs() == a["T"].ncattrs()
+        assert c["T"].ncattrs() == [*a["T"].ncattrs(), "tcompress"]
     assert logical_header(back) == logical_header(source)
     listed = json.loads(run("info", out, "--json"))["variables"]
     assert {each["name"] for each in listed if not each["exact"]} == lossy_names(summary) >= {"T", "packed", "rain"}
@@ -62,7 +65,7 @@ def test_sequences_that_a_copy_would_garble_are_refused(tmp_path):
         encode_file(tmp_path / "in.h5", tmp_path / "out.h5", range_error=1e-3)
 
 
-def test_parts_damage_and_a_second_encoding(tmp_path):
+def test_parts_and_damage(tmp_path):
     np.save(tmp_path / "in.npy", wave())
     out = tmp_path / "out.h5"
     run("encode", tmp_path / "in.npy", "--abs-error", 0.01, "-o", out)

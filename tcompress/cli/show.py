@@ -100,14 +100,22 @@ def print_groups(title: str, reasons: Iterable[tuple[str, str]]) -> None:
         say(f"{title} ({reason}): {listing(names, MOST_NAMES)}")
 
 
+def error_text(variable: VariableSummary, error: float) -> str:
+    return "" if math.isnan(error) or (variable.exact and not variable.earlier_error) else f"{error:.3g}"
+
+
+def earlier_text(error: float) -> str:
+    return "by an unknown error" if math.isnan(error) else f"by up to {error:.3g}, which the errors shown include"
+
+
 def variable_row(variable: VariableSummary, with_shape: bool) -> list[str]:
     return [
         variable.name,
         *([f"{variable.dtype} {shape_text(variable.dims, variable.shape)}"] if with_shape else []),
         size_text(variable.stored_bytes),
         ratio_text(variable.ratio),
-        f"exact ({variable.exact})" if variable.exact else bounds_text(variable.bounds),
-        "" if variable.exact or math.isnan(variable.max_error) else f"{variable.max_error:.3g}",
+        f"exact ({variable.exact})" if variable.exact else bounds_text(variable.bounds) or "unknown",
+        *(error_text(variable, error) for error in (variable.max_error, variable.mean_error)),
         "" if variable.exact else ", ".join(variable.models),
         kept_text(variable.keep_zeros, variable.sentinels),
     ]
@@ -115,12 +123,15 @@ def variable_row(variable: VariableSummary, with_shape: bool) -> list[str]:
 
 def print_summary(summary: FileSummary, every: bool = False) -> None:
     """Print a row for each lossy variable or, with `every`, for each variable."""
-    shown = [variable for variable in summary.variables if every or not variable.exact]
+    shown = [variable for variable in summary.variables if every or not variable.exact or variable.earlier_error]
     if shown:
-        headings = ["variable", *["shape"] * every, ">size", ">ratio", "bound", ">max error", "models", "kept exact"]
+        headings = ["variable", *["shape"] * every, ">size", ">ratio", "bound", ">max error", ">bias"]
+        headings += ["models", "kept exact"]
         print_table(headings, [variable_row(variable, every) for variable in shown])
     if not every:
         print_groups("exact", ((each.name, each.exact) for each in summary.variables if each.exact))
+    earlier = ((each.name, earlier_text(each.earlier_error)) for each in summary.variables if each.earlier_error)
+    print_groups("lossy already", earlier)
     print_groups("carried untouched", summary.carried.items())
     for variable in summary.variables:
         if variable.lost:

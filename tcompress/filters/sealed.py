@@ -1,27 +1,28 @@
 """Datasets whose chunks are encoded as in a .tcz file, and written around the HDF5 filter."""
 
 import ctypes
-import json
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from tcompress.codec.bounds import Bounds
+from tcompress.codec.bounds import Bounds, Packing
 from tcompress.codec.settings import Effort
 from tcompress.container import plan
 from tcompress.container.boxes import Box, Shape
+from tcompress.container.conventions import packing_of
+from tcompress.container.loss import ATTRIBUTE, Loss, mark_of
 from tcompress.container.metadata import Summary
 from tcompress.container.recipe import Progress
 from tcompress.container.variable import Variable
-from tcompress.errors import CorruptError, InputError
+from tcompress.errors import InputError
 from tcompress.filters.framing import Layout
 from tcompress.filters.libraries import register
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
 
 WORDS = Parameters(Snapped(Bounds(lossless=True)), sealed=True).words()
-ATTRIBUTE = "tcompress"
 # netCDF grows a variable's chunk cache to this at most; a larger chunk is decoded anew for every row.
 MAX_CHUNK_BYTES = 2**26
 
@@ -49,7 +50,7 @@ def fill(dataset: Any, variable: Variable, progress: Progress | None = None) -> 
     if dataset.shape != variable.shape:
         dataset.resize(variable.shape)
     store(dataset, ((entry.box, variable.payload(entry)[1]) for entry in variable.entries()), progress)
-    record(dataset, variable.summary)
+    record(dataset, variable.summary, variable.attrs, Loss.before(variable.notes, variable.attrs))
 
 
 def store(dataset: Any, chunks: Iterable[tuple[Box, bytes | memoryview]], progress: Progress | None = None) -> None:
@@ -67,27 +68,34 @@ def store(dataset: Any, chunks: Iterable[tuple[Box, bytes | memoryview]], progre
             progress("encode", box.size * dtype.itemsize)
 
 
-def record(dataset: Any, summary: Summary) -> None:
+def record(dataset: Any, summary: Summary, attrs: Mapping[str, Any], earlier: Loss | None) -> None:
     """Note the bound in an attribute of fixed-length text, which the classic netCDF model allows."""
-    figures = {"max_error": summary.max_error, "rms_error": summary.rms_error, "models": summary.models}
-    figures |= {"sentinels": summary.sentinels, "keep_zeros": summary.keep_zeros}
-    dataset.attrs[ATTRIBUTE] = np.bytes_(json.dumps({"bound": summary.bounds.as_dict(), **figures}))
+    more: dict[str, Any] = {"models": summary.models, "sentinels": summary.sentinels, "keep_zeros": summary.keep_zeros}
+    more["range"] = [end for end in (summary.minimum, summary.maximum) if math.isfinite(end)]
+    dataset.attrs[ATTRIBUTE] = np.bytes_(Loss.of(summary).after(earlier).mark(attrs, **more))
+
+
+def loss_of(dataset: Any, attrs: Mapping[str, Any]) -> Loss | None:
+    """Return what an h5py dataset's filter and mark tell of its errors."""
+    parameters, marked = _parameters(dataset), Loss.marked(attrs)
+    if parameters is None:
+        return marked
+    if parameters.sealed:
+        return marked or Loss()
+    bounds, packing = parameters.snapped.bounds, packing_of(attrs) or Packing()
+    if bounds.lossless:
+        return Loss(bounds, 0.0, 0.0, 0.0).after(marked)
+    # The filter measures nothing, so its limit stands for the largest error.
+    return Loss(bounds, bounds.abs_error or math.nan).scaled(float(packing.scale)).after(marked)
 
 
 def describe(dataset: Any) -> dict[str, Any] | None:
     """Return the bound of an h5py dataset that has the filter, and what else is known of it."""
     if not (parameters := _parameters(dataset)):
         return None
-    described = {"bound": parameters.snapped.bounds.as_dict(), "sealed": parameters.sealed}
-    if not parameters.sealed:
-        return described
-    try:
-        recorded = json.loads(dataset.attrs[ATTRIBUTE])
-        figures = {key: float(recorded[key]) for key in ("max_error", "rms_error")}
-        models = [str(model) for model in recorded["models"]]
-        return described | figures | {"bound": Bounds(**recorded["bound"]).as_dict(), "models": models}
-    except (LookupError, TypeError, ValueError) as error:
-        raise CorruptError(f"{dataset.name!r} has lost the attribute {ATTRIBUTE!r} with its bound") from error
+    if parameters.sealed:
+        return {"bound": None} | mark_of(dataset.attrs) | {"sealed": True}
+    return {"bound": parameters.snapped.bounds.as_dict(), "sealed": False}
 
 
 def _parameters(dataset: Any) -> Parameters | None:

@@ -10,6 +10,7 @@ from tcompress.codec.settings import Missing
 from tcompress.container.boxes import Box, grid
 from tcompress.container.conventions import declared_missing, packing_of
 from tcompress.container.index import Entry
+from tcompress.container.loss import Loss
 from tcompress.container.metadata import Record, describe
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
@@ -85,7 +86,9 @@ def write(
 
     encoded = recipe.encode(source, grid(shape, step), tolerance, workers, memory)
     sealed.store(dataset, (noted(box, chunk) for box, chunk in encoded))
-    sealed.record(dataset, written.summary)
+    described = {**getattr(source, "attrs", {}), **attrs}
+    earlier = sealed.loss_of(source, described) if isinstance(source, h5py.Dataset) else Loss.marked(described)
+    sealed.record(dataset, written.summary, attrs, earlier)
     group[name] = dataset
     return group[name]
 

@@ -14,8 +14,11 @@ from tcompress.sources.detect import require_file
 from tcompress.sources.hdf5.disk import is_hdf5
 
 
-def open_archive(path: Path, work: Work | None = None) -> File:
-    """Open a .tcz file, or a filtered netCDF-4 or HDF5 file as if it were one."""
+def open_archive(path: Path, work: Work | None = None, or_marked: bool = False) -> File:
+    """Open a .tcz file, or a filtered netCDF-4 or HDF5 file as if it were one.
+
+    With `or_marked`, the latter may have kept only its marks, as when another tool has copied it without the filter.
+    """
     require_file(path)
     work = work or Work.of()
     with path.open("rb") as file:
@@ -25,7 +28,7 @@ def open_archive(path: Path, work: Work | None = None) -> File:
     if head != MAGIC and is_hdf5(path):
         from tcompress.api.files.filtered import FilteredFile
 
-        return cast(File, FilteredFile(path, work))
+        return cast(File, FilteredFile(path, work, or_marked))
     return File(path, work.workers, work.memory // 2)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tcompress.api.files.archive import carried_by, open_archive
 from tcompress.api.files.coarse import Coarsening, coarsened
+from tcompress.api.files.losses import marks_of
 from tcompress.api.files.origin import Origin, distinct
 from tcompress.api.files.restore import joins_by_records, restore, restore_records
 from tcompress.api.files.views import Picks, contents_of, refuse_to_drop, select
@@ -58,7 +60,7 @@ def decode_file(
     """
     source, target, work = Path(source), Path(target), Work.of(workers, memory, progress)
     words = [variables] if isinstance(variables, str) else variables
-    with open_archive(source, work) as file:
+    with open_archive(source, work, or_marked=True) as file:
         origin = Origin.of(file)
         is_whole = not words and not slices and coarsen is None
         if not allow_lost:
@@ -81,6 +83,8 @@ def decode_file(
                 if coarsen is not None:
                     require_factors(file, "--coarsen")
                     chosen = coarsened(chosen, coarsen)
+                for name, mark in marks_of(file, chosen).items():
+                    chosen[name] = replace(chosen[name], attrs=mark.applied(chosen[name].attrs))
                 export(draft, family, contents_of(file, chosen), work)
     return [target]
 

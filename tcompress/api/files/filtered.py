@@ -1,7 +1,7 @@
 """Reading a file whose fields go through the tcompress filter, as if it were a .tcz file."""
 
-import json
 import math
+import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,10 +11,12 @@ from typing import Any, Self
 import h5py
 import numpy as np
 
+from tcompress.api.files.losses import marks_of
 from tcompress.api.files.views import View
 from tcompress.api.files.work import Work
 from tcompress.codec.bounds import Bounds
-from tcompress.container.conventions import packing_of
+from tcompress.container.conventions import numbers, packing_of
+from tcompress.container.loss import ATTRIBUTE, Loss
 from tcompress.container.metadata import Summary
 from tcompress.container.recipe import storable
 from tcompress.errors import InputError
@@ -26,8 +28,11 @@ from tcompress.sources.hdf5.objects import datasets
 from tcompress.sources.hdf5.refill import ChunkedSlot
 from tcompress.sources.hdf5.rewrite import rewrite, with_tail_of, without_filters
 from tcompress.sources.hdf5.storage import hdf5_errors
+from tcompress.sources.marks import mark_hdf5
 from tcompress.sources.model import Variable
 from tcompress.sources.tiles import blocks, copy
+
+LOSSLESS = Bounds(lossless=True)
 
 
 class FilteredVariable:
@@ -41,23 +46,24 @@ class FilteredVariable:
         self.dtype = storable(variable.values.dtype)
         self.nbytes = variable.nbytes
         described = sealed.describe(dataset)
-        self.is_filtered, noted = described is not None, {}
-        if described and described["sealed"]:
-            noted = json.loads(dataset.attrs[sealed.ATTRIBUTE])
-        described = described or {"bound": {"lossless": True}, "max_error": 0.0, "rms_error": 0.0}
-        self.attrs = {key: value for key, value in variable.attrs.items() if not (noted and key == sealed.ATTRIBUTE)}
-        self.bounds, self.packing = Bounds(**described["bound"]), packing_of(variable.attrs)
-        self.missing, self.sentinels = missing_of(variable), tuple(noted.get("sentinels", ()))
-        self.missing = replace(self.missing, values=tuple(noted.get("missing", self.missing.values)))
+        self.is_filtered, self.attrs, self.packing = described is not None, variable.attrs, packing_of(variable.attrs)
+        loss = sealed.loss_of(dataset, self.attrs)
+        self.loss: Loss = loss if described and loss else Loss(LOSSLESS, 0.0, 0.0, 0.0).after(loss)
+        self.bounds = self.loss.bounds or LOSSLESS
+        noted = described or {}
+        self.missing, self.sentinels = missing_of(variable), tuple(numbers(noted, "sentinels").tolist())
+        if "missing" in noted:
+            self.missing = replace(self.missing, values=tuple(numbers(noted, "missing").tolist()))
         self.chunk_shape = variable.grain or (1,) * len(self.shape)
-        self.notes = {"deflate": noted.get("deflate", variable.deflate)}
+        self.notes = {"deflate": noted["deflate"] if noted.get("deflate") in range(10) else variable.deflate}
         self.notes |= {} if self.is_filtered else {"exact": "not filtered"}
-        errors = described.get("max_error", math.nan), described.get("rms_error", math.nan)
+        errors = self.loss.max_error, self.loss.rms_error
         chunks = dataset.id.get_num_chunks() if dataset.chunks else 1
         sizes = self.nbytes, dataset.id.get_storage_size()
-        kept = self.sentinels, noted.get("keep_zeros", False)
-        models = tuple(described.get("models", ()))
-        self.summary = Summary(self.name, *sizes, self.bounds, *errors, 0, math.nan, math.nan, models, chunks, *kept)
+        kept = self.sentinels, bool(noted.get("keep_zeros")), self.loss.mean_error
+        low, high = [*numbers(noted, "range").tolist(), math.nan, math.nan][:2]
+        models = tuple(map(str, noted["models"])) if isinstance(noted.get("models"), list) else ()
+        self.summary = Summary(self.name, *sizes, self.bounds, *errors, 0, low, high, models, chunks, *kept)
 
     def __getitem__(self, key: tuple[slice | int, ...]) -> Any:
         picks = [range(length)[index] for index, length in zip(key, self.shape)]
@@ -72,7 +78,7 @@ class FilteredVariable:
 class FilteredFile(Mapping[str, Any]):
     """A filtered file, with as much of `tcompress.File` as the file commands use."""
 
-    def __init__(self, path: Path, work: Work) -> None:
+    def __init__(self, path: Path, work: Work, or_marked: bool = False) -> None:
         self.path, self.work, self.source = path, work, open_source(path)
         self.nbytes = path.stat().st_size
         self.notes: dict[str, Any] = {}
@@ -83,7 +89,7 @@ class FilteredFile(Mapping[str, Any]):
             self._variables = {
                 name: FilteredVariable(each, found[name]) for name, each in self.source.variables.items()
             }
-        if not any(each.is_filtered for each in self._variables.values()):
+        if not any(each.is_filtered or (or_marked and ATTRIBUTE in each.attrs) for each in self._variables.values()):
             raise InputError(f"{path} has no variable that was compressed by tcompress")
 
     def __getitem__(self, name: str) -> FilteredVariable:
@@ -119,7 +125,7 @@ class FilteredFile(Mapping[str, Any]):
         with h5py.File(self.path, "r") as source:
             found = datasets(source, is_netcdf)
             storage = {found[name].id: plain_storage(found[name], each) for name, each in filtered.items()}
-            rewrite(source, path, storage, omit=sealed.ATTRIBUTE)
+            rewrite(source, path, storage, omit=ATTRIBUTE)
         advance = self.work.stage("decode", sum(each.nbytes for each in filtered.values()))
         with (
             hdf5_errors(f"cannot write {path.name}"),
@@ -132,6 +138,18 @@ class FilteredFile(Mapping[str, Any]):
                 slot = ChunkedSlot(found[name], np.dtype(found[name].dtype.str), pool, is_new=True)
                 part = View(each, tuple(map(range, slot.shape)))
                 copy(part, part.grain, slot, self.work.space(path.parent), advance)
+        mark_hdf5(path, self.source.format, marks_of(self, filtered))
+
+
+def remove_filter(path: Path, work: Work) -> None:
+    """Make a restored file readable without the plugin, if its source was a filtered one."""
+    with hdf5_errors(f"cannot read {path.name}"), h5py.File(path, "r") as restored:
+        if not any(map(sealed.describe, datasets(restored, False).values())):
+            return
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        with FilteredFile(path, replace(work, progress=None)) as file:
+            file.write_plain(Path(folder, path.name))
+        Path(folder, path.name).replace(path)
 
 
 def plain_storage(dataset: h5py.Dataset, stored: FilteredVariable) -> Any:

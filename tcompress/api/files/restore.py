@@ -2,20 +2,24 @@
 
 import math
 import resource
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from tcompress.api.files.losses import marks_of
 from tcompress.api.files.origin import Origin
 from tcompress.api.files.views import View
 from tcompress.api.files.work import Work
+from tcompress.container.loss import EARLIER_NOTE
 from tcompress.container.reader import File
 from tcompress.errors import CorruptError
 from tcompress.sources import classic
-from tcompress.sources.detect import open_slots
+from tcompress.sources.detect import HDF5_FORMATS, open_slots
 from tcompress.sources.joined import JoinedSlot, Seam
+from tcompress.sources.marks import Mark, mark_hdf5
+from tcompress.sources.marks_classic import mark_classic_skeleton
 from tcompress.sources.model import Slot
 from tcompress.sources.tiles import copy
 
@@ -26,6 +30,9 @@ OPEN_FILES = 128
 def restore(file: File, origin: Origin, paths: Sequence[Path], work: Work) -> None:
     """Write each of the original files."""
     seams = {name: origin.seam(variable) for name, variable in file.items()}
+    # A variable that was encoded exactly gets its source's own mark back, if that had one.
+    marks = marks_of(file, [name for name, variable in file.items() if not variable.bounds.lossless])
+    was_lossy = any(EARLIER_NOTE in variable.notes for variable in file.values())
     total = sum(variable.nbytes * (1 if seams[name] else len(paths)) for name, variable in file.items())
     advance, space = work.stage("decode", total), work.space(paths[0].parent)
     # An HDF5 file takes two descriptors, and half of the process's limit is left for other uses.
@@ -37,16 +44,32 @@ def restore(file: File, origin: Origin, paths: Sequence[Path], work: Work) -> No
             for index in batch:
                 path, format = paths[index], origin.files[index].format
                 origin.skeleton(file, index).restore(path)
+                stack.enter_context(marking(path, format, marks, was_lossy, work))
                 slots.append(stack.enter_context(open_slots(path, format, origin.layout, seams.keys(), pool)))
             for name, variable in file.items():
                 for part, slot in pairs(variable, seams[name], batch, [each.get(name) for each in slots]):
                     copy(part, part.grain, slot, space, advance)
 
 
+@contextmanager
+def marking(path: Path, format: str, marks: Mapping[str, Mark], was_lossy: bool, work: Work) -> Iterator[None]:
+    """Mark a skeleton that is filled meanwhile: a classic one while it has no values to move, an HDF5 one last."""
+    if format in classic.FORMATS.values():
+        mark_classic_skeleton(path, marks)
+    yield
+    if format in HDF5_FORMATS:
+        if was_lossy:
+            from tcompress.api.files.filtered import remove_filter
+
+            remove_filter(path, work)
+        mark_hdf5(path, format, marks)
+
+
 def restore_records(file: File, origin: Origin, path: Path, work: Work) -> None:
     """Write classic netCDF files as one: the first, with the records of them all."""
     joined = next(each for each in file.values() if origin.seam(each))
     origin.skeleton(file, 0).restore(path)
+    mark_classic_skeleton(path, marks_of(file, file))
     classic.set_record_count(path, joined.shape[0])
     advance = work.stage("decode", sum(variable.nbytes for variable in file.values()))
     with ThreadPoolExecutor(1) as pool, open_slots(path, origin.files[0].format, None, file.keys(), pool) as slots:

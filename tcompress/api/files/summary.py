@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tcompress.api.files.archive import open_archive
+from tcompress.api.files.losses import loss_of
 from tcompress.api.files.origin import Origin
 from tcompress.container.boxes import Shape
 from tcompress.sources.output import PathLike
@@ -12,7 +13,10 @@ from tcompress.sources.output import PathLike
 
 @dataclass(frozen=True)
 class VariableSummary:
-    """Errors are in physical units, as the encoder measured them on the decoded values."""
+    """Errors are in physical units, as the encoder measured them on the decoded values.
+
+    Where the source was lossy already, they are sums with its errors. NaN stands for unknown.
+    """
 
     name: str
     dtype: str
@@ -30,6 +34,8 @@ class VariableSummary:
     sentinels: tuple[float, ...]
     keep_zeros: bool
     lost: list[str]  # regions that `recover` could not save
+    mean_error: float  # the bias: decoded less original
+    earlier_error: float  # the part of `max_error` that the source had
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ def summarize_file(path: PathLike) -> FileSummary:
 
 
 def summarize(variable: Any) -> VariableSummary:
-    summary = variable.summary
+    summary, loss = variable.summary, loss_of(variable)
     return VariableSummary(
         variable.name,
         variable.dtype.name if variable.dtype.kind not in "SU" else variable.dtype.str[1:],
@@ -69,13 +75,15 @@ def summarize(variable: Any) -> VariableSummary:
         summary.raw_bytes,
         summary.nbytes,
         summary.ratio,
-        summary.bounds.as_dict(),
-        str(variable.notes.get("exact", "lossless")) if summary.bounds.lossless else "",
-        summary.max_error,
-        summary.rms_error,
+        loss.bounds.as_dict() if loss.bounds else {},
+        str(variable.notes.get("exact", "lossless")) if loss.is_exact else "",
+        loss.max_error,
+        loss.rms_error,
         summary.models,
         summary.chunks,
         summary.sentinels,
         summary.keep_zeros,
         [str(box) for box in variable.lost],
+        loss.mean_error,
+        loss.earlier_error,
     )

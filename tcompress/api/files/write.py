@@ -1,18 +1,21 @@
 """Planned variables into a .tcz file."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 
 from tcompress.api.files.inputs import Inputs, loaded
+from tcompress.api.files.losses import earlier_losses
 from tcompress.api.files.origin import NOTE, SKELETON, Origin, seam_note
 from tcompress.api.files.plan import Plan
 from tcompress.api.files.work import Work
 from tcompress.codec.settings import EncodedChunk
 from tcompress.compiled.threads import ordered_map
 from tcompress.container.boxes import Box
+from tcompress.container.loss import EARLIER_NOTE, Loss
 from tcompress.container.metadata import Declaration
 from tcompress.container.plan import working_bytes
 from tcompress.container.writer import Writer
@@ -23,11 +26,13 @@ from tcompress.sources.tiles import MOST_REPEATS, Advance, Workspace, in_chunks,
 SMALL_VALUES = 1 << 22
 # How many small variables a cluster has at a time, and the least size that is worth the trip.
 CLUSTER_VARIABLES, CLUSTER_VALUES = 32, 1 << 12
+Keywords = Callable[[Plan], dict[str, Any]]
 
 
 def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work) -> None:
     """Write a draft, whose folder takes any scratch files."""
     advance = work.stage("encode", sum(plan.variable.nbytes for plan in plans.values()))
+    described = partial(keywords, inputs=inputs, earlier=earlier_losses(inputs))
     with Writer(path, workers=work.workers, memory=work.codec_memory) as writer:
         writer.attrs.update(inputs.whole.groups.get("", {}))
         writer.groups.update({name: attrs for name, attrs in inputs.whole.groups.items() if name})
@@ -36,13 +41,13 @@ def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work)
             writer.write_blob(SKELETON, cast(IO[bytes], Skeletons(inputs.files)))
         for small, group in itertools.groupby(plans.values(), key=lambda plan: is_small(plan, work)):
             if work.cluster:
-                write_on_cluster(writer, list(group), inputs, work, advance, small)
+                write_on_cluster(writer, list(group), described, work, advance, small)
                 continue
             if small:
-                write_small(writer, list(group), inputs, advance)
+                write_small(writer, list(group), described, advance)
                 continue
             for plan in group:
-                write_large(writer, plan, inputs, work.space(path.parent), advance)
+                write_large(writer, plan, described, work.space(path.parent), advance)
         inputs.check_unchanged()
 
 
@@ -53,10 +58,11 @@ def is_small(plan: Plan, work: Work) -> bool:
     return not variable.size or not variable.values.shape or one_chunk
 
 
-def keywords(plan: Plan, inputs: Inputs) -> dict[str, Any]:
+def keywords(plan: Plan, inputs: Inputs, earlier: Mapping[str, Loss]) -> dict[str, Any]:
     """Return what `Writer.write` takes beside the name and the values."""
     variable, seam = plan.variable, inputs.seams.get(plan.variable.name)
     notes = {"exact": plan.exact, "deflate": variable.deflate, "seam": seam and seam_note(seam)}
+    notes[EARLIER_NOTE] = variable.name in earlier and earlier[variable.name].to_json()
     found: dict[str, Any] = {
         "dims": variable.dims,
         "attrs": variable.attrs,
@@ -70,13 +76,13 @@ def keywords(plan: Plan, inputs: Inputs) -> dict[str, Any]:
     return found | plan.settings
 
 
-def write_small(writer: Writer, plans: list[Plan], inputs: Inputs, advance: Advance) -> None:
+def write_small(writer: Writer, plans: list[Plan], described: Keywords, advance: Advance) -> None:
     at_once = min(writer.workers, len(plans))
 
     def encode(plan: Plan) -> tuple[Declaration, list[tuple[Box, EncodedChunk]]]:
         variable = plan.variable
         declared, chunks = writer.prepare(
-            variable.name, variable.values, workers=writer.workers // at_once, **keywords(plan, inputs)
+            variable.name, variable.values, workers=writer.workers // at_once, **described(plan)
         )
         return declared, list(chunks)
 
@@ -85,18 +91,18 @@ def write_small(writer: Writer, plans: list[Plan], inputs: Inputs, advance: Adva
         advance(writer.write_encoded(declared, chunks).raw_bytes)
 
 
-def write_large(writer: Writer, plan: Plan, inputs: Inputs, space: Workspace, advance: Advance) -> None:
+def write_large(writer: Writer, plan: Plan, described: Keywords, space: Workspace, advance: Advance) -> None:
     variable = plan.variable
     with in_chunks(variable.values, variable.grain, plan.chunks, space) as values:
-        writer.write(variable.name, values, progress=lambda _, count: advance(count), **keywords(plan, inputs))
+        writer.write(variable.name, values, progress=lambda _, count: advance(count), **described(plan))
 
 
 def write_on_cluster(
-    writer: Writer, plans: list[Plan], inputs: Inputs, work: Work, advance: Advance, small: bool
+    writer: Writer, plans: list[Plan], described: Keywords, work: Work, advance: Advance, small: bool
 ) -> None:
     def encode(plan: Plan) -> tuple[Declaration, Iterable[tuple[Box, EncodedChunk]]]:
         values, grain = plan.variable.values, plan.variable.grain
-        given = keywords(plan, inputs)
+        given = described(plan)
         given["progress"] = lambda _, count: advance(count)
         if plan.variable.size < CLUSTER_VALUES:
             return writer.prepare(plan.variable.name, values, workers=1, **given)
