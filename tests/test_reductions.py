@@ -1,6 +1,7 @@
 """Every reduction against NumPy on the decoded values."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import tcompress
 from tcompress.analysis.forms import TOLERANCE
 from tcompress.codec.bounds import Packing
 from tcompress.codec.reading import Chunk
+from tcompress.container.reductions import MarkerWarning
 
 LARGE, SMALL = (40, 168, 160), (11, 14, 9)
 DIMS = ("t", "y", "x")
@@ -87,14 +89,14 @@ DECODED = [
 def physical(variable):
     stored = variable[...]
     values = np.array(stored, np.result_type(stored, float))
-    values[np.isin(stored, [*variable.missing.values, *variable.sentinels])] = np.nan
+    values[np.isin(stored, variable.missing.values)] = np.nan
     packing = variable.packing or Packing()
     return values * packing.scale + packing.offset
 
 
 def slack(variable):
     """How far one value, as a reduction sees it, may be from the decoded one."""
-    return TOLERANCE * variable.summary.max_error if variable.size > 1e6 else 1e-11
+    return TOLERANCE * variable.summary.max_error if variable.size > 1e6 else 1e-9 if variable.sentinels else 1e-11
 
 
 @st.composite
@@ -127,7 +129,7 @@ def box_means(values, dense, groups):
 
 
 @pytest.mark.parametrize("name", FACTORED + DECODED)
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::tcompress.container.reductions.MarkerWarning")
 def test_reductions_equal_numpy_on_the_decoded_values(file, name):
     variable = file[name]
     other = file["other_rms"] if variable.shape == LARGE else file["filled"] if variable.shape == SMALL else variable
@@ -217,13 +219,65 @@ def test_names_integers_and_numpys_own_functions(file):
     np.testing.assert_allclose([np.mean(variable), np.sum(variable), np.max(variable)], [x.mean(), x.sum(), x.max()])
 
 
-@pytest.mark.parametrize("size", [1e-300, 1e300])
-def test_no_square_under_or_overflows(tmp_path, size):
+@pytest.mark.parametrize("size", [1e-300, 1e-170, 1e200, 1e306])
+@pytest.mark.parametrize("kind", [1, 1 + 0.5j])
+def test_no_square_under_or_overflows(tmp_path, size, kind):
     with tcompress.create(tmp_path / "a.tcz") as writer:
-        writer.write("a", waves(SMALL) * size, range_error=1e-3)
+        writer.write("a", (waves(SMALL) - 20) * size * kind, range_error=1e-3, chunks=(4, 9, 5))
+        writer.write("inverse", waves(SMALL) / size, range_error=1e-3)
     with tcompress.open(tmp_path / "a.tcz") as file:
-        x = file["a"][...] / size
-        np.testing.assert_allclose([file["a"].norm() / size, file["a"].std() / size], [np.linalg.norm(x), x.std()])
+        a, x, y = file["a"], file["a"][...] / size, file["inverse"][...] * size
+        np.testing.assert_allclose([a.std() / size, a.mean() / size], [x.std(), x.mean()])
+        np.testing.assert_allclose(a.norm(0) / size, np.linalg.norm(x, axis=0))
+        np.testing.assert_allclose(a.dot(file["inverse"]), (x * y).sum())
+
+
+@pytest.mark.filterwarnings("ignore::tcompress.container.reductions.MarkerWarning")
+def test_rows_of_very_different_sizes_and_products_that_cancel(tmp_path):
+    sizes, row = np.array([[1e300], [1], [1e-160]]), waves(SMALL).ravel()
+    with tcompress.create(tmp_path / "a.tcz") as writer:
+        writer.write("rows", sizes * row, lossless=True)
+        writer.write("x", np.array([2.0**600, 2.0**600, 2.0**500]), lossless=True)
+        writer.write("y", np.array([2.0**440, -(2.0**440), 2.0**500]), lossless=True)
+    with tcompress.open(tmp_path / "a.tcz") as file:
+        np.testing.assert_allclose(file["rows"].std(1), sizes[:, 0] * row.std())
+        assert file["x"].dot(file["y"]) == 2.0**1000
+
+
+@pytest.mark.parametrize("chunks", [(11, 14, 9), (1, 14, 9)])
+def test_a_likely_marker_is_counted_until_it_is_declared(tmp_path, chunks):
+    values = holed(waves(SMALL).astype("f4"), 998.2)
+    values[0] = 998.2
+    with tcompress.create(tmp_path / "a.tcz") as writer:
+        writer.write("rho", values, abs_error=1e-3, chunks=chunks)
+    with tcompress.open(tmp_path / "a.tcz") as file:
+        rho = file["rho"]
+        with pytest.warns(MarkerWarning, match=r"with_fill_value\(998\.2\)"):
+            found = [rho.mean(), rho.max(), rho.min(), rho.min(box=0), rho.coarsen(SMALL).item()]
+        np.testing.assert_allclose(found, [values.mean(), 998.2, values.min(), 998.2, values.mean()], atol=1e-3)
+        air, rest = rho.with_fill_value(998.2), values[values < 900]
+        with warnings.catch_warnings(action="error"):
+            np.testing.assert_allclose([air.mean(), air.max()], [rest.mean(), rest.max()], atol=1.1e-3)
+        with pytest.raises(tcompress.InputError, match="not kept exactly"):
+            rho.with_fill_value(20)
+
+
+def test_any_exact_value_can_be_declared_missing(tmp_path):
+    values = np.arange(60).reshape(6, 10)
+    with tcompress.create(tmp_path / "a.tcz") as writer:
+        writer.write("a", values, lossless=True, chunks=(2, 10))
+    with tcompress.open(tmp_path / "a.tcz") as file:
+        a = file["a"].with_fill_value(0, 25, 59)
+        assert (a.min(), a.max(), a.sum()) == (1, 58, values.sum() - 84)
+
+
+def test_packing_in_the_attributes_is_applied(tmp_path):
+    packed = (waves(SMALL) * 90).astype("i2")
+    with tcompress.create(tmp_path / "a.tcz") as writer:
+        writer.write("a", packed, lossless=True, packing=None, attrs={"scale_factor": -0.01, "add_offset": 280.0})
+    with tcompress.open(tmp_path / "a.tcz") as file:
+        a, x = file["a"], packed * -0.01 + 280
+        np.testing.assert_allclose([a.mean(), a.max(), a.std()], [x.mean(), x.max(), x.std()])
 
 
 @pytest.mark.parametrize("name", ["rms", "thin", "split", "train", "rms_train", "folded"])

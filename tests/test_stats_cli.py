@@ -90,3 +90,18 @@ def test_bad_options_are_named(path, tmp_path, monkeypatch, words, cause):
     assert result.exit_code == 1
     assert cause in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_likely_marker_is_counted_with_a_note_and_can_be_declared(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    field = (280 + 10 * smooth((6, 42, 60))).astype("f4")
+    field[:, :, :30] = -9999
+    with tcompress.create("a.tcz") as file:
+        file.write("T", field, dims=DIMS, abs_error=0.01)
+    for words, expected in (((), field), (("--fill-value", -9999), field[..., 30:])):
+        listed = run("stats", "a.tcz", "--json", *words)
+        written = run("decode", "a.tcz", "--coarsen", 100, "-o", "mean.npy", "--force", *words)
+        (found,) = json.loads(listed.stdout)["variables"]
+        assert [found["figures"]["mean"], np.load("mean.npy").item()] == pytest.approx([expected.mean()] * 2, abs=0.01)
+        assert found["counted_markers"] == ([] if words else [-9999])
+        assert [each.stderr.count("--fill-value -9999") for each in (listed, written)] == [not words] * 2

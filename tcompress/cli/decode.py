@@ -51,6 +51,9 @@ slice_option = click.option(
 )
 
 
+fill_value_option = options.per_variable("fill_value", "A value to leave out, which the file does not declare missing.")
+
+
 @click.command()
 @click.argument("source", type=options.PATH)
 @options.output_option("The file to write or, with --split, the folder.")
@@ -63,6 +66,7 @@ slice_option = click.option(
     callback=options.parsed(parse_factors),
     help="Average boxes of N cells, as in 4 or lat=4,lon=4.",
 )
+@fill_value_option
 @click.option("--format", type=click.Choice(list(SUFFIXES), False), help="[default: by the suffix, or the source's]")
 @click.option("--split", is_flag=True, help="Give joined files back one by one.")
 @click.option("--allow-lost", is_flag=True, help="Write a recovered file, with missing values where data was lost.")
@@ -79,7 +83,7 @@ def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) ->
         output = (output or source.parent) / default_name(source, keywords["format"])
         if output.exists() and not keywords["force"]:
             raise InputError(f"{output} exists, and may be the original; give -o another name, or --force")
-    with show.progress_bar() as progress:
+    with show.warnings_as_notes(), show.progress_bar() as progress:
         paths = decode_file(source, output, progress=progress, **keywords)
     size = sum(path.stat().st_size for path in paths)
     if as_json:

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,7 @@ from tcompress.api.files.summary import FileSummary, VariableSummary
 from tcompress.api.files.work import Progress
 from tcompress.cli import printable
 from tcompress.container.display import ratio_text, shape_text, size_text
+from tcompress.container.reductions import MarkerWarning
 from tcompress.sources.model import listing
 
 MOST_ROWS = 100
@@ -76,6 +78,16 @@ def progress_bar() -> Iterator[Progress | None]:
             (bar.update if done else bar.reset)(task, description=stage, completed=done, total=total)
 
         yield report
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    """Print each warning of a job that succeeds once, on the standard error."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MarkerWarning)
+        yield
+    for message in dict.fromkeys(str(each.message) for each in caught):
+        click.echo(printable(f"note: {message}"), err=True)
 
 
 def bounds_text(bounds: Mapping[str, Any]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tcompress.api.files.stats import FIGURES, Statistics, file_statistics
 from tcompress.cli import options, show
-from tcompress.cli.decode import slice_option
+from tcompress.cli.decode import fill_value_option, slice_option
 
 _listed = partial(click.option, multiple=True, callback=options.parsed(options.split_names))
 
@@ -30,12 +30,14 @@ _listed = partial(click.option, multiple=True, callback=options.parsed(options.s
     metavar="FIGURES",
     help=f"Of {', '.join(FIGURES)}.",
 )
+@fill_value_option
 @options.work_options
 @options.json_option
 def stats(path: Path, per: str | None, figures: list[str], as_json: bool, **keywords: Any) -> None:
     """Compute statistics of a .tcz file's variables, without writing or holding their values."""
     figures = [name.lower() for name in figures]
-    results = file_statistics(path, per=per and options.axis(per), figures=figures, **keywords)
+    with show.warnings_as_notes():
+        results = file_statistics(path, per=per and options.axis(per), figures=figures, **keywords)
     if as_json:
         show.print_json({"variables": results})
         return

@@ -75,8 +75,12 @@ def variable_html(variable: Any) -> str:
     summary = variable.summary
     facts = [
         ("stored values", f"{summary.minimum:.6g} to {summary.maximum:.6g}"),
-        ("missing", f"{variable.size - summary.count:,} of {variable.size:,}"),
+        (
+            "missing or sentinels" if summary.sentinels else "missing",
+            f"{variable.size - summary.count:,} of {variable.size:,}",
+        ),
         ("rms error", f"{summary.rms_error:.3g}"),
+        ("bias", "not recorded" if math.isnan(summary.mean_error) else f"{summary.mean_error:.3g}"),
         ("chunks", f"{summary.chunks:,} of shape {variable.chunk_shape}"),
     ]
     return variables_html([variable]) + html_table(facts) + attrs_html(variable.attrs)

@@ -35,11 +35,7 @@ class Operand:
 
     def values(self, stored: Array, complete: bool) -> tuple[Array, Array | None]:
         """Return the values in double precision, and where they are missing."""
-        variable, holes = self.variable, None
-        if not complete:
-            holes = variable.missing.mask(stored)
-            for sentinel in variable.sentinels:
-                holes |= stored == sentinel
+        holes = None if complete else self.variable.missing.mask(stored)
         values = stored.astype(np.result_type(stored, float))
         if self.scale != 1:
             values *= self.scale
@@ -99,7 +95,7 @@ class Reduction:
     def run(self, entries: list[Entry]) -> Tally:
         """Tally these chunks, side by side. The result does not depend on the number of workers."""
         file, totals = self.variable.file, Totals(self.kind, self.folds, self.dtype)
-        entries = [entry for entry in entries if entry.count]
+        entries = [entry for entry in entries if entry.count or self.variable.sentinels]  # which `count` leaves out
         largest = max((entry.box.size for entry in entries), default=1)
         room = 2 * file.memory // working_bytes(largest, self.dtype)
         at_once, each = share_workers(file.workers, len(entries), room)
@@ -152,7 +148,9 @@ class Reduction:
         stored = [chunk.read(self._window(slab, entry.box.start), None, workers)]
         everywhere = (*self._window(slab, itertools.repeat(0)), ...)  # type: ignore[arg-type]
         stored += [each.variable[everywhere] for each in self.operands[1:]]
-        complete = [entry.count == entry.box.size and not entry.surplus, False]
+        # A value that was declared missing only after encoding is in the index's figures.
+        may_hold = any(entry.minimum <= value <= entry.maximum for value in self.variable.missing.values)
+        complete = [entry.count == entry.box.size and not entry.surplus and not may_hold, False]
         for piece in slabs(Box.whole(slab.shape), _PIECE_CELLS):
             parts = [each.values(x[piece.key], c) for each, x, c in zip(self.operands, stored, complete)]
             values, masks = [x for x, _ in parts], [holes for _, holes in parts if holes is not None]

@@ -64,18 +64,23 @@ def coordinate_of(variable: Variable, dim: str, length: int, variables: Mapping[
 
 def with_companions(names: list[str], variables: Mapping[str, Variable]) -> set[str]:
     """Add all that some variables need in order to be understood: coordinates, bounds, meshes and the like."""
-    # A ragged array's counts or indices are named by nothing, and name its dimension instead.
+    # The counts or indices of a ragged or gathered array are named by nothing, and name dimensions instead.
     ragged = {
         name: text(each.attrs, "sample_dimension") or each.dims[0]
         for name, each in variables.items()
-        if each.dims and each.attrs.keys() & {"sample_dimension", "instance_dimension"}
+        if each.dims and each.attrs.keys() & {"sample_dimension", "instance_dimension", "compress"}
     }
+    identifiers = [name for name, each in variables.items() if text(each.attrs, "cf_role").endswith("_id")]
+    all_lengths = {dim: n for each in variables.values() for dim, n in zip(each.dims or (), each.values.shape)}
     found, pending = set(names), list(names)
     while pending:
         variable = variables[pending.pop()]
         lengths = dict(zip(variable.dims or (), variable.values.shape))
+        targets = f"{text(variable.attrs, 'compress')} {text(variable.attrs, 'instance_dimension')}".split()
+        lengths |= {dim: all_lengths[dim] for dim in targets if dim in all_lengths}
         needed = [coordinate_of(variable, dim, length, variables) for dim, length in lengths.items()]
         needed += [name for name, dim in ragged.items() if dim in lengths]
+        needed += [name for name in identifiers if (variables[name].dims or ("",))[0] in lengths]
         for attr in variable.attrs:
             if attr in ROLES or OTHER_POINTERS.fullmatch(attr):
                 needed += named_by(variable, attr, variables)

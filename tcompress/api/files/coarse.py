@@ -8,20 +8,23 @@ from typing import Any, cast
 import numpy as np
 
 from tcompress.analysis.folds import Fold, fold
-from tcompress.api.files.views import View, as_slice, by_name
+from tcompress.api.files.subsets import refuse_to_coarsen
+from tcompress.api.files.views import View, as_slice, by_name, whole_views
 from tcompress.codec.settings import Array
 from tcompress.container.boxes import Shape
+from tcompress.container.conventions import packing_of
 from tcompress.container.pool import positive
 from tcompress.errors import InputError
 from tcompress.sources.conventions import text, unpacked_attrs
 from tcompress.sources.model import Slices, Variable
+from tcompress.sources.relations import with_companions
 
 # One factor for every dimension of the fields, or one by a dimension's name or an axis's number.
 Coarsening = int | Mapping[str | int, int]
 
 
-def coarsened(chosen: dict[str, Variable], coarsen: Coarsening) -> dict[str, Variable]:
-    """Coarsen the variables that `views.select` chose."""
+def coarsened(chosen: dict[str, Variable], coarsen: Coarsening, file: Mapping[str, Any]) -> dict[str, Variable]:
+    """Coarsen the variables that `views.select` chose from a file."""
     stored = [cast(View, each.values).stored for each in chosen.values()]
     fields = [each for each in stored if "exact" not in each.notes] or stored
     factors: Mapping[Any, Any]
@@ -30,6 +33,9 @@ def coarsened(chosen: dict[str, Variable], coarsen: Coarsening) -> dict[str, Var
     else:
         factors = {dim: coarsen for each in fields for dim in each.dims or range(each.ndim)}
     factors = {dim: positive("a coarsening factor", factor) for dim, factor in factors.items()}
+    whole = whole_views(file)
+    needed = with_companions(list(chosen), whole)
+    refuse_to_coarsen([dim for dim in factors if factors[dim] > 1], {n: whole[n] for n in whole if n in needed})
     return {name: _coarsened(variable, factors) for name, variable in chosen.items()}
 
 
@@ -42,7 +48,8 @@ def _coarsened(variable: Variable, factors: Mapping[Any, int]) -> Variable:
     if any(pick.step < 0 for _, pick in ranges):
         raise InputError("--coarsen does not go with a reversed slice")
     role, attrs, kind = stored.notes.get("exact"), variable.attrs, stored.dtype.kind
-    is_measurement = kind in "fc" or (kind in "iu" and (not role or stored.packing))
+    is_packed = bool(stored.packing or packing_of(attrs))
+    is_measurement = kind in "fc" or (kind in "iu" and (not role or is_packed))
     values: Middles
     if role == "cell bounds" and own[1:] == (1,) and view.shape[1] == 2:
         values = Edges(view, own)
@@ -52,7 +59,7 @@ def _coarsened(variable: Variable, factors: Mapping[Any, int]) -> Variable:
         values = Middles(view, own)
     else:
         is_longitude = re.fullmatch(r"degrees?[_ ]?e(ast)?", text(attrs, "units"), re.IGNORECASE)
-        values = (Longitudes if is_longitude and not stored.packing else Means)(view, own)
+        values = (Longitudes if is_longitude and not is_packed else Means)(view, own)
         attrs = unpacked_attrs(attrs, stored.dtype) | {"_FillValue": values.dtype.type(np.nan)}
         attrs.pop("missing_value", None)
     grain = tuple(-(-side // factor) for side, factor in zip(view.grain, own))

@@ -11,7 +11,7 @@ from tcompress.api.files.coarse import Coarsening, coarsened
 from tcompress.api.files.losses import marks_of
 from tcompress.api.files.origin import Origin, distinct
 from tcompress.api.files.restore import joins_by_records, restore, restore_records
-from tcompress.api.files.views import Picks, contents_of, refuse_to_drop, select
+from tcompress.api.files.views import FillValues, Picks, contents_of, refuse_to_drop, select, with_fill_values
 from tcompress.api.files.wishes import find
 from tcompress.api.files.work import Progress, Work
 from tcompress.container.plan import DEFAULT_MEMORY
@@ -40,6 +40,7 @@ def decode_file(
     variables: Sequence[str] | None = None,
     slices: Picks | None = None,
     coarsen: Coarsening | None = None,
+    fill_value: FillValues = None,
     format: str | None = None,
     split: bool = False,
     allow_lost: bool = False,
@@ -54,12 +55,15 @@ def decode_file(
         variables: names or patterns; their coordinates come along.
         slices: a slice or an index for each dimension's name or axis's number.
         coarsen: average boxes of so many cells, along every dimension of the fields or those named.
+        fill_value: a missing value that the file does not declare, for `coarsen` to leave out.
         format: "netcdf", "hdf5", "npy" or "raw". By default the suffix tells, or else the source's format.
         split: give files that were joined back one by one, in the folder `target`.
         allow_lost: write a recovered file, though it holds missing values where data was lost.
     """
     source, target, work = Path(source), Path(target), Work.of(workers, memory, progress)
     words = [variables] if isinstance(variables, str) else variables
+    if fill_value is not None and coarsen is None:
+        raise InputError("--fill-value tells --coarsen what to leave out, and goes only with that")
     with open_archive(source, work, or_marked=True) as file:
         origin = Origin.of(file)
         is_whole = not words and not slices and coarsen is None
@@ -79,10 +83,12 @@ def decode_file(
                 if not words:
                     whole = "--split" if origin and origin.concat else "decoding it whole, in its own format,"
                     refuse_to_drop(carried_by(file), f"{whole} keeps those, and --var '*' leaves them out")
-                chosen = select(file, words, slices or {}, companions=family in ("netcdf", "hdf5"))
                 if coarsen is not None:
                     require_factors(file, "--coarsen")
-                    chosen = coarsened(chosen, coarsen)
+                stored = with_fill_values(file, fill_value)
+                chosen = select(stored, words, slices or {}, companions=family in ("netcdf", "hdf5"))
+                if coarsen is not None:
+                    chosen = coarsened(chosen, coarsen, file)
                 for name, mark in marks_of(file, chosen).items():
                     chosen[name] = replace(chosen[name], attrs=mark.applied(chosen[name].attrs))
                 export(draft, family, contents_of(file, chosen), work)

@@ -1,7 +1,7 @@
 """The statistics of a file's variables."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,26 @@ import numpy as np
 
 from tcompress.api.files.archive import open_archive
 from tcompress.api.files.decode import refuse_lost, require_factors
-from tcompress.api.files.views import Picks, as_slice, by_name, pick_along
+from tcompress.api.files.subsets import consistent, with_samples
+from tcompress.api.files.views import (
+    FillValues,
+    Picks,
+    as_slice,
+    by_name,
+    checked,
+    pick_along,
+    whole_views,
+    with_fill_values,
+)
 from tcompress.api.files.wishes import find
 from tcompress.api.files.work import Work
 from tcompress.codec.settings import Array
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.query import axis_numbers
-from tcompress.container.reader import File
 from tcompress.container.variable import Variable
 from tcompress.errors import InputError
 from tcompress.sources.conventions import text
+from tcompress.sources.indices import indices
 
 FIGURES = ("min", "max", "mean", "std", "var", "sum", "norm")
 
@@ -30,6 +40,7 @@ class Statistics:
     units: str
     indices: list[int] | None  # along `per`; each figure is then a list
     figures: dict[str, Any]
+    counted_markers: tuple[float, ...]  # values that look like markers of missing ones, but are not declared
 
 
 def file_statistics(
@@ -40,6 +51,7 @@ def file_statistics(
     slices: Picks | None = None,
     per: str | int | None = None,
     weights: Sequence[str] | None = None,
+    fill_value: FillValues = None,
     workers: int | None = None,
     memory: int = DEFAULT_MEMORY,
 ) -> list[Statistics]:
@@ -48,15 +60,28 @@ def file_statistics(
         raise InputError(f"choose among the figures {', '.join(FIGURES)}, not {', '.join(figures or ())!r}")
     with open_archive(path, Work.of(workers, memory)) as file:
         require_factors(file, "stats")
-        chosen = _chosen(file, variables, per)
+        stored = with_fill_values(file, fill_value)
+        chosen = _chosen(stored, variables, per)
         refuse_lost([each.name for each in chosen], file)
-        picks, vectors = by_name(slices or {}, chosen), dict(_weight(file, word) for word in weights or ())
+        picks, vectors = _picks(stored, chosen, slices or {}), dict(_weight(stored, word) for word in weights or ())
         if unused := [dim for dim in vectors if not any(dim in (each.dims or ()) for each in chosen)]:
             raise InputError(f"none of these variables has the dimension {unused[0]}, which --weight weights")
         return [_statistics(each, figures, picks, per, vectors) for each in chosen]
 
 
-def _chosen(file: File, words: Sequence[str] | None, per: str | int | None) -> list[Variable]:
+def _picks(file: Mapping[str, Variable], chosen: list[Variable], slices: Picks) -> Picks:
+    """A slice of a ragged array's stations, or of a gathered one's grid, must not leave its values whole."""
+    whole, dims = whole_views(file), {dim for each in chosen for dim in each.dims or ()}
+    links = [link for link in indices(whole) if link.is_count and dims.intersection(link.targets)]
+    counts = [file[link.name] for link in links if all(isinstance(key, str) for key in slices)]
+    picks = by_name(slices, chosen + counts)
+    checked(picks, counts)
+    lists = [link for link in indices(whole) if whole[link.name].attrs.keys() & {"instance_dimension", "compress"}]
+    consistent(picks, [link for link in lists if dims.intersection(link.rows)], whole)
+    return with_samples(picks, links, whole)
+
+
+def _chosen(file: Mapping[str, Variable], words: Sequence[str] | None, per: str | int | None) -> list[Variable]:
     if words:
         named = [file[name] for name in dict.fromkeys(name for word in words for name in find(word, file))]
         if unfit := [each for each in named if each.dtype.kind not in "biuf"]:
@@ -70,7 +95,7 @@ def _chosen(file: File, words: Sequence[str] | None, per: str | int | None) -> l
     return real
 
 
-def _weight(file: File, word: str) -> tuple[str, Array]:
+def _weight(file: Mapping[str, Variable], word: str) -> tuple[str, Array]:
     """Return the dimension of the variable in `dz` or `cos(lat)`, and its weights."""
     cosine = re.fullmatch(r"cos\((.+)\)", word, re.IGNORECASE)
     variable = file[find(cosine[1] if cosine else word, file)[0]]
@@ -95,5 +120,5 @@ def _statistics(
         name: getattr(variable, name)(axes, box=box, **({} if name in ("min", "max") else weighted)).tolist()
         for name in figures
     }
-    indices = None if kept is None else list(ranges[kept])  # type: ignore[arg-type]
-    return Statistics(variable.name, text(variable.attrs, "units"), indices, found)
+    rows = None if kept is None else list(ranges[kept])  # type: ignore[arg-type]
+    return Statistics(variable.name, text(variable.attrs, "units"), rows, found, variable.sentinels)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tcompress.api.files.origin import Origin
+from tcompress.api.files.subsets import Picks, consistent, lengths_of, with_samples
 from tcompress.api.files.wishes import find
 from tcompress.codec.settings import Array
 from tcompress.container.boxes import Shape
@@ -14,10 +15,11 @@ from tcompress.container.reader import File
 from tcompress.errors import InputError
 from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.export import Contents
+from tcompress.sources.indices import indices
 from tcompress.sources.model import Slices, Variable, listing
 from tcompress.sources.relations import with_companions
 
-Picks = Mapping[str | int, slice | int]  # by a dimension's name, or an axis's number
+FillValues = float | Mapping[str, float | None] | None  # by variables' names or patterns, with "*" for the other fields
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class View:
         return np.asarray(self.stored[tuple(as_slice(p) if isinstance(p, range) else p for p in parts)], self.dtype)
 
 
-def as_slice(indices: range) -> slice:
-    return slice(indices.start, None if indices.stop < 0 else indices.stop, indices.step)
+def as_slice(cells: range) -> slice:
+    return slice(cells.start, None if cells.stop < 0 else cells.stop, cells.step)
 
 
 def view(stored: Any, picks: Picks) -> Variable:
@@ -81,11 +83,44 @@ def select(
 ) -> dict[str, Variable]:
     """Return the parts asked for; with `companions`, their coordinates, bounds and the like too."""
     asked = [name for word in words for name in find(word, stored)] if words else list(stored)
-    picks = by_name(picks, [stored[name] for name in asked])
-    wanted = set(asked)
-    if words and companions:
-        wanted = with_companions(asked, {name: view(each, {}) for name, each in stored.items()})
+    whole = whole_views(stored)
+    wanted = with_companions(asked, whole) if words else set(asked)
+    links = [link for link in indices(whole) if link.name in wanted]
+    # A ragged array is sliced along the dimension of its counts, which it does not have itself.
+    counts = [stored[link.name] for link in links if link.is_count and all(isinstance(key, str) for key in picks)]
+    picks = by_name(picks, [stored[name] for name in asked] + counts)
+    checked(picks, [stored[name] for name in wanted])
+    if companions:
+        picks = consistent(picks, links, whole)
+    else:
+        picks, wanted = with_samples(picks, links, whole), set(asked)
     return {name: view(each, picks) for name, each in stored.items() if name in wanted}
+
+
+def with_fill_values(file: File, given: FillValues) -> Mapping[str, Any]:
+    """Return a file's variables with one more missing value each: that named for it, or else the one for all fields."""
+    if given is None:
+        return file
+    own = dict(given) if isinstance(given, Mapping) else {"*": given}
+    numeric = [name for name, each in file.items() if each.dtype.kind in "iuf"]
+    fields = [name for name in numeric if "exact" not in file[name].notes] or numeric
+    values = dict.fromkeys(fields, own.pop("*", None))
+    values |= {name: value for word, value in own.items() for name in find(word, file)}
+    return {
+        name: each if values.get(name) is None else each.with_fill_value(values[name]) for name, each in file.items()
+    }
+
+
+def whole_views(stored: Mapping[str, Any]) -> dict[str, Variable]:
+    return {name: view(each, {}) for name, each in stored.items()}
+
+
+def checked(picks: Picks, variables: Sequence[Any]) -> None:
+    """Refuse picks that are out of range, or empty."""
+    for each in variables:
+        for axis, dim in enumerate(each.dims or ()):
+            if dim in picks:
+                pick_along(each, axis, picks)
 
 
 def by_name(picks: Picks, asked: Sequence[Any]) -> Picks:
@@ -120,6 +155,11 @@ def contents_of(file: File, chosen: dict[str, Variable]) -> Contents:
         for name in sorted(chosen, key=lambda name: -name.count("/"))
         for dim, length in zip(chosen[name].dims or (), chosen[name].values.shape)
     }
+    # An index needs the dimensions that it points into, whether or not a variable has them.
+    if targets := [dim for link in indices(chosen) for dim in link.targets if dim not in used]:
+        lengths = lengths_of(whole_views(file).values()) | declared
+        used |= {dim: lengths[dim] for dim in targets if dim in lengths}
+        declared = declared | {dim: used[dim] for dim in targets if dim in used}
     unused = declared.keys() - {dim for each in file.values() for dim in each.dims or ()}
     kept = used | {dim: declared[dim] for dim in unused if len(chosen) == len(file)}
     groups = {
