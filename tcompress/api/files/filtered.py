@@ -60,10 +60,11 @@ class FilteredVariable:
         errors = self.loss.max_error, self.loss.rms_error
         chunks = dataset.id.get_num_chunks() if dataset.chunks else 1
         sizes = self.nbytes, dataset.id.get_storage_size()
-        kept = self.sentinels, bool(noted.get("keep_zeros")), self.loss.mean_error
+        kept = self.sentinels, bool(noted.get("keep_zeros"))
         low, high = [*numbers(noted, "range").tolist(), math.nan, math.nan][:2]
         models = tuple(map(str, noted["models"])) if isinstance(noted.get("models"), list) else ()
-        self.summary = Summary(self.name, *sizes, self.bounds, *errors, 0, low, high, models, chunks, *kept)
+        summary = Summary(self.name, *sizes, self.bounds, *errors, 0, low, high, models, chunks, *kept)
+        self.summary = replace(summary, mean_error=self.loss.mean_error)
 
     def __getitem__(self, key: tuple[slice | int, ...]) -> Any:
         picks = [range(length)[index] for index, length in zip(key, self.shape)]

@@ -104,7 +104,7 @@ def with_fill_values(file: File, given: FillValues) -> Mapping[str, Any]:
     own = dict(given) if isinstance(given, Mapping) else {"*": given}
     numeric = [name for name, each in file.items() if each.dtype.kind in "iuf"]
     fields = [name for name in numeric if "exact" not in file[name].notes] or numeric
-    values = dict.fromkeys(fields, own.pop("*", None))
+    values: dict[str, Any] = dict.fromkeys(fields, own.pop("*", None))
     values |= {name: value for word, value in own.items() for name in find(word, file)}
     return {
         name: each if values.get(name) is None else each.with_fill_value(values[name]) for name, each in file.items()
