@@ -72,7 +72,8 @@ class Header:
         return self._number(self.count_bytes)
 
     def _name(self) -> str:
-        return plain_text(self._take(self._count()))
+        """Some writers count the zeros after a name in its length. The netCDF library stops at the first."""
+        return plain_text(self._take(self._count()).partition(b"\0")[0])
 
     def _items(self, tag: int) -> range:
         found, count = self._number(4), self._count()

@@ -11,9 +11,10 @@ from typing import Any
 import h5py
 from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5t
 
+from tcompress.sources.hdf5.chunks import extents
 from tcompress.sources.hdf5.objects import SCALE_LINKS
 from tcompress.sources.hdf5.pipeline import filters
-from tcompress.sources.hdf5.storage import HDF5_ERRORS, attr_values, extents, holds_objects, leaves, value_blocks
+from tcompress.sources.hdf5.storage import HDF5_ERRORS, attr_values, holds_objects, leaves, text_fill, value_blocks
 from tcompress.sources.model import plain_text
 
 
@@ -95,7 +96,7 @@ class Inventory:
         if blocks is not None and self.with_places:
             yield blocks.tobytes()
         if kind.get_class() == h5t.STRING:  # h5py corrupts memory if asked for a sequence's.
-            yield dataset.fillvalue
+            yield text_fill(dataset)
         if not dataset.external and (blocks is None or holds_objects(kind)):
             yield from ((box, self._values(values)) for box, values in value_blocks(dataset.id))
 

@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tcompress.sources.hdf5.storage import HDF5_ERRORS
+from tcompress.sources.hdf5.storage import HDF5_ERRORS, require_readable
 from tcompress.sources.model import Attrs, plain_text
 
 NON_COORDINATE = "_nc4_non_coord_"
@@ -68,6 +68,7 @@ def plain_attrs(item: Any) -> Attrs:
         if name in SCALE_LINKS:
             continue
         try:
+            require_readable(item.attrs.get_id(name).get_type())
             value = plain_value(item.attrs[name])
         except HDF5_ERRORS:  # a type that h5py cannot convert
             continue

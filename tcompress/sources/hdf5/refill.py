@@ -1,6 +1,7 @@
 """Putting values back into a chunked HDF5 dataset, through its own filters."""
 
 import io
+import itertools
 import math
 import zlib
 from concurrent.futures import Executor
@@ -11,8 +12,9 @@ from h5py import h5d, h5s, h5z
 
 from tcompress.codec.settings import Array
 from tcompress.sources.flat import GAP_BYTES, WINDOW_BYTES
+from tcompress.sources.hdf5.chunks import is_complete, stored_size
 from tcompress.sources.hdf5.pipeline import filters, first_word, missing_filter, with_filters
-from tcompress.sources.hdf5.storage import HDF5_ERRORS, fill_value, is_complete, transfer
+from tcompress.sources.hdf5.storage import CHUNKS_AT_ONCE, HDF5_ERRORS, fill_value, transfer
 from tcompress.sources.model import Shape, Slices, box_shape, placed, whole
 from tcompress.sources.tiles import boxes, grow
 
@@ -37,36 +39,42 @@ class ChunkedSlot:
         self.level, self.fill = first_word(self.pipeline, h5z.FILTER_DEFLATE), fill_value(dataset, dtype)
         self.skips = bool(missing_filter(self.pipeline)) or not all(each.is_lossless for each in self.pipeline)
         self.is_tried = self.deflates or self.skips or not self.pipeline
-        self.complete = is_new or is_complete(dataset)
+        self.is_new, self.complete = is_new, is_new or is_complete(dataset)
         self.grain = None if self.complete and not self.pipeline else self.chunks
 
     def vacate(self) -> None:
         """Shrink each filtered chunk to a byte. HDF5 then merges the holes, and new chunks of any size fit."""
         for box in boxes(self.shape, self.chunks) if self.pipeline else ():
             corner, shape = tuple(side.start for side in box), box_shape(box)
-            if (self.complete or self._stored_size(corner)) and not self._may_be_unfiltered(corner, shape):
+            if self._is_wanted(corner) and not self._may_be_unfiltered(corner, shape):
                 self.dataset.id.write_direct_chunk(corner, b"\0")
 
+    def _is_wanted(self, corner: Shape) -> bool:
+        return self.complete or stored_size(self.dataset.id, corner) > 0
+
     def _may_be_unfiltered(self, corner: Shape, shape: Shape) -> bool:
-        """A dataset may be set to leave its partial chunks unfiltered, which only HDF5 can tell."""
-        return shape != self.chunks and self._stored_size(corner) == math.prod(self.chunks) * self.dtype.itemsize
+        """A dataset may be set to leave its partial chunks unfiltered, which only HDF5 can tell.
+
+        A new dataset is not set so, and has no chunk to ask about.
+        """
+        if self.is_new or shape == self.chunks:
+            return False
+        return stored_size(self.dataset.id, corner) == math.prod(self.chunks) * self.dtype.itemsize
 
     def __setitem__(self, box: Slices, values: Array) -> None:
         if self.grain is None:
             self._write_unfiltered(box, values)
             return
-        corners, blocks = [], []
-        for part in boxes(values.shape, self.chunks):
-            corner = tuple(outer.start + side.start for outer, side in zip(box, part))
-            if self.complete or self._stored_size(corner):
-                corners.append(corner)
-                blocks.append(values[part])
         if not self.is_tried:
             self.skips, self.is_tried = not self._filters_repeat(), True
-        # Threads pay only for chunks that take longer to deflate than to hand over.
-        run = self.pool.map if math.prod(self.chunks) > 4096 and len(blocks) > 1 else map
-        for corner, (mask, data) in zip(corners, run(self._filtered, corners, blocks)):
-            self.dataset.id.write_direct_chunk(corner, data, mask)
+        parts = ((tuple(side.start for side in placed(part, box)), part) for part in boxes(values.shape, self.chunks))
+        wanted = ((corner, values[part]) for corner, part in parts if self._is_wanted(corner))
+        while batch := list(itertools.islice(wanted, CHUNKS_AT_ONCE)):
+            corners, blocks = zip(*batch)
+            # Threads pay only for chunks that take longer to deflate than to hand over.
+            run = self.pool.map if math.prod(self.chunks) > 4096 and len(blocks) > 1 else map
+            for corner, (mask, data) in zip(corners, run(self._filtered, corners, blocks)):
+                self.dataset.id.write_direct_chunk(corner, data, mask)
 
     def _write_unfiltered(self, box: Slices, values: Array) -> None:
         """HDF5 writes a part of a chunk's rows one call a row, so whole rows are read, patched and written."""
@@ -87,12 +95,6 @@ class ChunkedSlot:
                 transfer(self.dataset.id, place, rows)
             rows[..., last.start - wide.start : last.stop - wide.start] = values[tuple(lead)]
             transfer(self.dataset.id, place, rows, write=True)
-
-    def _stored_size(self, corner: Shape) -> int:
-        try:
-            return len(self.dataset.id.read_direct_chunk(corner)[1])
-        except (RuntimeError, OSError):
-            return 0
 
     def _filtered(self, corner: Shape, block: Array) -> tuple[int, bytes]:
         """Return the mask of skipped filters, and the chunk's bytes."""

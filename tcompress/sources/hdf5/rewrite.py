@@ -26,11 +26,10 @@ def rewrite(source: h5py.File, path: Path, storage: Mapping[h5d.DatasetID, Any],
 
     The copy is compared with its source, and refused if anything else differs.
     """
-    properties = ordered_like(source["/"].id, h5p.create(h5p.FILE_CREATE))
-    properties.set_userblock(source.userblock_size)
+    # The user block, the paging and the sizes of addresses come along. H5Ocopy corrupts memory if the last differ.
+    properties = ordered_like(source["/"].id, source.id.get_create_plist())
     access = h5p.create(h5p.FILE_ACCESS)
     with open_disk(Path(source.filename)) as disk:
-        properties.set_sizes(disk.address_bytes, disk.length_bytes)  # H5Ocopy corrupts memory if these differ.
         access.set_libver_bounds(OLDEST_READERS.get(disk.version, h5f.LIBVER_EARLIEST), h5f.LIBVER_LATEST)
     with hdf5_errors(f"cannot copy {source.filename}, so only a .tcz file can hold it"):
         with h5py.File(h5f.create(bytes(path), fcpl=properties, fapl=access)) as target:
@@ -77,6 +76,7 @@ def ordered_like(group: h5g.GroupID, properties: Any) -> Any:
     model = group.get_create_plist()
     properties.set_link_creation_order(model.get_link_creation_order())
     properties.set_attr_creation_order(model.get_attr_creation_order())
+    properties.set_attr_phase_change(*model.get_attr_phase_change())
     return properties
 
 

@@ -12,6 +12,7 @@ from tcompress.codec.settings import Array
 from tcompress.errors import InputError
 from tcompress.sources.conventions import Reinterpreted, netcdf_default_fill, netcdf_fill
 from tcompress.sources.flat import FlatArray
+from tcompress.sources.hdf5.chunks import extents
 from tcompress.sources.hdf5.dimensions import Dimensions
 from tcompress.sources.hdf5.objects import as_text, objects, other_links, plain_attrs, variable_name
 from tcompress.sources.hdf5.pipeline import filters, first_word, missing_filter
@@ -20,10 +21,10 @@ from tcompress.sources.hdf5.storage import (
     DatasetArray,
     Handle,
     array_dtype,
-    extents,
     fill_value,
     grain_of,
     hdf5_errors,
+    text_fill,
     value_blocks,
 )
 from tcompress.sources.model import Source, Values, Variable, listing, pieces_around
@@ -129,7 +130,7 @@ class Scan:
         if math.prod(shape) > MOST_LABELS:
             return None
         # HDF5 cannot read unwritten chunks of strings that have a fill value, unless it may write to the file.
-        cells = np.full(shape, dataset.fillvalue or b"", object)
+        cells = np.full(shape, text_fill(dataset), object)
         for box, values in value_blocks(dataset.id):
             cells[box or ...] = values
         texts = [as_text(label) for label in cells.flat]

@@ -11,11 +11,12 @@ from h5py import h5t
 
 from tcompress.errors import InputError
 from tcompress.sources.flat import FlatArray
+from tcompress.sources.hdf5.chunks import extents
 from tcompress.sources.hdf5.objects import datasets
 from tcompress.sources.hdf5.pipeline import load_plugins
 from tcompress.sources.hdf5.refill import ChunkedSlot
 from tcompress.sources.hdf5.rewrite import rewrite, with_tail_of
-from tcompress.sources.hdf5.storage import array_dtype, extents, hdf5_errors, holds_objects
+from tcompress.sources.hdf5.storage import array_dtype, hdf5_errors, holds_objects
 from tcompress.sources.model import Slot
 
 # New gaps are left alone while they are under this share of the file, or under this size.
@@ -68,4 +69,5 @@ def close_gaps(path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder, suppress(InputError):
         with h5py.File(path, "r") as file:
             rewrite(file, Path(folder, "copy"), {})
-        Path(folder, "copy").replace(path)
+        if Path(folder, "copy").stat().st_size < path.stat().st_size:
+            Path(folder, "copy").replace(path)

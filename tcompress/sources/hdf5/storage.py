@@ -1,6 +1,5 @@
-"""Where an HDF5 dataset's values lie, and how to read and write them."""
+"""How the encoder and the decoder read and write an HDF5 dataset's values."""
 
-import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,14 +13,17 @@ from h5py import h5a, h5d, h5s, h5t
 
 from tcompress.codec.settings import Array
 from tcompress.errors import Error, InputError
+from tcompress.sources.hdf5.chunks import written_parts
 from tcompress.sources.hdf5.pipeline import filters
-from tcompress.sources.model import Shape, Slices, box_shape, clip, placed, whole
+from tcompress.sources.model import Shape, Slices, box_shape, clip, placed, within
 from tcompress.sources.tiles import boxes, grow, shrunk
 
 # h5py reports a damaged file, or a type that it cannot convert, through many built-in exceptions.
 HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
 COMPLEX_PARTS = [(b"r", b"i"), (b"re", b"im"), (b"real", b"imag"), (b"real", b"imaginary")]
 PART_CELLS = 1 << 14
+# For each chunk that one call touches, HDF5 holds some 7 kB, however small the chunk.
+CHUNKS_AT_ONCE = 1 << 8
 OBJECTS_AT_ONCE, SEQUENCES_AT_ONCE = 1 << 14, 1 << 7  # A sequence may be a whole image.
 
 
@@ -60,12 +62,18 @@ class Handle:
             self._file = None
 
 
+def numpy_dtype(kind: h5t.TypeID) -> np.dtype | None:
+    """Return h5py's dtype for a type. It has none for some, such as VAX floats."""
+    try:
+        return kind.dtype
+    except (TypeError, ValueError, KeyError):
+        return None
+
+
 def array_dtype(dataset: h5py.Dataset) -> np.dtype | None:
     """Return the dtype whose bits are just those stored, for numbers and fixed-length text."""
     stored = dataset.id.get_type()
-    try:
-        dtype = stored.dtype
-    except (TypeError, ValueError):
+    if (dtype := numpy_dtype(stored)) is None:
         return None
     if pair := complex_dtype(stored):
         return pair
@@ -97,14 +105,13 @@ def is_whole_byte(number: h5t.TypeID) -> bool:
 
 def holds_objects(kind: h5t.TypeID) -> bool:
     """Tell whether values of a type point elsewhere in the file, as references and variable-length values do."""
-    try:
-        return bool(kind.dtype.hasobject)
-    except (TypeError, ValueError):  # no NumPy type is like it
-        if kind.get_class() == h5t.COMPOUND:
-            return any(holds_objects(kind.get_member_type(member)) for member in range(kind.get_nmembers()))
-        if kind.get_class() == h5t.ARRAY:
-            return holds_objects(kind.get_super())
-        return kind.get_class() in (h5t.REFERENCE, h5t.VLEN)
+    if (dtype := numpy_dtype(kind)) is not None:
+        return bool(dtype.hasobject)
+    if kind.get_class() == h5t.COMPOUND:
+        return any(holds_objects(kind.get_member_type(member)) for member in range(kind.get_nmembers()))
+    if kind.get_class() == h5t.ARRAY:
+        return holds_objects(kind.get_super())
+    return kind.get_class() in (h5t.REFERENCE, h5t.VLEN)
 
 
 def sequence_elements(kind: h5t.TypeID) -> Iterator[h5t.TypeID]:
@@ -118,10 +125,17 @@ def sequence_elements(kind: h5t.TypeID) -> Iterator[h5t.TypeID]:
         yield from sequence_elements(kind.get_super())
 
 
+def require_readable(kind: h5t.TypeID) -> None:
+    """Refuse a type that h5py would read past the end of its buffer."""
+    if any(each == h5t.STD_REF_DSETREG for each in sequence_elements(kind)):
+        raise TypeError("h5py cannot read sequences of references to regions")
+
+
 def memory_types(kind: h5t.TypeID) -> tuple[np.dtype, h5t.TypeID]:
     """Say how to hold values in memory. Only references and sequences need converting; all else is plain bytes."""
     if not holds_objects(kind):
         return np.dtype(f"V{kind.get_size()}"), kind
+    require_readable(kind)
     return kind.dtype, h5t.py_create(kind.dtype)
 
 
@@ -163,54 +177,42 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(part)
 
 
-def is_complete(dataset: h5py.Dataset) -> bool:
-    """Tell whether each chunk was written."""
-    count = math.prod(-(-length // side) for length, side in zip(dataset.shape, dataset.chunks))
-    return bool(dataset.id.get_num_chunks() == count)
-
-
-def written_parts(dataset: h5py.Dataset) -> list[Slices]:
-    shape, chunks, stored = dataset.shape, dataset.chunks, list[h5d.StoreInfo]()
-    if not dataset.id.get_storage_size():
-        return []
-    if chunks is None or is_complete(dataset):
-        return [whole(shape)]
-    dataset.id.chunk_iter(stored.append)
-    return [clip(tuple(slice(at, at + side) for at, side in zip(each.chunk_offset, chunks)), shape) for each in stored]
-
-
 def grain_of(dataset: h5py.Dataset) -> Shape | None:
     """Return the blocks that should be read whole. A chunk with no filter can be read in large parts."""
     return dataset.chunks if dataset.chunks is None or filters(dataset) else shrunk(dataset.chunks, PART_CELLS)
 
 
-def extents(dataset: h5py.Dataset) -> Array | None:
-    """Return the (offset, length) of each stored block, or None if there is none outside the header."""
-    if dataset.is_virtual or dataset.external:
-        return None
-    if dataset.chunks is None:
-        offset, length = dataset.id.get_offset(), dataset.id.get_storage_size()
-        return None if offset is None or not length else np.array([[offset, length]], np.int64)
-    found: list[int] = []
-    dataset.id.chunk_iter(lambda chunk: found.extend((chunk.byte_offset, chunk.size)))
-    if not found:
-        return None
-    blocks = np.array(found, np.int64).reshape(-1, 2)
-    if h5py.version.hdf5_version_tuple < (1, 14, 4) and dataset.file.userblock_size:
-        raise InputError("chunks behind a user block need HDF5 1.14.4 or later; upgrade h5py")
-    return blocks
-
-
 def transfer(dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = False, memory: Any = None) -> None:
     """Move a box to or from the corner of a C-ordered array, by default with no conversion."""
-    if not all(box_shape(box)):
-        return
-    in_file = in_memory = h5s.ALL
-    if box:
+    move, memory = dataset.write if write else dataset.read, memory or dataset.get_type()
+    if not box:
+        move(h5s.ALL, h5s.ALL, values, memory)
+    elif all(box_shape(box)):
         in_file, in_memory = dataset.get_space(), h5s.create_simple(values.shape)
-        in_file.select_hyperslab(tuple(side.start for side in box), box_shape(box))
-        in_memory.select_hyperslab((0,) * len(box), box_shape(box))
-    (dataset.write if write else dataset.read)(in_memory, in_file, values, memory or dataset.get_type())
+        for part in batches(dataset, box):
+            in_file.select_hyperslab(tuple(side.start for side in part), box_shape(part))
+            in_memory.select_hyperslab(tuple(side.start for side in within(part, box)), box_shape(part))
+            move(in_memory, in_file, values, memory)
+
+
+def batches(dataset: h5d.DatasetID, box: Slices) -> Iterator[Slices]:
+    """Cut a box, between chunks, into parts that each touch at most `CHUNKS_AT_ONCE` of them."""
+    properties = dataset.get_create_plist()
+    if properties.get_layout() != h5d.CHUNKED:
+        yield box
+        return
+    chunks = properties.get_chunk()
+    touched = tuple(slice(side.start // n, -(-side.stop // n)) for side, n in zip(box, chunks))
+    counts = box_shape(touched)
+    for batch in boxes(counts, grow((1,) * len(box), counts, CHUNKS_AT_ONCE)):
+        sides = zip(placed(batch, touched), chunks, box)
+        yield tuple(slice(max(own.start * n, side.start), min(own.stop * n, side.stop)) for own, n, side in sides)
+
+
+def text_fill(dataset: h5py.Dataset) -> bytes:
+    """Return what a dataset of strings holds where nothing was written."""
+    is_set = dataset.id.get_create_plist().fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED
+    return (is_set and dataset.fillvalue) or b""
 
 
 def fill_value(dataset: h5py.Dataset, dtype: np.dtype) -> Any:
