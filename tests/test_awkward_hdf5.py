@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import netCDF4
@@ -73,7 +74,7 @@ def strings_with_no_fill_value(file):
     # A header of the first version has no checksum, so its flag "a fill value is defined" can be cleared.
     file["odd"] = np.array(["a", "bc"], h5py.string_dtype())
     file.flush()
-    with open(file.filename, "r+b") as raw:
+    with Path(file.filename).open("r+b") as raw:
         start = h5py.h5o.get_info(file["odd"].id).addr
         raw.seek(raw.read().index(b"\x05\x00\x08\x00\x01\x00\x00\x00\x02", start) + 11)
         raw.write(b"\0")
@@ -86,20 +87,29 @@ def sequences_of_regions(file):
     h5a.create(file["u"].id, b"odd", kind, h5s.create_simple((1,))).write(sequence, kind)
 
 
-@pytest.mark.parametrize("make", [vax_floats, strings_with_no_fill_value, sequences_of_regions])
+def strings_in_a_small_heap(file):
+    file["odd"] = np.array(["a", "bc"], h5py.string_dtype())
+    file.flush()
+    with Path(file.filename).open("r+b") as raw:
+        raw.seek(raw.read().index(b"GCOL") + 8)
+        raw.write((64).to_bytes(8, "little"))
+
+
+@pytest.mark.parametrize(
+    "make", [vax_floats, strings_with_no_fill_value, strings_in_a_small_heap, sequences_of_regions]
+)
 def test_types_that_trouble_h5py_are_taken(make):
     with h5py.File("a.h5", "w") as file:
         file["u"] = wave()
         make(file)
-    with open(round_trip("a.h5", "a.tcz", lossless=True), "rb") as back, open("a.h5", "rb") as source:
-        assert back.read() == source.read()
+    assert Path(round_trip("a.h5", "a.tcz", lossless=True)).read_bytes() == Path("a.h5").read_bytes()
 
 
 def test_a_classic_name_ends_at_its_first_zero():
     with netCDF4.Dataset("a.nc", "w", format="NETCDF3_CLASSIC") as file:
         file.createDimension("nX", 3)
         add(file, "yyX", np.arange(3.0), "nX", unitsX="m")
-    with open("a.nc", "r+b") as file:
+    with Path("a.nc").open("r+b") as file:
         padded = file.read().replace(b"X", b"\0")
         file.seek(0)
         file.write(padded)

@@ -46,6 +46,8 @@ def print_verification(result: Verification) -> None:
     faults = result.faults + [f"{check.name}: {breach}" for check in result.variables for breach in check.breaches]
     for fault in faults:
         show.say(f"FAILED: {fault}")
+    for note in result.notes:
+        show.say(f"note: {note}")
     if result.ok and result.compared:
         exact = len(result.variables) - len(lossy)
         counted = f"{len(lossy):,} variable{'s' * (len(lossy) != 1)}"

@@ -20,6 +20,7 @@ from tcompress.container.reader import File
 from tcompress.errors import InputError
 from tcompress.filters import register, sealed
 from tcompress.sources.export_netcdf import Layout
+from tcompress.sources.hdf5.checksums import checksums_note
 from tcompress.sources.hdf5.objects import datasets
 from tcompress.sources.hdf5.rewrite import rewrite, with_tail_of, without_filters
 from tcompress.sources.hdf5.storage import hdf5_errors
@@ -49,7 +50,9 @@ def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, 
             found = datasets(target, is_netcdf)
             for name, plan in fields.items():
                 sealed.fill(found[name], file[name])
-                note_more(found[name], file[name], plan)
+                add_to_note(found[name], {"missing": list(file[name].missing.values), "deflate": plan.variable.deflate})
+            first = found[next(iter(fields))]
+            add_to_note(first, checksums_note(first))
     scratch.unlink()
     inputs.check_unchanged()
 
@@ -76,8 +79,7 @@ def define_netcdf(path: Path, file: File, fields: Mapping[str, Plan], work: Work
             copy(variable.values, variable.grain, slot, work.space(path.parent), lambda _: None)
 
 
-def note_more(dataset: h5py.Dataset, stored: Any, plan: Plan) -> None:
+def add_to_note(dataset: h5py.Dataset, more: dict[str, Any]) -> None:
     """Add what `verify` and `decode` need to the filter's own note."""
-    more = {"missing": list(stored.missing.values), "deflate": plan.variable.deflate}
     noted = json.loads(dataset.attrs[sealed.ATTRIBUTE]) | more
     dataset.attrs[sealed.ATTRIBUTE] = np.bytes_(json.dumps(noted))

@@ -1,7 +1,7 @@
 """The file or files to encode or to compare with, as one set of variables."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -80,7 +80,12 @@ def raw_layout(shape: Sequence[int] | None, dtype: Any, order: str = "C") -> Raw
 
 
 @contextmanager
-def open_inputs(paths: Paths, concat: str | None = None, layout: RawLayout | None = None) -> Iterator[Inputs]:
+def open_inputs(
+    paths: Paths,
+    concat: str | None = None,
+    layout: RawLayout | None = None,
+    opener: Callable[[Path, RawLayout | None], Source] = open_source,
+) -> Iterator[Inputs]:
     listed = as_paths(paths)
     if len(listed) > 1 and concat is None:
         raise InputError("several files go into one only with --concat DIMENSION")
@@ -88,7 +93,7 @@ def open_inputs(paths: Paths, concat: str | None = None, layout: RawLayout | Non
         files, stamps = [], []
         for path in listed:
             stamps.append(stamp(path) if path.exists() else (0, 0))
-            files.append(open_source(path, layout))
+            files.append(opener(path, layout))
             stack.callback(files[-1].release)
         joined, seams = (files[0], {}) if concat is None else join(files, concat)
         yield Inputs(files, joined, seams, concat, layout, stamps)

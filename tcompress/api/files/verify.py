@@ -10,6 +10,7 @@ from tcompress.api.files.archive import open_archive
 from tcompress.api.files.inputs import Inputs, Paths, as_paths, open_inputs
 from tcompress.api.files.measure import measure
 from tcompress.api.files.origin import Origin
+from tcompress.api.files.structure import filtered_differences, skeleton_differences
 from tcompress.api.files.work import Progress, Work
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.reader import File
@@ -17,6 +18,7 @@ from tcompress.container.recipe import storable
 from tcompress.errors import CorruptError, InputError
 from tcompress.sources.bare import NAME
 from tcompress.sources.model import Variable
+from tcompress.sources.ordinary import NO_LIBRARY, open_ordinary
 from tcompress.sources.output import PathLike
 from tcompress.sources.tiles import Advance, Workspace
 
@@ -42,6 +44,7 @@ class Verification:
     compared: bool  # with the original
     faults: list[str]  # damage, and differences in anything but values
     variables: list[VariableCheck]
+    notes: list[str] = field(default_factory=list)  # what could not be checked
 
     def __bool__(self) -> bool:
         return self.ok
@@ -56,28 +59,34 @@ def verify_file(
     progress: Progress | None = None,
 ) -> Verification:
     """Check every byte's checksum and, given the original file or files, measure the errors afresh."""
-    work, checks = Work.of(workers, memory, progress), []
+    work, checks, notes = Work.of(workers, memory, progress), [], list[str]()
     try:
         with open_archive(Path(path), work) as file:
             damage = file.check()
             faults = damage + [f"{name} has lost {box}" for name, each in file.items() for box in each.lost]
+            if original is None and not damage and not isinstance(file, File):
+                from tcompress.sources.hdf5 import checksums
+
+                faults, notes = checksums.check(Path(path))
             if original is not None and not damage:
                 with open_originals(file, original) as inputs:
+                    notes = [NO_LIBRARY] * (NO_LIBRARY in inputs.whole.notes)
                     faults += differences(file, inputs)
                     checks = check_values(file, inputs, work)
     except CorruptError as error:
         faults = [str(error)]
     ok = not faults and not any(check.breaches for check in checks)
-    return Verification(str(path), ok, bool(checks) or (ok and original is not None), faults, checks)
+    return Verification(str(path), ok, bool(checks) or (ok and original is not None), faults, checks, notes)
 
 
 @contextmanager
 def open_originals(file: File, original: Paths) -> Iterator[Inputs]:
-    """Open the originals just as they were opened for encoding."""
+    """Open the originals as one, as they were for encoding, but read them through their own libraries."""
     origin, paths = Origin.of(file), as_paths(original)
     if len(paths) != (expected := len(origin.files) if origin else 1):
         raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, not {len(paths)}")
-    with open_inputs(paths, origin and origin.concat, origin and origin.layout) as inputs:  # type: ignore[arg-type]
+    concat, layout = (origin.concat, origin.layout) if origin else (None, None)
+    with open_inputs(paths, concat, layout, open_ordinary) as inputs:
         yield inputs
 
 
@@ -93,9 +102,11 @@ def differences(file: File, inputs: Inputs) -> Iterator[str]:
     origin, originals = Origin.of(file), counterparts(file, inputs)
     yield from (f"{name} is only in the original" for name in originals if name not in file)
     yield from (f"{name} is not in the original" for name in file if name not in originals)
-    for index, source in enumerate(inputs.files):
-        if origin and not origin.skeleton(file, index).matches(source):
-            yield f"{source.path} differs from the file that was encoded, in its structure, attributes or other data"
+    if not isinstance(file, File):
+        yield from filtered_differences(file, inputs)
+    elif origin:
+        for index, source in enumerate(inputs.files):
+            yield from skeleton_differences(origin.skeleton(file, index), source)
 
 
 def mismatch(original: Variable, stored: Any) -> str:

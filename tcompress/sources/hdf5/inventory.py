@@ -1,4 +1,4 @@
-"""All that HDF5 can read in a file, but for the stored blocks of plain values.
+"""All that HDF5 can read in a file, by default without the stored blocks of plain values.
 
 It goes through the library alone, and so checks the code that works on a file's bytes, or copies it.
 """
@@ -6,30 +6,37 @@ It goes through the library alone, and so checks the code that works on a file's
 import itertools
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import h5py
 from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5t
 
+from tcompress.sources.hdf5 import indexing
 from tcompress.sources.hdf5.chunks import extents
 from tcompress.sources.hdf5.objects import SCALE_LINKS
 from tcompress.sources.hdf5.pipeline import filters
-from tcompress.sources.hdf5.storage import HDF5_ERRORS, attr_values, holds_objects, leaves, text_fill, value_blocks
+from tcompress.sources.hdf5.storage import HDF5_ERRORS, attr_values, holds_objects, leaves, text_fill
 from tcompress.sources.model import plain_text
 
 
+@dataclass
 class Inventory:
     """Reads a file afresh for each comparison, which raises one of `HDF5_ERRORS` if something cannot be read.
 
     Args:
         with_places: count also where values lie, and which types are shared, as a copy need not keep them.
         emptied: datasets of which the storage does not count, nor the attribute `omit`.
+        apart: datasets whose values are compared elsewhere. If this is given, the values of all others count.
+        is_lenient: count what cannot be read as just that, instead of raising an error.
     """
 
-    def __init__(
-        self, file: h5py.File, with_places: bool = False, emptied: Container[Any] = (), omit: bytes = b""
-    ) -> None:
-        self.file, self.with_places, self.emptied, self.omit = file, with_places, emptied, omit
+    file: h5py.File
+    with_places: bool = False
+    emptied: Container[Any] = ()
+    omit: bytes = b""
+    apart: Container[Any] | None = None
+    is_lenient: bool = False
 
     def difference(self, other: "Inventory") -> str:
         """Name the first object that differs, if any does."""
@@ -80,7 +87,8 @@ class Inventory:
             attr = h5a.open(item, name)
             yield name, attr.shape, self._type(attr.get_type())
             # A scale goes on referring to a dataset after that is deleted.
-            yield self._values(attr_values(attr), follow=not self.with_places or plain_text(name) not in SCALE_LINKS)
+            follow = not self.with_places or plain_text(name) not in SCALE_LINKS
+            yield from self._readable(self._values(attr_values(each), follow) for each in [attr])
 
     def _dataset(self, dataset: h5py.Dataset) -> Iterator[Any]:
         kind, blocks = dataset.id.get_type(), extents(dataset)
@@ -89,7 +97,9 @@ class Inventory:
             for source in dataset.virtual_sources():
                 yield source.file_name, source.dset_name, source.vspace.encode(), source.src_space.encode()
             return
-        yield dataset.shape, dataset.maxshape
+        is_apart = self.apart is not None and dataset.id in self.apart
+        # A field that lagged behind along an unlimited axis is filled up when it is filtered.
+        yield None if is_apart and dataset.id in self.emptied else dataset.shape, dataset.maxshape
         if dataset.id in self.emptied:
             return
         yield dataset.chunks, dataset.external, [each.settings for each in filters(dataset)]
@@ -97,8 +107,18 @@ class Inventory:
             yield blocks.tobytes()
         if kind.get_class() == h5t.STRING:  # h5py corrupts memory if asked for a sequence's.
             yield text_fill(dataset)
-        if not dataset.external and (blocks is None or holds_objects(kind)):
-            yield from ((box, self._values(values)) for box, values in value_blocks(dataset.id))
+        counts = (blocks is None or holds_objects(kind)) if self.apart is None else not is_apart
+        if counts and not dataset.external:
+            stored = indexing.blocks(dataset)  # Chunks that cannot be found are never excused.
+            yield from self._readable((box, self._values(values)) for box, values in stored)
+
+    def _readable(self, facts: Iterator[Any]) -> Iterator[Any]:
+        try:
+            yield from facts
+        except HDF5_ERRORS:
+            if not self.is_lenient:
+                raise
+            yield "unreadable"
 
     def _values(self, values: Any, follow: bool = True) -> list[Any]:
         return [self._target(leaf, follow) if isinstance(leaf, h5r.Reference) else leaf for leaf in leaves(values)]

@@ -91,7 +91,7 @@ class Scan:
             values = Reinterpreted(values, dtype) if dataset.dtype.names else values  # pairs, as complex numbers
             source.variables[shown] = self.variable(name, shown, values, pinned)
             return holes
-        elif (labels := self.labels(name)) is not None:
+        elif (labels := self.labels(name, source.notes)) is not None:
             source.variables[shown] = self.variable(name, shown, labels, "text")
         else:
             source.carried[shown] = "text"
@@ -124,15 +124,19 @@ class Scan:
         padding = netcdf_fill(dtype, self.attrs[name]) if shape != dataset.shape else None
         return DatasetArray(self.handle, h5py.h5i.get_name(dataset.id), shape, dtype, padding)
 
-    def labels(self, name: str) -> Array | None:
+    def labels(self, name: str, notes: list[str]) -> Array | None:
         """Read a copy of variable-length strings, unless it is large; the skeleton keeps the strings themselves."""
         dataset, shape = self.datasets[name], self.dimensions.shape(name)
         if math.prod(shape) > MOST_LABELS:
             return None
         # HDF5 cannot read unwritten chunks of strings that have a fill value, unless it may write to the file.
         cells = np.full(shape, text_fill(dataset), object)
-        for box, values in value_blocks(dataset.id):
-            cells[box or ...] = values
+        try:
+            for box, values in value_blocks(dataset.id):
+                cells[box or ...] = values
+        except OSError as error:  # Some versions of HDF5 refuse heaps that others read.
+            notes.append(f"the strings of {name} are kept as stored, but this HDF5 cannot read them: {error}")
+            return None
         texts = [as_text(label) for label in cells.flat]
         if len(texts) * max(map(len, texts), default=0) > MOST_CHARACTERS:
             return None

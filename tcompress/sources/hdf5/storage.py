@@ -148,11 +148,14 @@ def attr_values(attr: h5a.AttrID) -> Array | None:
     return values
 
 
+def objects_at_once(kind: h5t.TypeID) -> int:
+    return SEQUENCES_AT_ONCE if any(True for _ in sequence_elements(kind)) else OBJECTS_AT_ONCE
+
+
 def value_blocks(dataset: h5d.DatasetID) -> Iterator[tuple[Slices, Array]]:
     """Read what was written of a dataset of any type, a box at a time."""
     dtype, memory = memory_types(dataset.get_type())
-    is_ragged = any(True for _ in sequence_elements(dataset.get_type()))
-    count = SEQUENCES_AT_ONCE if is_ragged else OBJECTS_AT_ONCE
+    count = objects_at_once(dataset.get_type())
     for part in written_parts(h5py.Dataset(dataset)):
         for box in boxes(box_shape(part), grow((1,) * dataset.rank, box_shape(part), count)):
             values = np.zeros(box_shape(box), dtype)

@@ -1,0 +1,59 @@
+"""An HDF5 source whose variables are read by indexing their datasets."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import h5py
+import numpy as np
+
+from tcompress.codec.settings import Array
+from tcompress.sources.conventions import netcdf_fill
+from tcompress.sources.hdf5 import indexing
+from tcompress.sources.hdf5.objects import as_text, datasets, plain_attrs
+from tcompress.sources.hdf5.storage import Handle, hdf5_errors, text_fill
+from tcompress.sources.model import Shape, Slices, Source, Variable, box_shape, clip, whole
+
+
+def through_h5py(source: Source) -> Source:
+    handle = Handle(source.path)
+    try:
+        with hdf5_errors(f"cannot read {source.path}"):
+            found = datasets(handle.file, source.format != "HDF5")
+            variables = {name: indexed(each, handle, found[name]) for name, each in source.variables.items()}
+    finally:
+        handle.close()
+    return replace(source, variables=variables, release=handle.close)
+
+
+def indexed(variable: Variable, handle: Handle, dataset: h5py.Dataset) -> Variable:
+    shape, dtype = variable.values.shape, variable.values.dtype
+    # netCDF-4 lets a dataset lag behind its variable along an unlimited axis.
+    shape = tuple(max(n, own) if most is None else own for n, own, most in zip(shape, dataset.shape, dataset.maxshape))
+    if dtype.kind == "U":
+        cells = np.full(shape, text_fill(dataset), object)
+        for box, values in indexing.blocks(dataset):
+            cells[box or ...] = values
+        return replace(variable, values=np.array([as_text(cell) for cell in cells.flat], str).reshape(shape))
+    padding = netcdf_fill(dataset.dtype, plain_attrs(dataset)) if shape != dataset.shape else None
+    return replace(variable, values=IndexedArray(handle, h5py.h5i.get_name(dataset.id), shape, dtype, padding))
+
+
+@dataclass(frozen=True)
+class IndexedArray:
+    """A dataset's bits as `dtype`, padded to `shape`."""
+
+    handle: Handle
+    name: bytes
+    shape: Shape
+    dtype: np.dtype
+    padding: Any
+
+    def __getitem__(self, box: Slices) -> Array:
+        with hdf5_errors(f"cannot read {self.name.decode(errors='replace')} in {self.handle.path}"):
+            dataset = self.handle.file[self.name]
+            stored = indexing.read(dataset, clip(box, dataset.shape)).view(self.dtype)
+        if stored.shape == box_shape(box):
+            return stored
+        values = np.full(box_shape(box), np.asarray(self.padding, dataset.dtype).view(self.dtype))
+        values[whole(stored.shape)] = stored
+        return values
