@@ -206,3 +206,24 @@ def test_a_derived_file_does_not_look_damaged():
         assert "no checksum covers time" in run("verify", path)
         decode_file(path, f"plain_{path}")
         assert not complaints(*encoded(f"plain_{path}", f"again_{path}")) and not complaints(f"again_{path}")
+
+
+def test_a_dataset_whose_filter_is_missing_is_compared_as_stored():
+    with h5py.File("a.h5", "w") as file:
+        file["u"] = wave()
+        table = file.create_dataset("table", (4,), "i2,f8", chunks=(2,), compression=499, allow_unknown_filter=True)
+        table.id.write_direct_chunk((0,), b"first")
+        table.id.write_direct_chunk((2,), b"second")
+    assert not complaints(*encoded("a.h5", "a.tcz")) and not complaints(*encoded("a.h5", "f.h5"))
+    assert "no checksum covers table" in run("verify", "f.h5")
+    Path("f.h5").write_bytes(Path("f.h5").read_bytes().replace(b"second", b"SECOND"))
+    assert "/table differs" in complaints("f.h5", "a.h5")
+
+
+def test_strings_with_a_fill_value_and_unwritten_chunks():
+    """HDF5 cannot read those chunks from a file that is open only for reading."""
+    with netCDF4.Dataset(netcdf(Path("a.nc")), "a") as file:
+        file.createDimension("station", 9)
+        file.createVariable("place", str, "station", chunksizes=(2,), fill_value="none")[5] = "beta"
+    assert not complaints(*encoded("a.nc", "a.tcz"))
+    assert not complaints(*encoded("a.nc", "f.nc")) and not complaints("f.nc")

@@ -32,8 +32,8 @@ def skeleton_differences(skeleton: StoredSkeleton, original: Source) -> Iterator
         skeleton.restore(restored)
         try:
             lost = lost_part(original, restored)
-        except InputError:
-            lost = "the structure"
+        except InputError as error:
+            lost = f"the structure ({error})"
     if lost:
         yield f"{lost} of {original.path} would not come back as it is"
 

@@ -16,7 +16,7 @@ import numpy as np
 from tcompress.filters import sealed
 from tcompress.sources.hdf5 import indexing
 from tcompress.sources.hdf5.objects import objects, plain_attrs
-from tcompress.sources.hdf5.pipeline import filters
+from tcompress.sources.hdf5.pipeline import filters, missing_filter
 from tcompress.sources.hdf5.storage import HDF5_ERRORS, hdf5_errors, leaves
 from tcompress.sources.model import listing
 
@@ -27,7 +27,8 @@ SETS = 2048
 
 def checksums_note(field: h5py.Dataset) -> dict[str, Any]:
     """Return what to add to a field's note, once the file's values are all written."""
-    sums = {key: checksum(members.values()) for key, members in exact_sets(field.file).items()}
+    sets = exact_sets(field.file).items()
+    sums = {key: checksum(members.values()) for key, members in sets if are_readable(members.values())}
     return {KEY: {"file": fingerprint(field), "sets": sums}} if sums else {}
 
 
@@ -37,17 +38,18 @@ def check(path: Path) -> tuple[list[str], list[str]]:
     with hdf5_errors(f"cannot read {path}"), h5py.File(path) as file:
         recorded, is_as_written = recorded_in(file)
         for key, members in exact_sets(file).items():
+            is_covered = key in recorded and are_readable(members.values())
             try:
-                if key in recorded and checksum(members.values()) == recorded[key]:
+                if is_covered and checksum(members.values()) == recorded[key]:
                     continue
             except HDF5_ERRORS as error:
                 faults.append(f"cannot read {' or '.join(members)}: {error}")
                 continue
-            if key in recorded and is_as_written:
+            if is_covered and is_as_written:
                 faults.append(f"{' or '.join(members)} was damaged or changed since the file was written")
             else:
                 unchecked += members
-    why = "as in a file that another program or an older tcompress wrote"
+    why = "as where another program or an older tcompress wrote the file, or a filter is not installed"
     return faults, [f"no checksum covers {listing(unchecked, 8)}, {why}"] if unchecked else []
 
 
@@ -65,6 +67,10 @@ def recorded_in(file: h5py.File) -> tuple[dict[str, str], bool]:
 
 def is_field(dataset: h5py.Dataset) -> bool:
     return any(each.id == sealed.FILTER_ID for each in filters(dataset))
+
+
+def are_readable(datasets: Iterable[h5py.Dataset]) -> bool:
+    return not any(missing_filter(filters(each)) for each in datasets)
 
 
 def fingerprint(field: h5py.Dataset) -> str:

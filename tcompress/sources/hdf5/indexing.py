@@ -82,7 +82,8 @@ def has_gaps_to_skip(dataset: h5py.Dataset) -> bool:
 
 def checked_chunks(dataset: h5py.Dataset) -> list[Slices]:
     """Take the encoder's list of written chunks only with a proof: each exists, and they are as many as HDF5 counts."""
-    corners = sorted({tuple(side.start for side in part) for part in written_parts(dataset)})
+    parts = (placed(box, part) for part in written_parts(dataset) for box in boxes(box_shape(part), dataset.chunks))
+    corners = sorted({tuple(side.start for side in part) for part in parts})
     if len(corners) != dataset.id.get_num_chunks():
         raise ValueError(f"some chunks of {dataset.name} cannot be found")
     for corner in corners:

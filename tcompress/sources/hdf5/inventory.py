@@ -15,7 +15,7 @@ from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5t
 from tcompress.sources.hdf5 import indexing
 from tcompress.sources.hdf5.chunks import extents
 from tcompress.sources.hdf5.objects import SCALE_LINKS
-from tcompress.sources.hdf5.pipeline import filters
+from tcompress.sources.hdf5.pipeline import filters, missing_filter
 from tcompress.sources.hdf5.storage import HDF5_ERRORS, attr_values, holds_objects, leaves, text_fill
 from tcompress.sources.model import plain_text
 
@@ -108,7 +108,11 @@ class Inventory:
         if kind.get_class() == h5t.STRING:  # h5py corrupts memory if asked for a sequence's.
             yield text_fill(dataset)
         counts = (blocks is None or holds_objects(kind)) if self.apart is None else not is_apart
-        if counts and not dataset.external:
+        if counts and self.apart is not None and missing_filter(filters(dataset)):
+            # Its values cannot be read, so its chunks count as they are stored.
+            stored_chunks = indexing.checked_chunks(dataset) if blocks is not None else []
+            yield from ((box, dataset.id.read_direct_chunk(tuple(side.start for side in box))) for box in stored_chunks)
+        elif counts and not dataset.external:
             stored = indexing.blocks(dataset)  # Chunks that cannot be found are never excused.
             yield from self._readable((box, self._values(values)) for box, values in stored)
 
