@@ -1,6 +1,7 @@
 """What each rank does in test_mpi.py: mpiexec -n N python mpi_ranks.py SCENARIO..."""
 
 import os
+import signal
 import sys
 
 import numpy as np
@@ -75,6 +76,12 @@ def errors():
 
 def full(*_):
     raise OSError("the disk is full")
+
+
+def terminated():
+    with mpi.create("terminated.tcz") as f:
+        f.stream("v", comm.size, "f8", np.s_[comm.rank : comm.rank + 1], lossless=True).append([comm.rank])
+        signal.raise_signal(signal.SIGTERM)
 
 
 def deadlock():

@@ -51,6 +51,12 @@ def test_a_rank_that_fails_inside_the_solver_ends_the_job(tmp_path):
     assert "the solver diverged" in result.stderr
 
 
+def test_sigterm_keeps_every_step(tmp_path):
+    assert mpiexec(tmp_path, 2, "terminated").returncode != 0
+    with tcompress.open(tmp_path / "terminated.tcz") as f:
+        assert f["v"][...].tolist() == [[0, 1]]
+
+
 def test_the_example_restarts(tmp_path):
     for ranks, steps in ((2, "25"), (1, "30")):
         result = mpiexec(tmp_path, ranks, steps, script=HERE.parent / "examples" / "heat_mpi.py")

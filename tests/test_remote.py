@@ -6,10 +6,12 @@ import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 from promises import same_bits, smooth
 
 import tcompress
+from tcompress.container import locations
 
 pytest.importorskip("aiohttp")
 
@@ -23,7 +25,9 @@ def path(tmp_path_factory):
 
 
 @pytest.fixture
-def server(path):
+def server(path, monkeypatch):
+    monkeypatch.setattr(locations, "RETRY_PAUSES", (0, 0, 0))
+
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
             self.answer()
@@ -34,19 +38,22 @@ def server(path):
             self.wfile.write(data)
 
         def answer(self):
-            data, status = path.read_bytes() if self.path == "/f.tcz" else b"", 200
+            data, status = server.path.read_bytes() if self.path == "/f.tcz" else b"", 200
             if server.ranges and (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")):
                 data, status = data[int(wanted[1]) : int(wanted[2]) + 1], 206
-            self.send_response(status if data else 404)
+            fault = server.faults[self.command].pop(0) if server.faults[self.command] else None
+            data = data[: len(data) // 2] if fault == "short" else data
+            self.send_response(503 if fault == "busy" else status if data else 404)
             self.send_header("Content-Length", str(len(data)))
             self.end_headers()
-            return data
+            return data[:5] if fault == "dropped" else data
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.sent, server.ranges, server.url = [], True, f"http://127.0.0.1:{server.server_port}/f.tcz"
+        server.path, server.faults = path, {"GET": [], "HEAD": []}
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -98,3 +105,57 @@ def test_a_server_that_ignores_ranges_is_named(server):
 def test_a_missing_object_is_named(server):
     with pytest.raises(FileNotFoundError, match="other"):
         tcompress.open(server.url.replace("f.tcz", "other"))
+
+
+@pytest.mark.parametrize("fault", ["short", "dropped", "busy"])
+def test_a_poor_answer_is_asked_for_again_and_is_never_damage(server, path, fault):
+    server.faults["GET"] = [fault, fault, None, fault]
+    with tcompress.open(path) as local, tcompress.open(server.url) as f:
+        server.faults["GET"] = [fault, None, fault, fault]
+        assert same_bits(f["v"][70:76], local["v"][70:76])
+        server.faults["GET"] = [fault] * 99
+        for read in (lambda: f["v"][0], f.check):
+            with pytest.raises(OSError, match="cannot read http"):
+                read()
+
+
+def test_a_server_that_is_too_busy_to_tell_the_size_is_asked_again(server):
+    server.faults = {"HEAD": ["busy"], "GET": [None, "busy"]}
+    with tcompress.open(server.url) as f:
+        assert list(f) == ["v"]
+
+
+def test_an_object_that_is_really_cut_short_is_damage_and_can_be_recovered(server, path, tmp_path):
+    server.path = tmp_path / "cut.tcz"
+    server.path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(tcompress.CorruptError, match="cut short"):
+        tcompress.open(server.url)
+    assert tcompress.recover(server.url, tmp_path / "saved.tcz") == []
+
+
+def version(path, letter, length=4):
+    """Return a file's bytes. Those of two letters differ only in their chunks' values and checksums."""
+    with tcompress.create(path, overwrite=True) as f:
+        f.write("v", np.full(length, letter), lossless=True, chunks=(1,))
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("length", [1, 4, 9])
+@pytest.mark.parametrize("by_url", [True, False])
+def test_a_file_that_changes_while_it_is_open_is_named(server, tmp_path, by_url, length):
+    server.path = tmp_path / "f.tcz"
+    version(server.path, "a")
+    with tcompress.open(server.url if by_url else server.path) as f:
+        server.path.write_bytes(version(tmp_path / "other.tcz", "b", length))
+        for read in (lambda: f["v"][3], f.check, lambda: pickle.loads(pickle.dumps(f))):
+            with pytest.raises(tcompress.InputError, match=r"f\.tcz has been changed or replaced"):
+                read()
+
+
+def test_an_object_that_is_appended_to_stays_readable(server, tmp_path):
+    server.path = tmp_path / "f.tcz"
+    version(server.path, "a")
+    with tcompress.open(server.url) as f:
+        with tcompress.create(server.path, append=True) as writer:
+            writer.write("w", "more", lossless=True)
+        assert (f["v"][3], f.check(), list(pickle.loads(pickle.dumps(f)))) == ("a", [], ["v"])

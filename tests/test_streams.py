@@ -391,6 +391,7 @@ def test_a_file_system_without_locks_can_be_written(tmp_path, monkeypatch):
         raise OSError(524, "what Cray's DVS answers")
 
     monkeypatch.setattr(fcntl, "flock", unsupported)
+    monkeypatch.setattr(fcntl, "fcntl", unsupported)
     with tcompress.create(tmp_path / "f.tcz") as f:
         f.stream("v", lossless=True).append(1)
     assert read(tmp_path / "f.tcz").tolist() == [1]

@@ -1,6 +1,7 @@
 """What every writer of a file asks of the file system: that it harms nothing, and that its work lasts."""
 
 import errno
+import fcntl
 import os
 from pathlib import Path
 
@@ -17,12 +18,24 @@ def check_target(path: Path, overwrite: bool, remedy: str) -> None:
         raise InputError(f"{path} exists; {remedy}")
 
 
+def sync_descriptor(descriptor: int) -> None:
+    """Like `sync`, for a file that is open."""
+    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves the bytes in the drive's own cache
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # as network drives answer
+                raise
+    os.fsync(descriptor)
+
+
 def sync(path: Path) -> None:
     """Wait until a file's bytes, or a folder's names, are on the disk: the user may delete the original next."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync_descriptor(descriptor)
         finally:
             os.close(descriptor)
     except OSError as error:

@@ -20,6 +20,10 @@ _FRAME = struct.Struct("<3scQI")
 SLOT_OFFSETS = (16, 36)
 HEADER_SIZE = 56
 FRAME_HEAD_SIZE = _FRAME.size + _CRC.size
+KIND_OFFSET = len(MARKER)
+# Written over the kind of a chunk that is no longer data. The head's checksum stays that of a chunk, so
+# that the one byte is all that changes, and neither a crash nor a reader can meet half of the change.
+DROPPED = b"x"
 
 
 class Kind(Enum):
@@ -34,6 +38,15 @@ class Commit(NamedTuple):
 
     length: int
     root: int
+    checksum: int | None = None  # of the root and its base, once they have been read
+
+
+class Place(NamedTuple):
+    """Where a frame lies, and the checksum of its payload."""
+
+    offset: int
+    size: int
+    checksum: int
 
 
 def sealed(data: bytes) -> bytes:
@@ -56,7 +69,7 @@ def pack_preamble() -> bytes:
 
 
 def pack_slot(commit: Commit) -> bytes:
-    return sealed(_SLOT.pack(*commit))
+    return sealed(_SLOT.pack(commit.length, commit.root))
 
 
 def parse_header(header: bytes) -> list[Commit]:
@@ -79,8 +92,19 @@ def pack_frame(kind: Kind, payload: bytes) -> bytes:
     return sealed(_FRAME.pack(MARKER, kind.value, len(payload), zlib.crc32(payload))) + payload
 
 
+def is_dropped(head: bytes | memoryview) -> bool:
+    return head[KIND_OFFSET : KIND_OFFSET + 1] == DROPPED
+
+
+def stored_checksum(frame: bytes | memoryview) -> int:
+    """Return the checksum that a frame's head gives for its payload."""
+    return _FRAME.unpack_from(frame)[3]
+
+
 def parse_frame_head(head: bytes | memoryview) -> tuple[Kind, int]:
     """Return the kind of a frame, and its size with the head."""
+    if is_dropped(head):
+        head = b"".join([head[:KIND_OFFSET], Kind.CHUNK.value, head[KIND_OFFSET + 1 : FRAME_HEAD_SIZE]])
     if len(head) >= FRAME_HEAD_SIZE and is_sealed(head[:FRAME_HEAD_SIZE]):
         marker, kind, length, _ = _FRAME.unpack_from(head)
         if marker == MARKER and kind in b"DCPR":
@@ -88,14 +112,16 @@ def parse_frame_head(head: bytes | memoryview) -> tuple[Kind, int]:
     raise CorruptError("the head of the frame is damaged")
 
 
-def parse_frame(frame: bytes | memoryview, kind: Kind) -> memoryview:
-    """Return the payload of a whole frame, which must be of the given kind."""
+def parse_frame(frame: bytes | memoryview, kind: Kind, checksum: int = 0) -> memoryview:
+    """Return the payload of a whole frame, which must be of the given kind and, unless that is 0, checksum."""
     if parse_frame_head(frame) != (kind, len(frame)):
         raise CorruptError(f"no {kind.name.lower()} frame of {len(frame)} bytes lies there")
     payload = memoryview(frame)[FRAME_HEAD_SIZE:]
-    stored, computed = _FRAME.unpack_from(frame)[3], zlib.crc32(payload)
+    stored, computed = stored_checksum(frame), zlib.crc32(payload)
     if stored != computed:
         raise CorruptError(f"the stored checksum is {stored:08x}, but the computed one is {computed:08x}")
+    if checksum not in (0, stored):
+        raise CorruptError("the frame that lies there is not the one in the index")
     return payload
 
 

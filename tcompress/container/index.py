@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 from tcompress.codec.settings import EncodedChunk
 from tcompress.container.boxes import Box, Shape, hull
+from tcompress.container.frames import Place
 from tcompress.errors import CorruptError
 
 FANOUT = 32
 MAX_HEIGHT = 12
 _PLACE = struct.Struct("<BQQQQ")
+_CHECKSUM = struct.Struct("<I")
 _FIGURES = struct.Struct("<QddddIB")
 _MEAN_ERROR = struct.Struct("<d")
 _VARIABLE = struct.Struct("<IB")
@@ -38,6 +40,7 @@ class Entry(NamedTuple):
     size: int = 0  # of the frame
     chunks: int = 1
     nbytes: int = 0  # of all the chunks' frames
+    checksum: int = 0  # of the frame's payload; 0 where format 1 did not record it
 
     @property
     def encoded_shape(self) -> Shape:
@@ -69,12 +72,12 @@ def summed(entries: Sequence[Entry]) -> Entry:
     )
 
 
-def append(top: list[Entry], entry: Entry, write_page: Callable[[bytes], tuple[int, int]]) -> None:
-    """Add an entry to a variable's top entries; `write_page` stores a page and returns offset and size."""
+def append(top: list[Entry], entry: Entry, write_page: Callable[[bytes], Place]) -> None:
+    """Add an entry to a variable's top entries; `write_page` stores a page."""
     top.append(entry)
     while len(top) >= FANOUT and all(other.height == top[-1].height for other in top[-FANOUT:]):
-        offset, size = write_page(pack_entries(top[-FANOUT:]))
-        top[-FANOUT:] = [summed(top[-FANOUT:])._replace(offset=offset, size=size)]
+        place = write_page(pack_entries(top[-FANOUT:]))
+        top[-FANOUT:] = [summed(top[-FANOUT:])._replace(**place._asdict())]
 
 
 def _pack_description(entry: Entry) -> bytes:
@@ -98,7 +101,12 @@ def _parse_description(data: bytes | memoryview, at: int, rank: int, has_mean: b
 
 
 def pack_entries(entries: Iterable[Entry]) -> bytes:
-    return b"".join(_PLACE.pack(entry.height + _FORMAT_2, *entry[10:]) + _pack_description(entry) for entry in entries)
+    return b"".join(
+        _PLACE.pack(entry.height + _FORMAT_2, entry.offset, entry.size, entry.chunks, entry.nbytes)
+        + _pack_description(entry)
+        + _CHECKSUM.pack(entry.checksum)
+        for entry in entries
+    )
 
 
 def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int) -> list[Entry]:
@@ -108,7 +116,10 @@ def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int
         while at < len(data):
             height, *place = _PLACE.unpack_from(data, at)
             described, at = _parse_description(data, at + _PLACE.size, len(within.shape), height >= _FORMAT_2)
-            entry = Entry._make((*described[:9], height % _FORMAT_2, *place))
+            checksum = 0
+            if height >= _FORMAT_2:
+                (checksum,), at = _CHECKSUM.unpack_from(data, at), at + _CHECKSUM.size
+            entry = Entry._make((*described[:9], height % _FORMAT_2, *place, checksum))
             if entry.height >= below or entry.offset + entry.size > before or not within.contains(entry.box):
                 raise CorruptError(f"the index entry for {entry.box} is out of place")
             entries.append(entry)
@@ -120,6 +131,15 @@ def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int
 def pack_chunk(variable: int, entry: Entry, data: bytes | memoryview) -> bytes:
     """Return a chunk frame's payload, which says all about the chunk but where in a file it lies."""
     return b"".join([_VARIABLE.pack(variable, len(entry.box.shape) + _FORMAT_2), _pack_description(entry), data])
+
+
+def is_format_1(payload: memoryview) -> bool:
+    """Tell whether the payload of a chunk frame was written in format 1."""
+    return _VARIABLE.unpack_from(payload)[1] < _FORMAT_2
+
+
+def same_description(one: Entry, other: Entry) -> bool:
+    return _pack_description(one) == _pack_description(other)  # as bytes, since a figure may be NaN
 
 
 def parse_chunk_payload(payload: memoryview) -> tuple[int, Entry, memoryview]:

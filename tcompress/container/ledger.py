@@ -48,8 +48,7 @@ class Ledger:
     def _resume(self) -> None:
         storage = Storage(self.output.path)
         try:
-            commit = storage.commit()
-            root = storage.root(commit)
+            commit, root = storage.state(storage.commit())
         finally:
             storage.close()
         self.about, self._numbers = root.about or self.about, root.numbers
@@ -96,17 +95,24 @@ class Ledger:
 
     def extended(self, record: Record, chunks: Iterable[tuple[Entry, bytes | memoryview]], cover: Box | None) -> Record:
         """Write chunks, which must tile `cover`, and return the record that has them too."""
-        record, boxes = replace(record, top=list(record.top)), []
-        for entry, data in chunks:
-            check_chunk_size(entry.encoded_shape, record.declaration.dtype)
-            if len(entry.box.shape) != len(record.declaration.shape) or min(entry.box.shape, default=1) < 1:
-                raise InputError(f"{entry.box} is no chunk of {record.declaration.name!r}")
-            with self._lock:
-                offset, size = self.output.append(Kind.CHUNK, index.pack_chunk(record.number, entry, data))
-            self.index(record, entry._replace(offset=offset, size=size, nbytes=size))
-            boxes.append(entry.box)
-        if cover is not None and not tiles(boxes, cover):
-            raise InputError(f"the chunks of {record.declaration.name!r} overlap, or do not cover {cover}")
+        record = replace(record, top=list(record.top))
+        boxes: dict[int, Box] = {}  # by the offsets of their frames
+        try:
+            for entry, data in chunks:
+                check_chunk_size(entry.encoded_shape, record.declaration.dtype)
+                if len(entry.box.shape) != len(record.declaration.shape) or min(entry.box.shape, default=1) < 1:
+                    raise InputError(f"{entry.box} is no chunk of {record.declaration.name!r}")
+                with self._lock:
+                    place = self.output.append(Kind.CHUNK, index.pack_chunk(record.number, entry, data))
+                boxes[place.offset] = entry.box
+                self.index(record, entry._replace(**place._asdict(), nbytes=place.size))
+            if cover is not None and not tiles(list(boxes.values()), cover):
+                raise InputError(f"the chunks of {record.declaration.name!r} overlap, or do not cover {cover}")
+        except BaseException:
+            if record.declaration.role == "stream":  # a restart will write these steps anew
+                with suppress(OSError):  # the first error is the one to report
+                    self.output.mark_dropped(boxes)
+            raise
         return record
 
     def index(self, record: Record, entry: Entry) -> None:
@@ -134,7 +140,7 @@ class Ledger:
                 root = Root(self._changed, None if about == self._base_about else self.about, self._base)
             else:
                 root = Root({record.number: record for record in self._records.values()}, self.about)
-            offset, size = self.output.append(Kind.ROOT, replace(root, numbers=self._numbers).pack())
+            offset, size, _ = self.output.append(Kind.ROOT, replace(root, numbers=self._numbers).pack())
             self.output.commit(offset)
             self._is_committed, self._committed_about = True, about
             if root.base:

@@ -2,14 +2,19 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
+from http import HTTPStatus
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, TypeVar
 
-from tcompress.errors import InputError
+from tcompress.errors import Error, InputError
 from tcompress.extras import needs
 
 Location = str | os.PathLike[str] | IO[bytes]
+Answer = TypeVar("Answer")
+# The seconds to wait before each further try of a request.
+RETRY_PAUSES = (0.1, 0.4, 1.5, 4.0)
 
 
 class Ranges(Protocol):
@@ -50,8 +55,8 @@ def _open_url(url: str, options: dict[str, Any]) -> Ranges:
         raise InputError(f"cannot open {url}: {error}") from error
     # Only those that are asynchronous inside fetch a range without opening the file anew.
     if filesystem.async_impl:
-        return _RemoteObject(filesystem, path)
-    return _FileObject(filesystem.open(path, "rb"), filesystem)
+        return _Retrying(_RemoteObject(filesystem, path), url)
+    return _Retrying(_FileObject(filesystem.open(path, "rb"), filesystem), url)
 
 
 def _in_full(read_some: Callable[[int, int], bytes], offset: int, size: int) -> bytes:
@@ -122,3 +127,51 @@ class _RemoteObject:
 
     def close(self) -> None:
         pass
+
+
+class _Retrying:
+    """Asks again when a request fails or comes back short, so that a poor network is never taken for damage."""
+
+    def __init__(self, ranges: Ranges, url: str) -> None:
+        self._ranges, self._url = ranges, url
+
+    def size(self) -> int:
+        return self._retried(self._ranges.size)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._retried(lambda: self._read_once(offset, size))
+
+    def _read_once(self, offset: int, size: int) -> bytes:
+        try:
+            data = self._ranges.read(offset, size)
+        except Exception:
+            if offset >= self._ranges.size():  # servers refuse a range that starts past the end
+                return b""
+            raise
+        if len(data) < size and offset + len(data) < self._ranges.size():
+            raise OSError(f"the server sent {len(data)} of {size} bytes")
+        return data
+
+    def _retried(self, request: Callable[[], Answer]) -> Answer:
+        pauses = list(RETRY_PAUSES)
+        while True:
+            try:
+                return request()
+            except Exception as error:  # each store's package raises its own kinds
+                if _is_final(error):
+                    raise
+                if not pauses:
+                    cause = error.__cause__ or error
+                    raise OSError(f"cannot read {self._url}: {str(cause) or type(cause).__name__}") from error
+            time.sleep(pauses.pop(0))
+
+    def close(self) -> None:
+        self._ranges.close()
+
+
+def _is_final(error: Exception) -> bool:
+    """Tell whether an error says what is wrong, and asking again would not help."""
+    if isinstance(error, FileNotFoundError) and error.__cause__ is not None:
+        # Over HTTP, fsspec calls an object missing whatever kept it from learning the size.
+        return getattr(error.__cause__, "status", None) in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
+    return isinstance(error, Error | FileNotFoundError | PermissionError | MemoryError)

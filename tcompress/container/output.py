@@ -1,17 +1,30 @@
 """The file on disk that one writer appends frames to, and commits."""
 
-import fcntl
 import os
+from collections.abc import Collection
 from pathlib import Path
 
-from tcompress.container.disk import check_target, sync
-from tcompress.container.frames import HEADER_SIZE, SLOT_OFFSETS, Commit, Kind, pack_frame, pack_preamble, pack_slot
+from tcompress.container.disk import check_target, sync, sync_descriptor
+from tcompress.container.frames import (
+    DROPPED,
+    HEADER_SIZE,
+    KIND_OFFSET,
+    SLOT_OFFSETS,
+    Commit,
+    Kind,
+    Place,
+    pack_frame,
+    pack_preamble,
+    pack_slot,
+    stored_checksum,
+)
 from tcompress.container.locations import is_url
+from tcompress.container.locks import Claim, lock
 from tcompress.errors import InputError
 
 
 class Output:
-    """A new file has a hidden name until its first commit. Committed frames are never written again."""
+    """A new file has a hidden name until its first commit. No committed payload is ever written again."""
 
     def __init__(self, path: str | os.PathLike[str], append: bool, overwrite: bool) -> None:
         if append and overwrite:
@@ -20,13 +33,13 @@ class Output:
             raise InputError(f"cannot write to the URL {path}: write a local file, and upload that")
         self.path, self._overwrite = Path(path).expanduser().resolve(), overwrite
         self.length = self.committed = HEADER_SIZE
-        self._hidden: Path | None = None
+        self._hidden: Claim | None = None
         self._locks: list[int] = []
         self._failed_sync: OSError | None = None
         try:
             self.existed = append and self.path.exists()
             if self.existed:
-                self._fd = self._lock(self.path, os.O_RDWR)
+                self._fd = self._lock()
             else:
                 self._start()
         except BaseException:
@@ -35,36 +48,24 @@ class Output:
 
     def _start(self) -> None:
         self._check_target()
-        hidden = self.path.with_name(f".{self.path.name}.partial")
-        self._fd = self._lock(hidden, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
-        self._hidden = hidden
-        os.ftruncate(self._fd, 0)
+        self._hidden = Claim(self.path)
+        self._fd = self._hidden.descriptor
+        self._locks.append(self._fd)
+        self._check_target()  # again, since another writer may have finished just before the claim
         self._write(pack_preamble().ljust(HEADER_SIZE, b"\0"), 0)
         if self._overwrite and self.path.exists():
-            self._lock(self.path, os.O_RDWR)
+            self._lock()
 
     def _check_target(self) -> None:
         check_target(self.path, self._overwrite, "pass overwrite=True to replace it, or append=True")
 
-    def _lock(self, path: Path, flags: int) -> int:
-        """Open a file as its only writer. The system drops the lock when the process dies."""
-        fd = os.open(path, flags, 0o666)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            taken = not os.path.samestat(os.fstat(fd), path.stat())
-        except (BlockingIOError, FileNotFoundError):
-            taken = True
-        except OSError:  # parallel file systems often have no locks, and each says so in its own way
-            taken = False
-        if taken:
-            os.close(fd)
-            raise InputError(f"another writer has {self.path} open")
-        self._locks.append(fd)
-        return fd
+    def _lock(self) -> int:
+        self._locks.append(lock(self.path, os.O_RDWR))
+        return self._locks[-1]
 
     @property
     def current_path(self) -> Path:
-        return self._hidden or self.path
+        return self._hidden.path if self._hidden else self.path
 
     def resume(self, commit: Commit) -> None:
         """Carry on after the latest commit, dropping whatever a killed writer left behind it."""
@@ -72,12 +73,18 @@ class Output:
         self._write_slots(commit)
         os.ftruncate(self._fd, commit.length)
 
-    def append(self, kind: Kind, payload: bytes) -> tuple[int, int]:
-        """Write a frame, and return its offset and size."""
+    def append(self, kind: Kind, payload: bytes) -> Place:
         frame, offset = pack_frame(kind, payload), self.length
         self._write(frame, offset)
         self.length += len(frame)
-        return offset, len(frame)
+        return Place(offset, len(frame), stored_checksum(frame))
+
+    def mark_dropped(self, offsets: Collection[int]) -> None:
+        """Note in chunks' own frames that they are no longer data, so that recovery knows whatever else is lost."""
+        if min(offsets, default=self.committed) < self.committed:
+            self._write(pack_preamble(), 0)  # format 1 has no such mark
+        for offset in offsets:
+            self._write(DROPPED, offset + KIND_OFFSET)
 
     def commit(self, root: int) -> None:
         """Make all frames durable; the last of them, at `root`, is the root."""
@@ -89,7 +96,7 @@ class Output:
         self._write_slots(Commit(self.length, root))
         if self._hidden:
             self._check_target()
-            self._hidden.replace(self.path)
+            self._hidden.publish()
             self._hidden = None
             sync(self.path.parent)
 
@@ -107,7 +114,7 @@ class Output:
         """A failure is for good: the system reports it once, but may have dropped what it could not write."""
         if self._failed_sync is None:
             try:
-                os.fsync(self._fd)
+                sync_descriptor(self._fd)
             except OSError as error:
                 self._failed_sync = error
         if self._failed_sync is not None:
@@ -123,7 +130,7 @@ class Output:
         """Let go of the file, and of whatever is not committed."""
         try:
             if self._hidden:
-                self._hidden.unlink(missing_ok=True)
+                self._hidden.withdraw()
             elif self._locks and self.committed > HEADER_SIZE:
                 os.ftruncate(self._fd, self.committed)
         finally:
@@ -131,6 +138,6 @@ class Output:
 
     def disown(self) -> None:
         """Drop this process's hold on the file, and leave the file as it is."""
-        self._hidden = None
+        self._hidden, self._fd = None, -1
         while self._locks:
             os.close(self._locks.pop())

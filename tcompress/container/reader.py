@@ -1,6 +1,7 @@
 """An open .tcz file."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,19 +36,27 @@ class File(Mapping[str, Variable]):
         self.storage = Storage(location, storage_options)
         self._arguments = anchored(location), workers, memory, storage_options
         try:
-            self.commit = commit or self.storage.commit()
-            self._load(root or self._root(reopening=commit is not None))
+            if commit is None:
+                commit, root = self.storage.state(self.storage.commit())
+            self.commit = commit
+            self._load(root or self._root_again())
         except BaseException:
             self.storage.close()
             raise
 
-    def _root(self, reopening: bool) -> Root:
-        try:
-            return self.storage.root(self.commit)
-        except CorruptError as error:
-            if reopening and self.storage.commit() != self.commit:
-                raise InputError(f"{self._arguments[0]} has been replaced since it was opened") from error
-            raise
+    def _root_again(self) -> Root:
+        """Read the root that was there when the file was first opened. Appending leaves it in its place."""
+        with suppress(CorruptError):
+            commit, root = self.storage.state(self.commit)
+            if commit == self.commit:
+                return root
+        name = self._arguments[0] if isinstance(self._arguments[0], str | Path) else "the file"
+        raise InputError(f"{name} has been changed or replaced since it was opened: open it again")
+
+    def check_unchanged(self) -> None:
+        """Call this before reporting damage, which a file that has been replaced would seem to have."""
+        if self.commit.checksum is not None:
+            self._root_again()
 
     def _load(self, root: Root) -> None:
         about = root.about or {}
@@ -85,6 +94,8 @@ class File(Mapping[str, Variable]):
                 faults.append("one of the two header slots is damaged")
         except CorruptError as error:
             faults.append(str(error))
+        if faults:
+            self.check_unchanged()
         return faults
 
     def reopened(self, workers: int) -> "File":

@@ -22,6 +22,7 @@ from tcompress.container.ledger import Ledger
 from tcompress.container.locations import Location, anchored
 from tcompress.container.metadata import Declaration, Root, check_chunk_size
 from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
+from tcompress.container.restarts import Restarts
 from tcompress.container.scan import Piece, scan
 from tcompress.container.storage import Storage
 from tcompress.errors import CorruptError, InputError
@@ -82,9 +83,10 @@ class _Findings:
         header, self._last_root = storage.read(0, HEADER_SIZE), None
         with suppress(CorruptError):
             self._last_root = max(parse_header(header)).root
-        piece = Piece(0, 0)
+        piece, self._restarts = Piece(0, 0), Restarts(storage, self._last_root)
         for piece in scan(storage, storage.size(), {}):
             self._damaged += [] if piece.kind else [piece[:2]]
+            self._restarts.add_piece(piece)
             with suppress(CorruptError, InputError):
                 if piece.kind == Kind.CHUNK:
                     self._add_chunk(piece)
@@ -101,6 +103,7 @@ class _Findings:
 
     def _add_chunk(self, piece: Piece) -> None:
         number, entry, _ = parse_chunk_payload(piece.payload)
+        self._restarts.add_chunk(piece)
         declared = self._declared.get(number)
         extends = declared and declared.role == "stream" and entry.box.start >= declared.shape[:1]
         if self._ended and not extends:
@@ -125,6 +128,7 @@ class _Findings:
                 self._intact_roots.add(piece.offset)
                 self._ended = piece.offset == self._last_root
                 self._settled = root.numbers
+            self._restarts.add_root(piece.offset, root, piece.offset in self._intact_roots)
 
     def copy_to(self, ledger: Ledger) -> list[Loss]:
         """Write what was found, and return what was not."""
@@ -149,6 +153,8 @@ class _Findings:
             losses.append(Loss(None, None, note))
         if not self._ended and not self._only_root_lost:
             note = "the file's index or end is lost: its last steps, variables or attributes may be missing too"
+            if self._restarts.in_format_1 and any(each.role == "stream" and kept for each, kept, _ in plans.values()):
+                note += "; and since it is in format 1, its streams may hold steps that a later restart dropped"
             losses.append(Loss(None, None, note))
         return losses
 
@@ -159,6 +165,8 @@ class _Findings:
             declared = replace(declared, shape=(max(known.shape[0], self._reach[number]), *known.shape[1:]))
         whole = Box.whole(declared.shape)
         entries = [entry for entry in self._chunks[number].values() if _fits(entry, declared)]
+        if declared.role == "stream":
+            entries = self._restarts.live(number, entries)
         lost = gaps((entry.box for entry in entries), whole)
         if not tiles([*(entry.box for entry in entries), *lost], whole):
             entries = _without_stale(entries)

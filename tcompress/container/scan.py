@@ -3,7 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tcompress.container.frames import FRAME_HEAD_SIZE, HEADER_SIZE, MARKER, Kind, parse_frame, parse_frame_head
+from tcompress.container.frames import (
+    FRAME_HEAD_SIZE,
+    HEADER_SIZE,
+    MARKER,
+    Kind,
+    is_dropped,
+    parse_frame,
+    parse_frame_head,
+)
 from tcompress.container.limits import MAX_CHUNK_BYTES
 from tcompress.container.storage import Storage
 from tcompress.errors import CorruptError
@@ -18,6 +26,7 @@ class Piece(NamedTuple):
     size: int
     kind: Kind | None = None
     payload: memoryview = memoryview(b"")
+    dropped: bool = False  # a chunk that its writer has marked as no longer data
 
 
 def scan(storage: Storage, end: int, skip: Mapping[int, int]) -> Iterator[Piece]:
@@ -36,7 +45,8 @@ def _piece_at(storage: Storage, offset: int, end: int) -> Piece:
     try:
         kind, size = parse_frame_head(storage.read(offset, min(FRAME_HEAD_SIZE, end - offset)))
         if size <= min(end - offset, 2 * MAX_CHUNK_BYTES):
-            return Piece(offset, size, kind, parse_frame(storage.read(offset, size), kind))
+            frame = storage.read(offset, size)
+            return Piece(offset, size, kind, parse_frame(frame, kind), is_dropped(frame))
     except CorruptError:
         pass
     return Piece(offset, _next_head(storage, offset + 1, end) - offset)

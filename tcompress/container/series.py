@@ -67,12 +67,14 @@ def cut(ledger: Ledger, record: Record, length: int) -> Record:
     shorter = Record(record.number, replace(declared, shape=kept.shape, lost=tuple(lost)))
     with ledger.reader() as file:
         variable = file[declared.name]
-        entries = [entry for entry in variable.stored_entries() if entry.box.start[0] < length]
-        split = [entry for entry in entries if entry.box.stop[0] > length]
+        entries = list(variable.stored_entries())
+        dropped = [entry for entry in entries if entry.box.stop[0] > length]
+        split = [entry for entry in dropped if entry.box.start[0] < length]
         for entry in entries:
             if entry.box.stop[0] <= length:
                 ledger.index(shorter, entry)
         shorter = ledger.extended(shorter, (_shortened(variable, entry, length) for entry in split), None)
+    ledger.output.mark_dropped([entry.offset for entry in dropped])
     ledger.announce(shorter)
     ledger.keep(shorter)
     return shorter

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -57,7 +58,7 @@ class Storage:
         return (data[entry.offset - start :][: entry.size] for entry in run)
 
     def page(self, entry: Entry) -> list[Entry]:
-        payload = parse_frame(self.read(entry.offset, entry.size), Kind.PAGE)
+        payload = parse_frame(self.read(entry.offset, entry.size), Kind.PAGE, entry.checksum)
         return parse_entries(payload, entry.box, entry.height, entry.offset)
 
     def commit(self) -> Commit:
@@ -69,20 +70,22 @@ class Storage:
             raise CorruptError("the header points outside the file")
         return commit
 
-    def root(self, commit: Commit) -> Root:
-        """Return the whole state of the file at a commit."""
+    def state(self, commit: Commit) -> tuple[Commit, Root]:
+        """Return a commit with its checksum, and the whole state of the file at that commit."""
         try:
-            root = self._root(commit.root, commit.length - commit.root)
-            base = self._root(*root.base) if root.base else Root()
+            root, checksum = self._root(commit.root, commit.length - commit.root, 0)
+            base, checksum = self._root(*root.base, checksum) if root.base else (Root(), checksum)
             about = root.about or base.about
             if base.base or about is None:
                 raise CorruptError("the root is incomplete")
         except CorruptError as error:
             raise CorruptError(f"the index is damaged ({error}); `tcompress recover` rebuilds it") from error
-        return Root(base.records | root.records, about, None, max(base.numbers, root.numbers))
+        whole = Root(base.records | root.records, about, None, max(base.numbers, root.numbers))
+        return commit._replace(checksum=checksum), whole
 
-    def _root(self, offset: int, size: int) -> Root:
-        return Root.parse(parse_frame(self.read(offset, size), Kind.ROOT), offset)
+    def _root(self, offset: int, size: int, checksum: int) -> tuple[Root, int]:
+        payload = parse_frame(self.read(offset, size), Kind.ROOT)
+        return Root.parse(payload, offset), zlib.crc32(payload, checksum)
 
 
 def walk(

@@ -14,7 +14,7 @@ from tcompress.container.display import variable_html
 from tcompress.container.encoding import allocate, parse_chunk, read_chunks
 from tcompress.container.features import unknown
 from tcompress.container.frames import Kind, parse_frame
-from tcompress.container.index import Entry, parse_chunk_payload
+from tcompress.container.index import Entry, parse_chunk_payload, same_description
 from tcompress.container.mesh import load_points, points_in
 from tcompress.container.metadata import Record, Summary, check_chunk_size
 from tcompress.container.reductions import Reductions
@@ -100,10 +100,12 @@ class Variable(Reductions):
 
     def payload(self, entry: Entry, frame: bytes | memoryview | None = None) -> tuple[Shape, memoryview]:
         """Return the shape that a chunk was encoded with, and the codec's bytes."""
-        frame = self.file.storage.read(entry.offset, entry.size) if frame is None else frame
-        number, described, data = parse_chunk_payload(parse_frame(frame, Kind.CHUNK))
-        if (number, described.box, described.surplus) != (self.record.number, entry.box, entry.surplus):
-            raise CorruptError(f"the index points to the chunk {described.box} of variable number {number}")
+        if frame is None:
+            with self.naming(entry.box):
+                return self.payload(entry, self.file.storage.read(entry.offset, entry.size))
+        number, described, data = parse_chunk_payload(parse_frame(frame, Kind.CHUNK, entry.checksum))
+        if number != self.record.number or not same_description(described, entry):
+            raise CorruptError(f"the index points to another chunk: {described.box} of variable number {number}")
         try:
             check_chunk_size(entry.encoded_shape, self.dtype)
         except InputError as error:
@@ -141,10 +143,9 @@ class Variable(Reductions):
             boxes += [entry.box for entry in entries]
             for entry, frame in zip(entries, self.file.storage.frames(entries)):
                 try:
-                    with self.naming(entry.box):
-                        self.payload(entry, frame)
+                    self.payload(entry, frame)
                 except CorruptError as error:
-                    faults.append(str(error))
+                    faults.append(self._fault(entry.box, error))
         if not faults and not tiles(boxes, Box.whole(self.shape)):
             faults.append(self._uncovered(boxes, Request(..., self.shape)))
         return faults
@@ -184,7 +185,11 @@ class Variable(Reductions):
         try:
             yield
         except CorruptError as error:
-            raise CorruptError(f"{part}{self.name!r} is damaged in {box}: {error}") from error
+            self.file.check_unchanged()
+            raise CorruptError(part + self._fault(box, error)) from error
+
+    def _fault(self, box: Box, error: CorruptError) -> str:
+        return f"{self.name!r} is damaged in {box}: {error}"
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:

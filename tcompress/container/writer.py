@@ -28,6 +28,7 @@ from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
 from tcompress.container.recipe import Progress, Recipe, reported
 from tcompress.container.stream import BLOCK_SHARE, ENCODER_SHARE, Stream, block_steps
+from tcompress.container.termination import sigterm
 from tcompress.container.values import Source, as_array, storable
 from tcompress.errors import InputError
 
@@ -48,7 +49,7 @@ class Writer:
         self.workers, self.memory = worker_count(workers), positive("memory", memory)
         self.ledger = Ledger(path, append, overwrite)
         self.background = Background(self.memory // BLOCK_SHARE)
-        self.closed = False
+        self.closed = self._in_with_block = False
         self._streams: dict[str, Stream] = {}
         _close_at_child_exit(os.getpid())
         _open_writers.add(self)
@@ -136,11 +137,14 @@ class Writer:
         if name in self._streams:
             raise InputError(f"the stream {name!r} is already open")
         shape, dtype, chunks = lengths("shape", shape), storable(dtype), keywords.get("chunks")
-        steps = block_steps(shape, dtype, self.memory) if chunks is None else lengths("chunks", chunks)[0]
+        if chunks is not None and (len(chunks := lengths("chunks", chunks)) != 1 + len(shape) or min(chunks) < 1):
+            raise InputError(f"chunks must be {1 + len(shape)} positive lengths, the first in steps, not {chunks}")
+        steps = block_steps(shape, dtype, self.memory) if chunks is None else chunks[0]
         declaration, recipe = self.describe(name, (steps, *shape), dtype, self.memory // ENCODER_SHARE, **keywords)
         record = series.start(self.ledger, series.as_stream(declaration, recipe))
         self._streams[name] = Stream(self, record, recipe, None if chunks is None else declaration.chunk_shape)
         self.ledger.publish()
+        self._protect_streams()
         return self._streams[name]
 
     def write_encoded(self, declaration: Declaration, chunks: Iterable[tuple[Box, EncodedChunk]]) -> Summary:
@@ -199,25 +203,42 @@ class Writer:
         """Raise the error, if any, that has stopped the streams."""
         self._check_open()
         self.background.check()
+        sigterm.check()
 
     def _check_open(self) -> None:
         if self.closed:
             raise InputError("the file is closed")
 
+    def _protect_streams(self) -> None:
+        if self._in_with_block and self._streams:
+            sigterm.protect(self)
+
     def __enter__(self) -> Self:
+        self._in_with_block = True
+        self._protect_streams()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         """After an exception, a file with streams is kept: its steps exist nowhere else."""
-        if kind is None or self._streams:
-            self.close()
-        else:
-            self.abort()
+        with sigterm.leaving(self, close_open_streams):
+            if kind is None or self._streams:
+                self.close()
+            else:
+                self.abort()
+
+
+def close_open_streams() -> None:
+    """Close the files with streams, as a process must that ends without running `atexit`."""
+    _close_all([writer for writer in _open_writers if writer._streams])
 
 
 def _close_open_writers() -> None:
+    _close_all(list(_open_writers))
+
+
+def _close_all(writers: list[Writer]) -> None:
     with ExitStack() as stack:
-        for writer in list(_open_writers):
+        for writer in writers:
             stack.callback(writer.close)
 
 

@@ -7,17 +7,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tcompress.container import disk
+from tcompress.container import disk, locks
 from tcompress.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_REMEDY = "--force (force=True) overwrites it"
 
 
 def check_target(path: Path, force: bool, inputs: Sequence[Path]) -> None:
     """Refuse an output that would destroy something."""
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"the output {path} is also an input; choose another name")
-    disk.check_target(path, force, "--force (force=True) overwrites it")
+    disk.check_target(path, force, _REMEDY)
+    locks.check_no_writer(path)
 
 
 @contextmanager
@@ -40,7 +42,9 @@ def new_files(paths: Sequence[Path], force: bool = False, inputs: Iterable[PathL
             disk.sync(draft)
             check_target(path, force, sources)
         for draft, path in zip(drafts, paths):
-            draft.replace(path)
+            with locks.without_writers(path):
+                disk.check_target(path, force, _REMEDY)
+                draft.replace(path)
         disk.sync(folder.parent)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -19,8 +19,9 @@ from tcompress.container.metadata import Declaration, Record, Summary, describe,
 from tcompress.container.pool import positive, worker_count
 from tcompress.container.recipe import Recipe
 from tcompress.container.stream import ENCODER_SHARE, BaseStream, Block, block_steps, survey_part
+from tcompress.container.termination import sigterm
 from tcompress.container.values import as_array, storable
-from tcompress.container.writer import Writer
+from tcompress.container.writer import Writer, close_open_streams
 from tcompress.errors import InputError
 from tcompress.plugins.mpi.team import Team
 
@@ -45,7 +46,7 @@ class SharedFile:
     def __init__(
         self, path: str | os.PathLike[str], team: Team, append: bool, overwrite: bool, workers: int, memory: int
     ) -> None:
-        self.team, self.closed = team, False
+        self.team, self.closed, self._in_with_block = team, False, False
         self.workers, own = team.each("create", lambda: (worker_count(workers), positive("memory", memory)))
         self.memory = min(team.comm.allgather(own))
         self.writer = team.first("create", lambda: Writer(path, append, overwrite, self.workers, self.memory))
@@ -86,6 +87,7 @@ class SharedFile:
             return record, recipe
 
         self.streams[name] = SharedStream(self, *self.team.told("declare", start), box, largest)
+        self._protect_streams()
         return self.streams[name]
 
     def _split(self, name: str, shape: Any, region: Region) -> tuple[Shape, Box, Shape]:
@@ -154,14 +156,21 @@ class SharedFile:
             self.writer.abort()
         self.team.close()
 
+    def _protect_streams(self) -> None:
+        if self._in_with_block and self.streams:
+            sigterm.protect(self)
+
     def __enter__(self) -> Self:
+        self._in_with_block = True
+        self._protect_streams()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
-            self.close()
-        elif not self.closed:
-            self._leave()
+        with sigterm.leaving(self, close_open_streams):
+            if kind is None:
+                self.close()
+            elif not self.closed:
+                self._leave()
 
 
 class SharedStream(BaseStream):
@@ -173,6 +182,7 @@ class SharedStream(BaseStream):
 
     def append(self, step: Any = None) -> None:
         """Append this rank's region of the next step; a rank with no region may pass nothing."""
+        sigterm.check()
         file, dtype = self._file, self.dtype
         steps = block_steps(self._largest, dtype, file.memory // len(file.streams))
         block = self._block = self._block or Block(self.name, self._recipe, self._box.shape, steps)
