@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(not (MPIEXEC and find_spec("mpi4py")), reason="n
 def mpiexec(folder, ranks, *arguments, script=HERE / "mpi_ranks.py"):
     command = [MPIEXEC, "-n", str(ranks), sys.executable, "-m", "mpi4py", script, *arguments]
     # All ranks are on this machine, so they need only shared memory.
-    local = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "PYTHONPATH": str(HERE)}
+    local = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "PYTHONPATH": f"{HERE}:{HERE.parent}"}
     return subprocess.run(command, cwd=folder, env=os.environ | local, capture_output=True, text=True, timeout=300)
 
 
@@ -52,7 +52,7 @@ def test_a_rank_that_fails_inside_the_solver_ends_the_job(tmp_path):
 
 
 def test_sigterm_keeps_every_step(tmp_path):
-    assert mpiexec(tmp_path, 2, "terminated").returncode != 0
+    assert mpiexec(tmp_path, 2, "terminated").stderr.count("signaled with Terminated") == 2
     with tcompress.open(tmp_path / "terminated.tcz") as f:
         assert f["v"][...].tolist() == [[0, 1]]
 
