@@ -19,7 +19,7 @@ from tcompress.cli import cli
 from tcompress.container import disk
 from tcompress.sources.output import new_file
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a flock is the only lock taken")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs the locks and file names of Linux")
 
 
 @pytest.fixture(autouse=True)
@@ -201,3 +201,17 @@ def test_chunks_that_are_no_shape_are_refused(chunks):
             f.write("v", np.ones((3, 4)), lossless=True, chunks=chunks)
         with pytest.raises(tcompress.InputError, match="chunks"):
             f.stream("v", 4, lossless=True, chunks=chunks)
+
+
+@pytest.mark.parametrize("name", ["~nobody-at-all.tcz", pytest.param(os.fsdecode(b"caf\xe9.tcz"), marks=on_linux)])
+def test_an_odd_name_is_written_and_read(name):
+    with tcompress.create(name) as f:
+        f.write("v", [1], lossless=True)
+    assert (list(Path().iterdir()), read(name)) == ([Path(name)], [1])
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped():
+    with tcompress.create("f.tcz") as f:
+        f.write("θ", b"x", lossless=True)
+    command, latin = [sys.executable, "-m", "tcompress", "info", "f.tcz"], {"PYTHONIOENCODING": "latin-1"}
+    assert b"\\u03b8" in subprocess.run(command, env=os.environ | latin, capture_output=True, check=True).stdout

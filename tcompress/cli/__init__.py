@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import signal
 import sys
 import threading
@@ -77,6 +78,8 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupt)
     sys.unraisablehook = interrupt_again
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the terminal's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Loading numba makes many lasting objects, which the collector would walk often, and again at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

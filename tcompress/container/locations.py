@@ -30,10 +30,15 @@ def is_url(location: Any) -> bool:
     return isinstance(location, str) and "://" in location
 
 
+def local_path(path: str | os.PathLike[str]) -> Path:
+    """Return an absolute path. A name such as `~draft.tcz` is no user's home, and stays as it is."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
 def anchored(location: Location) -> Location:
     """Return a location that means the same in any working folder."""
     is_path = isinstance(location, str | os.PathLike) and not is_url(location)
-    return Path(location).expanduser().absolute() if is_path else location  # type: ignore[arg-type]
+    return local_path(location) if is_path else location  # type: ignore[arg-type]
 
 
 def open_ranges(location: Location, storage_options: dict[str, Any] | None) -> Ranges:

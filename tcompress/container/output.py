@@ -18,7 +18,7 @@ from tcompress.container.frames import (
     pack_slot,
     stored_checksum,
 )
-from tcompress.container.locations import is_url
+from tcompress.container.locations import is_url, local_path
 from tcompress.container.locks import Claim, lock
 from tcompress.errors import InputError
 
@@ -31,7 +31,7 @@ class Output:
             raise InputError("give append=True or overwrite=True, not both")
         if is_url(path):
             raise InputError(f"cannot write to the URL {path}: write a local file, and upload that")
-        self.path, self._overwrite = Path(path).expanduser().resolve(), overwrite
+        self.path, self._overwrite = Path(os.path.realpath(local_path(path))), overwrite
         self.length = self.committed = HEADER_SIZE
         self._hidden: Claim | None = None
         self._locks: list[int] = []

@@ -4,7 +4,6 @@ import io
 import os
 import posixpath
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from xarray.core import indexing
 
 from tcompress.api.files.views import view
 from tcompress.container.frames import MAGIC, Commit
-from tcompress.container.locations import anchored, is_url
+from tcompress.container.locations import anchored, is_url, local_path
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.reader import File
 from tcompress.container.variable import Variable
@@ -44,7 +43,7 @@ class Backend(BackendEntrypoint):
             return False
         if is_url(name := os.fspath(filename_or_obj)):
             return name.partition("?")[0].lower().endswith(".tcz")
-        if not (path := Path(name).expanduser()).is_file():
+        if not (path := local_path(name)).is_file():
             return path.suffix.lower() == ".tcz"
         with path.open("rb") as file:
             return self.guess_can_open(file)
