@@ -160,6 +160,9 @@ def test_the_fixed_grid_filter_counts_with_its_bound():
         again = hdf5.write(file, "again", file["T"], abs_error=0.01)
         assert 0.1 < json.loads(again.attrs["tcompress"])["max_error"] <= 0.11
     assert 0.1 < row(encode_file("in.h5", "a.tcz", abs_error=0.01)).max_error <= 0.11
+    with tcompress.open("a.tcz") as stored, h5py.File("third.h5", "w") as file:
+        third = hdf5.write(file, "T", stored["T"], abs_error=0.05)
+        assert 0.11 < json.loads(third.attrs["tcompress"])["max_error"] <= 0.16
 
 
 def test_an_error_in_other_units_is_not_added():

@@ -117,7 +117,7 @@ def error_text(variable: VariableSummary, error: float) -> str:
 
 
 def earlier_text(error: float) -> str:
-    return "by an unknown error" if math.isnan(error) else f"by up to {error:.3g}, which the errors shown include"
+    return "by an unknown error" if math.isnan(error) else "the errors shown include the source's"
 
 
 def variable_row(variable: VariableSummary, with_shape: bool) -> list[str]:

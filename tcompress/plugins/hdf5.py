@@ -6,6 +6,7 @@ from typing import Any
 
 import h5py
 
+from tcompress.api.files.losses import loss_of
 from tcompress.codec.settings import Missing
 from tcompress.container.boxes import Box, grid
 from tcompress.container.conventions import declared_missing, packing_of
@@ -15,6 +16,7 @@ from tcompress.container.metadata import Record, describe
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import positive, worker_count
 from tcompress.container.values import NUMERIC, as_array, storable
+from tcompress.container.variable import Variable
 from tcompress.errors import InputError
 from tcompress.filters import register, sealed
 from tcompress.filters.parameters import FILTER_ID, Parameters
@@ -86,11 +88,16 @@ def write(
 
     encoded = recipe.encode(source, grid(shape, step), tolerance, workers, memory)
     sealed.store(dataset, (noted(box, chunk) for box, chunk in encoded))
-    described = {**getattr(source, "attrs", {}), **attrs}
-    earlier = sealed.loss_of(source, described) if isinstance(source, h5py.Dataset) else Loss.marked(described)
-    sealed.record(dataset, written.summary, attrs, earlier)
+    sealed.record(dataset, written.summary, attrs, _earlier_loss(source, attrs))
     group[name] = dataset
     return group[name]
+
+
+def _earlier_loss(source: Any, attrs: Mapping[str, Any]) -> Loss | None:
+    if isinstance(source, Variable):
+        return loss_of(source)
+    described = {**getattr(source, "attrs", {}), **attrs}
+    return sealed.loss_of(source, described) if isinstance(source, h5py.Dataset) else Loss.marked(described)
 
 
 def _missing(source: Any, attrs: Mapping[str, Any]) -> Missing:
