@@ -6,8 +6,8 @@ import numpy as np
 
 from tcompress.codec import exceptions, wire
 from tcompress.codec.lattices.base import Placed
-from tcompress.codec.models import choice
 from tcompress.codec.models.base import ABSENT, Encoded
+from tcompress.codec.models.selection import choice
 from tcompress.codec.reading import MODELLED, model_shape
 from tcompress.codec.settings import Array, Options, Tolerance
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from tcompress.codec import plain, wire
-from tcompress.codec.models import choice, registry
+from tcompress.codec.models import registry
 from tcompress.codec.models.base import Field, Frame, assemble
+from tcompress.codec.models.selection import choice
 from tcompress.codec.settings import Array, Effort
 
 _WORTH_MODELLING = 400  # bytes

@@ -21,7 +21,7 @@ _SMALLEST = 2.0**-10
 _UNKNOWN = 4.0  # what is expected of a cell without neighbours
 
 
-class Recipe(NamedTuple):
+class Weighting(NamedTuple):
     """The weights of the nearest neighbours, and a cell's own share of what it leaves, out of 64."""
 
     weights: tuple[int, ...]
@@ -31,10 +31,10 @@ class Recipe(NamedTuple):
         return wire.counts(self.own_share, len(self.weights), *self.weights)
 
     @staticmethod
-    def from_bytes(reader: wire.Reader, sweep: Sweep) -> "Recipe":
+    def from_bytes(reader: wire.Reader, sweep: Sweep) -> "Weighting":
         own_share = reader.count(64, "context")
         taps = reader.count(min(MOST_TAPS, len(sweep.neighbours)), "context")
-        return Recipe(tuple(reader.count(127, "context") for _ in range(taps)), own_share)
+        return Weighting(tuple(reader.count(127, "context") for _ in range(taps)), own_share)
 
 
 class Context(NamedTuple):
@@ -43,14 +43,14 @@ class Context(NamedTuple):
     own_share: float
 
 
-def by_distance(sweep: Sweep, taps: int, own_share: int) -> Recipe:
-    """Return a recipe that trusts the nearest neighbours most."""
-    return Recipe(tuple(max(1, 24 // sum(d * d for d in o)) for o in sweep.neighbours[:taps]), own_share)
+def by_distance(sweep: Sweep, taps: int, own_share: int) -> Weighting:
+    """Return a weighting that trusts the nearest neighbours most."""
+    return Weighting(tuple(max(1, 24 // sum(d * d for d in o)) for o in sweep.neighbours[:taps]), own_share)
 
 
-def start(sweep: Sweep, recipe: Recipe) -> Context:
-    used = [tap for tap, weight in enumerate(recipe.weights) if weight]
-    return Context(sweep.ring(used), np.array(recipe.weights, float32)[used], recipe.own_share / 64)
+def start(sweep: Sweep, weighting: Weighting) -> Context:
+    used = [tap for tap, weight in enumerate(weighting.weights) if weight]
+    return Context(sweep.ring(used), np.array(weighting.weights, float32)[used], weighting.own_share / 64)
 
 
 @inline

@@ -24,16 +24,16 @@ def _order(cursor: Array) -> int:
 @inline
 def put(data: Array, cursor: Array, value: int) -> None:
     """Append a signed value to zeroed bytes."""
-    folded = 2 * value if value >= 0 else -2 * value - 1
+    zigzag = 2 * value if value >= 0 else -2 * value - 1
     order = _order(cursor)
-    code, length = folded + (1 << order), order
+    code, length = zigzag + (1 << order), order
     while code >> (length + 1):
         length += 1
     position = cursor[0] + length - order
     for bit in range(length, -1, -1):
         data[position >> 3] |= (code >> bit & 1) << (position & 7)
         position += 1
-    cursor[0], cursor[1] = position, (cursor[1] >> 1) + 2 * folded
+    cursor[0], cursor[1] = position, (cursor[1] >> 1) + 2 * zigzag
 
 
 @inline
@@ -48,9 +48,9 @@ def get(data: Array, cursor: Array) -> int:
             code = 2 * code + bit if code else 1
         else:
             length += 1
-    folded = code - (1 << order)
-    cursor[0], cursor[1] = position, (cursor[1] >> 1) + 2 * (folded & 0xFFFFFFFF)
-    return (folded >> 1) ^ -(folded & 1)
+    zigzag = code - (1 << order)
+    cursor[0], cursor[1] = position, (cursor[1] >> 1) + 2 * (zigzag & 0xFFFFFFFF)
+    return (zigzag >> 1) ^ -(zigzag & 1)
 
 
 @kernel

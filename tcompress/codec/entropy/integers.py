@@ -8,7 +8,7 @@ from numpy import float32, int32
 
 from tcompress.codec import wire
 from tcompress.codec.entropy import context, golomb, rans, sweep, trellis, walk
-from tcompress.codec.entropy.context import Context, Recipe
+from tcompress.codec.entropy.context import Context, Weighting
 from tcompress.codec.entropy.rans import Coder
 from tcompress.codec.entropy.sweep import DIAGONALS, ROWS, Sweep
 from tcompress.codec.entropy.walk import Grid
@@ -49,29 +49,29 @@ def _code(grid: Grid, near: Context, coder: Coder, sheet: Array, skips: Array, l
                 store_where(sheet, at + lane, value, walk.present(grid, sheet, at, lane))
 
 
-class Plan(NamedTuple):
-    """The encoder's choices for one array."""
+class Scan(NamedTuple):
+    """The order in which an array's cells are coded, and the weights of their contexts."""
 
     sweep: Sweep
-    recipe: Recipe
+    weighting: Weighting
 
 
-def plan(
+def scan(
     shape: tuple[int, ...], thorough: bool = False, own_share: int = 28, most_taps: int = context.MOST_TAPS
-) -> Plan:
-    """Return a plan for any shape. A thorough one is slower, and sees neighbours along every axis."""
+) -> Scan:
+    """Return a scan for any shape. A thorough one is slower, and sees neighbours along every axis."""
     order = sweep.fastest(sweep.coded_shape(shape), DIAGONALS if thorough else ROWS)
     taps = (2, 4, 9, 12)[len(order.shape) - 1] - (0 if thorough else len(order.shape) - 1)
-    return Plan(order, context.by_distance(order, min(taps, most_taps), own_share))
+    return Scan(order, context.by_distance(order, min(taps, most_taps), own_share))
 
 
-def _run(chosen: Plan, coder: Coder, sheet: Array, skipped: Array | None, trellised: bool) -> None:
+def _run(chosen: Scan, coder: Coder, sheet: Array, skipped: Array | None, trellised: bool) -> None:
     order = chosen.sweep
     skips = _NONE_SKIPPED if skipped is None else order.sheet(skipped.astype(int32))
-    _code(order.grid, context.start(order, chosen.recipe), coder, sheet, skips, order.lines(4), trellised)
+    _code(order.grid, context.start(order, chosen.weighting), coder, sheet, skips, order.lines(4), trellised)
 
 
-def encode(values: Array, chosen: Plan | None = None, skipped: Array | None = None, trellised: bool = False) -> bytes:
+def encode(values: Array, chosen: Scan | None = None, skipped: Array | None = None, trellised: bool = False) -> bytes:
     """Encode integers of magnitude up to `rans.LARGEST`.
 
     `skipped`, which the decoder must be given too, is True in the cells that are left out.
@@ -80,11 +80,11 @@ def encode(values: Array, chosen: Plan | None = None, skipped: Array | None = No
     values = np.ascontiguousarray(values, int32)
     if values.size <= _SHORT:
         return golomb.encode(values.reshape(-1) if skipped is None else values[~skipped])
-    chosen = chosen or plan(values.shape)
+    chosen = chosen or scan(values.shape)
     signed = trellised or bool(values.min() < 0)
     coder = rans.recorder(chosen.sweep.most_vectors, 1 + trellised, signed)
     _run(chosen, coder, chosen.sweep.sheet(values), skipped, trellised)
-    header = wire.counts(signed + 2 * trellised) + chosen.sweep.to_bytes() + chosen.recipe.to_bytes()
+    header = wire.counts(signed + 2 * trellised) + chosen.sweep.to_bytes() + chosen.weighting.to_bytes()
     return header + rans.finish(coder)
 
 
@@ -97,7 +97,7 @@ def decode(data: wire.Buffer, shape: tuple[int, ...], skipped: Array | None = No
     reader = wire.Reader(data)
     trellised, signed = map(bool, divmod(reader.count(3 if skipped is None else 1, "array style"), 2))
     order = Sweep.from_bytes(reader, sweep.coded_shape(shape))
-    chosen = Plan(order, Recipe.from_bytes(reader, order))
+    chosen = Scan(order, Weighting.from_bytes(reader, order))
     coder, sheet = rans.decoder(reader.rest(), 1 + trellised, signed), order.sheet()
     _run(chosen, coder, sheet, skipped, trellised)
     rans.check_end(coder)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import float32, int32
 
 from tcompress.codec.entropy import context, walk
-from tcompress.codec.entropy.context import Context, Recipe
+from tcompress.codec.entropy.context import Context, Weighting
 from tcompress.codec.entropy.rans import QUIET
 from tcompress.codec.entropy.sweep import Sweep
 from tcompress.codec.entropy.walk import Grid
@@ -131,7 +131,7 @@ def _trace_back(grid: Grid, sheet: Array, scale: float, choices: Array, states: 
             store(states, lane, where(present, before, state))
 
 
-def quantise(values: Array, unit: float, order: Sweep, recipe: Recipe) -> Array:
+def quantise(values: Array, unit: float, order: Sweep, weighting: Weighting) -> Array:
     """Return int32 levels, with level * unit near each value; no level may pass 2**24."""
     # In a sheet with gaps, -0.0 would pass for one; adding 0 turns it into 0.0.
     grid = order.grid
@@ -139,7 +139,7 @@ def quantise(values: Array, unit: float, order: Sweep, recipe: Recipe) -> Array:
     lines = order.lines(2 * STATES).view(float32).reshape(2, -1, STATES, WIDTH)
     lines[:, :, 1:] = 1e30
     levels = np.empty_like(sheet)
-    _search(grid, context.start(order, recipe), sheet, 1 / unit, levels, lines.reshape(2, -1))
+    _search(grid, context.start(order, weighting), sheet, 1 / unit, levels, lines.reshape(2, -1))
     # Every lane ends on empty rows, so both copies of the costs are final.
     _trace_back(grid, sheet, 1 / unit, levels, lines[0].argmin(axis=1).astype(int32).reshape(-1))
     return order.array(levels).reshape(values.shape)

@@ -48,7 +48,7 @@ class Core(NamedTuple):
         return out
 
     def to_bytes(self, effort: Effort) -> bytes:
-        chosen = _plan(self.levels.shape, effort)
+        chosen = _scan(self.levels.shape, effort)
         stream = integers.encode(self.levels, chosen, trellised=self.trellised)
         return wire.reals(self.unit) + wire.counts(self.first, self.second) + wire.sized(stream)
 
@@ -84,8 +84,8 @@ def rounded(values: Array, step: float) -> Array:
     return out
 
 
-def _plan(shape: tuple[int, ...], effort: Effort) -> integers.Plan:
-    return integers.plan(shape, thorough=effort == "best", own_share=_OWN_SHARE)
+def _scan(shape: tuple[int, ...], effort: Effort) -> integers.Scan:
+    return integers.scan(shape, thorough=effort == "best", own_share=_OWN_SHARE)
 
 
 @kernel
@@ -122,7 +122,7 @@ def quantise(values: Array, step: float, effort: Effort, crop: bool = True) -> C
     trellised = effort != "fast" and largest < _TRELLIS_LIMIT * step
     if trellised:
         unit = step * _TRELLIS_UNIT
-        levels = trellis.quantise(values, unit, *_plan(values.shape, effort))
+        levels = trellis.quantise(values, unit, *_scan(values.shape, effort))
     else:
         unit = max(step, largest * 2.0**-29)
         levels = rounded(values / unit, 1.0).astype(int32)

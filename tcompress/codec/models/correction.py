@@ -173,8 +173,8 @@ def _listed(found: list[_Found], clamping: Array) -> bytes:
     gaps = np.diff(places, prepend=-1) - 1
     parts = (
         wire.counts(len(places)),
-        wire.sized(integers.encode(gaps, integers.plan(gaps.shape, own_share=20))),
-        wire.sized(integers.encode(np.abs(jumps) - 1, integers.plan(gaps.shape, own_share=12))),
+        wire.sized(integers.encode(gaps, integers.scan(gaps.shape, own_share=20))),
+        wire.sized(integers.encode(np.abs(jumps) - 1, integers.scan(gaps.shape, own_share=12))),
         np.packbits(jumps < 0).tobytes(),
         wire.counts(*clamping.ravel().tolist()),
     )
@@ -186,7 +186,7 @@ def _as_array(shape: tuple[int, ...], effort: Effort, band: slice, found: _Found
         return b""
     array = np.zeros((band.stop - band.start, *shape[1:]), int32)
     array.reshape(-1)[found.places - band.start * array[0].size] = found.jumps
-    return integers.encode(array, integers.plan(array.shape, effort == "best", own_share=12))
+    return integers.encode(array, integers.scan(array.shape, effort == "best", own_share=12))
 
 
 def encode(field: Field, synthesise: Synthesis, effort: Effort, workers: int) -> Encoded:

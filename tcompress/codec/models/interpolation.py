@@ -162,10 +162,10 @@ def encode(field: Field, effort: Effort, most_bytes: float = math.inf) -> Encode
         known, jumps[each.block] = _doubled(known, each, step, field.top, originals, own), own
         if most_bytes < math.inf and (count := np.count_nonzero(own)):
             bits += count * (2 + 0.5 * math.log2(own.size / count))
-    plan = integers.plan(
+    scan = integers.scan(
         jumps.shape, effort == "best", _OWN_SHARE, most_taps=_FAST_TAPS if effort == "fast" else MOST_TAPS
     )
-    stream = integers.encode(jumps, plan)
+    stream = integers.encode(jumps, scan)
     data = registry.tag("interpolate") + wire.counts(step, first, *order) + stream
     return Encoded(data, known, ("interpolate",))
 

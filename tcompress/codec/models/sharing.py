@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcompress.codec.models import rates, screening
+from tcompress.codec.models import boxes, rates
 from tcompress.codec.settings import Array
 
 _STEPS = math.sqrt(12) * 2 ** np.arange(0, 8, 0.5)  # in units of the limit
@@ -36,9 +36,9 @@ def demand(values: Array, rms: float, is_present: Callable[[Array], Array] = np.
         return Demand(count, np.zeros(len(_STEPS)))
     with np.errstate(all="ignore"):
         variance = float(np.var(sample / rms, dtype=float))
-        boxes = np.nan_to_num(screening.boxes(values, is_present)[0] / rms).clip(-1e15, 1e15)
-    coefficients = screening.decorrelated(boxes)
-    squares = np.array([rates.bits_and_error(coefficients, step)[1] for step in _STEPS]) / boxes.size
+        sampled = np.nan_to_num(boxes.sample(values, is_present)[0] / rms).clip(-1e15, 1e15)
+    coefficients = boxes.decorrelated(sampled)
+    squares = np.array([rates.bits_and_error(coefficients, step)[1] for step in _STEPS]) / sampled.size
     return Demand(count, np.fmin(np.maximum(np.maximum.accumulate(squares), _LEAST_SQUARE), variance + 1e-3))
 
 

@@ -53,10 +53,10 @@ def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
     taps = min(budget.taps[axes], max(2 * axes + 2, size // _CELLS_PER_TAP))
     samples = padded(min(max(size // budget.cells_per_sample, 64 * budget.rounds * taps), size))
     fitted = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds)
-    recipe = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
+    weighting = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
     # The estimate takes each miss's size as known, which no context quite does.
     bits = 1.25 * rates.bits_and_error(fitted.misses, 1.0)[0] / samples * size / field.count
-    return Predictor(order, step, fitted.linear, recipe), bits
+    return Predictor(order, step, fitted.linear, weighting), bits
 
 
 def rough_bits(field: Field, effort: Effort) -> float:

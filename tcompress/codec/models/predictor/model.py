@@ -7,7 +7,7 @@ from numpy import float32, int32
 
 from tcompress.codec import wire
 from tcompress.codec.entropy import context, rans, sweep
-from tcompress.codec.entropy.context import Recipe
+from tcompress.codec.entropy.context import Weighting
 from tcompress.codec.entropy.sweep import Sweep
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Frame
 from tcompress.codec.models.predictor import loop, network
@@ -29,12 +29,12 @@ class Predictor:
     sweep: Sweep
     step: int
     linear: Linear
-    recipe: Recipe
+    weighting: Weighting
     sight: Sight = BLIND
     network: Network = NO_NETWORK
 
     def to_bytes(self) -> bytes:
-        head = self.sweep.to_bytes() + wire.counts(self.step) + self.linear.to_bytes() + self.recipe.to_bytes()
+        head = self.sweep.to_bytes() + wire.counts(self.step) + self.linear.to_bytes() + self.weighting.to_bytes()
         if not self.network.weights.size:
             return head + wire.counts(0)
         return head + wire.counts(self.network.units // network.GROUP, *self.sight) + network.to_bytes(self.network)
@@ -45,7 +45,7 @@ class Predictor:
         # A sweep by rows may have no margin around its sheet, and taps would reach outside it.
         wire.require(order.style != sweep.ROWS, "sweep")
         step = reader.count(frame.step, "step", least=1)
-        plain = Predictor(order, step, Linear.from_bytes(reader, order), Recipe.from_bytes(reader, order))
+        plain = Predictor(order, step, Linear.from_bytes(reader, order), Weighting.from_bytes(reader, order))
         units = reader.count(network.MOST_UNITS // network.GROUP, "network") * network.GROUP
         if not units:
             return plain
@@ -55,7 +55,7 @@ class Predictor:
 
     @property
     def widest_sight(self) -> Sight:
-        return Sight(self.linear.taps, self.linear.taps, sum(map(bool, self.recipe.weights)))
+        return Sight(self.linear.taps, self.linear.taps, sum(map(bool, self.weighting.weights)))
 
     @property
     def kinds(self) -> int:
@@ -65,7 +65,7 @@ class Predictor:
         order, lines = self.sweep, self.sweep.lines(len(loop.Line._fields))
         weights = self.linear.weights(order.distances(self.linear.taps), len(order.shape))
         return loop.State(
-            top, self.step, dead_zone, weights, context.start(order, self.recipe), self.sight, self.network,
+            top, self.step, dead_zone, weights, context.start(order, self.weighting), self.sight, self.network,
             order.ring(slice(self.sight.misses)),
             aligned((self.network.inputs + self.network.units) * WIDTH, float32),
             loop.Line(*lines[:4], *lines[4:].view(float32)),

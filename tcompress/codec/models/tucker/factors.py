@@ -166,7 +166,7 @@ def to_bytes(factors: list[Factor]) -> bytes:
     rest = np.zeros(skipped.shape, np.int32)
     rest[~skipped] = np.concatenate([directions[_above_diagonal(directions)] for directions in stored])
     diagonals = golomb.encode(np.concatenate([directions.diagonal() for directions in stored]) - 1)
-    tails = integers.encode(rest, integers.plan(rest.shape, True, 32), skipped)
+    tails = integers.encode(rest, integers.scan(rest.shape, True, 32), skipped)
     return header + wire.sized(diagonals) + wire.sized(tails)
 
 

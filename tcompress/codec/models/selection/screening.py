@@ -1,0 +1,54 @@
+"""A quick look at a few boxes of a field, to tell whether a transform or the predictor will suit it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tcompress.codec.entropy import sweep
+from tcompress.codec.models import boxes, rates
+from tcompress.codec.models.base import ABSENT, Field
+from tcompress.codec.models.predictor import linear
+from tcompress.codec.settings import Array
+from tcompress.tensors.tucker import around
+
+_PROBED_RANK, _LOW_RANK_RATIO = 128, 0.5
+_TAPS = (8, 12, 14, 14)
+
+
+class Estimate(NamedTuple):
+    ratio: float  # a transform's bits over the predictor's, in the boxes
+    predictor_bits: float  # its bits per value over the whole field, roughly
+
+
+def _hidden_saving(values: Array, step: float) -> float:
+    """Return the bits a value that a low rank of the longest axis saves, on a spread-out sample of its unfolding."""
+    length = max(values.shape)
+    stack = around(values, values.shape.index(length))
+    count = min(values.size // length, 2 * _PROBED_RANK)
+    outer, inner = np.divmod(rates.spread(values.size // length, count), stack.shape[2])
+    sample = stack[outer, rates.spread(length, min(length, _PROBED_RANK))[:, None], inner]
+    sample = np.where(sample == ABSENT, 0, sample - np.median(sample[0])) / step
+    gram = sample @ sample.T if len(sample) <= count else sample.T @ sample
+    gram[np.diag_indices(len(gram))] += max(sample.shape) / 12
+    return float(np.log2(gram.diagonal()).mean() - np.linalg.slogdet(gram)[1] / math.log(2) / len(gram)) / 2
+
+
+def estimate(field: Field) -> Estimate:
+    shape, step = sweep.coded_shape(field.values.shape), field.error_scale
+    stack, corners = boxes.sample(field.values, lambda values: values != ABSENT)
+    # So many in the boxes, and as many again over the whole field.
+    samples = 768 if field.values.size < 1 << 21 else 2048
+    if field.fractions is not None:
+        stack += boxes.sample(field.fractions, np.isfinite)[0]
+    inside = linear.spread_cells(stack.shape[1:], samples) + corners[:, np.arange(samples) % len(stack)]
+    cells = np.concatenate([inside, linear.spread_cells(shape, samples)], axis=1)
+    misses = linear.fit(field, int(step), sweep.fastest(shape, sweep.DIAGONALS), _TAPS[len(shape) - 1], cells, 2).misses
+    there, anywhere = (rates.bits_and_error(part, 1.0)[0] / samples for part in misses.reshape(2, -1))
+    transform = rates.bits_and_error(boxes.decorrelated(stack), step)[0] / stack.size
+    ratio = (transform + 1e-3) / (there + 1e-3)
+    # Where neighbours say little of each other, the rank may be low and yet too high to show in a box.
+    looks_like_noise = ratio > _LOW_RANK_RATIO and there > max(2, rates.bits_and_error(stack, step)[0] / stack.size - 1)
+    if looks_like_noise and len(shape) > 1 and _hidden_saving(field.values.reshape(shape), step) > 1:
+        ratio = _LOW_RANK_RATIO
+    return Estimate(ratio, anywhere * field.values.size / field.count)
