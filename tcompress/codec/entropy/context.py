@@ -1,7 +1,7 @@
 """How large a value is expected to be: a weighted mean over the neighbours already coded.
 
-Each cell leaves behind a blend of its own magnitude and of what was expected of it, so that the
-mean reaches far beyond the few neighbours read.
+For its later neighbours, each cell records a blend of its own magnitude and of the magnitude that was
+expected of it. So the mean reflects many more cells than the few neighbours that are read.
 """
 
 from typing import NamedTuple
@@ -18,11 +18,12 @@ from tcompress.compiled.lanes import Vector, fma, full, greater, lesser, load, s
 
 MOST_TAPS = 24
 _SMALLEST = 2.0**-10
-_UNKNOWN = 4.0  # what is expected of a cell without neighbours
+# The expected magnitude of a cell that has no neighbours.
+_UNKNOWN = 4.0
 
 
 class Weighting(NamedTuple):
-    """The weights of the nearest neighbours, and a cell's own share of what it leaves, out of 64."""
+    """The weights of the nearest neighbours, and the share (in 64ths) of a cell's own magnitude in its blend."""
 
     weights: tuple[int, ...]
     own_share: int
@@ -44,7 +45,7 @@ class Context(NamedTuple):
 
 
 def by_distance(sweep: Sweep, taps: int, own_share: int) -> Weighting:
-    """Return a weighting that trusts the nearest neighbours most."""
+    """Return weights that fall with the square of a neighbour's distance."""
     return Weighting(tuple(max(1, 24 // sum(d * d for d in o)) for o in sweep.neighbours[:taps]), own_share)
 
 

@@ -23,7 +23,7 @@ def _order(cursor: Array) -> int:
 
 @inline
 def put(data: Array, cursor: Array, value: int) -> None:
-    """Append a signed value to zeroed bytes."""
+    """Append a signed value to zeroed bytes. The zigzag code numbers 0, -1, 1, -2, ... as 0, 1, 2, 3, ..."""
     zigzag = 2 * value if value >= 0 else -2 * value - 1
     order = _order(cursor)
     code, length = zigzag + (1 << order), order

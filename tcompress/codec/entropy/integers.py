@@ -16,7 +16,8 @@ from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import WIDTH, convert, load, magnitude, store, store_where, where
 
-_SHORT = 320  # lists up to this size go without tables
+# Arrays of up to this many values get Exp-Golomb codes, which need no tables.
+_SHORT = 320
 _NONE_SKIPPED = np.zeros(0, int32)
 
 

@@ -1,9 +1,11 @@
 """Interleaved rANS, sixteen values at a time.
 
-A value is a token, coded with its context's table, and then plain bits. The encoder first records
-tokens, since the tables must be measured and rANS runs backwards; `finish` makes the bytes.
-Vectors in which next to nothing is expected are quiet: a list of run lengths says which of them hold
-anything but zeros, and the others are not coded. Kernels reach both directions
+A value is split into a token, coded with its context's table, and low bits that are stored as they are.
+The encoder first records all tokens, since the tables must be measured and rANS runs backwards; `finish`
+then makes the bytes.
+
+A vector is called quiet if its values are all expected to be near zero. A list of run lengths says which
+quiet vectors hold anything but zeros, and only those are coded. Kernels both encode and decode
 through `code`, so that a model is written once.
 """
 
@@ -36,15 +38,20 @@ from tcompress.compiled.lanes import (
     where,
 )
 
-LARGEST = (1 << 30) - 1  # magnitude of a value
+# The largest magnitude that a value may have.
+LARGEST = (1 << 30) - 1
 QUIET = 2.0**-6
-_STIRRED = 0.07  # what is expected of each lane, once a quiet vector is known to hold something
-_SPARE = WORD - PRECISION  # so many plain bits ride with the token, without a word of their own
-_RECORDED = 11  # so many fit in the encoder's record, beside 16 for the symbol and 5 for their number
+# The expected magnitude of each lane in a quiet vector that turns out to hold a value other than zero.
+_STIRRED = 0.07
+# Up to this many low bits are coded in the same operation as the token.
+_SPARE = WORD - PRECISION
+# The low bits that fit in the encoder's 32-bit record, beside 16 for the symbol and 5 for their number.
+_RECORDED = 11
 
 # Level = 4 * log2(expected magnitude) + 32, read from the bits of the float.
 _LEVEL_SHIFT, _LEVEL_ZERO = 21, 4 * 127 - 32
-_FIRST_SHIFTED_OCTAVE = 11  # from an expected 8 up, low bits are plain
+# Where a magnitude of 8 or more is expected, the low bits are stored as they are.
+_FIRST_SHIFTED_OCTAVE = 11
 
 
 class Coder(NamedTuple):
@@ -242,7 +249,7 @@ def _best_tables(counts: Array, lowest: int, highest: int, vectors: int, hasty: 
     best = _measure_tables(counts, lowest, highest, finest)
     for sharing in range(finest + 1, tables.MOST_SHARING + 1):
         coarser = _measure_tables(counts, lowest, highest, sharing)
-        # Fewer tables also decode faster, which is worth a thousandth.
+        # Fewer tables also decode faster, so they are preferred even if the stream is 0.1% longer.
         if coarser.bits > best.bits * 1.001:
             break
         best = coarser
@@ -250,7 +257,7 @@ def _best_tables(counts: Array, lowest: int, highest: int, vectors: int, hasty: 
 
 
 def finish(coder: Coder, hasty: bool = False) -> bytes:
-    """Return the stream of what was recorded. A hasty one has few tables, which stay in the cache."""
+    """Return the stream of what was recorded. `hasty` uses few tables, so that they stay in the cache."""
     vectors, kinds = int(coder.cursor[0]), coder.entries.size // (4 * LEVELS * TOKENS)
     counts = np.empty((kinds, LEVELS, TOKENS), int32)
     lowest, highest = _add_copies(coder.entries, counts.reshape(-1))

@@ -1,4 +1,4 @@
-"""Moving cells between an array and its sheet."""
+"""Copying cells between an array and its sheet: the same cells, laid out in the order in which they are coded."""
 
 from typing import Any
 
@@ -21,10 +21,14 @@ from tcompress.compiled.lanes import (
     where,
 )
 
-_MARGIN = 2 * WIDTH  # of marks, on each side
-_TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH  # a copy between array and sheet stays in the first cache
-_SHEARED_ROWS = 512  # at a time
-_LAG = 2 * (WIDTH - 1)  # steps, of a vector's last lane behind its first
+# The spare entries on each side of the array that `marks_of` returns.
+_MARGIN = 2 * WIDTH
+# Copies go by tiles of this size, which fit in the first-level cache.
+_TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH
+# The rows that `_shear` copies at a time.
+_SHEARED_ROWS = 512
+# The steps by which a vector's last lane is behind its first.
+_LAG = 2 * (WIDTH - 1)
 History = tuple[Any, ...]
 
 

@@ -13,9 +13,11 @@ from tcompress.compiled.jit import inline
 from tcompress.compiled.lanes import WIDTH, Vector, compress, convert, count, expand, reinterpret, where
 
 WORD = 16  # bits
-MARGIN = 3 * WIDTH  # zeros after a decoder's words: as many as one vector may take
+# The zeros that follow a decoder's words. One vector may read this many, so no read leaves the array.
+MARGIN = 3 * WIDTH
 _MOST_SETS = 8
-_BYTES_PER_SET = 12000  # each set wastes about 48 bytes
+# A stream gets one set of states for this many bytes, since each set adds about 48.
+_BYTES_PER_SET = 12000
 
 
 @inline

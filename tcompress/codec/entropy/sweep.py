@@ -21,7 +21,8 @@ from tcompress.codec.settings import Array
 from tcompress.compiled.lanes import WIDTH, aligned, padded
 
 MOST_AXES = 4
-REACH = 2  # of a neighbour along any axis but the outermost; so many empty rows follow each
+# How far a neighbour may lie along any axis but the outermost. This many empty rows follow each such axis.
+REACH = 2
 ROWS, DIAGONALS, FOLDED = range(3)
 Offset = tuple[int, ...]
 
@@ -115,7 +116,7 @@ class Sweep:
 
     @property
     def most_vectors(self) -> int:
-        """A limit on the vectors that hold a cell."""
+        """An upper limit on the number of vectors that hold a cell."""
         rows = math.prod(self._row_axes.values()) if self.style != DIAGONALS else self.grid.starts.size + 2 * WIDTH
         return rows * padded(self.lanes) // WIDTH
 
@@ -143,7 +144,7 @@ class Sweep:
         return self._earlier[0]
 
     def distances(self, taps: int) -> Array:
-        """Return where the nearest so many neighbours are in a sheet, from a cell."""
+        """Return the offsets in a sheet from a cell to its nearest `taps` neighbours."""
         _, delays, shifts = self._earlier
         return shifts[:taps] - delays[:taps] * self.grid.pitch
 
@@ -156,7 +157,7 @@ class Sweep:
         return Ring(memory, depth - 1, delays, shifts, np.empty(len(delays), np.int64))
 
     def lines(self, count: int) -> Array:
-        """Return so many zeroed int32 rows, each with room for one step."""
+        """Return `count` zeroed int32 rows, each with room for one step."""
         memory = aligned(count * self.grid.line, np.int32).reshape(count, -1)
         memory.fill(0)
         return memory

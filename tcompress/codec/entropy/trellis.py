@@ -34,8 +34,10 @@ from tcompress.compiled.lanes import (
 from tcompress.compiled.rough import rough_log2
 
 STATES = 8
-_NOTICED = 1.5  # a smaller value, in units, is unlikely to get a level
-_LEVEL_PRICE, _SIGN_PRICE = 0.17, 0.45  # in squared units for a bit
+# A value below this many units will most likely be quantised to zero.
+_NOTICED = 1.5
+# The squared error, in units, that is worth one bit of a level and one bit of a sign.
+_LEVEL_PRICE, _SIGN_PRICE = 0.17, 0.45
 _NEXT = (0, 5, 1, 6, 2, 4, 3, 7), (2, 7, 3, 4, 0, 6, 1, 5)  # after an even index, and an odd one
 _FROM_EVEN, _FROM_ODD = (tuple(following.index(state) for state in range(STATES)) for following in _NEXT)
 
@@ -133,7 +135,7 @@ def _trace_back(grid: Grid, sheet: Array, scale: float, choices: Array, states: 
 
 def quantise(values: Array, unit: float, order: Sweep, weighting: Weighting) -> Array:
     """Return int32 levels, with level * unit near each value; no level may pass 2**24."""
-    # In a sheet with gaps, -0.0 would pass for one; adding 0 turns it into 0.0.
+    # As a float, a sheet's mark for "no cell" is -0.0. Adding 0 turns a real -0.0 into 0.0.
     grid = order.grid
     sheet = order.sheet(np.asarray(values, float32) if grid.origin < 0 else np.add(values, 0, dtype=float32))
     lines = order.lines(2 * STATES).view(float32).reshape(2, -1, STATES, WIDTH)

@@ -1,4 +1,4 @@
-"""How fine an approximation should be, for models that find out by trying, with real corrections."""
+"""Sharing the bytes between an approximation and its corrections, by encoding both at several accuracies."""
 
 import functools
 import math
@@ -11,10 +11,11 @@ from tcompress.codec.models.base import Encoded, Field, Frame
 from tcompress.codec.models.correction import Synthesis
 from tcompress.codec.settings import Effort
 
-# Gives a model's bytes and its synthesis, with an error that grows with the argument.
+# Takes a coarseness, and returns a model's bytes and its synthesis. A larger coarseness gives a larger error.
 Approximate = Callable[[float], tuple[bytes, Synthesis]]
 _MOST_MOVES = 16
-_FINEST = 1 / 16  # of the first guess
+# The least coarseness that is tried, as a share of the first guess.
+_FINEST = 1 / 16
 
 
 def encode(field: Field, approximate: Approximate, guess: float, ratio: float, effort: Effort, workers: int) -> Encoded:
@@ -48,7 +49,7 @@ def encode(field: Field, approximate: Approximate, guess: float, ratio: float, e
             return best
     if field.rms_error((finest := attempt(0, field.step)).decoded) < 0.7 * field.rms:
         return _coarsest(field, functools.partial(attempt, step=field.step), guess, largest, effort) or finest
-    # The model cannot come close enough, so it is the corrections that have to.
+    # Even the finest approximation leaves too much error, so the corrections get a finer step instead.
     return by_step(field, functools.partial(attempt, smallest(field.error_scale)[0]), effort)
 
 

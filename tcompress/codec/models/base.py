@@ -37,7 +37,7 @@ Indices = tuple[Array, ...]  # ascending and distinct, for each axis
 
 @inline
 def load_clamped(approximation: Array, at: int, inside: Vector, top: int) -> Vector:
-    """Return a vector of an approximation, as every correction sees it."""
+    """Return a vector of an approximation, clamped to the range from 0 to `top`."""
     return lesser(greater(load_where(approximation, at, inside), 0), top)
 
 
@@ -54,14 +54,15 @@ def _squared_error(values: Array, decoded: Array) -> float:
 
 @dataclass(frozen=True)
 class Field:
-    """A model's input. A value may be off by step // 2, so a step of 1 asks for the values themselves."""
+    """A model's input: whole numbers from 0 to `top`. Each may be off by step // 2, so a step of 1 is exact."""
 
     values: Array  # int32, C-contiguous
     top: int
     step: int
     rms: float = math.inf
     holes: int = 0  # the number of ABSENT cells
-    coords: Array | None = None  # of the nodes that the trailing axes number
+    # The positions of the mesh's nodes, which the trailing axes run over.
+    coords: Array | None = None
     fractions: Array | None = None  # float32: what rounding to a step of 1 took from each value, if known
     warped: bool = False  # the numbers are logarithms, and so have a kink at each zero crossing
 
@@ -75,7 +76,7 @@ class Field:
         return max(1.0, min(self.step, self.rms * math.sqrt(12), 2.0 * self.top))
 
     def part(self, region: Region) -> "Field":
-        """Return the same demands on a box of the values."""
+        """Return a box of the values, under the same limits."""
         values = np.ascontiguousarray(self.values[region])
         holes = int(np.count_nonzero(values == ABSENT)) if self.holes else 0
         return replace(
@@ -83,7 +84,7 @@ class Field:
         )
 
     def bits(self, encoded: "Encoded") -> float:
-        """Return what an encoding takes for each value."""
+        """Return an encoding's size in bits per value."""
         return 8 * len(encoded.data) / self.count
 
     def rms_error(self, decoded: Array) -> float:

@@ -14,7 +14,7 @@ _BOX_CELLS = 4096
 
 
 def decorrelated(stack: Array) -> Array:
-    """Turn each box to its own principal axes or, where it has too few fibres to tell, to cosines."""
+    """Transform each box to its own principal axes, or to cosines where it has too few fibres to find those."""
     count, cells = len(stack), stack[0].size
     for side in stack.shape[1:]:
         matrices = stack.reshape(count, side, -1)

@@ -26,9 +26,11 @@ from tcompress.compiled.lanes import (
 )
 
 _TRELLIS_LIMIT = 1 << 23
-_ROUNDING = 0.38  # below a half, since a smaller level costs fewer bits
+# Added to a magnitude before it is rounded down. It is below a half, since a smaller level takes fewer bits.
+_ROUNDING = 0.38
 _TRELLIS_UNIT = 0.62  # in steps
-_SIGNIFICANT = 0.85  # in steps; a slice with nothing larger is not worth its factor's column
+# A trailing slice of the core is dropped if none of its values passes this many steps.
+_SIGNIFICANT = 0.85
 _OWN_SHARE = 44
 
 
@@ -42,7 +44,7 @@ class Core(NamedTuple):
     trellised: bool
 
     def values(self, dtype: type, spend: bool = False) -> Array:
-        """Return what the levels stand for; `spend` allows it to be written over them."""
+        """Return the coefficients that the levels stand for. With `spend`, the levels may be overwritten."""
         out: Array = self.levels.view(dtype) if spend and dtype is np.float32 else np.empty(self.levels.shape, dtype)
         _dequantise(self.levels.reshape(-1), self.unit, self.first / 64, self.second / 64, out.reshape(-1))
         return out
@@ -115,7 +117,7 @@ def quantise(values: Array, step: float, effort: Effort, crop: bool = True) -> C
     values, lengths = np.ascontiguousarray(values), np.empty(values.shape[:-1], int32)
     largest = _row_extents(values.reshape(-1, values.shape[-1]), _SIGNIFICANT * step, lengths.reshape(-1))
     if crop:
-        # Zeros cost next to nothing, so a long axis is cropped only if that pays for its basis's own operator.
+        # Cropping a long axis means building a new operator and saves only zeros, so it is done only for many.
         sides = zip(_extent(lengths), values.shape)
         corner = tuple(slice(None if length > 200 and side > 0.8 * length else side) for side, length in sides)
         values = np.ascontiguousarray(values[corner])

@@ -57,7 +57,8 @@ Synthesis = Callable[[Indices], Iterator[Array]]
 _BAND_CELLS = 1 << 20
 _BAND_ROWS = 12
 _LISTED_SHARE = 0.1  # of the cells; below it a list is about as small as arrays, and much quicker
-_FLIPPED_SHARE = 0.01  # where flips leave more to list, the errors cluster, and arrays may do better
+# If flips leave more than this share of the cells wrong, the errors cluster, and arrays may be smaller.
+_FLIPPED_SHARE = 0.01
 _LISTED, _BANDED, _FLIPPED = range(3)
 
 
@@ -67,7 +68,7 @@ def _bands(shape: tuple[int, ...]) -> list[slice]:
 
 
 def _clamping_rows(shape: tuple[int, ...]) -> int:
-    """A large field with large rows records what clamping did to each, so that sums need no synthesis."""
+    """Return the number of rows for which the effect of clamping is stored, so that sums can skip the synthesis."""
     return shape[0] if math.prod(shape) > _BAND_CELLS and math.prod(shape[1:]) >= 1 << 14 else 0
 
 

@@ -34,13 +34,17 @@ from tcompress.compiled.lanes import (
 
 # The step of each grid from the finest, in 16ths. Errors on a coarse grid pass into all the finer ones.
 _SHARES = (16, 14, 12, 10, 8)
-# The whole takes at least so many times the bits counted so far: before the finest grid, and within it.
+# To give up early, the final size is taken to be at least this many times the bits counted so far.
+# The first factor holds before the finest grid, and the second within it.
 _GROWTH, _LATE_GROWTH = 3.0, 1.8
 _OWN_SHARE = 46
 _FAST_TAPS = 4
-_RUNS = 512  # sampled along each axis
-_MISS = np.array([1, -4, 6, -4, 1]) / 6  # of the middle cell, under a cubic through the others
-_COARSER_BITS = 2.0  # that a cell of the coarser grids takes more
+# The runs of five cells that are sampled along each axis.
+_RUNS = 512
+# These weights give the error of a run's middle cell under a cubic through the other four.
+_MISS = np.array([1, -4, 6, -4, 1]) / 6
+# The extra bits that a cell of the coarser grids takes.
+_COARSER_BITS = 2.0
 _NO_ORIGINALS = np.zeros(0, int32)
 
 

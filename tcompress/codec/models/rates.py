@@ -1,4 +1,4 @@
-"""Quick guesses at what coefficients cost, for the encoder's choices."""
+"""Quick estimates of the bits that coefficients take, and ways to draw samples, for the encoder's choices."""
 
 import functools
 import math
@@ -51,7 +51,7 @@ def bits_and_error(sample: Array, step: float) -> tuple[float, float]:
 
 
 def stride(size: int, samples: int) -> int:
-    """Return a stride that takes up to so many items, and shares no factor with the size."""
+    """Return a stride that takes at most `samples` of `size` items, and shares no factor with `size`."""
     step = -(-size // samples)
     while math.gcd(step, size) > 1:
         step += 1
@@ -59,7 +59,7 @@ def stride(size: int, samples: int) -> int:
 
 
 def spread(length: int, count: int) -> Array:
-    """Return so many evenly spread indices below `length`."""
+    """Return `count` evenly spread indices below `length`."""
     return (2 * np.arange(count) + 1) * length // (2 * count)
 
 
@@ -74,7 +74,7 @@ def even_points(axes: int, count: int) -> Array:
 
 
 def sides_within(shape: tuple[int, ...], cells: float) -> list[int]:
-    """Return the sides of the most nearly cubic box of about so many cells that fits in the shape.
+    """Return the sides of the most nearly cubic box of about `cells` cells that fits in the shape.
 
     >>> sides_within((4, 500, 500), 1600)
     [4, 20, 20]
@@ -87,6 +87,6 @@ def sides_within(shape: tuple[int, ...], cells: float) -> list[int]:
 
 
 def coarse_grid(shape: tuple[int, ...], cells: int) -> tuple[Array, ...]:
-    """Return indices along each axis, few along the first, whose product has about so many cells."""
+    """Return indices along each axis, few along the first, that select about `cells` cells."""
     first = min(shape[0], 6 if math.prod(shape[1:]) * 6 >= cells else -(-cells // math.prod(shape[1:])))
     return tuple(map(spread, shape, (first, *sides_within(shape[1:], cells / first))))

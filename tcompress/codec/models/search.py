@@ -20,7 +20,7 @@ def coarsest(
 ) -> tuple[float, Result] | None:
     """Return a step up to `largest` whose `attempt(step) -> (error, result)` is within the limit, and its result.
 
-    It stops once the error is within `slack` of the limit, or after so many tries if one has passed.
+    It stops once the error is within `slack` of the limit, or after `tries` attempts if one has met the limit.
     The error is first taken to grow as step**slope. Return None if the error does not fall far enough with the step.
 
     >>> step, _ = coarsest(lambda step: (step**0.7, None), 1.0, 8.0, 0.01, 9, math.inf)

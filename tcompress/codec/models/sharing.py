@@ -15,7 +15,8 @@ from tcompress.codec.models import boxes, rates
 from tcompress.codec.settings import Array
 
 _STEPS = math.sqrt(12) * 2 ** np.arange(0, 8, 0.5)  # in units of the limit
-_LEAST_SQUARE = 0.05  # of a part's error, in case its samples missed what it holds
+# The least squared error that is assumed of a part, since its samples may have missed its detail.
+_LEAST_SQUARE = 0.05
 
 
 class Demand(NamedTuple):
@@ -26,7 +27,7 @@ class Demand(NamedTuple):
 
 
 def demand(values: Array, rms: float, is_present: Callable[[Array], Array] = np.isfinite) -> Demand:
-    """Estimate a part's demand."""
+    """Estimate, from sampled boxes, the error that a part would have at each quantiser step."""
     present = is_present(values)
     count, stride = int(np.count_nonzero(present)), rates.stride(values.size, 1 << 16)
     sample = values.reshape(-1)[::stride][present.reshape(-1)[::stride]]
@@ -43,7 +44,7 @@ def demand(values: Array, rms: float, is_present: Callable[[Array], Array] = np.
 
 
 def shares(demands: Sequence[Demand], rms: float) -> list[float]:
-    """Return a limit for each part; together they keep `rms`. A part with no demand must come back exactly.
+    """Return a limit for each part; together they keep `rms`. A constant part gets 0, and so must be exact.
 
     >>> busy, constant = Demand(10, _STEPS**2 / 12), Demand(30, 0 * _STEPS)
     >>> [round(share, 6) for share in shares([busy, constant], 1.0)]

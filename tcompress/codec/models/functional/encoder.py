@@ -27,7 +27,7 @@ _GUESS = 0.1  # the error of the stored grid, in steps of the field
 _SEARCH_RATIO = {"fast": 3.0, "default": 1.6, "best": 1.3}
 _UNITS_PER_ERROR = 32
 _PATCH = 1 << 13  # points
-# An error, in steps, that leaves too much to correct. A patch is mostly edges, and fits worse than the whole.
+# Past this error, in steps, corrections would cost too much. A patch is mostly edges, so it is allowed more.
 _HOPELESS, _HOPELESS_PATCH = 0.25, 0.75
 
 

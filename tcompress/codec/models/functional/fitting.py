@@ -13,8 +13,10 @@ from tcompress.codec.models.functional.model import LONGEST, SHORTEST, Domain
 from tcompress.codec.settings import Array, Effort
 from tcompress.tensors.product import product
 
-_GROWTH = 1.4  # of the intervals along an axis, from one grid to the next
-_LEAST_ROWS, _MOST_ROWS = 2, 24  # per coefficient
+# Each grid has this many times the intervals of the one before, along an axis.
+_GROWTH = 1.4
+# The sampled points for each coefficient.
+_LEAST_ROWS, _MOST_ROWS = 2, 24
 _ITERATIONS = {"fast": 8, "default": 24, "best": 60}
 _SETTLED = 0.02  # iterations stop when one removes less than this share of the squared error
 _AIM = 0.04  # an error that is small enough, in steps of the field
@@ -65,8 +67,8 @@ def simplified(
 ) -> Array:
     """Return grids that fit about as well and cost fewer bytes.
 
-    Where points are few, a fit holds much that they do not demand. `coarsen(grids, error)` drops
-    that along with some detail, and a few iterations bring back only the detail.
+    Where points are few, a fit has wiggles that no point calls for. `coarsen(grids, error)` drops
+    those along with some real detail, and a few iterations bring back only the detail.
     """
     grids, places = found.grids, found.domain.places(points)
     rows = _sampled_rows(len(points), grids, np.random.default_rng(1))

@@ -14,8 +14,10 @@ from tcompress.codec.models.functional.model import LONGEST, SHORTEST, Domain
 from tcompress.codec.settings import Array
 
 _BINS, _PADDING = 16 * LONGEST, 32
-_LEAST_SHARE = 0.3  # of the misses' energy, that the oscillations must explain
-_SLACK = 0.01  # of a cell: points that far past a knot get no cell of their own
+# A grid is accepted if its oscillations explain this share of the misses' energy.
+_LEAST_SHARE = 0.3
+# Points that lie past the last knot by less than this share of a cell get no cell of their own.
+_SLACK = 0.01
 
 
 def source_grid(

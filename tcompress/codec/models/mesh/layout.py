@@ -30,7 +30,8 @@ class Layout(NamedTuple):
     nodes: Array  # [slot]: its node, or -1
     positions: Array  # [axis, slot]
     neighbours: Array  # [vector, tap, lane]: slots, nearest first; for a twin, only the first counts
-    first_twin: int  # the vector from which on each node lies where an earlier one does
+    # A twin is a node at the same position as an earlier one. Twins come last, from this vector on.
+    first_twin: int
 
 
 def known(points: Array) -> Array:
@@ -102,7 +103,7 @@ def curve_order(columns: Array) -> Array:
 
 
 def _dealt(count: int, first_slot: int) -> tuple[Array, int]:
-    """Return the slots of so many items, dealt in one run per lane, and the first slot after them."""
+    """Return the slots of `count` items, dealt in one run per lane, and the first slot after them."""
     vectors = padded(count) // WIDTH
     lanes, turns = np.divmod(np.arange(count, dtype=int32), max(vectors, 1))
     return first_slot + turns * WIDTH + lanes, first_slot + vectors * WIDTH

@@ -26,7 +26,8 @@ from tcompress.compiled.lanes import (
     where,
 )
 
-KINDS = 2  # of node, each with its own tables: those with a place of their own, and twins
+# Nodes with a position of their own and twins (see `Layout`) each have their own frequency tables.
+KINDS = 2
 _SMALLEST = 2.0**-10  # expected miss, in steps
 _SIZE_TAPS = 8
 _OWN_SHARE, _PAST_SHARE = 0.875, 0.625
@@ -36,9 +37,12 @@ class State(NamedTuple):
     top: int
     step: int
     weights: Array  # from `kriging.weigh`, for the vectors before the twins
-    lags: Array  # the earlier slices whose surprise at a node carries over
-    gains: Array  # and by how much
-    sizes: Array  # [slot]: the recent misses thereabouts, over the size that kriging expects
+    # How many slices back lie those whose kriging error at the same node is added to the prediction.
+    lags: Array
+    # The weight of each of those errors.
+    gains: Array
+    # [slot]: the size of recent misses near the node, divided by the size that kriging expects.
+    sizes: Array
     surprises: Array  # [slice, slot]: the decoded value less its kriging
     misses: Array  # one vector each, for the entropy coder
     expected: Array

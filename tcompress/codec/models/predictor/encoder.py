@@ -18,7 +18,7 @@ from tcompress.compiled.lanes import WIDTH, aligned, padded
 
 
 class Budget(NamedTuple):
-    """What an effort may spend. The first two go by the number of axes."""
+    """What an effort may spend. `taps` and `context_taps` have an entry for each number of axes."""
 
     taps: tuple[int, ...]
     context_taps: tuple[int, ...]
@@ -37,13 +37,16 @@ BUDGETS = {
     "best": Budget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 0.005, 1 << 22),
 }
 _OWN_SHARE = 28
-_CELLS_PER_TAP = 2000  # a smaller field cannot pay for the weights
-_MOST_LIKELY_SAVING = 0.44  # bits a value, by the network
+# A block gets one tap for this many cells, since each tap's weights have to be stored.
+_CELLS_PER_TAP = 2000
+# The network seldom saves more bits a value than this, so it is not trained if it would have to.
+_MOST_LIKELY_SAVING = 0.44
 _ALWAYS_WORTHWHILE = 0.22
 _FEWEST_FOR_NETWORK = 40_000
 _DEAD_ZONE = 0.06  # where only the root mean square is limited
 _EVEN_BITS = 2.0
-_PILOT_SHARE = 0.25  # of a block, from which the network's examples come
+# The share of a block from which the network's examples are drawn.
+_PILOT_SHARE = 0.25
 
 
 def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
@@ -54,7 +57,7 @@ def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
     samples = padded(min(max(size // budget.cells_per_sample, 64 * budget.rounds * taps), size))
     fitted = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), budget.rounds)
     weighting = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
-    # The estimate takes each miss's size as known, which no context quite does.
+    # The raw estimate assumes that the coder knows each miss's size in advance, so it is too low.
     bits = 1.25 * rates.bits_and_error(fitted.misses, 1.0)[0] / samples * size / field.count
     return Predictor(order, step, fitted.linear, weighting), bits
 
@@ -104,7 +107,7 @@ def _with_network(
     if not len(examples):
         return predictor
     trained = network.train(examples, budget.units, vectors)
-    # Below a bit a value the measure says little, and the network nearly always pays.
+    # Below one bit a value the estimate of the saving is unreliable, and the network nearly always pays.
     return replace(blank, network=trained) if bits < 1 or network.saving(trained, examples) > worthwhile else predictor
 
 

@@ -1,7 +1,7 @@
 """Predict a cell as a weighted sum of its earlier neighbours.
 
-The weights apply to differences from a base, the first of the nearest neighbours that is there; a
-neighbour that is not there differs by 0. Cells beside an edge or a hole fall into classes with
+The weights apply to differences from a base, which is the nearest neighbour that has a value. A
+missing neighbour has a difference of 0. Cells beside an edge or a hole fall into classes with
 weights of their own, by the first of a few probed neighbours that they lack. The weights are fitted
 by least squares on sampled cells, reweighted so that large misses count for little.
 """
@@ -46,7 +46,8 @@ _FINEST = 24  # a weight is a multiple of 2**-precision
 class Weights(NamedTuple):
     """A linear predictor, as kernels see it."""
 
-    bases: int  # the first so many taps may serve as the base
+    # The number of nearest taps that may serve as the base.
+    bases: int
     distances: Array  # of the taps, in the sheet; an even number
     probes: Array  # distances; the last one that is missing gives the class, counted from 1
     table: Array  # [tap * CLASSES + class]
@@ -55,7 +56,8 @@ class Weights(NamedTuple):
 class Linear(NamedTuple):
     """A linear predictor, as it is stored."""
 
-    taps: int  # the nearest so many of the sweep's neighbours
+    # The number of neighbours that are read, in the sweep's order of nearness.
+    taps: int
     probes: tuple[int, ...]
     precisions: Array  # per class
     multiples: Array  # [class, tap]
@@ -187,7 +189,7 @@ def _substitute(factor: Array, taps: int, unit: float, solution: Array) -> None:
 def _fit_class(
     rows: Array, taps: int, rounds: int, cells: float, trust: Array, gram: Array, solution: Array, misses: Array
 ) -> int:
-    """Fit the weights of a class of so many cells, and return the precision that they deserve."""
+    """Fit the weights of one class, and return the precision at which storing them costs least overall."""
     samples, near = rows.shape[0], min(taps, 6)
     precision = _FINEST
     for round_ in range(rounds):
@@ -229,7 +231,7 @@ def _probes(offsets: tuple[Offset, ...]) -> tuple[int, ...]:
 
 @functools.lru_cache(maxsize=16)
 def spread_cells(shape: tuple[int, ...], count: int, edges: float = 0.0) -> Array:
-    """Return so many spread-out cells, as [axis, cell]; about `edges` more of them lie at each axis's ends."""
+    """Return `count` spread-out cells, as [axis, cell]. A further share `edges` of them lie at each axis's ends."""
     lengths = np.array(shape, int32)[:, None]
     cells = np.floor((rates.even_points(len(shape), count) * (1 + edges) - edges * 2 / 3) * lengths).astype(int32)
     return np.minimum(np.maximum(cells, cells & 1), lengths - 1)
@@ -241,7 +243,7 @@ class Fit(NamedTuple):
 
 
 def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: int) -> Fit:
-    """Fit the nearest so many taps on cells[axis, sample], which are whole vectors."""
+    """Fit the weights of the nearest `taps` neighbours on cells[axis, sample], whose number fills whole vectors."""
     offsets = sweep.neighbours[: min(taps, MOST_TAPS)]
     taps, samples, probes = len(offsets), cells.shape[1], _probes(offsets)
     linear = Linear(taps, probes, np.zeros(len(probes) + 1, np.int64), np.zeros((len(probes) + 1, taps), int32))

@@ -42,7 +42,7 @@ FIXED_INPUTS = 6
 
 
 class Sight(NamedTuple):
-    """How many of the nearest neighbours show the network their difference, their miss and their size."""
+    """The network's inputs: from how many neighbours it reads the difference, the miss and the expected size."""
 
     differences: int
     misses: int
@@ -206,7 +206,7 @@ def run(
     """Replace a sheet's cells by their decoded values; a decoder's sheet shows only which there are.
 
     `steps` are the first, the first to take examples from, and the end. With `every`, nothing is
-    coded: about one vector in so many is put in `examples`, and their number is returned.
+    coded: about one vector in `every` is put in `examples`, and their number is returned.
     """
     line, taken, wait = state.line, 0, 0
     for step in range(steps[0], steps[2]):

@@ -36,12 +36,16 @@ from tcompress.compiled.lanes import (
 )
 from tcompress.compiled.rough import rough_exp2, rough_log2
 
-GROUP = 8  # hidden units are computed so many at a time
+# The number of hidden units that are computed together.
+GROUP = 8
 MOST_UNITS = 128
-_GRAIN = 64  # a weight is a whole number of these parts
+# A stored weight is a multiple of 1 / _GRAIN.
+_GRAIN = 64
 _BATCH = 16  # vectors
-_RESTRAINT = 0.025  # the price of a squared shift, where little is expected
-_RATE = 0.03  # of learning
+# The penalty on the squared shift, in cells whose miss is expected to be small.
+_RESTRAINT = 0.025
+# The learning rate.
+_RATE = 0.03
 _FIRST_SPREAD = 0.4  # of the random weights that training starts from
 _FIRST_GAIN = 0.5  # from each linear unit to its output
 
@@ -97,7 +101,7 @@ def _gradients(shift: Vector, spread: Vector, miss: Vector, scale: Vector) -> tu
     distance = miss - scale * shift
     below, above = 1 / (1 + _exp((0.5 - distance) * sharpness)), 1 / (1 + _exp((distance + 0.5) * sharpness))
     by_shift = (above - below) * lesser(scale * sharpness, 4)
-    # Where little happens, the code length hardly minds a shift, but shifts would add up from cell to cell.
+    # In flat regions a shift hardly changes the code length, but shifts add up from cell to cell: penalise them.
     by_shift += shift * (_RESTRAINT / fma(scale * scale, 16, 1))
     width = where(sharpness > 0.05, sharpness / (_exp(sharpness) - 1), 1 - 0.5 * sharpness)
     by_spread = ((distance + 0.5) * above - (distance - 0.5) * below) * sharpness + width
@@ -203,7 +207,7 @@ def _on_grid(weights: Array) -> Array:
 
 
 def train(examples: Array, units: int, vectors: int) -> Network:
-    """Train on so many of examples[vector, row, lane], whose rows are the inputs, the miss and its unit."""
+    """Train on `vectors` draws from examples[vector, row, lane], whose rows are the inputs, the miss and its unit."""
     inputs, batch, random = examples.shape[1] - 2, _BATCH, np.random.default_rng(0)
     some = examples[:: max(1, len(examples) // 128)]
     used = some.transpose(1, 0, 2)[:inputs, some[:, -1] > 0]

@@ -17,10 +17,12 @@ from tcompress.tensors.folding import Folding, choose_axis_order, quantized_fold
 from tcompress.tensors.subspace import GRAM_RESOLUTION, singular_vectors
 from tcompress.tensors.train import right_orthogonal, tt_svd
 
-_BASE = 8  # of a folded axis's digits
+# A folded axis is split into digits of this base.
+_BASE = 8
 _GUESS = 1.9  # the cores' step, in steps of the field
 _WORTHWHILE = 0.2  # the least size, in steps, of a typical coefficient that one more rank adds
-_WEAKEST = 0.05  # singular value of a quantised core that the next one makes up for, against the largest
+# The next core makes up for a quantised core only in directions with this share of its largest singular value.
+_WEAKEST = 0.05
 _SEARCH_RATIO = {"fast": 1.0, "default": 1.0, "best": 1.3}
 _ORDER_SAMPLE = {"fast": 1 << 14, "default": 1 << 18, "best": 1 << 20}
 
@@ -60,7 +62,7 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
         replace(field, values=np.ascontiguousarray(folding.fold(field.values)), fractions=fractions)
     )
     # A train's cores are dense in any basis, so the shortest basis is the best.
-    bases, core = analysis.analyse(values, step / 2, effort, workers, faith=math.inf)
+    bases, core = analysis.analyse(values, step / 2, effort, workers, bonus=math.inf)
     core = core.astype(np.float64)
     # What is cut off here stays far below what quantising will lose.
     negligible = min(step * min(16, math.sqrt(values.size) / 64) / max(float(np.linalg.norm(core)), 1e-300), 1.0)

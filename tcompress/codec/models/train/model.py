@@ -20,7 +20,8 @@ from tcompress.tensors.folding import Folding
 from tcompress.tensors.product import product
 
 MOST_SITES, MOST_RANK = 32, 256
-MOST_PADDING = 2  # times the cells
+# Folding may pad a field to this many times its cells.
+MOST_PADDING = 2
 _SLAB_CELLS = 1 << 19
 
 

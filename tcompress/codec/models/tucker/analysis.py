@@ -22,14 +22,20 @@ from tcompress.codec.models.tucker.factors import (
 from tcompress.codec.models.tucker.learning import Demands, learn
 from tcompress.codec.settings import Array
 
-_PATCH = 16  # cells
-_LONGEST_COSINE = 320  # its product is dense, and a lapped basis does about as well
-_SHORTEST = {IDENTITY: 2, LAPPED_8: 16, WINDOWED_16: 32, WINDOWED_32: 160}  # axis that is worth trying a basis on
-_FEWEST = 192  # fibres in a sample
-# The wavelet is far from orthogonal, and has poorer contexts. Patches flatter windows against the short blocks.
+# The cells in a sampled patch of the axes that are not yet transformed.
+_PATCH = 16
+# On a longer axis the dense cosine product is slow, and a lapped basis does about as well.
+_LONGEST_COSINE = 320
+# The shortest axis on which each basis is tried.
+_SHORTEST = {IDENTITY: 2, LAPPED_8: 16, WINDOWED_16: 32, WINDOWED_32: 160}
+# The least number of fibres in a sample.
+_FEWEST = 192
+# The sample underestimates these bases' bits. The wavelet is far from orthogonal and gives poorer contexts,
+# and small patches favour windows over the short lapped blocks.
 _SURCHARGES = {WAVELET: 1.1, WINDOWED_16: 1.04}
-USUAL_FAITH = 1.2
-_MOST_HIDDEN = 0.05  # of a learned basis's cost
+USUAL_BONUS = 1.2
+# The bonus of a learned basis is at most this share of its cost.
+_MOST_HIDDEN = 0.05
 
 
 class Budget(NamedTuple):
@@ -49,7 +55,7 @@ BUDGETS = {
 
 
 def _patches(tensor: Array, axis: int, done: list[int], wanted: int) -> tuple[Array, Array]:
-    """Return so many fibres along `axis` as columns, roughly decorrelated along the other axes, and their weights.
+    """Return about `wanted` fibres along `axis` as columns, roughly decorrelated along the others, and their weights.
 
     The axes that are `done` are decorrelated already, and are drawn more often near 0, where a core is
     largest. The others give small patches, in the cosine basis.
@@ -74,16 +80,16 @@ def _patches(tensor: Array, axis: int, done: list[int], wanted: int) -> tuple[Ar
     return columns, np.resize(weights, columns.shape[1]).astype(np.float32)
 
 
-def _wins_unseen(own: Factor, span: int, fibres: int) -> bool:
+def _needs_no_trial(own: Factor, span: int, fibres: int) -> bool:
     """A basis that drops most of the axis needs no trial, if it is cheap or the fibres share it well."""
     is_cheap = own.rough_bits < 0.02 * fibres * own.rank
     return own.rank <= 0.3 * own.length and (is_cheap or 3 * own.rank < min(fibres, span / 2))
 
 
-def _choose(tensor: Array, axis: int, done: list[int], demands: Demands, budget: Budget, faith: float) -> Factor:
+def _choose(tensor: Array, axis: int, done: list[int], demands: Demands, budget: Budget, bonus: float) -> Factor:
     length, step = tensor.shape[axis], demands.step
     own, span, dropped_bits = learn(tensor, axis, demands)
-    if own and (faith == math.inf or (not dropped_bits and _wins_unseen(own, span, tensor.size // length))):
+    if own and (bonus == math.inf or (not dropped_bits and _needs_no_trial(own, span, tensor.size // length))):
         return own
     kinds = [kind for kind in budget.kinds if length >= _SHORTEST.get(kind, 12)]
     candidates = [
@@ -100,9 +106,9 @@ def _choose(tensor: Array, axis: int, done: list[int], demands: Demands, budget:
     ]
     if own:
         costs[-1] += dropped_bits
-        # Learned bases gain from each other, and patches hide that for the axes still to come.
+        # A learned basis gains more once the remaining axes are learned too, which the patches cannot show.
         hidden = min(tensor.ndim - 1 - len(done), 2) * max(costs[0] - costs[-1], 0)
-        costs[-1] -= faith * min(hidden, _MOST_HIDDEN * costs[-1])
+        costs[-1] -= bonus * min(hidden, _MOST_HIDDEN * costs[-1])
     return candidates[costs.index(min(costs))]
 
 
@@ -115,12 +121,12 @@ def in_cosines(tensor: Array) -> tuple[list[Factor], Array]:
 
 
 def analyse(
-    tensor: Array, step: float, effort: str, workers: int, faith: float = USUAL_FAITH, droppable: float = 0.0
+    tensor: Array, step: float, effort: str, workers: int, bonus: float = USUAL_BONUS, droppable: float = 0.0
 ) -> tuple[list[Factor], Array]:
-    """Return a factor for each axis and the core, for a quantiser of about this step. The tensor is spent.
+    """Return a factor for each axis and the core, for a quantiser of about this step. The tensor is overwritten.
 
-    A learned basis is credited with `faith` times its gain over the cosines again, for each axis still to come.
-    With infinite faith it is taken unseen. It may leave out noise whose mean square is up to `droppable`.
+    For each axis still to come, a learned basis is credited with `bonus` times its gain over the cosines.
+    An infinite bonus takes it without a trial. It may leave out noise whose mean square is up to `droppable`.
     """
     chosen: dict[int, Factor] = {}
     cells, budget = tensor.size, BUDGETS[effort]
@@ -128,6 +134,6 @@ def analyse(
     # A long axis goes last, when the others have left it few fibres.
     for axis in sorted(range(tensor.ndim), key=lambda axis: tensor.shape[axis] ** 2 > cells / 2):
         trivial = Factor(IDENTITY, 1, 1) if tensor.shape[axis] == 1 else None
-        chosen[axis] = trivial or _choose(tensor, axis, list(chosen), demands, budget, faith)
+        chosen[axis] = trivial or _choose(tensor, axis, list(chosen), demands, budget, bonus)
         tensor = chosen[axis].analyse(tensor, axis, workers, spend=True)
     return [chosen[axis] for axis in range(tensor.ndim)], tensor

@@ -12,14 +12,21 @@ from tcompress.codec.models.tucker.model import Tucker
 from tcompress.codec.settings import Array, Effort
 
 _SAMPLED_CELLS = 1 << 15
-_STEPS = 1.15 ** np.arange(-4, 19)  # tried for the core, in steps of the field
-_EXACT_STEP = 0.6  # of the core, where the values must come back exactly
+# The quantiser steps that are tried for the core, as multiples of the field's step.
+_STEPS = 1.15 ** np.arange(-4, 19)
+# The core's usual step where the values must come back exactly.
+_EXACT_STEP = 0.6
 _EXACT_STEPS = (0.36, 0.46, 0.6, 0.75, 0.95, 1.2)
-_FLIP_BITS = 2.0  # for each cell, over the RMS error, on the scale of the core's estimate
-_USUAL_STEP = 1.9  # of the core, in steps of the field
-_CLUSTERING = 0.6  # what corrections cost, against the same scattered at random
-_MOST_DROPPED = 0.4  # of the squared limit on the RMS error, by the basis of one axis
-_ERROR_GAIN = 1.08  # the trellis's error, against the plain quantiser's
+# Flips take about this many bits a cell for each unit of the approximation's RMS error.
+_FLIP_BITS = 2.0
+# The core's usual step, as a multiple of the field's.
+_USUAL_STEP = 1.9
+# Corrections cluster, so they take about this share of the bits that scattered ones would.
+_CLUSTERING = 0.6
+# The share of the squared RMS limit that the basis of one axis may use up by dropping noise.
+_MOST_DROPPED = 0.4
+# The trellis quantiser's error, as a multiple of the plain quantiser's.
+_ERROR_GAIN = 1.08
 
 
 def _correction_bits(errors: Array, scale: float) -> float:
@@ -30,20 +37,20 @@ def _correction_bits(errors: Array, scale: float) -> float:
 
 
 class Fit:
-    """A field's factors and unquantised core. `faith` is as in `analysis.analyse`; None takes cosines unseen."""
+    """A field's factors and unquantised core. `bonus` is as in `analysis.analyse`; None takes cosines on every axis."""
 
-    def __init__(self, field: Field, effort: Effort, workers: int, faith: float | None) -> None:
+    def __init__(self, field: Field, effort: Effort, workers: int, bonus: float | None) -> None:
         self._field, self._effort, self._workers = field, effort, workers
         self._guess = (
             _EXACT_STEP if field.step == 1 else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
         )
-        self._hasty = faith is None
+        self._hasty = bonus is None
         values, self._middle = filling.centred(field)
-        if faith is None:
+        if bonus is None:
             self._factors, self._core = analysis.in_cosines(values)
         else:
             droppable = _MOST_DROPPED * field.rms**2
-            self._factors, self._core = analysis.analyse(values, self._guess, effort, workers, faith, droppable)
+            self._factors, self._core = analysis.analyse(values, self._guess, effort, workers, bonus, droppable)
         self.bases = tuple((factor.kind, factor.directions is None) for factor in self._factors)
         self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(np.float32)
 
@@ -116,7 +123,7 @@ class Fit:
         return found and found[1]
 
     def encode(self, most_bits: float) -> Encoded | None:
-        """Spend the fit on an encoding, unless that looks set to take more than `most_bits` a value."""
+        """Encode the field, unless the estimate passes `most_bits` a value. This frees the core, so call it once."""
         field = self._field
         step = largest = 1e3 * (field.top + 1) * field.values.size
         if field.step < 8 * field.rms:
@@ -142,10 +149,10 @@ def encode(field: Field, effort: Effort, workers: int, most_bits: float = math.i
     Return None if it looks set to take more than `most_bits` a value, or if the slices that the
     analysis dropped already pass an RMS limit.
     """
-    # The best effort tries learned bases only where they plainly win, and then wherever they may.
+    # The best effort makes two fits: one takes learned bases only where they clearly win, one wherever they might.
     trials: dict[tuple[tuple[int, bool], ...], Encoded | None] = {}
-    for faith in (0.0, 1000.0) if effort == "best" else (analysis.USUAL_FAITH,):
-        fit = Fit(field, effort, workers, faith)
+    for bonus in (0.0, 1000.0) if effort == "best" else (analysis.USUAL_BONUS,):
+        fit = Fit(field, effort, workers, bonus)
         if fit.bases not in trials:
             trials[fit.bases] = fit.encode(most_bits)
         del fit

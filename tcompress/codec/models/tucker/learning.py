@@ -12,18 +12,23 @@ from tcompress.codec.settings import Array
 from tcompress.tensors.tucker import around, principal_directions, sampled_fibres
 
 _MOST_COLUMNS_SAMPLED = 40  # and a quarter of the axis: a Gram matrix costs the cube of its side
-_NEGLIGIBLE = 1e-5  # the energy of a slice, in squared steps for each cell of the field
+# A slice is dropped below this energy, in squared steps for each cell of the field.
+_NEGLIGIBLE = 1e-5
 _FINENESS = 0.8  # of a learned column, against the step that the gaps alone would suggest
-_SPARE = 12  # fibres, beyond the highest rank that is looked for
-_LONGEST_BY_MATRIX = 320  # beyond it an FFT finds a few columns' cosines sooner
-# What a few fibres leave of another, over the floor, beyond which all fibres would leave too much as well.
+# The number of fibres that are sampled beyond the highest rank that is looked for.
+_SPARE = 12
+# On a longer axis, an FFT finds the cosine coefficients of a few columns faster than a product.
+_LONGEST_BY_MATRIX = 320
+# The rank is too high if a sampled fibre's distance from the span of the others passes the floor by this factor.
 _HOPELESS = 10
-_CORRECTING = 48  # as 12 is for the core: corrections have about half its step
-_FLAT = 2.5  # the most that noise's eigenvalues differ by, within the weakest third
+# A quantiser's squared error is step**2 / 12. Corrections have about half the core's step, hence 4 * 12.
+_CORRECTING = 48
+# The weakest third of the eigenvalues count as noise if they differ by no more than this factor.
+_FLAT = 2.5
 
 
 class Demands(NamedTuple):
-    """What all axes of a field share."""
+    """The settings for learning, which are the same for every axis of a field."""
 
     step: float  # about that of the core's quantiser
     cells: int
@@ -34,7 +39,8 @@ class Demands(NamedTuple):
 
 class Learned(NamedTuple):
     factor: Factor | None  # None if it would take too long
-    span: int  # so many cosines hold all that matters
+    # The number of leading cosines that hold everything above the quantiser's noise.
+    span: int
     dropped_bits: float = 0.0  # what the noise that it leaves out costs
 
 

@@ -17,7 +17,8 @@ from tcompress.codec.models.tucker.factors import Factor
 from tcompress.codec.settings import Array, Effort
 from tcompress.tensors.product import Operator
 
-_SLAB_CELLS = 1 << 18  # fewer would suit the cache, but threads would queue for the GIL
+# Smaller slabs would suit the cache better, but threads would then wait for the GIL.
+_SLAB_CELLS = 1 << 18
 _PRECISIONS = (np.float32, np.float64)
 
 
