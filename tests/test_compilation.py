@@ -62,6 +62,37 @@ def test_with_no_writable_folder_it_still_runs(installation):
     assert "NUMBA_CACHE_DIR" in message
 
 
+def _with_other_machine_code(data):
+    middle = data.index(b"ELF" if sys.platform == "linux" else b"__text")
+    return data[:middle] + bytes(400) + data[middle + 400 :]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "spoil"),
+    [
+        ("nbi", lambda data: data[: len(data) // 2]),
+        ("nbi", lambda data: b"garbage"),
+        ("nbc", lambda data: b""),
+        ("nbc", _with_other_machine_code),
+    ],
+    ids=["cut index", "garbage index", "empty data", "garbage code"],
+)
+def test_a_spoilt_cache_is_rebuilt(installation, tmp_path, suffix, spoil):
+    first = run(installation, tmp_path)
+    (file,) = (installation / "__pycache__").glob(f"*.{suffix}")
+    file.write_bytes(spoil(file.read_bytes()))
+    assert run(installation, tmp_path) == first
+    assert run(installation, tmp_path) == (1, "")
+
+
+def test_a_full_cache_stops_no_job(installation, tmp_path):
+    quota = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+    (installation / "__init__.py").write_text(quota)
+    answer, message = run(installation, tmp_path)
+    assert answer == 1
+    assert "cannot keep compiled kernels" in message
+
+
 def test_after_warmup_a_job_compiles_nothing():
     code = """
 import numpy as np, tcompress

@@ -48,3 +48,19 @@ def test_a_file_of_format_1_becomes_format_2_when_more_is_committed(tmp_path):
         assert {name: file[name][...].tobytes() for name in before} == before
         assert all(math.isnan(file[name].summary.mean_error) for name in before)
         assert file["new"].summary.mean_error == 0
+
+
+def test_a_stream_of_format_1_is_restarted_and_recovered(tmp_path):
+    path = shutil.copy(frozen.FOLDER / "stream.tcz", tmp_path / "a.tcz")
+    with tcompress.open(path) as file:
+        old = next(variable for variable in file.values() if variable.declaration.role == "stream")
+        before = old[...]
+    with tcompress.create(path, append=True) as writer:
+        stream = writer.stream(old.name, old.shape[1:], old.dtype, dims=old.dims, **old.bounds.as_dict())
+        stream.truncate(3)
+        stream.append(before[0])
+    assert tcompress.recover(path, tmp_path / "saved.tcz") == []
+    for each in (path, tmp_path / "saved.tcz"):
+        with tcompress.open(each) as file:
+            assert (file.check(), len(file[old.name])) == ([], 4)
+            assert file[old.name][:3].tobytes() == before[:3].tobytes()

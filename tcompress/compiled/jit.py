@@ -1,8 +1,10 @@
 """How kernels are compiled: lazily, once, without the GIL, and without fast-math."""
 
 import hashlib
+import pickle
 import re
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -10,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import event, serialize
+from numba.core.caching import FunctionCache
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -32,12 +35,11 @@ def allocating_kernel(function: Callable[..., Any], **options: Any) -> Callable[
     # numba's cache notices changes only to a kernel's own file, but files it under its qualified name.
     checked = "_checked" if numba.config.BOUNDSCHECK else ""  # type: ignore[attr-defined]
     function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename))}{checked}"
-    options |= {"nogil": True, **_OPTIONS}
+    compiled: Any = numba.njit(**options, nogil=True, **_OPTIONS)(function)
     try:
-        compiled = numba.njit(cache=True, **options)(function)
+        compiled._cache = _KernelCache(function)  # what cache=True does, with numba's own class
         _notices[function] = "that takes some seconds, and happens once"
     except RuntimeError:  # neither the installation nor the user's cache folder can be written to
-        compiled = numba.njit(**options)(function)
         _notices[function] = "set NUMBA_CACHE_DIR to a writable folder to do that only once"
     return compiled
 
@@ -46,6 +48,45 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, as a part of each caller."""
     options: dict[str, Any] = {**_OPTIONS, **_UNCOUNTED, "no_cpython_wrapper": True, "forceinline": True}
     return numba.njit(**options)(function)
+
+
+class _KernelCache(FunctionCache):
+    """A cache that can only save time: whatever is wrong with it, the kernel is compiled and the job goes on."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _CheckedFiles(self._cache_file)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except OSError as error:
+            _say(f"cannot keep compiled kernels ({error.strerror}); set NUMBA_CACHE_DIR to a writable folder with room")
+
+
+class _CheckedFiles:
+    """numba's index and data files, with checksums: damaged machine code would crash, or give wrong values."""
+
+    def __init__(self, files: Any) -> None:
+        self._files, self.flush = files, files.flush
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # unpickling garbage may raise anything
+            checksum, pickled = self._files.load(key)
+            if zlib.crc32(pickled) == checksum:
+                # An index that was written anew, or by two processes, may point to another signature's code.
+                stored_key, kernel = pickle.loads(pickled)
+                return kernel if stored_key == key else None
+        return None
+
+    def save(self, key: Any, kernel: Any) -> None:
+        pickled = serialize.dumps((key, kernel))
+        checked = zlib.crc32(pickled), pickled
+        try:
+            self._files.save(key, checked)
+        except Exception:  # saving reads the index first, which may be spoilt
+            self._files.flush()
+            self._files.save(key, checked)
 
 
 class _OnCompiling(event.Listener):
