@@ -134,6 +134,7 @@ def header(path, storage=True):
     if not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed")
     text = subprocess.run([*command, path], capture_output=True, check=True).stdout.decode(errors="replace")
+    text = re.sub(r'(?ms)^\s*\S+:tcompress = .*?\n|^( *)ATTRIBUTE "tcompress" \{\n.*?^\1\}\n', "", text)
     return [line for line in text.splitlines()[1:] if not re.match(r"\s*(SIZE|OFFSET) \d", line)]
 
 

@@ -108,8 +108,8 @@ def test_every_kind_of_missing_value(tmp_path, format):
         unsigned = holed(65535, ((wave() - 250) * 1000).astype("u2")).view("i2")
         limits = {"_FillValue": np.int16(-1), "valid_range": np.int16([0, -6])}
         add(file, "unsigned", unsigned, _Unsigned="true", scale_factor=np.float32(0.001), **limits)
-        physical = holed(32000, ((wave() - 345) * 200).astype("i2"))
-        add(file, "physical", physical, scale_factor=0.005, add_offset=345.0, valid_range=[200.0, 330.0])
+        physical = holed(32000, ((wave() - 280) * 500).astype("i2"))
+        add(file, "physical", physical, scale_factor=0.002, add_offset=280.0, valid_range=[200.0, 330.0])
     found, back = decoded(tmp_path / "in.nc", range_error=1e-3)
     assert found["stray"].sentinels == (9999,)
     before, after, hole = arrays(tmp_path / "in.nc"), arrays(back), holed(1, np.zeros(SHAPE, bool))
@@ -308,19 +308,19 @@ def test_a_pattern_that_changes_nothing_is_noted(tmp_path, words, idle, dry_run)
 
 
 @pytest.mark.parametrize(
-    "limits, reason",
+    "limits",
     [
-        ((-1500, 1500), "ambiguous valid range"),  # as stored values they cut through the field
-        ((270, 290), "ambiguous valid range"),  # they do so in either units
-        ((-9000, 9000), ""),
+        (-1500, 1500),  # as stored values they cut through the field
+        (270, 290),  # they do so in either units
+        (-9000, 9000),
     ],
 )
-def test_no_cell_crosses_a_float_valid_range_in_either_units(tmp_path, limits, reason):
+def test_no_cell_crosses_a_float_valid_range_in_either_units(tmp_path, limits):
     with new_netcdf(tmp_path / "in.nc") as file:
         packing = {"scale_factor": np.float32(0.01), "add_offset": np.float32(280)}
         add(file, "v", ((wave() - 280) * 100).astype("i2"), valid_range=np.float32(limits), **packing)
     found, back = decoded(tmp_path / "in.nc", range_error=1e-2)
-    assert found["v"].exact == reason
+    assert found["v"].max_error > 0
     stored = np.stack([arrays(tmp_path / "in.nc")["v"], arrays(back)["v"]])
     for values in (stored, stored * 0.01 + 280):
         assert np.array_equal(*((limits[0] <= values) & (values <= limits[1])))

@@ -13,7 +13,7 @@ from tcompress.container.locations import Location
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.container.pool import worker_count
 from tcompress.container.reader import File
-from tcompress.container.recipe import Recipe
+from tcompress.container.recipe import Recipe, slicing_of
 from tcompress.container.values import as_array, is_numeric
 from tcompress.container.writer import Writer
 from tcompress.errors import InputError
@@ -46,6 +46,7 @@ def encode(array: ArrayLike, *, workers: int | None = None, coords: ArrayLike | 
     if not is_numeric(array.dtype):
         raise InputError(f"array must hold numbers of up to 64 bits, not values of dtype {array.dtype}")
     recipe = Recipe.of(array.dtype, array.ndim, **settings)
+    recipe = replace(recipe, slicing=slicing_of(array.shape))
     if coords is not None:
         recipe = replace(recipe, points=as_points(coords, array.shape))
     return blob.pack(array, recipe, worker_count(workers))

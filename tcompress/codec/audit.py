@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float64
+from numpy import float32, float64
 
 from tcompress.codec.lattices.base import Lattice
 from tcompress.codec.lattices.even import Even, value_of
@@ -29,28 +29,38 @@ from tcompress.compiled.lanes import (
     load_where,
     magnitude,
     store,
+    store_where,
     where,
 )
 from tcompress.compiled.threads import each
 
 _SLAB_CELLS = 1 << 17
 _FUSED_SLAB_CELLS = 1 << 20
-Tally = tuple[Vector, Vector, Vector, Vector, int]  # least, greatest, worst error, scaled squares, stragglers
+_FIGURES = 5
+_TINY = sys.float_info.min
+# The least and the greatest value, the worst error, the sums of the scaled errors' squares and of those errors,
+# the number of stragglers, and how many of the pinned cells have been passed.
+Tally = tuple[Vector, Vector, Vector, Vector, Vector, int, int]
+# The scale of the errors in sums, the flat places of the pinned cells, and where stragglers and shares go.
+Outputs = tuple[float, Array, Array, Array]
 
 
 class Audit(NamedTuple):
-    """What holds once the stragglers, the cells outside their limit, are stored exactly."""
+    """What holds once the stragglers, the cells that are pinned or outside their limit, are stored exactly."""
 
     stragglers: Array
     minimum: float
     maximum: float
     max_error: float
     norm: float  # of the errors
+    total: float  # of the errors, with their signs
+    shares: Array  # float32: each cell's error, with its sign, as a share of its bound
 
 
 @inline
 def _no_tally(originals: Array) -> Tally:
-    return (full(np.inf, originals.dtype), full(-np.inf, originals.dtype), full(0, float64), full(0, float64), 0)
+    zero = full(0, float64)
+    return full(np.inf, originals.dtype), full(-np.inf, originals.dtype), zero, zero, zero, 0, 0
 
 
 @inline
@@ -60,56 +70,54 @@ def _error(original: Vector, value: Vector) -> Vector:
 
 @inline
 def _add(
-    tally: Tally,
-    at: int,
-    original: Vector,
-    value: Vector,
-    inside: Vector,
-    good: Vector,
-    scale: float,
-    stragglers: Array,
-) -> Tally:
-    least, greatest, worst, squares, found = tally
+    tally: Tally, at: int, original: Vector, value: Vector, inside: Vector, good: Vector, per_bound: Vector,
+    outputs: Outputs,
+) -> Tally:  # fmt: skip
+    least, greatest, worst, squares, total, found, passed = tally
+    scale, pinned, stragglers, shares = outputs
+    while passed < pinned.size and pinned[passed] < at + WIDTH:
+        good &= lane_numbers() != pinned[passed] - at
+        passed += 1
     present = inside & (magnitude(original) < np.inf)
     if count(present & ~good):
         compress(stragglers, found, lane_numbers() + at, present & ~good)
         found += count(present & ~good)
-    error = where(present & good, _error(original, value), 0)
-    value = where(present, where(good, value, original), np.nan)
-    return (
-        lesser(value, least),
-        greater(value, greatest),
-        greater(error, worst),
-        fma(error * scale, error * scale, squares),
-        found,
-    )
+    error = where(present & good, convert(value, float64) - convert(original, float64), 0)
+    store_where(shares, at, convert(error * per_bound, float32), inside)
+    value, scaled = where(present, where(good, value, original), np.nan), error * scale
+    least, greatest, worst = lesser(value, least), greater(value, greatest), greater(magnitude(error), worst)
+    return least, greatest, worst, fma(scaled, scaled, squares), total + scaled, found, passed
 
 
 @inline
 def _report(tally: Tally, figures: Array) -> int:
-    for row, figure in enumerate((convert(tally[0], float64), convert(tally[1], float64), tally[2], tally[3])):
+    least, greatest, worst, squares, total, found, _ = tally
+    for row, figure in enumerate((convert(least, float64), convert(greatest, float64), worst, squares, total)):
         store(figures, row * WIDTH, figure)
-    return tally[4]
+    return found
 
 
 @kernel
-def _compare(originals: Array, decoded: Array, limits: Array, scale: float, stragglers: Array, figures: Array) -> int:
+def _compare(
+    originals: Array, decoded: Array, limits: Array, bias_scale: float, outputs: Outputs, figures: Array
+) -> int:
     tally = _no_tally(originals)
     for at in range(0, originals.size, WIDTH):
         inside = lane_numbers() < originals.size - at
         original, value = load_where(originals, at, inside), load_where(decoded, at, inside)
-        good = _error(original, value) <= load_where(limits, at, inside)
-        tally = _add(tally, at, original, value, inside, good, scale, stragglers)
+        limit = load_where(limits, at, inside)
+        per_bound = 1 / greater(lesser(limit, bias_scale), _TINY)
+        tally = _add(tally, at, original, value, inside, _error(original, value) <= limit, per_bound, outputs)
     return _report(tally, figures)
 
 
 @kernel
 def _restore_and_compare(
     originals: Array, numbers: Array, even: tuple[float, float, float, float], limit: float, missing: Array,
-    snapped: bool, scale: float, stragglers: Array, figures: Array,
+    snapped: bool, bias_scale: float, outputs: Outputs, figures: Array,
 ) -> int:  # fmt: skip
     """The usual case in one pass: floats on an even lattice, with one limit for all."""
-    tally = _no_tally(originals)
+    tally, per_bound = _no_tally(originals), full(1 / max(bias_scale, _TINY), float64)
     for at in range(0, originals.size, WIDTH):
         inside = lane_numbers() < originals.size - at
         original, number = load_where(originals, at, inside), load_where(numbers, at, inside)
@@ -120,11 +128,12 @@ def _restore_and_compare(
             good &= _error(original, unclamped) <= limit
         for marker in missing:
             good &= (value != marker) & (unclamped != marker)
-        tally = _add(tally, at, original, value, inside, good, scale, stragglers)
+        tally = _add(tally, at, original, value, inside, good, per_bound, outputs)
     return _report(tally, figures)
 
 
-def _limits(originals: Array, region: Region, tolerance: Tolerance) -> Array:
+def cell_limits(originals: Array, region: Region, tolerance: Tolerance) -> Array:
+    """Return the largest error that each value of a region may have."""
     limits = np.full(originals.shape, min(tolerance.absolute, sys.float_info.max))
     if tolerance.level_errors:
         levels = np.array(tolerance.level_errors[region[tolerance.level_axis]])
@@ -140,6 +149,8 @@ def _forbid(limits: Array, decoded: Array, originals: Array, tolerance: Toleranc
     """Make the limit one that nothing meets where a value turned into a missing one, or lost its sign."""
     if tolerance.missing.values:
         limits[tolerance.missing.mask(decoded)] = -1
+    for threshold in map(np.float64, tolerance.thresholds):
+        limits[(decoded < threshold) != (originals < threshold)] = -1
     if 1 <= tolerance.relative < math.inf and not tolerance.floor:
         limits[np.sign(decoded) != np.sign(originals)] = -1
 
@@ -174,6 +185,7 @@ class Auditor(NamedTuple):
     dtype: np.dtype
     tolerance: Tolerance
     snapped: bool
+    pinned: Array  # the ascending flat places of cells that must be exact
 
     def _restored(self, lattice: Lattice, numbers: Array, region: Region) -> Array:
         decoded = np.empty(numbers.shape, self.dtype)
@@ -182,7 +194,7 @@ class Auditor(NamedTuple):
 
     def _decoded_and_limits(self, lattice: Lattice, numbers: Array, region: Region) -> tuple[Array, Array]:
         originals, decoded = self.floats[region], self._restored(lattice, numbers, region)
-        limits = _limits(originals, region, self.tolerance)
+        limits = cell_limits(originals, region, self.tolerance)
         _forbid(limits, decoded, originals, self.tolerance)
         if self.snapped:
             unclamped = self._restored(_unclamped(lattice, self.dtype), numbers, region)
@@ -190,29 +202,45 @@ class Auditor(NamedTuple):
             limits[~(np.abs(np.subtract(unclamped, originals, dtype=float)) <= limits)] = -1
         return decoded.astype(self.floats.dtype, copy=False).reshape(-1), limits.reshape(-1)
 
+    def weightings(self, has_holes: bool) -> list[Array | None]:
+        """Return each way in which cells count in a mean of their errors' shares.
+
+        They count the same. Where their limits differ they also count by those, as they do in a total.
+        """
+        present = np.isfinite(self.floats) if has_holes else None
+        if self.tolerance.relative == math.inf and not self.tolerance.level_errors:
+            return [present]
+        limits = cell_limits(self.floats, (slice(None),) * self.floats.ndim, self.tolerance)
+        limits = np.where(True if present is None else present, limits.clip(0, self.tolerance.bias_scale), 0)
+        return [present, (limits / max(limits.max(), _TINY)).astype(float32)]
+
     def measure(self, lattice: Lattice, numbers: Array, workers: int) -> Audit:
         """Measure what the lattice makes of a model's numbers."""
-        floats, tolerance = self.floats, self.tolerance
+        floats, tolerance, shares = self.floats, self.tolerance, np.empty(self.floats.shape, float32)
         # Errors are squared in this unit, so that none that matters under- or overflows.
         unit = max(min(tolerance.absolute, tolerance.rms, self.largest), self.largest * 1e-100, 1e-307)
-        even = lattice if isinstance(lattice, Even) and floats.dtype == self.dtype else None
+        even = lattice if isinstance(lattice, Even) and floats.dtype == self.dtype and not tolerance.thresholds else None
 
         def measure_slab(region: Region) -> tuple[Array, Array]:
-            originals, figures = floats[region].reshape(-1), np.empty((4, WIDTH))
+            originals, figures = floats[region].reshape(-1), np.empty((_FIGURES, WIDTH))
             originals.flags.writeable = False  # one compiled kernel serves read-only arrays too
+            first = np.ravel_multi_index([side.start for side in region], floats.shape)
             stragglers = np.empty(originals.size + WIDTH, np.int32)
-            outputs = 1 / unit, stragglers, figures.reshape(-1)
+            pinned = self.pinned[np.searchsorted(self.pinned, first) :] - first
+            own_shares = shares.reshape(-1)[first : first + originals.size]
+            rest = tolerance.bias_scale, (1 / unit, pinned, stragglers, own_shares), figures.reshape(-1)
             if even:
                 limit = min(tolerance.absolute, sys.float_info.max)
                 missing = np.array(tolerance.missing.values, self.dtype)
                 slab = np.require(numbers[region], None, ("C", "W")).reshape(-1)
-                found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, *outputs)
+                found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, *rest)
             else:
-                found = _compare(originals, *self._decoded_and_limits(lattice, numbers[region], region), *outputs)
-            return stragglers[:found] + np.ravel_multi_index([side.start for side in region], floats.shape), figures
+                found = _compare(originals, *self._decoded_and_limits(lattice, numbers[region], region), *rest)
+            return stragglers[:found] + first, figures
 
         slabs = _slabs(floats.shape, _FUSED_SLAB_CELLS if even else _SLAB_CELLS)
         found, figures = zip(*each(measure_slab, slabs, workers))
-        least, greatest, worst, squares = np.concatenate(figures, axis=1)
-        norm = math.sqrt(squares.sum()) * unit
-        return Audit(np.concatenate(found), float(least.min()), float(greatest.max()), float(worst.max()), norm)
+        least, greatest, worst, squares, total = np.concatenate(figures, axis=1)
+        ends = float(least.min()), float(greatest.max())
+        sums = math.sqrt(squares.sum()) * unit, float(total.sum()) * unit
+        return Audit(np.concatenate(found), *ends, float(worst.max()), *sums, shares)

@@ -134,7 +134,8 @@ class Bounds:
             rms.append(stored(_share(10 ** (-self.psnr / 20), survey.spread)))
         if self.l2_error is not None:
             rms.append(stored(_share(self.l2_error, _rounded_down(survey.magnitude))))
-        return Tolerance(min(absolute), min(rms), relative, floor, survey.level_axis or 0, level_errors)
+        levels = survey.level_axis or 0, level_errors
+        return Tolerance(min(absolute), min(rms), relative, floor, *levels, variable_rms=min(rms))
 
 
 def _checked_limit(name: str, value: Any) -> float:

@@ -13,14 +13,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from tcompress.codec import labels, lossless, plain, wire
+from tcompress.codec import components, labels, lossless, order, plain, wire
 from tcompress.codec.audit import Auditor
+from tcompress.codec.bias import floors, removal
 from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices import exact
 from tcompress.codec.models import sharing
 from tcompress.codec.models.base import Field
-from tcompress.codec.reading import COMPLEX, PLAIN, Chunk
+from tcompress.codec.reading import COMPLEX, COMPONENTS, PLAIN, Chunk
 from tcompress.codec.settings import LOSSLESS, Array, EncodedChunk, Options, Tolerance
 
 __all__ = ["Chunk", "demand", "encode_chunk"]
@@ -36,33 +37,46 @@ def encode_chunk(
     values = np.atleast_1d(np.require(values, values.dtype.newbyteorder("="), ("C", "A")))
     job = Job(values.view(np.uint8) if values.dtype == bool else values, tolerance, options, workers, coords)
     with np.errstate(all="ignore"):
+        if tolerance.ordered:
+            return _in_order(job)
+        if tolerance.components is not None:
+            return _by_components(job, tolerance.components)
         return _complex(job) if values.dtype.kind == "c" else _lossy(job) or lossless.encode(job)
 
 
 def _lossy(job: Job) -> EncodedChunk | None:
     """Return None where the values' own bits serve as well."""
-    tolerance, dtype = job.tolerance, job.values.dtype
+    tolerance, dtype, snapped = job.tolerance, job.values.dtype, job.options.snapped
     if 0 in (tolerance.absolute, tolerance.rms, tolerance.relative) or job.values.size < FEWEST_TO_MODEL:
         return None
-    floats, zeros = _with_holes_blanked(job.values, tolerance)
+    job = replace(job, tolerance=(tolerance := lattices.simplified(tolerance, job.values.size)))
+    floats, kept = _with_holes_blanked(job.values, tolerance)
     low, high = lattices.span(floats)
-    auditor = Auditor(floats, max(-low, high), dtype, tolerance, job.options.snapped)
+    auditor = Auditor(floats, max(-low, high), dtype, tolerance, snapped, _first_places(floats, low, high, tolerance))
+    if not snapped and low < 0 < high and (raised := floors.raised_to_zero(auditor)):
+        floats, low, auditor = raised[0], 0.0, raised[1]
     for attempt in range(4):
         if not (placed := lattices.place(floats, low, high, dtype, tolerance, job.options)):
             return None
+        placed, floor = floors.sunk(placed, removal.numbers_per_bound(placed, auditor))
         model = job.model(placed)
-        audit = auditor.measure(placed.lattice, model.decoded, job.workers)
-        count = placed.field.count + zeros
+        shifts, audit = removal.remove(placed, floor, model.decoded, auditor, job.workers)
+        count = placed.field.count + sum(kept.values())
         rms = audit.norm / math.sqrt(count)
         if rms <= job.tolerance.rms * _RMS_MARGIN:
-            ends = (min(audit.minimum, 0), max(audit.maximum, 0)) if zeros else (audit.minimum, audit.maximum)
-            data = job.to_bytes(placed, model, audit.stragglers)
-            chunk = EncodedChunk(data, model.names, count, *ends, audit.max_error, rms)
+            data, ends = job.to_bytes(placed, model, audit.stragglers, shifts), (audit.minimum, audit.maximum, *kept)
+            figures = min(ends), max(ends), audit.max_error, rms, audit.total / count
+            chunk = EncodedChunk(data, model.names, count, *figures)
             rivals = [lossless.encode(job)] if _lossless_may_win(job, placed.field, chunk) else []
             return min([*rivals, chunk], key=lambda each: len(each.data))
         # The cast to the dtype added more than was allowed for.
         tolerance = replace(tolerance, rms=tolerance.rms * job.tolerance.rms / rms * (1 - 0.002 * 8**attempt))
     return None
+
+
+def _first_places(floats: Array, low: float, high: float, tolerance: Tolerance) -> Array:
+    """Return the flat place of the first cell that holds each of the variable's extremes, if the chunk has them."""
+    return np.array(sorted({(floats == end).argmax() for end in (low, high) if end in tolerance.extremes}), np.intp)
 
 
 def _lossless_may_win(job: Job, field: Field, chunk: EncodedChunk) -> bool:
@@ -75,16 +89,42 @@ def _lossless_may_win(job: Job, field: Field, chunk: EncodedChunk) -> bool:
     return 3 * exact.distinct_values(job.values) < min(field.top / field.error_scale, job.values.size)
 
 
-def _with_holes_blanked(values: Array, tolerance: Tolerance) -> tuple[Array, int]:
-    """Return the values as floats that are not finite in the holes, and how many of the holes are zeros."""
-    floats = values.astype(np.result_type(values.dtype, np.float32), copy=False)
-    keep_zeros = tolerance.keep_zeros or (tolerance.relative < math.inf and not tolerance.floor)
-    if tolerance.missing == LOSSLESS.missing and not keep_zeros:
-        return floats, 0
-    holes = tolerance.missing.mask(values)
-    zeros = (values == 0) & ~holes if keep_zeros else np.False_
-    holes |= zeros
-    return np.where(holes, np.nan, floats) if holes.any() else floats, int(np.count_nonzero(zeros))
+def _with_holes_blanked(values: Array, tolerance: Tolerance) -> tuple[Array, dict[float, int]]:
+    """Return the values as floats that are not finite in the holes, and how many holes each kept value has."""
+    floats, kept = values.astype(np.result_type(values.dtype, np.float32), copy=False), set(tolerance.kept)
+    if tolerance.relative < math.inf and not tolerance.floor:
+        kept.add(0.0)
+    if tolerance.missing == LOSSLESS.missing and not kept:
+        return floats, {}
+    holes, counts = tolerance.missing.mask(values), {}
+    for value in kept:
+        if count := np.count_nonzero(cells := (values == value) & ~holes):
+            holes, counts[float(value)] = holes | cells, int(count)
+    return np.where(holes, np.nan, floats) if holes.any() else floats, counts
+
+
+def _in_order(job: Job) -> EncodedChunk:
+    values, tolerance = order.rounded(job.values, job.tolerance)
+    exact = replace(job, values=values, tolerance=tolerance, options=replace(job.options, snapped=True))
+    if not (chunk := _lossy(exact)) or chunk.max_error:
+        chunk = lossless.encode(exact)
+    present = ~tolerance.missing.mask(values)
+    errors = np.subtract(values[present], job.values[present], dtype=float)
+    if not (largest := float(np.abs(errors).max(initial=0.0))):
+        return chunk
+    rms = largest * math.sqrt(np.mean(np.square(errors / largest)))
+    return replace(chunk, max_error=largest, rms_error=rms, mean_error=float(errors.mean()))
+
+
+def _by_components(job: Job, of_index: Array) -> EncodedChunk:
+    tolerance, axis, chunks = job.tolerance, job.tolerance.component_axis, []
+    for component, indices in components.members(of_index):
+        values, own = job.values.take(indices, axis), replace(tolerance.component_limits[component], rms=tolerance.rms)
+        chunks.append(encode_chunk(values, own, job.options, job.workers, components.mesh_of(values.shape, job.coords)))
+    if len(chunks) == 1:
+        return chunks[0]
+    data = components.to_bytes(axis, of_index, [chunk.data for chunk in chunks], job.options.effort)
+    return EncodedChunk.joined(wire.counts(COMPONENTS) + data, chunks)
 
 
 def _complex(job: Job) -> EncodedChunk:
@@ -93,7 +133,7 @@ def _complex(job: Job) -> EncodedChunk:
     share = math.sqrt(0.5) * margin
     each = replace(
         tolerance,
-        **{name: getattr(tolerance, name) * share for name in ("absolute", "rms", "floor")},
+        **{name: getattr(tolerance, name) * share for name in ("absolute", "rms", "variable_rms", "floor")},
         relative=tolerance.relative * (share if tolerance.floor else margin),
         level_errors=tuple(error * share for error in tolerance.level_errors),
     )
@@ -107,9 +147,9 @@ def _complex(job: Job) -> EncodedChunk:
         data += wire.sized(labels.encode(holes.view(np.uint8), job.options.effort, job.workers))
         data += plain.encode(values[holes])
     models = tuple(dict.fromkeys(real.models + imaginary.models))
-    errors = math.hypot(real.max_error, imaginary.max_error), math.hypot(real.rms_error, imaginary.rms_error)
+    errors = math.hypot(real.max_error, imaginary.max_error), math.hypot(real.rms_error, imaginary.rms_error), real.mean_error
     if len(data) > values.nbytes:
-        data, models, errors = wire.counts(PLAIN) + plain.encode(values), ("exact",), (0.0, 0.0)
+        data, models, errors = wire.counts(PLAIN) + plain.encode(values), ("exact",), (0.0, 0.0, 0.0)
     return EncodedChunk(data, models, real.count, math.nan, math.nan, *errors)
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tcompress.codec import exceptions, wire
+from tcompress.codec.bias.shifts import Shifts
 from tcompress.codec.lattices.base import Placed
 from tcompress.codec.models.base import ABSENT, Encoded
 from tcompress.codec.models.selection import choice
-from tcompress.codec.reading import MODELLED, model_shape
+from tcompress.codec.reading import MODELLED, SHIFTED, model_shape
 from tcompress.codec.settings import Array, Options, Tolerance
 
 FEWEST_TO_MODEL = 24  # values
@@ -31,11 +32,12 @@ class Job:
         model = choice.encode(field, self.options, self.workers)
         return model._replace(decoded=model.decoded.reshape(self.values.shape))
 
-    def to_bytes(self, placed: Placed, model: Encoded, stragglers: Array = _NO_STRAGGLERS) -> bytes:
+    def to_bytes(self, placed: Placed, model: Encoded, stragglers: Array = _NO_STRAGGLERS, shifts: Shifts | None = None) -> bytes:
         field = placed.field
         holes = field.values == ABSENT if field.holes else None
         parts = (
-            wire.counts(MODELLED, field.top, field.step),
+            wire.counts(SHIFTED if shifts else MODELLED, field.top, field.step),
+            shifts.to_bytes() if shifts else b"",
             wire.sized(exceptions.encode_holes(self.values, holes, self.options.effort, self.workers)),
             wire.sized(exceptions.encode_stragglers(self.values, stragglers)),
             placed.lattice.to_bytes(),

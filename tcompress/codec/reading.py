@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from tcompress.codec import labels, plain, repeats, wire
+from tcompress.codec.bias.shifts import Shifts
+from tcompress.codec.components import Stack, mesh_of
 from tcompress.codec.exceptions import Holes, Stragglers
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices.mantissas import Mantissas
@@ -23,7 +25,7 @@ from tcompress.codec.models.base import (
 from tcompress.codec.settings import Array, Selection
 from tcompress.compiled.threads import each
 
-CONSTANT, PLAIN, MODELLED, COMPLEX, REPEATS = range(5)
+CONSTANT, PLAIN, MODELLED, COMPLEX, REPEATS, SHIFTED, COMPONENTS = range(7)
 
 
 def model_shape(shape: tuple[int, ...], coords: Array | None) -> tuple[int, ...]:
@@ -42,10 +44,13 @@ class Stored:
 
 
 class Modelled:
-    """Holes, a lattice, a model and stragglers."""
+    """Holes, a lattice, a model, perhaps shifts, and stragglers."""
 
-    def __init__(self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None) -> None:
+    def __init__(
+        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, shifted: bool
+    ) -> None:
         top, step = reader.count(HIGHEST_TOP, "top"), reader.count(ANY_STEP, "step", least=1)
+        self.shifts = Shifts.from_bytes(reader, shape, top) if shifted else Shifts(shape, top)
         holes, stragglers = reader.sized(), reader.sized()
         self.holes = Holes(holes, shape, dtype) if holes else None
         self.stragglers = Stragglers(stragglers, shape, dtype) if stragglers else None
@@ -62,7 +67,7 @@ class Modelled:
                     sides = dict(zip(self.axes, region))
                     place = tuple(sides.get(axis, slice(None)) for axis in range(out.ndim))
                     inside, target = tuple(along[side] for along, side in zip(indices, place)), out[place]
-                    self.lattice.restore(numbers.reshape(target.shape), inside, target)
+                    self.lattice.restore(self.shifts.apply(numbers.reshape(target.shape), inside), inside, target)
                     if self.holes:
                         self.holes.restore(inside, target)
 
@@ -82,7 +87,7 @@ class Complex:
     """A chunk for each part, and the cells in which either part is missing."""
 
     def __init__(self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None) -> None:
-        self._parts = [_parse(reader.sized(), shape, np.finfo(dtype).dtype, coords) for _ in range(2)]
+        self._parts = [_parse(reader.sized(), shape, np.finfo(dtype).dtype, coords, SHIFTED) for _ in range(2)]
         self._holes: tuple[Array, Array] | None = None
         if rest := reader.rest():
             reader = wire.Reader(rest)
@@ -99,11 +104,11 @@ class Complex:
 
 
 def _parse(
-    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, last_kind: int = REPEATS
-) -> Stored | Modelled | Complex:
+    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, last_kind: int = COMPONENTS
+) -> Stored | Modelled | Complex | Stack:
     reader = wire.Reader(data)
     kind = reader.count(last_kind, "kind")
-    wire.require(kind != (MODELLED if dtype.kind == "c" else COMPLEX), "kind")
+    wire.require(kind not in ((MODELLED, SHIFTED) if dtype.kind == "c" else (COMPLEX,)), "kind")
     if kind == CONSTANT:
         return Stored(np.broadcast_to(plain.read_items(reader, 1, dtype)[0], shape))
     if kind == PLAIN:
@@ -113,9 +118,11 @@ def _parse(
         distinct = np.empty(size, dtype)
         _parse(reader.rest(), (size,), dtype, None, MODELLED).read(everything((size,)), distinct, 1)
         return Stored(repeats.join(distinct, pointers, shape))
+    if kind == COMPONENTS:
+        return Stack(reader, shape, lambda data, own: _parse(data, own, dtype, mesh_of(own, coords), SHIFTED))
     if kind == COMPLEX:
         return Complex(reader, shape, dtype, coords)
-    modelled = Modelled(reader, shape, dtype, coords)
+    modelled = Modelled(reader, shape, dtype, coords, kind == SHIFTED)
     return Stored(modelled.read_at_once(shape, dtype)) if isinstance(modelled.lattice, Mantissas) else modelled
 
 

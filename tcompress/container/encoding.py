@@ -27,9 +27,7 @@ Job = TypeVar("Job")
 
 def chunk_tolerance(tolerance: Tolerance, box: Box) -> Tolerance:
     """Return one chunk's part of its variable's tolerance. An RMS limit that each keeps holds for all."""
-    if not tolerance.level_errors:
-        return tolerance
-    return replace(tolerance, level_errors=tolerance.level_errors[box.slices[tolerance.level_axis]])
+    return tolerance.within(box.slices)
 
 
 def shares_rms(tolerance: Tolerance, dtype: np.dtype, chunks: int) -> bool:

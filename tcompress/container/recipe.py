@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 import numpy as np
 
 from tcompress.codec.bounds import Bounds, Packing
-from tcompress.codec.settings import Array, Effort, EncodedChunk, Method, Missing, Options, Tolerance
+from tcompress.codec.settings import Array, Effort, EncodedChunk, Method, Missing, Options, Slicing, Tolerance
 from tcompress.codec.survey import Survey, Surveyor, merged
 from tcompress.compiled.threads import ordered_map
 from tcompress.container import mesh
@@ -41,6 +41,7 @@ class Recipe:
     keep_zeros: bool | Literal["auto"] = False
     packing: Packing | None = None
     level_axis: int | None = None
+    slicing: Slicing = ()
     points: Array | None = field(default=None, compare=False)  # of a mesh, on the trailing axes
 
     @classmethod
@@ -147,7 +148,9 @@ class Recipe:
         return replace(
             self.bounds.tolerance(survey, self.packing, ranges),
             missing=self._missing(survey.sentinels),
-            keep_zeros=many_zeros if self.keep_zeros == "auto" else bool(self.keep_zeros),
+            kept=(0.0,) * (many_zeros if self.keep_zeros == "auto" else bool(self.keep_zeros)),
+            extremes=() if survey.imaginary else survey.extremes[:1] + survey.extremes[-1:],
+            slicing=self.slicing,
         )
 
     def encode(
@@ -225,3 +228,21 @@ def _fill_values(fill_value: Any, dtype: np.dtype) -> tuple[float, ...]:
     if not np.all(np.isfinite(held) if dtype.kind in "fc" else held == given):
         raise InputError(f"fill_value {fill_value!r} does not fit the dtype {dtype}")
     return tuple(held.tolist())
+
+
+LARGE_SLICE = 10_000  # cells
+
+
+def slicing_of(shape: Shape, named_axes: Iterable[int] = ()) -> Slicing:
+    """Return the ways to cut a variable into steps or levels that are large enough to be kept free of bias.
+
+    Steps and levels lie along the axes that are named as such, and along those before a map's two.
+
+    >>> slicing_of((12, 30, 180, 360)), slicing_of((12, 30, 50, 50)), slicing_of((500, 500))
+    (((0, 1),), ((0,), (1,)), ())
+    """
+    size, named = math.prod(shape), tuple(sorted(named_axes))
+    leading = [tuple(range(stop)) for stop in range(1, len(shape))]
+    candidates = {*leading, named, *((axis,) for axis in (*range(len(shape) - 2), *named))}
+    large = [axes for axes in candidates if size >= LARGE_SLICE * math.prod(shape[axis] for axis in axes)]
+    return tuple(sorted(axes for axes in large if axes and not any(set(axes) < set(other) for other in large)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tcompress.codec.settings import Array, Missing
 from tcompress.codec.survey import Survey
-from tcompress.container.conventions import disputed_limits, packing_of
+from tcompress.container.conventions import packing_of
 from tcompress.container.recipe import ZERO_SHARE
 from tcompress.sources.conventions.interface import FIELD
 from tcompress.sources.model import Variable
@@ -47,12 +47,6 @@ def has_ordered_rows(variable: Variable, is_stacked: bool, scan: Scan) -> bool:
         return False
     axis = long_axes[-1]  # A single column is taken as a row.
     return all_ordered(scan(partial(ordered_rows, axis=axis)), shape[axis])
-
-
-def straddles_disputed_limit(variable: Variable, survey: Survey) -> bool:
-    """Tell whether an error could carry a value across a valid limit as other programs read it."""
-    low, high = disputed_limits(variable.values.dtype, variable.attrs)
-    return survey.minimum < low <= survey.maximum or survey.minimum <= high < survey.maximum
 
 
 def holds_categories(dtype: np.dtype, missing: Missing, survey: Survey, scan: Scan) -> bool:

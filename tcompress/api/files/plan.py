@@ -17,7 +17,7 @@ from tcompress.codec.settings import Array, Effort, Method
 from tcompress.codec.survey import Survey
 from tcompress.container import mesh
 from tcompress.container.boxes import Shape, grid
-from tcompress.container.conventions import packing_of
+from tcompress.container.conventions import disputed_limits, packing_of
 from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
 from tcompress.container.recipe import Recipe
 from tcompress.errors import InputError
@@ -139,10 +139,12 @@ class Planner:
         is_real = variable.values.dtype.kind in "iuf"
         packing = packing_of(variable.attrs) if is_real else None
         zeros_are_zeros = not exact and not (packing and packing.offset)
+        low, high = disputed_limits(variable.values.dtype, variable.attrs)
         settings: dict[str, Any] = self.options | {
             "bounds": EXACT if exact else bounds,
             "missing": missing_of(variable),
             "packing": packing,
+            "thresholds": (low, math.nextafter(high, math.inf)),
             "fill_value": None if exact else wishes.fill_value(variable),
             "keep_zeros": zeros_are_zeros and wishes.get(name, "keep_zeros", "auto"),
         }
@@ -183,8 +185,6 @@ class Planner:
         is_stacked = variable.name in self.inputs.seams and self.inputs.seams[variable.name].stacked
         if is_unexplained and roles.has_ordered_rows(variable, is_stacked, scan):
             return plan.kept_exact("ordered like a coordinate")
-        if roles.straddles_disputed_limit(variable, survey):
-            return plan.kept_exact("ambiguous valid range")
         if keeps_zeros and roles.has_offset_zeros(variable, recipe.missing, survey, scan):
             return plan.kept_exact("zeros behind an offset")
         return replace(plan, survey=survey)

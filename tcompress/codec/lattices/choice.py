@@ -18,6 +18,7 @@ from tcompress.codec.settings import Array, Options, Tolerance
 
 _UNIFORM = math.sqrt(3)  # the largest error of a plain quantiser, over its root mean square
 _FLOAT64_SLACK = 2.0**-49  # what the decoder's few operations in float64 can add, relative to a value
+_ROW_BITS = 3 * 64  # of each level in the table of a `Levels` lattice
 _PLAIN: dict[int, Any] = {EVEN: even.Even, WIDE: even.Wide, BITS: Bits, TABLE: Table}
 _WARPS: dict[int, Any] = {LEVELS: Levels, LOGARITHMIC: Logarithm}
 
@@ -103,6 +104,14 @@ def _logarithmically(
     stored = b"" if negative is None else labels.encode(negative, options.effort, 1)
     warp = Logarithm(floor, ceiling, math.log2(floor or 1), math.log2(ceiling), low, high, negative, stored)
     return _under(warp, values, math.log1p(kept) / LN2 * (1 - 1e-9) - 1e-14, options.snapped)
+
+
+def simplified(tolerance: Tolerance, cells: int) -> Tolerance:
+    """Give all levels the tightest one's limit, if that costs fewer bits than a table of their own limits."""
+    limits = np.minimum(tolerance.level_errors, tolerance.absolute)
+    if not limits.size or not limits.min() > 0 or cells * np.log2(limits / limits.min()).mean() > _ROW_BITS * limits.size:
+        return tolerance
+    return replace(tolerance, absolute=float(limits.min()), level_errors=())
 
 
 def place(

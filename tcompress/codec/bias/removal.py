@@ -1,0 +1,52 @@
+"""From a model's output to one without bias: measure, shift, and measure again."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tcompress.codec.audit import Audit, Auditor
+from tcompress.codec.bias import floors, planning
+from tcompress.codec.bias.balance import Errors
+from tcompress.codec.bias.shifts import MOST_LAYERS, Shifts
+from tcompress.codec.lattices.base import Placed
+from tcompress.codec.lattices.even import Even
+from tcompress.codec.models.base import everything
+from tcompress.codec.settings import Array
+
+# Each try at shifting has smallest blocks of 2**this cells. What is left after them is mended with exact cells.
+_TRIES = (4, 4, 4, 2, 0, 0)
+
+
+class Unbiased(NamedTuple):
+    shifts: Shifts
+    audit: Audit
+
+
+def numbers_per_bound(placed: Placed, auditor: Auditor) -> float:
+    """Return how many of a lattice's numbers make the error against which bias is judged."""
+    lattice, field = placed
+    return min(auditor.tolerance.bias_scale / lattice.unit if isinstance(lattice, Even) else field.step / 2, field.top)
+
+
+def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers: int) -> Unbiased:
+    """Return the shifts for a model's numbers, and the audit of the values that then come back."""
+    (lattice, field), slicing, per_bound = placed, auditor.tolerance.slicing, numbers_per_bound(placed, auditor)
+    shifts = Shifts(numbers.shape, field.top, floor or floors.threshold(field, numbers, per_bound), floor)
+    if auditor.snapped:  # its values must stay on their grid
+        return Unbiased(shifts, auditor.measure(lattice, numbers, workers))
+    weightings = auditor.weightings(has_holes=field.holes > 0)
+    tries = iter(_TRIES if field.step > 1 else ())
+    while True:
+        shifted = shifts.apply(numbers, everything(numbers.shape))
+        audit = auditor.measure(lattice, shifted, workers)
+        measures = (Errors(audit.shares, weights) for weights in weightings)
+        if not (biased := next((errors for errors in measures if errors.are_biased(slicing)), None)):
+            return Unbiased(shifts, audit)
+        for doublings in tries:
+            layers = planning.plan(field, shifted, floor, biased, slicing, per_bound, doublings)
+            if 0 < len(layers) <= MOST_LAYERS - len(shifts.layers):
+                shifts = replace(shifts, layers=(*shifts.layers, *layers))
+                break
+        else:
+            auditor = auditor._replace(pinned=np.union1d(auditor.pinned, biased.worst_cells(slicing)))

@@ -1,0 +1,114 @@
+"""Shifts: whole numbers that are added to blocks of a model's output, to take the bias out of it.
+
+They come in layers, each an array with one entry for every block of a grid. Before they are added, the numbers
+up to a threshold are put on the floor, which is the number that stands for the chunk's least value.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy import int32, uint64
+
+from tcompress.codec import wire
+from tcompress.codec.entropy import integers
+from tcompress.codec.models.base import Indices
+from tcompress.codec.settings import Array
+from tcompress.compiled.jit import kernel
+
+MOST_LAYERS = 64
+LONGEST_SIDE = 27  # as a power of two
+Sides = tuple[int, ...]  # a block is 2**side cells long, along each axis
+
+
+class Layer(NamedTuple):
+    sides: Sides
+    quantum: int
+    shifts: Array  # of each block, in quanta
+
+
+def grid_shape(shape: tuple[int, ...], sides: Sides) -> tuple[int, ...]:
+    """Return how many blocks there are along each axis.
+
+    >>> grid_shape((5, 9, 16), (0, 2, 2))
+    (5, 3, 4)
+    """
+    return tuple(-(-length >> side) for length, side in zip(shape, sides))
+
+
+def refined(blocks: Array, sides: Sides, finer: Sides, shape: tuple[int, ...]) -> Array:
+    """Return each block's entry for every smaller block within it."""
+    for axis, (side, fine, count) in enumerate(zip(sides, finer, grid_shape(shape, finer))):
+        if side > fine:
+            blocks = blocks.take(np.arange(count) >> side - fine, axis)
+    return blocks
+
+
+def block_places(indices: Indices, sides: Sides, grid: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return the terms that add up to the flat place of a cell's block: one for each row, one for each column."""
+    rows = np.zeros((), np.int64)
+    for along, side, length in zip(indices[:-1], sides, grid[1:]):
+        rows = np.add.outer(rows, along >> side) * length
+    return rows.reshape(-1), (indices[-1] >> sides[-1]).astype(int32)
+
+
+@kernel
+def _shift(
+    numbers: Array, threshold: int, floor: int, top: int, shifts: Array, rows: Array, columns: Array, out: Array
+) -> None:
+    for row in range(rows.size):
+        own, given, shifted = shifts[rows[row] :], numbers[row], out[row]
+        for column in range(columns.size):
+            number = int32(floor) if given[column] <= int32(threshold) else given[column]
+            shifted[column] = min(max(int32(number + own[uint64(columns[column])]), int32(0)), int32(top))
+
+
+@dataclass(frozen=True)
+class Shifts:
+    shape: tuple[int, ...]
+    top: int
+    threshold: int = 0
+    floor: int = 0
+    layers: tuple[Layer, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.threshold or self.layers)
+
+    def to_bytes(self) -> bytes:
+        parts = [wire.counts(self.threshold, self.floor, len(self.layers))]
+        for layer in self.layers:
+            parts += [wire.counts(*layer.sides, layer.quantum), wire.sized(integers.encode(layer.shifts))]
+        return b"".join(parts)
+
+    @staticmethod
+    def from_bytes(reader: wire.Reader, shape: tuple[int, ...], top: int) -> "Shifts":
+        threshold = reader.count(top, "floor")
+        floor, layers = reader.count(threshold, "floor"), []
+        for _ in range(reader.count(MOST_LAYERS, "count of shifts")):
+            sides = tuple(reader.count(LONGEST_SIDE, "block of shifts") for _ in shape)
+            quantum = reader.count(max(top, 1), "quantum", least=1)
+            layers.append(Layer(sides, quantum, integers.decode(reader.sized(), grid_shape(shape, sides))))
+        return Shifts(shape, top, threshold, floor, tuple(layers))
+
+    @functools.cached_property
+    def _summed(self) -> Layer:
+        """All the layers as one."""
+        sides, total = (LONGEST_SIDE,) * len(self.shape), np.zeros((1,) * len(self.shape), np.int64)
+        for layer in sorted(self.layers, key=lambda layer: layer.shifts.size):
+            finer = tuple(map(min, sides, layer.sides))
+            own = refined(layer.shifts, layer.sides, finer, self.shape) * np.int64(layer.quantum)
+            sides, total = finer, refined(total, sides, finer, self.shape) + own.clip(-self.top, self.top)
+        return Layer(sides, 1, total.clip(-self.top, self.top).astype(int32))
+
+    def apply(self, numbers: Array, indices: Indices) -> Array:
+        """Return the shifted numbers of a selection."""
+        if not self:
+            return numbers
+        sides, _, shifts = self._summed
+        rows, columns = block_places(indices, sides, shifts.shape)
+        given = np.require(numbers, None, ("C", "W")).reshape(math.prod(numbers.shape[:-1]), -1)
+        out = np.empty_like(given)
+        _shift(given, self.threshold, self.floor, self.top, shifts.reshape(-1), rows, columns, out)
+        return out.reshape(numbers.shape)
