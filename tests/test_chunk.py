@@ -65,7 +65,7 @@ def cases(draw):
         else:
             limits[name] = size * draw(share)
     fills = draw(st.sampled_from([(), (), (0,), (values.real.flat[5].item(),)]))
-    tolerance = Tolerance(**limits, missing=Missing(fills), keep_zeros=draw(st.booleans()))
+    tolerance = Tolerance(**limits, missing=Missing(fills), kept=(0.0,) * draw(st.booleans()))
     effort = draw(st.sampled_from(["fast", "default", "best"]))
     return (
         values,

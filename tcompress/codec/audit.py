@@ -219,7 +219,9 @@ class Auditor(NamedTuple):
         floats, tolerance, shares = self.floats, self.tolerance, np.empty(self.floats.shape, float32)
         # Errors are squared in this unit, so that none that matters under- or overflows.
         unit = max(min(tolerance.absolute, tolerance.rms, self.largest), self.largest * 1e-100, 1e-307)
-        even = lattice if isinstance(lattice, Even) and floats.dtype == self.dtype and not tolerance.thresholds else None
+        even = (
+            lattice if isinstance(lattice, Even) and floats.dtype == self.dtype and not tolerance.thresholds else None
+        )
 
         def measure_slab(region: Region) -> tuple[Array, Array]:
             originals, figures = floats[region].reshape(-1), np.empty((_FIGURES, WIDTH))

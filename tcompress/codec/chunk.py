@@ -147,7 +147,11 @@ def _complex(job: Job) -> EncodedChunk:
         data += wire.sized(labels.encode(holes.view(np.uint8), job.options.effort, job.workers))
         data += plain.encode(values[holes])
     models = tuple(dict.fromkeys(real.models + imaginary.models))
-    errors = math.hypot(real.max_error, imaginary.max_error), math.hypot(real.rms_error, imaginary.rms_error), real.mean_error
+    errors = (
+        math.hypot(real.max_error, imaginary.max_error),
+        math.hypot(real.rms_error, imaginary.rms_error),
+        real.mean_error,
+    )
     if len(data) > values.nbytes:
         data, models, errors = wire.counts(PLAIN) + plain.encode(values), ("exact",), (0.0, 0.0, 0.0)
     return EncodedChunk(data, models, real.count, math.nan, math.nan, *errors)

@@ -32,7 +32,9 @@ class Job:
         model = choice.encode(field, self.options, self.workers)
         return model._replace(decoded=model.decoded.reshape(self.values.shape))
 
-    def to_bytes(self, placed: Placed, model: Encoded, stragglers: Array = _NO_STRAGGLERS, shifts: Shifts | None = None) -> bytes:
+    def to_bytes(
+        self, placed: Placed, model: Encoded, stragglers: Array = _NO_STRAGGLERS, shifts: Shifts | None = None
+    ) -> bytes:
         field = placed.field
         holes = field.values == ABSENT if field.holes else None
         parts = (

@@ -30,13 +30,15 @@ def _spacing(values: Array, tolerance: Tolerance) -> Array | float:
     """Return the spacing of the grid at each value, or 0 where the values must stay as they are."""
     error, is_whole = largest_error(tolerance), values.dtype.kind != "f"
     largest = max(map(abs, tolerance.extremes))
-    rounding = largest * float(np.finfo(float if is_whole else values.dtype).eps)
+    if is_whole and largest >= 2.0**51:
+        return 0.0
     if tolerance.relative == math.inf:
+        rounding = 0.0 if is_whole else largest * float(np.finfo(values.dtype).eps)
         return snapped_unit(error - rounding / 2, is_whole) if error > 4 * rounding else 0.0
     # Powers of two, so that the grid of each size holds the ends of that size's interval, and is exact in the dtype.
     sizes = np.maximum(np.abs(values, dtype=float), tolerance.floor)
     limits = np.minimum(np.ldexp(min(tolerance.relative * tolerance.ordered, 0.5), np.frexp(sizes)[1] - 1), error)
-    return np.ldexp(1.0, np.frexp(limits)[1]) * (limits > 0) * (not is_whole or largest < 2.0**53)
+    return np.ldexp(1.0, np.frexp(limits)[1]) * (limits > 0)
 
 
 def _fixed_points(dtype: np.dtype, tolerance: Tolerance) -> Array:

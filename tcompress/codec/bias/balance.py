@@ -68,7 +68,7 @@ class Errors(NamedTuple):
 
     def worst_cells(self, slicing: Slicing) -> Array:
         """Return the flat places of the fewest cells that, if they were exact, would meet the first missed target."""
-        target, over = next(self.excesses(slicing, aimed=True))
+        _, over = next(self.excesses(slicing, aimed=True))
         gains = self.weighted * np.sign(over).astype(np.float32)
         places = np.flatnonzero(gains > 0)
         return places[greedy(places, gains.shape, gains.reshape(-1)[places], over)[0]]

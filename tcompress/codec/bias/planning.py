@@ -60,7 +60,9 @@ def _gather(
 def _smallest_blocks(field: Field, numbers: Array, floor: int, errors: Errors, sides: Sides) -> Blocks:
     shape, grid = numbers.shape, grid_shape(numbers.shape, sides)
     rooms, sums = np.full((math.prod(grid), 2), _AMPLE, int32), np.zeros((math.prod(grid), 3), float32)
-    cells = [np.require(each, None, ("C", "W")).reshape(-1, shape[-1]) for each in (field.values, numbers, errors.shares)]
+    cells = [
+        np.require(each, None, ("C", "W")).reshape(-1, shape[-1]) for each in (field.values, numbers, errors.shares)
+    ]
     is_weighted = errors.weights is not None and errors.weights.dtype == float32
     weights = np.reshape(errors.weights, (-1, shape[-1])) if is_weighted else _NO_WEIGHTS  # type: ignore[arg-type]
     places = block_places(everything(shape), sides, grid)

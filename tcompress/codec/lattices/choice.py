@@ -109,7 +109,11 @@ def _logarithmically(
 def simplified(tolerance: Tolerance, cells: int) -> Tolerance:
     """Give all levels the tightest one's limit, if that costs fewer bits than a table of their own limits."""
     limits = np.minimum(tolerance.level_errors, tolerance.absolute)
-    if not limits.size or not limits.min() > 0 or cells * np.log2(limits / limits.min()).mean() > _ROW_BITS * limits.size:
+    if (
+        not limits.size
+        or not limits.min() > 0
+        or cells * np.log2(limits / limits.min()).mean() > _ROW_BITS * limits.size
+    ):
         return tolerance
     return replace(tolerance, absolute=float(limits.min()), level_errors=())
 
