@@ -43,6 +43,7 @@ class Recipe:
     level_axis: int | None = None
     slicing: Slicing = ()
     points: Array | None = field(default=None, compare=False)  # of a mesh, on the trailing axes
+    thresholds: tuple[float, ...] = ()
 
     @classmethod
     def of(
@@ -58,6 +59,7 @@ class Recipe:
         missing: Missing | None = None,
         keep_zeros: bool | Literal["auto"] = False,
         packing: Packing | None = None,
+        thresholds: tuple[float, ...] = (),
         **bound_keywords: Any,
     ) -> "Recipe":
         """Check the keywords that `encode`, `write` and `stream` share."""
@@ -77,7 +79,7 @@ class Recipe:
         if fill_value is not None:
             missing = replace(missing, values=_fill_values(fill_value, dtype) + missing.values)
         level_axis = bounds.level_axis(rank, dims)
-        return cls(dtype, bounds, Options(effort, method), missing, keep_zeros, packing, level_axis)
+        return cls(dtype, bounds, Options(effort, method), missing, keep_zeros, packing, level_axis, thresholds=thresholds)
 
     @property
     def origin(self) -> float:
@@ -151,6 +153,7 @@ class Recipe:
             kept=(0.0,) * (many_zeros if self.keep_zeros == "auto" else bool(self.keep_zeros)),
             extremes=() if survey.imaginary else survey.extremes[:1] + survey.extremes[-1:],
             slicing=self.slicing,
+            thresholds=tuple(each for each in self.thresholds if survey.minimum < each <= survey.maximum),
         )
 
     def encode(
