@@ -62,7 +62,7 @@ def test_it_is_listed_and_refused_but_is_no_damage(path):
         with pytest.raises(tcompress.InputError):
             file["new"].max()
     result = CliRunner().invoke(cli, ["info", str(path)])
-    assert result.exit_code == 0 and "new" in result.output
+    assert result.exit_code == 0 and "needs a newer tcompress: new" in result.output
 
 
 def test_appending_and_recovery_keep_it_and_unknown_keys(path, tmp_path):

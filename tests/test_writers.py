@@ -215,3 +215,13 @@ def test_a_name_that_the_terminal_cannot_show_is_escaped():
         f.write("θ", b"x", lossless=True)
     command, latin = [sys.executable, "-m", "tcompress", "info", "f.tcz"], {"PYTHONIOENCODING": "latin-1"}
     assert b"\\u03b8" in subprocess.run(command, env=os.environ | latin, capture_output=True, check=True).stdout
+
+
+@on_linux
+def test_netcdf_is_written_to_a_path_that_is_not_utf_8():
+    (folder := Path(os.fsdecode(b"caf\xe9"))).mkdir()
+    with tcompress.create("f.tcz") as f:
+        f.write("v", [1, 2], lossless=True)
+    tcompress.decode_file("f.tcz", folder / f"{folder}.nc")
+    tcompress.encode_file(folder / f"{folder}.nc", "again.tcz", lossless=True)
+    assert read("again.tcz") == [1, 2]

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import netCDF4
 import numpy as np
 from scipy import fft
 
 from tcompress.codec.settings import Array
+from tcompress.sources.netcdf_library import open_netcdf
 
 SIDE, FRAMES, STEPS_PER_FRAME = 48, 32, 2
 TIME_STEP, VISCOSITY = 0.025, 0.02
@@ -45,7 +45,7 @@ def frames() -> Iterator[tuple[Array, Array]]:
 
 
 def write_flow(path: Path) -> None:
-    with netCDF4.Dataset(path, "w") as file:
+    with open_netcdf(path, "w") as file:
         file.title = "Decaying flow in a periodic box"
         for name in ("time", "z", "y", "x"):
             file.createDimension(name, None if name == "time" else SIDE)

@@ -146,6 +146,8 @@ def print_summary(summary: FileSummary, every: bool = False) -> None:
     print_groups("lossy already", earlier)
     print_groups("carried untouched", summary.carried.items())
     for variable in summary.variables:
+        if variable.lacking:
+            say(f"needs a newer tcompress: {variable.name} ({', '.join(variable.lacking)})")
         if variable.lost:
             say(f"lost: {variable.name} {', '.join(variable.lost)}")
     for note in summary.notes:

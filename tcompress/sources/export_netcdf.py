@@ -14,6 +14,7 @@ from tcompress.container.conventions import declared_missing, numbers
 from tcompress.errors import InputError
 from tcompress.sources.export import Contents, LibrarySlot, attr_value, chunks_for, time_attrs
 from tcompress.sources.model import Attrs, Shape, Slot, Variable, unnamed_dim
+from tcompress.sources.netcdf_library import open_netcdf
 
 # The nearest types that hold every value exactly.
 STAND_INS = {"b1": "i1", "f2": "f4"}
@@ -36,10 +37,8 @@ class Layout:
     @classmethod
     @contextmanager
     def of(cls, path: Path, contents: Contents) -> Iterator["Layout"]:
-        import netCDF4
-
         try:
-            with netCDF4.Dataset(path, "w", auto_complex=True) as file:
+            with open_netcdf(path, "w", auto_complex=True) as file:
                 layout = cls(file, contents.unlimited)
                 for name, length in contents.dimensions.items():
                     layout.dimension("", name, length)

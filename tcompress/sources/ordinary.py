@@ -3,7 +3,6 @@
 `verify` compares with these, so that a fault in the encoder's way of reading a file cannot hide itself.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from tcompress.sources.bare import RawLayout
 from tcompress.sources.conventions import netcdf_default_fill, with_true_sign
 from tcompress.sources.detect import HDF5_FORMATS, open_source
 from tcompress.sources.model import Attrs, Shape, Slices, Source, Variable, plain_text
+from tcompress.sources.netcdf_library import open_netcdf
 
 MAPPED_BYTES = 1 << 24
 UNCOUNTED = 2**32 - 1  # the number of records in a file that was written as a stream
@@ -87,12 +87,9 @@ class ClassicFile:
 
     @property
     def file(self) -> Any:
-        import netCDF4
-
         if self._file is None:
             try:
-                # Latin-1 passes any bytes of a path through unchanged.
-                self._file = netCDF4.Dataset(os.fsencode(self.path.absolute()).decode("latin-1"), encoding="latin-1")
+                self._file = open_netcdf(self.path)
             except OSError as error:
                 raise InputError(f"the netCDF library cannot read {self.path}: {error.strerror}") from error
             self._file.set_auto_maskandscale(False)

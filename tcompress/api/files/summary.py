@@ -36,6 +36,7 @@ class VariableSummary:
     lost: list[str]  # regions that `recover` could not save
     mean_error: float  # the bias: decoded less original
     earlier_error: float  # the part of `max_error` that the source had
+    lacking: tuple[str, ...]  # the features that only a newer tcompress has
 
 
 @dataclass(frozen=True)
@@ -86,4 +87,5 @@ def summarize(variable: Any) -> VariableSummary:
         [str(box) for box in variable.lost],
         loss.mean_error,
         loss.earlier_error,
+        getattr(variable, "lacking", ()),
     )

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from tcompress.api.files.plan import Planner
 from tcompress.api.files.summary import FileSummary, summarize_file
 from tcompress.api.files.work import Progress, Work
 from tcompress.api.files.write import write_tcz
+from tcompress.container.locations import local_path
 from tcompress.container.plan import DEFAULT_MEMORY
 from tcompress.errors import InputError
 from tcompress.plugins.xarray.lazy import Lazy, OnCluster
@@ -40,7 +40,7 @@ def write(
     The bounds hold against the values that xarray shows, however their source had packed them.
     Dask arrays are encoded on the current `distributed` cluster, if there is one.
     """
-    path = Path(path).expanduser()
+    path = local_path(path)
     source, work = Source(path, "xarray", {}, np.empty(0)), Work.of(workers, memory, progress)
     for group, dataset in _groups(data):
         variables, source.groups[group] = _encoded(dataset)
