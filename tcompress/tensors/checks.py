@@ -47,7 +47,7 @@ def unit_of(array: Array) -> float:
 
 
 def moderated(values: ArrayLike, name: str) -> tuple[Array, float]:
-    """Return finite values in some unit, and that unit: 1, unless squares would nearly leave the range."""
+    """Return the values divided by a scale, and the scale: 1, unless their squares might overflow or underflow."""
     flat = (array := real_array(values, name)).ravel("K")
     if 1e-100 < np.vdot(flat, flat) < 1e100:
         return array, 1.0

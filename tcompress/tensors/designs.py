@@ -14,7 +14,7 @@ from tcompress.tensors.sketches import TensorSketch, leverage_scores
 
 # The most entries of a Kronecker product that are formed at once.
 BLOCK = 1 << 22
-# A product with fewer columns than this is no faster, since it waits for memory.
+# A matrix product with fewer columns than this is no faster, since memory bandwidth limits it.
 LEAST_WIDTH = 16
 
 
@@ -32,7 +32,11 @@ def multiply_axes(tensor: Array, matrices: Sequence[Array]) -> Array:
 
 
 class Kronecker:
-    """The Kronecker product of some matrices; of one matrix, that matrix."""
+    """The Kronecker product of some matrices, as a design for `least_squares`.
+
+    Args:
+        factors: The matrices. The product of one matrix is that matrix.
+    """
 
     def __init__(self, factors: Sequence[Array]) -> None:
         self.factors = list(factors)
@@ -43,14 +47,28 @@ class Kronecker:
         return math.prod(self.lengths), math.prod(factor.shape[1] for factor in self.factors)
 
     def rows(self, rows: Array) -> Array:
+        """Form some rows of the product.
+
+        Args:
+            rows: Their numbers.
+        """
         indices = np.unravel_index(rows, self.lengths)
         return self._combine([factor[index] for factor, index in zip(self.factors, indices)])
 
     def scores(self, seed: Seed) -> list[Array]:
-        """Return vectors whose Kronecker product is, or bounds, the leverage scores."""
+        """Return vectors whose Kronecker product is, or bounds, the leverage scores.
+
+        Args:
+            seed: The seed of the random choices, or a NumPy generator.
+        """
         return [leverage_scores(factor, seed) for factor in self.factors]
 
     def sketched(self, sketch: TensorSketch) -> Array:
+        """Return a sketch of the product, computed from its factors.
+
+        Args:
+            sketch: A sketch made for this product's `lengths`.
+        """
         return sketch.from_spectrum(self._combine(sketch.spectra(self.factors)))
 
     def _combine(self, factors: Sequence[Array]) -> Array:
@@ -58,7 +76,11 @@ class Kronecker:
 
 
 class KhatriRao(Kronecker):
-    """The Kronecker product of the factors' first columns, of their second columns, and so on."""
+    """The Kronecker product of the factors' first columns, of their second columns, and so on.
+
+    Args:
+        factors: Matrices with the same number of columns.
+    """
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -80,7 +102,7 @@ class Fibres:
         return self._moved[np.unravel_index(rows, self._moved.shape[:-1])]
 
     def stored(self) -> tuple[Array, Array | None]:
-        """Return the rows that may hold a value, and their numbers unless they are all there."""
+        """Return the rows that may hold a value, and their row numbers, or None if no row is left out."""
         return self._moved.reshape(self.shape), None
 
     def energies(self) -> tuple[Array, Array]:
@@ -91,11 +113,11 @@ class Fibres:
         """Return the transpose of this matrix times the design, which has a factor for each other axis."""
         before, after = design.factors[: self._axis], design.factors[self._axis :]
         tensor = multiply_axes(self._tensor, before)
-        # The own axis now leads; the rest are contracted from the far side of it.
-        own = len(tensor)
+        # The fibres' axis is now first, and each product below contracts the axis that follows it.
+        length = len(tensor)
         for factor in after:
-            tensor = tensor.reshape(own, len(factor), -1).mT @ factor
-        return tensor.reshape(own, -1)
+            tensor = tensor.reshape(length, len(factor), -1).mT @ factor
+        return tensor.reshape(length, -1)
 
     def projection_cost(self, design: Kronecker) -> float:
         """Return about how many multiplications `projected` takes."""
@@ -103,7 +125,7 @@ class Fibres:
 
 
 class SparseFibres(Fibres):
-    """The same for a COO tensor, of which only the fibres that hold a value are kept."""
+    """A COO tensor's fibres along one axis. Only those that hold a value are stored."""
 
     def __init__(self, tensor: sparse.coo_array, axis: int) -> None:
         others = [k for k in range(tensor.ndim) if k != axis]
@@ -138,8 +160,8 @@ class SparseFibres(Fibres):
         return 2.0 * LEAST_WIDTH * self._matrix.nnz * design.shape[1]
 
 
-def fibres_of(tensor: Any) -> tuple[Any, float, list[Fibres]]:
-    """Check a dense or sparse tensor; return it in some unit, that unit, and each axis's fibres."""
+def fibres_of(tensor: Any) -> tuple[tuple[int, ...], float, list[Fibres]]:
+    """Check a dense or sparse tensor; return its shape, a scale, and each axis's fibres divided by that scale."""
     if sparse.issparse(tensor):
         entries = tensor.tocoo()
         data, unit = moderated(entries.data, "tensor.data")
@@ -149,4 +171,4 @@ def fibres_of(tensor: Any) -> tuple[Any, float, list[Fibres]]:
     if tensor.ndim < 2 or 0 in tensor.shape:
         raise InputError(f"tensor must have two axes or more, none empty, but its shape is {tensor.shape}")
     kind = SparseFibres if sparse.issparse(tensor) else Fibres
-    return tensor, unit, [kind(tensor, axis) for axis in range(tensor.ndim)]
+    return tensor.shape, unit, [kind(tensor, axis) for axis in range(tensor.ndim)]

@@ -17,9 +17,14 @@ FIRST_AXES = 4
 
 @dataclass(frozen=True)
 class Folding:
-    """Each axis is written in digits, most significant first, and the digits are put in `order`.
+    """A reshaping of long axes into several short ones, by writing each index in digits.
 
-    An axis shorter than the product of its digits is padded with its last value.
+    An axis shorter than the product of its digits' sizes is padded with its last value.
+
+    Args:
+        shape: The shape of the array before folding.
+        digits: For each axis, the sizes of its digits, most significant first.
+        order: The permutation of all the digits that gives the folded array's axes.
     """
 
     shape: tuple[int, ...]
@@ -37,6 +42,11 @@ class Folding:
         return tuple(map(math.prod, self.digits))
 
     def fold(self, array: Array) -> Array:
+        """Return the array with one axis for each digit.
+
+        Args:
+            array: An array of shape `shape`.
+        """
         if array.shape != self.shape:
             raise InputError(f"this folding is for shape {self.shape}, not {array.shape}")
         if self.padded_shape != self.shape:
@@ -44,15 +54,23 @@ class Folding:
         return array.reshape(sum(self.digits, ())).transpose(self.order)
 
     def unfold(self, folded: Array) -> Array:
+        """Undo `fold`, and drop the padding.
+
+        Args:
+            folded: An array of shape `sites`.
+        """
         padded = folded.reshape(self.sites).transpose(np.argsort(self.order)).reshape(self.padded_shape)
         return padded[tuple(map(slice, self.shape))]
 
 
 def quantized_folding(shape: tuple[int, ...], base: int = 2, interleave: bool = False) -> Folding:
-    """Return the folding of a quantized tensor train, in which no digit exceeds `base`.
+    """Return the folding of a quantized tensor train.
 
-    With `interleave`, digits of the same weight from all the axes stand together. For a 2-D
-    array, that is the layout of a TT-matrix.
+    Args:
+        shape: The shape of the arrays to fold.
+        base: The greatest size of a digit.
+        interleave: Whether digits of the same weight from all the axes stand together. For a 2-D array, that is the
+            layout of a TT-matrix.
 
     >>> quantized_folding((16, 40), base=4).sites
     (4, 4, 3, 4, 4)
@@ -66,7 +84,7 @@ def quantized_folding(shape: tuple[int, ...], base: int = 2, interleave: bool = 
 
 
 def _digits(length: int, base: int) -> tuple[int, ...]:
-    """Take each digit from the upper half of the base, where it pads least."""
+    """Return the sizes of an axis's digits: each, but the first, is the size above base / 2 that pads least."""
     if length <= base:
         return (length,)
     last = min(range(base, base // 2, -1), key=lambda digit: -length % digit)
@@ -76,8 +94,13 @@ def _digits(length: int, base: int) -> tuple[int, ...]:
 def choose_axis_order(array: ArrayLike, l2_error: float, most: int = 1 << 16, seed: Seed = 0) -> tuple[int, ...]:
     """Return an order of the axes that keeps coupled ones together, and so a train's ranks low.
 
-    From each of a few first axes, a train grows by the axis that leaves the least to carry across
-    the new bond, as measured on a random sub-grid of `most` values. Past 12 axes, the order is kept.
+    From each of a few first axes, the order grows by the axis that gives the next bond the lowest rank.
+
+    Args:
+        array: The tensor. With more than 12 axes, its order is kept.
+        l2_error: The relative error at which the ranks are measured.
+        most: The most values in the random sub-grid on which they are measured.
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> a, b, c, d = np.ix_(*[np.linspace(0, 3, 8)] * 4)
     >>> choose_axis_order(np.sin(a * c) + np.cos(3 * b * d), l2_error=1e-6)
@@ -118,7 +141,7 @@ def sub_grid(array: Array, most: int, seed: Seed = 0) -> Array:
 
 
 def _bond_cost(array: Array, axes: list[int], budget: float) -> float:
-    """Return the rank of the bond between `axes` and the rest, with part of one for a marginal direction."""
+    """Return the rank between `axes` and the rest; a singular value near the budget counts as a fraction."""
     rows = math.prod(array.shape[axis] for axis in axes)
     matrix = np.moveaxis(array, axes, range(len(axes))).reshape(rows, -1)
     gram = matrix @ matrix.T if rows < matrix.shape[1] else matrix.T @ matrix

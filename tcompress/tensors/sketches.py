@@ -12,7 +12,12 @@ from tcompress.tensors.checks import Array, Seed
 
 @dataclass(frozen=True, eq=False)
 class RowSample:
-    """Some rows of a matrix, weighted so that the sum of their squares is unbiased."""
+    """A sketch that picks rows. Called on a matrix, it returns them, weighted.
+
+    Args:
+        rows: The numbers of the rows.
+        weights: The factor for each, which makes the sum of their squares unbiased.
+    """
 
     rows: Array
     weights: Array
@@ -21,12 +26,22 @@ class RowSample:
         return self.weigh(matrix[self.rows])
 
     def weigh(self, picked: Array) -> Array:
-        """Scale rows, dense or sparse, that have been picked already."""
+        """Apply the weights alone.
+
+        Args:
+            picked: The rows, dense or sparse, that have been picked already.
+        """
         return sparse.diags_array(self.weights) @ picked
 
 
 def uniform_sampling(count: int, size: int, seed: Seed = 0) -> RowSample:
-    """Pick `size` distinct rows out of `count`."""
+    """Pick distinct rows, each with the same chance.
+
+    Args:
+        count: The number of rows to pick from.
+        size: The number to pick.
+        seed: The seed of the random choices, or a NumPy generator.
+    """
     rows = np.sort(np.random.default_rng(seed).choice(count, size, replace=False))
     return RowSample(rows, np.full(size, math.sqrt(count / size)))
 
@@ -36,6 +51,10 @@ def leverage_scores(matrix: Array, seed: Seed = 0) -> Array:
 
     A very tall matrix is orthogonalised against a sketch of itself, which gives each score
     within a small factor.
+
+    Args:
+        matrix: The matrix whose rows are scored.
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> leverage_scores(np.array([[1.0, 0.0], [1.0, 0.0], [0.0, 5.0]])).round(6)
     array([0.5, 0.5, 1. ])
@@ -48,9 +67,13 @@ def leverage_scores(matrix: Array, seed: Seed = 0) -> Array:
 
 
 def leverage_sampling(scores: Sequence[Array], size: int, seed: Seed = 0) -> RowSample:
-    """Draw `size` rows in proportion to their scores; a row drawn twice is kept once, with more weight.
+    """Draw rows in proportion to their scores; a row drawn twice is kept once, with more weight.
 
-    Several vectors stand for their Kronecker product, which is never formed.
+    Args:
+        scores: A list of one vector of scores, or of several that stand for their Kronecker product, which is never
+            formed.
+        size: The number of draws.
+        seed: The seed of the random choices, or a NumPy generator.
     """
     rng = np.random.default_rng(seed)
     chances = [s / s.sum() if s.any() else np.full(len(s), 1 / len(s)) for s in scores]
@@ -65,6 +88,11 @@ def fast_jl(matrix: Array, size: int, seed: Seed = 0) -> Array:
     """Apply the fast Johnson-Lindenstrauss transform: random signs, a cosine transform, `size` rows.
 
     The mixing evens out the leverage scores, after which uniform sampling is safe.
+
+    Args:
+        matrix: The matrix to sketch.
+        size: The number of rows in the result.
+        seed: The seed of the random choices, or a NumPy generator.
     """
     rng, length = np.random.default_rng(seed), fft.next_fast_len(len(matrix), real=True)
     signed = matrix.T * rng.choice([-1.0, 1.0], len(matrix))
@@ -75,6 +103,11 @@ class TensorSketch:
     """A CountSketch of rows with several indices, whose hash is the sum of one hash per index.
 
     The sketch of a Kronecker product is then the circular convolution of its factors' sketches.
+
+    Args:
+        lengths: The range of each index: the number of rows of each factor.
+        size: The number of rows in a sketch.
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> sketch = TensorSketch((3, 4), size=5)
     >>> a, b = np.arange(3.0)[:, None], np.arange(4.0)[:, None]
@@ -90,18 +123,32 @@ class TensorSketch:
         self._signs = [rng.choice([-1.0, 1.0], length) for length in lengths]
 
     def __call__(self, matrix: Array, rows: Array | None = None) -> Array:
-        """Sketch a dense or sparse matrix; with `rows`, it holds only those rows of a larger one."""
+        """Return the sketch of a matrix.
+
+        Args:
+            matrix: A dense or sparse matrix.
+            rows: If the matrix holds only some rows of a larger one, their numbers.
+        """
         indices = np.unravel_index(np.arange(matrix.shape[0]) if rows is None else rows, self.lengths)
         buckets = np.sum([bucket[index] for bucket, index in zip(self._buckets, indices)], axis=0) % self.size
         signs = np.prod([sign[index] for sign, index in zip(self._signs, indices)], axis=0)
         return self._scatter(buckets, signs) @ matrix
 
     def spectra(self, factors: Sequence[Array]) -> list[Array]:
-        """Return the Fourier transform of each factor's own CountSketch."""
+        """Return the Fourier transform of each factor's own CountSketch.
+
+        Args:
+            factors: One matrix for each of `lengths`.
+        """
         triples = zip(self._buckets, self._signs, factors, strict=True)
         return [fft.rfft(self._scatter(buckets, signs) @ factor, axis=0) for buckets, signs, factor in triples]
 
     def from_spectrum(self, spectrum: Array) -> Array:
+        """Return the sketch that has a given Fourier transform.
+
+        Args:
+            spectrum: A product of the results of `spectra`.
+        """
         return fft.irfft(spectrum, self.size, axis=0)
 
     def _scatter(self, buckets: Array, signs: Array) -> sparse.csc_array:

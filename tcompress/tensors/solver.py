@@ -28,7 +28,7 @@ class Problem(NamedTuple):
 
 @contextmanager
 def small_problems() -> Iterator[None]:
-    """Hold BLAS to one thread. NumPy and SciPy each bring a pool, and the idle one spins against the other."""
+    """Hold BLAS to one thread: NumPy and SciPy each have a thread pool, and the idle one's waiting slows the other."""
     with threadpool_limits(1, "blas"):
         yield
 
@@ -40,10 +40,17 @@ def least_squares(
     sketch: Sketch = "leverage",
     seed: Seed = 0,
 ) -> Array:
-    """Return the x that minimises ‖S(design · x − targets)‖ for a sketch S of `rows` rows, or for none.
+    """Return the x that minimises ‖S(design · x − targets)‖ for a sketch S.
 
     With n columns, the squared residual is about 1 + n / (rows − n) times the least. A "uniform"
     sketch keeps that only if no row matters much more than the others.
+
+    Args:
+        design: A matrix, or a `Kronecker` or `KhatriRao` product.
+        targets: A vector with one entry for each row of the design, or a matrix of such columns.
+        rows: The size of the sketch. By default, all the rows are used, unsketched.
+        sketch: "leverage", "uniform", "mixed" (the fast Johnson-Lindenstrauss transform) or "tensorsketch".
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> t = np.linspace(0, 1, 10_000)
     >>> least_squares(np.stack([t**0, t], axis=1), 2 + 3 * t, rows=50).round(6)
@@ -91,8 +98,8 @@ def solve(problem: Problem) -> Array:
     return linalg.cho_solve((factor, False), (targets.T @ design).T, check_finite=False)
 
 
-def _checked(values: ArrayLike, name: str, ranks: tuple[int, ...]) -> Array:
+def _checked(values: ArrayLike, name: str, ndims: tuple[int, ...]) -> Array:
     array = finite_array(values, name)
-    if array.ndim not in ranks or not array.size:
-        raise InputError(f"{name} must be a non-empty array of {ranks[-1]} axes, not of shape {array.shape}")
+    if array.ndim not in ndims or not array.size:
+        raise InputError(f"{name} must be a non-empty array of {ndims[-1]} axes, not of shape {array.shape}")
     return array

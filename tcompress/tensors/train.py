@@ -14,7 +14,11 @@ from tcompress.tensors.subspace import OVERSAMPLING, leading_subspace
 
 @dataclass(frozen=True, eq=False)
 class TensorTrain:
-    """Cores of shape (rank before, length, rank after); the outer ranks are 1."""
+    """A tensor train: a[i, j, ...] = cores[0][:, i, :] · cores[1][:, j, :] · ...
+
+    Args:
+        cores: For each axis, an array of shape (rank before, length, rank after). The outer ranks are 1.
+    """
 
     cores: tuple[Array, ...]
 
@@ -37,19 +41,25 @@ class TensorTrain:
         return sum(core.size for core in self.cores)
 
     def full(self) -> Array:
+        """Return the dense array."""
         product = np.ones((1, 1))
         for core in self.cores:
             product = product.reshape(-1, len(core)) @ core.reshape(len(core), -1)
         return product.reshape(self.shape)
 
     def contract(self, rows: Sequence[Array]) -> Array:
-        """Return, for each q, the train contracted with rows[k][q] along every axis k."""
+        """Return, for each q, the train contracted with rows[k][q] along every axis k.
+
+        Args:
+            rows: For each axis k, a matrix with one row for each result and one column for each index of that axis.
+        """
         product = np.ones((len(rows[0]), 1))
         for core, row in zip(self.cores, rows, strict=True):
             product = advance(product, core, row)
         return product[:, 0]
 
     def norm(self) -> float:
+        """Return the Frobenius norm, without forming the array."""
         return math.hypot(*right_orthogonal(self.cores)[0].ravel())
 
     def __add__(self, other: "TensorTrain") -> "TensorTrain":
@@ -64,7 +74,11 @@ class TensorTrain:
 
     @classmethod
     def closed(cls, cores: list[Array]) -> "TensorTrain":
-        """Return the train that sums over the outer ranks of `cores`."""
+        """Return the train that sums over the outer ranks of `cores`.
+
+        Args:
+            cores: Cores whose outer ranks may exceed 1.
+        """
         cores = [cores[0].sum(axis=0, keepdims=True), *cores[1:]]
         return cls((*cores[:-1], cores[-1].sum(axis=2, keepdims=True)))
 
@@ -77,6 +91,12 @@ def advance(product: Array, core: Array, rows: Array) -> Array:
 
 def tt_svd(array: ArrayLike, l2_error: float = 0.0, max_rank: int | None = None, seed: Seed = 0) -> TensorTrain:
     """Return a train with ‖array − train‖ ≤ l2_error · ‖array‖, unless `max_rank` stops it.
+
+    Args:
+        array: The tensor, with finite values.
+        l2_error: The relative error allowed, in the Frobenius norm.
+        max_rank: The highest rank allowed, or None for no limit.
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> x = np.linspace(0, 1, 9)
     >>> tt_svd(np.sin(x[:, None, None] + x[:, None] + x), l2_error=1e-10).ranks
@@ -100,6 +120,11 @@ def tt_svd(array: ArrayLike, l2_error: float = 0.0, max_rank: int | None = None,
 def tt_round(train: TensorTrain, l2_error: float = 0.0, max_rank: int | None = None) -> TensorTrain:
     """Return a train of lower ranks within l2_error · ‖train‖ of it, unless `max_rank` stops it.
 
+    Args:
+        train: The train to round.
+        l2_error: The relative error allowed, in the Frobenius norm.
+        max_rank: The highest rank allowed, or None for no limit.
+
     >>> train = tt_svd(np.arange(60.0).reshape(3, 4, 5), l2_error=1e-12)
     >>> (train + train).ranks, tt_round(train + train, l2_error=1e-12).ranks
     ((4, 4), (2, 2))
@@ -120,6 +145,11 @@ def tt_round_randomized(train: TensorTrain, max_rank: int, seed: Seed = 0) -> Te
     """Round to `max_rank` by sketching with a random train, without orthogonalising the large cores.
 
     From rank R to r, each core costs about R²r per index, where `tt_round` takes R³.
+
+    Args:
+        train: The train to round.
+        max_rank: The highest rank of the result.
+        seed: The seed of the random choices, or a NumPy generator.
     """
     rng, width = np.random.default_rng(seed), whole_number(max_rank, "max_rank") + OVERSAMPLING
     sketches = [np.ones((1, 1))]

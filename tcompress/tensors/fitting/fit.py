@@ -3,38 +3,44 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any, Literal, NamedTuple, get_args
+from functools import cached_property, partial
+from typing import Any, Final, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tcompress.errors import InputError
-from tcompress.tensors import fit_canonical, fit_train
-from tcompress.tensors.bases import MAX_FUNCTIONS, Basis, basis_for
 from tcompress.tensors.checks import Array, Seed, finite_array, one_of, unit_of, whole_number
-from tcompress.tensors.cp import Canonical
-from tcompress.tensors.models import Model, PiecewiseModel
-from tcompress.tensors.regions import find_regions
-from tcompress.tensors.routing import Router
-from tcompress.tensors.samples import Samples, Tangent
+from tcompress.tensors.decompositions.cp import Canonical
+from tcompress.tensors.fitting import cp_steps, train_steps
+from tcompress.tensors.fitting.bases import MAX_FUNCTIONS, Basis, basis_for
+from tcompress.tensors.fitting.models import Model, PiecewiseModel
+from tcompress.tensors.fitting.regions import find_regions
+from tcompress.tensors.fitting.routing import Router
+from tcompress.tensors.fitting.samples import Samples, Tangent
 from tcompress.tensors.sketches import leverage_sampling, leverage_scores
 from tcompress.tensors.solver import small_problems
 from tcompress.tensors.train import TensorTrain
 
 Format = Literal["tt", "cp", "cp-greedy"]
 Bases = str | Basis | Sequence[str | Basis]
+DEFAULT_FORMAT: Final = "tt"
+DEFAULT_BASIS = "legendre"
+DEFAULT_L2_ERROR = 1e-7
+DEFAULT_MAX_RANK = 16
+DEFAULT_ROWS = 3000
 LEAST_SAMPLES = 8
 MAX_INPUTS = 256
-# One sample in this many is held out to judge the ranks, up to a number.
+# One sample in HELD_OUT, and at most MOST_HELD_OUT, is kept out of the fit to judge the ranks.
 HELD_OUT, MOST_HELD_OUT = 8, 2000
-# Growth stops after this many rounds that do not cut the held-out error to this fraction.
+# The ranks stop growing after PATIENCE rounds in a row that leave the held-out error above PROGRESS times its least.
 PATIENCE, PROGRESS = 3, 0.97
-# The last refit takes this many times the rows of a round.
+# The last refit uses this many times as many samples as a round.
 FINAL_ROWS = 4
-# A basis with an open degree doubles it while its two highest hold more than this fraction of the error.
+# Named without a degree, these bases double theirs while the relative norm of the coefficients of the two highest
+# degrees exceeds TAIL times the held-out error.
 TAIL = 0.3
-OPEN_DEGREE = ("legendre", "cosine")
+ADAPTIVE_BASES = ("legendre", "cosine")
 
 
 class _Steps(NamedTuple):
@@ -44,9 +50,9 @@ class _Steps(NamedTuple):
 
 
 STEPS = {
-    "tt": _Steps(fit_train.grow, fit_train.polish, fit_train.tangent),
-    "cp": _Steps(fit_canonical.grow_directly, fit_canonical.polish, fit_canonical.tangent),
-    "cp-greedy": _Steps(fit_canonical.grow_greedily, fit_canonical.reweigh, fit_canonical.tangent),
+    "tt": _Steps(train_steps.grow, train_steps.polish, train_steps.tangent),
+    "cp": _Steps(cp_steps.grow_directly, cp_steps.polish, cp_steps.tangent),
+    "cp-greedy": _Steps(cp_steps.grow_greedily, cp_steps.reweigh, cp_steps.tangent),
 }
 
 
@@ -54,20 +60,28 @@ STEPS = {
 def fit(
     points: ArrayLike,
     values: ArrayLike,
-    format: Format = "tt",
+    format: Format = DEFAULT_FORMAT,
     *,
-    bases: Bases = "legendre",
-    l2_error: float = 1e-7,
-    max_rank: int = 16,
-    rows: int = 3000,
+    bases: Bases = DEFAULT_BASIS,
+    l2_error: float = DEFAULT_L2_ERROR,
+    max_rank: int = DEFAULT_MAX_RANK,
+    rows: int = DEFAULT_ROWS,
     seed: Seed = 0,
 ) -> Model:
-    """Fit a sparse low-rank function to `values` at `points`, of shapes (n,) and (n, inputs).
+    """Fit a sparse low-rank function to samples.
 
-    Ranks grow until the relative error on held-out samples reaches `l2_error` or stops falling.
-    `bases` is one basis for all inputs or one for each; a name takes its limits from the points,
-    and "legendre" and "cosine" raise their degree as far as the function needs.
-    With more than `rows` samples, each round works on that many, drawn by leverage.
+    Args:
+        points: The samples' inputs, of shape (n, inputs), or (n,) for one input.
+        values: The function's value at each point, of shape (n,).
+        format: "tt" for a tensor train, "cp" for a sum of products that are refitted together, or "cp-greedy" for one
+            whose earlier terms keep their shapes.
+        bases: One basis for all inputs, or one for each: a `Basis`, or a name such as "hermite:6", which takes its
+            limits from the points. Without a degree, "legendre" and "cosine" raise theirs as far as the function needs.
+        l2_error: The ranks stop growing when the relative error on held-out samples reaches this, or stops falling. It
+            is a goal, not a bound.
+        max_rank: The highest rank allowed.
+        rows: With more samples than this, each round works on so many, drawn by leverage.
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> points = np.random.default_rng(0).uniform(-1, 1, (200, 3))
     >>> model = fit(points, 1 + points[:, 0] * points[:, 2])
@@ -75,7 +89,7 @@ def fit(
     ((2, 2), np.float64(1.25))
     """
     one_of(format, "format", get_args(Format))
-    points, values = _checked(points, values)
+    points, values = checked_samples(points, values)
     whole_number(max_rank, "max_rank"), whole_number(rows, "rows", least=LEAST_SAMPLES)
     if not 0 <= l2_error < 1:
         raise InputError(f"l2_error must be at least 0 and below 1, not {l2_error}")
@@ -88,45 +102,55 @@ def fit(
 
 
 @small_problems()
-def fit_piecewise(points: ArrayLike, values: ArrayLike, *, seed: Seed = 0, **options: Any) -> PiecewiseModel:
-    """Fit a function with jumps or kinks: one `fit`, with `options`, in each region where it is smooth."""
-    points, values = _checked(points, values)
+def fit_piecewise(
+    points: ArrayLike,
+    values: ArrayLike,
+    *,
+    format: Format = DEFAULT_FORMAT,
+    bases: Bases = DEFAULT_BASIS,
+    l2_error: float = DEFAULT_L2_ERROR,
+    max_rank: int = DEFAULT_MAX_RANK,
+    rows: int = DEFAULT_ROWS,
+    seed: Seed = 0,
+) -> PiecewiseModel:
+    """Fit a function with jumps or kinks: one `fit` in each region where it is smooth.
+
+    Args:
+        points: The samples' inputs, of shape (n, inputs), or (n,) for one input.
+        values: The function's value at each point, of shape (n,).
+        format: As in `fit`.
+        bases: As in `fit`.
+        l2_error: As in `fit`.
+        max_rank: As in `fit`.
+        rows: As in `fit`.
+        seed: The seed of the random choices, or a NumPy generator.
+    """
+    points, values = checked_samples(points, values)
     rng = np.random.default_rng(seed)
     labels = find_regions(points, values, rng)
-    regions = [labels == label for label in range(labels.max() + 1)]
-    pieces = [fit(points[region], values[region], seed=rng, **options) for region in regions]
+    fit_region = partial(fit, format=format, bases=bases, l2_error=l2_error, max_rank=max_rank, rows=rows, seed=rng)
+    pieces = [fit_region(points[labels == label], values[labels == label]) for label in range(labels.max() + 1)]
     return PiecewiseModel(tuple(pieces), Router(points.copy(), labels))
 
 
-def cross_validate(
-    points: ArrayLike, values: ArrayLike, folds: int = 5, *, piecewise: bool = False, seed: Seed = 0, **options: Any
-) -> Array:
-    """Return each sample's value as predicted by a whole fit, with `options`, to the other folds."""
-    points, values = _checked(points, values)
-    rng, predicted = np.random.default_rng(seed), np.empty(len(values))
-    fold_of = _shuffled_places(points, rng) % whole_number(folds, "folds", least=2)
-    if (fewest := len(values) - np.bincount(fold_of).max()) < LEAST_SAMPLES:
-        raise InputError(f"{folds} folds leave {fewest} samples to fit, and it takes {LEAST_SAMPLES}")
-    fitter: Callable[..., Model | PiecewiseModel] = fit_piecewise if piecewise else fit
-    for fold in np.unique(fold_of):
-        held = fold_of == fold
-        predicted[held] = fitter(points[~held], values[~held], seed=rng, **options)(points[held])
-    return predicted
-
-
 def relative_error(predicted: Array, values: Array) -> float:
-    """Return ‖predicted − values‖ / ‖values‖, or the bare norm where the values are all zero."""
+    """Return ‖predicted − values‖ / ‖values‖, or the bare norm where the values are all zero.
+
+    Args:
+        predicted: The approximation.
+        values: The true values, of the same shape.
+    """
     unit = unit_of(values)
     return float(np.linalg.norm((predicted - values) / unit) / (np.linalg.norm(values / unit) or 1.0))
 
 
 class _Pool:
-    """All the samples, of which some are held out and the rest are drawn from."""
+    """All the samples: some are held out to measure the error, and each round draws from the others."""
 
     def __init__(self, bases: tuple[Basis, ...], points: Array, values: Array, rng: np.random.Generator) -> None:
         self._points, self._values, self._rng = points, values, rng
-        places = _shuffled_places(points, rng)
-        self._held = places < min((places.max() + 1) / HELD_OUT, MOST_HELD_OUT)
+        numbers = shuffled_point_numbers(points, rng)
+        self._held = numbers < min((numbers.max() + 1) / HELD_OUT, MOST_HELD_OUT)
         if self._held.all():
             raise InputError("all the points are the same, so there is no function to fit")
         self.use(bases)
@@ -144,7 +168,7 @@ class _Pool:
 
     @cached_property
     def _scores(self) -> Array:
-        """Each sample's leverage on the functions of one input, summed over the inputs, as at the first draw."""
+        """Each sample's leverage on the functions of one input, summed over the inputs, for the first bases."""
         return np.sum([leverage_scores(b(x), self._rng) for b, x in zip(self.bases, self._points.T)], axis=0)
 
     def _samples(self, rows: Array, weights: Array | None = None) -> Samples:
@@ -179,14 +203,14 @@ def _best_of(rounds: Iterator[tuple[Model, float]], goal: float) -> Model:
     return best
 
 
-def _shuffled_places(points: Array, rng: np.random.Generator) -> Array:
-    """Number the distinct points at random. Repeats share a number, so that none is tested on its twin."""
+def shuffled_point_numbers(points: Array, rng: np.random.Generator) -> Array:
+    """Number the distinct points at random. Equal points share a number, so that they are held out together."""
     as_bytes = np.ascontiguousarray(points + 0.0).view(np.dtype((np.void, points.itemsize * points.shape[1])))
     distinct, which = np.unique(as_bytes[:, 0], return_inverse=True)
     return rng.permutation(len(distinct))[which]
 
 
-def _checked(points: ArrayLike, values: ArrayLike) -> tuple[Array, Array]:
+def checked_samples(points: ArrayLike, values: ArrayLike) -> tuple[Array, Array]:
     x, y = finite_array(points, "points"), finite_array(values, "values")
     x = x[:, None] if x.ndim == 1 else x
     y = y[:, 0] if y.shape[1:] == (1,) else y
@@ -205,18 +229,19 @@ def _first_bases(bases: Bases, points: Array, rows: int) -> Iterator[tuple[Basis
     listed = [bases] * inputs if isinstance(bases, str | Basis) else list(bases)
     if len(listed) != inputs:
         raise InputError(f"{inputs} inputs need one basis or as many, not {len(listed)}")
-    # Past about 2√n, polynomials swing between n samples. And the few inputs that matter must share them.
+    # Past a degree of about 2√n, a polynomial oscillates between n samples. The degree is also limited so that
+    # there are two samples for each coefficient of up to five inputs.
     most = min(int(2 * math.sqrt(min(count, rows))), max(count // (2 * min(inputs, 5)), 2), MAX_FUNCTIONS - 1)
     for given, x in zip(listed, points.T):
         basis: Any = given if isinstance(given, Basis) else basis_for(given, x)
-        if str(given).strip().lower() in OPEN_DEGREE:
+        if str(given).strip().lower() in ADAPTIVE_BASES:
             yield replace(basis, degree=min(basis.degree, most)), min(most, len(np.unique(x)) - 1)
         else:
             yield basis, 0
 
 
 def _widened(basis: Any, block: Array, highest: int, error: float) -> Basis:
-    """Return a basis of a higher degree if its block, whose last axis but one runs over it, has a large tail."""
+    """Double the degree if the highest two matter. The last axis but one of `block` runs over the basis."""
     if basis.size > highest or np.linalg.norm(block[..., -2:, :]) <= TAIL * error * np.linalg.norm(block):
         return basis
     return replace(basis, degree=min(2 * basis.degree, highest))

@@ -5,8 +5,8 @@ from functools import reduce
 import numpy as np
 
 from tcompress.tensors.checks import Array
-from tcompress.tensors.cp import Canonical, unit_columns
-from tcompress.tensors.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
+from tcompress.tensors.decompositions.cp import Canonical, unit_columns
+from tcompress.tensors.fitting.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
 from tcompress.tensors.solver import Problem, solve
 
 
@@ -62,6 +62,6 @@ def _normalised(tensor: Canonical) -> tuple[list[Array], Array]:
 
 
 def _terms(factors: list[Array], samples: Samples, without: int | None) -> Array:
-    """Return each term at each sample, but for one input's part in it."""
+    """Return each term's value at each sample, leaving out the factor of input `without`."""
     parts = (f @ factor for axis, (f, factor) in enumerate(zip(samples.features, factors)) if axis != without)
     return reduce(np.multiply, parts, np.ones((len(samples.values), factors[0].shape[1])))

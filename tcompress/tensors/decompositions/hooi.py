@@ -1,9 +1,11 @@
 """The Tucker decomposition by higher-order orthogonal iteration on sketched fibres."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
@@ -17,29 +19,42 @@ LEAST_ROWS = 2000
 
 
 class Tucker(NamedTuple):
-    """A core and one orthonormal factor per axis, as TensorLy takes them."""
+    """A Tucker decomposition, in the form that TensorLy takes.
+
+    Args:
+        core: An array whose shape is the ranks.
+        factors: For each axis, an orthonormal matrix of shape (length, rank).
+    """
 
     core: Array
     factors: list[Array]
 
     def full(self) -> Array:
+        """Return the dense array."""
         return multiply_axes(self.core, [factor.T for factor in self.factors])
 
 
 def sketched_hooi(
-    tensor: Any,
+    tensor: ArrayLike | sparse.coo_array,
     ranks: int | Sequence[int],
     sweeps: int = 2,
     rows: int | None = None,
     sketch: Sketch = "leverage",
     seed: Seed = 0,
 ) -> Tucker:
-    """Decompose an array or a `scipy.sparse.coo_array`.
+    """Find a Tucker decomposition by higher-order orthogonal iteration.
 
-    Each step fits one axis against the Kronecker product of the other factors, on a sketch of
-    `rows` fibres, and truncates the solution. Without `rows`, a step takes all the fibres where that
-    costs less than solving on a sketch, as it does at high ranks. The core is the exact projection, so
-    that ‖tensor − result‖² = ‖tensor‖² − ‖core‖².
+    Each step fits one axis against the Kronecker product of the other factors, on a sketch of the fibres, and
+    truncates the solution. The core is the exact projection, so that ‖tensor − result‖² = ‖tensor‖² − ‖core‖².
+
+    Args:
+        tensor: An array or a `scipy.sparse.coo_array`, with two axes or more.
+        ranks: One rank for all axes, or one for each.
+        sweeps: The number of passes over the axes.
+        rows: The size of each sketch. By default it follows the ranks, and a step takes all the fibres where that costs
+            less, as it does at high ranks.
+        sketch: "leverage", "uniform" or "tensorsketch".
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> x = np.linspace(0, 1, 60)
     >>> tensor = np.sin(x[:, None, None] + x[:, None] + x)
@@ -47,8 +62,8 @@ def sketched_hooi(
     True
     """
     one_of(sketch, "sketch", ("leverage", "uniform", "tensorsketch"))
-    tensor, unit, fibres = fibres_of(tensor)
-    ranks, rng = _checked_ranks(ranks, tensor.shape), np.random.default_rng(seed)
+    shape, unit, fibres = fibres_of(tensor)
+    ranks, rng = _checked_ranks(ranks, shape), np.random.default_rng(seed)
     factors = [leading_fibres(along, rank, rng) for along, rank in zip(fibres, ranks)]
     for _ in range(whole_number(sweeps, "sweeps", least=0)):
         for axis, along in enumerate(fibres):

@@ -3,35 +3,35 @@
 import numpy as np
 
 from tcompress.tensors.checks import Array
-from tcompress.tensors.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
+from tcompress.tensors.fitting.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
+from tcompress.tensors.fitting.sparsity import sparse_solve
 from tcompress.tensors.solver import Problem
-from tcompress.tensors.sparsity import sparse_solve
 from tcompress.tensors.subspace import leading_subspace
 from tcompress.tensors.train import TensorTrain, advance, mirrored, right_orthogonal, tt_round
 
 # The most terms in the correction that a two-site step fits to the residual.
 TWO_SITE_TERMS = 30
-# A higher rank must cut the leave-one-out error by this many samples' share of it, or by a tenth.
+# With n samples, a higher rank must cut the leave-one-out error by the fraction min(RANK_COST / n, 0.1).
 RANK_COST = 50
 
 
 def grow(train: TensorTrain | None, samples: Samples, rng: np.random.Generator, max_rank: int) -> TensorTrain:
     """Return a train whose ranks may be a little higher, or lower.
 
-    A two-site step sees only what passes through the bonds beside it. So a rank-one fit to the
-    residual first opens a path between any inputs, and the sweep then closes what is not needed.
+    A two-site step cannot couple inputs that are far apart in the train. So a rank-one fit to the residual
+    first raises every rank by one, and the sweep then lowers those that are not needed.
     """
     if train is None:
         starts = [rank_one(samples, rng).as_train(), *([_additive(samples)] if max_rank > 1 else [])]
         return polish(min(starts, key=lambda start: np.linalg.norm(samples.residuals(start))), samples)
     train = refine_jointly(train + rank_one(samples.less(train), rng).as_train(), samples, tangent)
-    adapted = TensorTrain(tuple(_two_site_sweep(_canonical(train), samples, max_rank)))
+    adapted = TensorTrain(tuple(_two_site_sweep(_right_orthogonal_by_weight(train), samples, max_rank)))
     return polish(refine_jointly(adapted, samples, tangent), samples)
 
 
 def polish(train: TensorTrain, samples: Samples) -> TensorTrain:
     """Refit at the same ranks or lower: a sweep each way, then all the cores together."""
-    cores = _sweep(_canonical(train), samples)
+    cores = _sweep(_right_orthogonal_by_weight(train), samples)
     cores = mirrored(_sweep(mirrored(cores), samples.mirrored()))
     return refine_jointly(TensorTrain(tuple(cores)), samples, tangent)
 
@@ -90,7 +90,7 @@ def _fit_core(samples: Samples, axis: int, left: Array, right: Array, core: Arra
 
 def tangent(train: TensorTrain, samples: Samples) -> Tangent:
     """Make each core in turn the only one that is not orthonormal."""
-    after = _canonical(train)
+    after = _right_orthogonal_by_weight(train)
     left, rights = np.ones((len(samples.values), 1)), _right_interfaces(after, samples)
     before, centres, factors = [], [after[0]], [[left, samples.features[0], rights[0]]]
     for axis in range(1, len(after)):
@@ -115,8 +115,8 @@ def tangent(train: TensorTrain, samples: Samples) -> Tangent:
     return Tangent(factors, centres, moved)
 
 
-def _canonical(train: TensorTrain) -> list[Array]:
-    """Return right-orthogonal cores whose bonds descend in weight, the gauge in which they are sparse."""
+def _right_orthogonal_by_weight(train: TensorTrain) -> list[Array]:
+    """Return right-orthogonal cores whose bonds are sorted by singular value, in which form they are sparse."""
     return mirrored(tt_round(TensorTrain(tuple(mirrored(train.cores))), l2_error=1e-14).cores)
 
 

@@ -9,15 +9,15 @@ from scipy import linalg, sparse
 
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, real_array, unit_of, whole_number
-from tcompress.tensors.cp import Canonical, unit_columns
+from tcompress.tensors.decompositions.cp import Canonical, unit_columns
 from tcompress.tensors.solver import small_problems
 
 LEAST_KNOWN = 20
-# One known entry in this many is held out, up to a number.
+# One known entry in HELD_OUT, and at most MOST_HELD_OUT, is kept out of the fit to judge the rank.
 HELD_OUT, MOST_HELD_OUT = 10, 20_000
 # The strengths of smoothing that each step tries, relative to the weight of a slice's samples.
 SMOOTHINGS = (1e-8, 1e-5, 1e-3, 1e-1, 10.0, 1e3)
-FREE_SWEEPS, SWEEPS = 8, 30
+WARM_UP_SWEEPS, SWEEPS = 8, 30
 PATIENCE = 2
 # A slice is fitted to at most this many of its samples per unknown.
 ROWS_PER_TERM = 100
@@ -30,6 +30,11 @@ def complete(array: ArrayLike, max_rank: int = 48, seed: Seed = 0) -> Array:
     """Return a copy of `array` in which a low-rank fit to the other entries replaces NaN or masked ones.
 
     The rank, and the smoothness along each axis, are those that best predict some held-out entries.
+
+    Args:
+        array: A grid of values, with NaN or a mask at the gaps.
+        max_rank: The most terms in the sum of products that is fitted.
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> table = np.outer(np.arange(1.0, 9), np.arange(1.0, 9))
     >>> table[2, 3] = np.nan
@@ -64,7 +69,7 @@ class _Entries:
         self.slices = [_by_slice(index, length) for index, length in zip(self.indices, shape)]
 
     def terms(self, factors: list[Array], without: int, rows: Array | slice = slice(None)) -> Array:
-        """Return each term at some entries, but for one axis's part in it."""
+        """Return each term's value at some entries, leaving out the factor of axis `without`."""
         parts = (f[index[rows]] for axis, (f, index) in enumerate(zip(factors, self.indices)) if axis != without)
         return reduce(np.multiply, parts, np.ones((*self.values[rows].shape, factors[0].shape[1])))
 
@@ -111,8 +116,8 @@ def _search_rank(
 def _sweeps(factors: list[Array], train: _Entries, test: _Entries) -> tuple[float, list[float]]:
     """Refit the factors in place until the held-out error settles, and return it."""
     smoothings, history = [0.0] * len(factors), [math.inf] * 3
-    # New terms take shape first: while they are still noise, the held-out entries would smooth them away.
-    for axis in [*range(len(factors))] * FREE_SWEEPS:
+    # New terms start as noise, which the held-out error would smooth away, so the first sweeps fix the smoothing.
+    for axis in [*range(len(factors))] * WARM_UP_SWEEPS:
         factors[axis] = _refit(factors, axis, train, [1e-3])[0]
     for _ in range(SWEEPS):
         for axis in range(len(factors)):

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from tcompress.tensors.bases import Basis
 from tcompress.tensors.checks import Array
-from tcompress.tensors.cp import Canonical
+from tcompress.tensors.decompositions.cp import Canonical
 from tcompress.tensors.designs import row_products
+from tcompress.tensors.fitting.bases import Basis
+from tcompress.tensors.fitting.sparsity import shrinking_step, sparse_solve
 from tcompress.tensors.solver import Problem, solve
-from tcompress.tensors.sparsity import shrinking_step, sparse_solve
 from tcompress.tensors.train import TensorTrain
 
 Tensor = TypeVar("Tensor", TensorTrain, Canonical)
@@ -76,7 +76,7 @@ def sparse_block(
 
 def rank_one(samples: Samples, rng: np.random.Generator) -> Canonical:
     """Fit one product of functions, from the best of some smooth starts."""
-    spread = min(0.5, 1.2 / len(samples.bases) ** 0.5)  # a product of many wider factors is all spikes
+    spread = min(0.5, 1.2 / len(samples.bases) ** 0.5)  # with more spread, a product of many factors has spikes
     fits = [_smooth_fit(samples, limit, spread, rng) for limit in STARTS]
     starts = [min(fits, key=lambda fit: fit[0])[1], _strongest_pair(samples)]
     return min((_sparse_fit(samples, start) for start in starts), key=lambda fit: fit[0])[1]

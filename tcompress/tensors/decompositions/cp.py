@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
+from tcompress.tensors.decompositions.hooi import LEAST_ROWS, leading_fibres
 from tcompress.tensors.designs import KhatriRao, fibres_of
-from tcompress.tensors.hooi import LEAST_ROWS, leading_fibres
 from tcompress.tensors.solver import Sketch, least_squares, small_problems
 from tcompress.tensors.train import TensorTrain
 
@@ -20,7 +21,11 @@ SETTLED = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Canonical:
-    """a[i, j, ...] = Σ factors[0][i, r] · factors[1][j, r] · ... over r."""
+    """A sum of outer products: a[i, j, ...] = Σ factors[0][i, r] · factors[1][j, r] · ... over r.
+
+    Args:
+        factors: For each axis, a matrix of shape (length, rank).
+    """
 
     factors: tuple[Array, ...]
 
@@ -38,25 +43,44 @@ class Canonical:
         return (self.factors[0].shape[1],)
 
     def full(self) -> Array:
+        """Return the dense array."""
         leading = KhatriRao([np.ones((1, self.ranks[0])), *self.factors[:-1]])
         return (leading.rows(np.arange(leading.shape[0])) @ self.factors[-1].T).reshape(self.shape)
 
     def contract(self, rows: Sequence[Array]) -> Array:
-        """Return, for each q, the tensor contracted with rows[k][q] along every axis k."""
+        """Return, for each q, the tensor contracted with rows[k][q] along every axis k.
+
+        Args:
+            rows: For each axis k, a matrix with one row for each result and one column for each index of that axis.
+        """
         return np.prod([row @ factor for row, factor in zip(rows, self.factors, strict=True)], axis=0).sum(1)
 
     def as_train(self) -> TensorTrain:
+        """Return the same tensor as a train with diagonal cores."""
         return TensorTrain.closed([np.einsum("ia,ab->aib", f, np.eye(f.shape[1])) for f in self.factors])
 
 
 @small_problems()
 def sketched_cp(
-    tensor: Any, rank: int, sweeps: int = 50, rows: int | None = None, sketch: Sketch = "leverage", seed: Seed = 0
+    tensor: ArrayLike | sparse.coo_array,
+    rank: int,
+    sweeps: int = 50,
+    rows: int | None = None,
+    sketch: Sketch = "leverage",
+    seed: Seed = 0,
 ) -> Canonical:
-    """Decompose an array or a `scipy.sparse.coo_array` into `rank` outer products.
+    """Decompose a tensor into a sum of outer products.
 
-    Each step fits one factor against the Khatri-Rao product of the others, on a sketch of `rows`
-    fibres. Like any alternating method, it may settle in a local minimum.
+    Each step fits one factor against the Khatri-Rao product of the others, on a sketch of the fibres.
+    Like any alternating method, it may settle in a local minimum.
+
+    Args:
+        tensor: An array or a `scipy.sparse.coo_array`, with two axes or more.
+        rank: The number of outer products.
+        sweeps: The most passes over the axes.
+        rows: The size of each sketch: by default 100 times the rank, and at least 2,000.
+        sketch: "leverage", "uniform" or "tensorsketch".
+        seed: The seed of the random choices, or a NumPy generator.
 
     >>> rng = np.random.default_rng(0)
     >>> tensor = Canonical(tuple(rng.standard_normal((3, 60, 2)))).full()

@@ -7,9 +7,9 @@ from numpy.polynomial import hermite_e, legendre
 from bench import surrogates
 from tcompress import CorruptError, InputError, tensors
 from tcompress.tensors import relative_error
-from tcompress.tensors.routing import Router
+from tcompress.tensors.fitting.routing import Router
+from tcompress.tensors.fitting.sparsity import best_prefix, entry_order
 from tcompress.tensors.solver import Problem
-from tcompress.tensors.sparsity import best_prefix, entry_order
 
 
 def fresh_error(sampler, count, fitter=tensors.fit, seed=0, **options):

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 from scipy import spatial
 
-from tcompress.tensors.borders import Border, fit_border, side_of_origin
 from tcompress.tensors.checks import Array, unit_of
+from tcompress.tensors.fitting.borders import Border, fit_border, side_of_origin
 
 MOST_NEIGHBOURS = 180
-# A point is at a border if its neighbours, so many for each input, have more than one label.
+# A point is near a border if its CLOSE_PER_INPUT × inputs nearest samples have more than one label.
 CLOSE_PER_INPUT = 16
 
 
@@ -60,7 +60,7 @@ class Router:
 
     def _by_patches(self, scaled: Array, labels: Array, rivals: Array) -> Array:
         """Decide each point from the samples around it, where the border as a whole is too intricate."""
-        # More samples allow more neighbours, and yet a smaller patch in which the border is simple.
+        # With about √n of n samples as neighbours, more samples give a patch that is both fuller and smaller.
         count = min(math.isqrt(len(self.points)) * scaled.shape[1], MOST_NEIGHBOURS, len(self.points))
         neighbours = self._neighbours(scaled, count)
         near, offsets = self.labels[neighbours], self._tree.data[neighbours] - scaled[:, None]

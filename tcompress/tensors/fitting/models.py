@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcompress.errors import CorruptError, InputError
-from tcompress.tensors.bases import Basis, Cosine, Hermite, Legendre, PiecewisePolynomial, Wavelet
 from tcompress.tensors.checks import Array, real_array
-from tcompress.tensors.cp import Canonical
-from tcompress.tensors.routing import Router
+from tcompress.tensors.decompositions.cp import Canonical
+from tcompress.tensors.fitting.bases import Basis, Cosine, Hermite, Legendre, PiecewisePolynomial, Wavelet
+from tcompress.tensors.fitting.routing import Router
 from tcompress.tensors.train import TensorTrain
 
 FILE_VERSION = 1
@@ -27,7 +27,11 @@ BLOCK = 2048
 
 class _Function(ABC):
     def __call__(self, points: ArrayLike) -> Array:
-        """Evaluate at points of shape (..., inputs); a point that is not finite gives NaN."""
+        """Return the function's value at each point.
+
+        Args:
+            points: An array of shape (..., inputs). A point that is not finite gives NaN.
+        """
         array = real_array(points, "points")
         if self.inputs == 1 and array.ndim < 2:
             array = array[..., None]
@@ -41,7 +45,11 @@ class _Function(ABC):
         return values.reshape(array.shape[:-1])
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a `.npz` archive of plain arrays, which `load` reads."""
+        """Write a `.npz` archive of plain arrays, which `load` reads.
+
+        Args:
+            path: The file to write. One that exists is replaced.
+        """
         arrays: list[Array] = []
         header = json.dumps({"version": FILE_VERSION, **self._describe(arrays)}, default=np.generic.item)
         with Path(path).open("wb") as file:
@@ -61,7 +69,12 @@ class _Function(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Model(_Function):
-    """f(x) = Σ tensor[i, j, ...] · bases[0](x₀)[i] · bases[1](x₁)[j] · ..."""
+    """A fitted function: f(x) = Σ tensor[i, j, ...] · bases[0](x₀)[i] · bases[1](x₁)[j] · ...
+
+    Args:
+        bases: The basis of each input.
+        tensor: The coefficients, with one axis for each input.
+    """
 
     bases: tuple[Basis, ...]
     tensor: TensorTrain | Canonical
@@ -101,7 +114,12 @@ class Model(_Function):
 
 @dataclass(frozen=True, eq=False)
 class PiecewiseModel(_Function):
-    """One model per region, and the labelled samples that tell in which region a point lies."""
+    """A fitted function with one model in each region.
+
+    Args:
+        pieces: The model of each region.
+        router: The labelled samples that tell in which region a point lies.
+    """
 
     pieces: tuple[Model, ...]
     router: Router
@@ -126,7 +144,11 @@ class PiecewiseModel(_Function):
 
 
 def load(path: str | PathLike[str]) -> Model | PiecewiseModel:
-    """Read a model that `save` wrote. No code in the file is run."""
+    """Read a model that `save` wrote. No code in the file is run.
+
+    Args:
+        path: The `.npz` file.
+    """
     with Path(path).open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)

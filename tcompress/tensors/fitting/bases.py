@@ -27,7 +27,7 @@ class Basis(ABC):
     @property
     @abstractmethod
     def roughness(self) -> Array:
-        """The degree or level of each function: a fit takes rougher ones less readily."""
+        """The degree or level of each function: a fit penalises rougher ones more."""
 
     @property
     def size(self) -> int:
@@ -41,7 +41,14 @@ class Basis(ABC):
 
 @dataclass(frozen=True)
 class Hermite(Basis):
-    """Polynomials for a normal input; with `log`, in the logarithm of a log-normal one."""
+    """Polynomials for an input that is normal or log-normal.
+
+    Args:
+        mean: The mean of the input or, with `log`, of its logarithm.
+        std: The standard deviation of the same.
+        degree: The highest degree.
+        log: Whether the polynomials are in the logarithm of the input.
+    """
 
     mean: float = 0.0
     std: float = 1.0
@@ -89,6 +96,11 @@ class _OnInterval(Basis):
 class Legendre(_OnInterval):
     """Polynomials for an input that is uniform on [low, high].
 
+    Args:
+        low: The lower end of the input's interval.
+        high: The upper end.
+        degree: The highest degree.
+
     >>> Legendre(0, 2, degree=1)(np.array([1.0, 2.0])).round(3)
     array([[1.   , 0.   ],
            [1.   , 1.732]])
@@ -100,7 +112,13 @@ class Legendre(_OnInterval):
 
 @dataclass(frozen=True)
 class Cosine(_OnInterval):
-    """Cosines of up to `degree` half periods, for an input that is uniform on [low, high]."""
+    """Cosines for an input that is uniform on [low, high].
+
+    Args:
+        low: The lower end of the input's interval.
+        high: The upper end.
+        degree: The most half periods on the interval.
+    """
 
     def __call__(self, x: Array) -> Array:
         waves = np.cos(np.pi * np.outer(self._fraction(x), self.roughness))
@@ -109,7 +127,14 @@ class Cosine(_OnInterval):
 
 @dataclass(frozen=True)
 class PiecewisePolynomial(_OnInterval):
-    """Separate polynomials on equal intervals of [low, high], which may jump between them."""
+    """Separate polynomials on equal intervals of [low, high], which may jump between them.
+
+    Args:
+        low: The lower end of the input's interval.
+        high: The upper end.
+        degree: The highest degree on each interval.
+        intervals: The number of intervals.
+    """
 
     degree: int = 2
     intervals: int = 4
@@ -130,6 +155,12 @@ class Wavelet(_OnInterval):
     """Polynomial multiwavelets (Haar's at degree 0): a local feature takes few of them.
 
     They span the piecewise polynomials on 2**levels intervals.
+
+    Args:
+        low: The lower end of the input's interval.
+        high: The upper end.
+        degree: The highest degree of the polynomials.
+        levels: How many times the interval is halved.
     """
 
     degree: int = 2
@@ -173,7 +204,7 @@ def basis_for(name: str, x: Array) -> Basis:
     basis = NAMED[kind](*limits, *map(int, numbers))
     if kind in ("piecewise", "wavelet"):
         return basis
-    # On k distinct values, only k functions differ.
+    # Samples with k distinct values determine at most k coefficients.
     return replace(basis, degree=min(basis.degree, len(np.unique(x)) - 1))
 
 

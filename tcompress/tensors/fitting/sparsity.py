@@ -11,12 +11,12 @@ from tcompress.tensors.solver import Problem
 
 # Residuals below this fraction of the targets are rounding, and justify no further term.
 ROUNDING = 1e-14
-# A column of which less than this fraction is new adds nothing to those before it.
+# A column counts as dependent if less than this fraction of it is orthogonal to the columns before it.
 DEPENDENT = 1e-10
-# The same, as far as a Gram matrix can tell.
+# That limit where it is read from a Gram matrix, which has half the digits.
 DEPENDENT_IN_GRAM = 1e-7
-# Residuals on the samples that a model was fitted to understate its errors; their squares count this many times.
-CAUTION = 6
+# Training residuals understate a model's errors, so the noise variance is taken as this times their mean square.
+NOISE_FACTOR = 6
 
 
 class SparseSolution(NamedTuple):
@@ -84,7 +84,7 @@ def shrinking_step(problem: Problem, current: Array, variances: Array) -> Array:
     The targets are a model's residuals, and their size stands for the noise.
     """
     design, targets = problem
-    penalty = CAUTION * np.mean(targets**2) / variances
+    penalty = NOISE_FACTOR * np.mean(targets**2) / variances
     # The damping fixes the directions in which cores or factors can move without changing the model.
     gram = design.T @ design
     gram[np.diag_indices_from(gram)] += penalty + 1e-9 * gram.diagonal()

@@ -9,12 +9,12 @@ import numpy as np
 from scipy import spatial
 from scipy.cluster import vq
 
-from tcompress.tensors.bases import Legendre
-from tcompress.tensors.borders import powers_up_to
 from tcompress.tensors.checks import Array
-from tcompress.tensors.routing import standardised
+from tcompress.tensors.fitting.bases import Legendre
+from tcompress.tensors.fitting.borders import powers_up_to
+from tcompress.tensors.fitting.routing import standardised
+from tcompress.tensors.fitting.sparsity import best_prefix
 from tcompress.tensors.solver import Problem
-from tcompress.tensors.sparsity import best_prefix
 
 MOST_CLUSTERS = 64
 MOST_TERMS = 100
@@ -55,7 +55,7 @@ def find_regions(points: Array, values: Array, rng: np.random.Generator) -> Arra
 
 
 def _reassign(points: Array, values: Array, labels: Array, neighbours: Array, degree: int | None, least: int) -> Array:
-    """Give each sample to the neighbouring region that predicts it best. Too small a region dissolves."""
+    """Give each sample to the neighbouring region that predicts it best. Regions under `least` are given up."""
     for _ in range(ROUNDS):
         names, sizes = np.unique(labels, return_counts=True)
         near, best = labels[neighbours], np.full(len(points), np.inf)
@@ -108,7 +108,7 @@ def _merge(points: Array, values: Array, labels: Array, neighbours: Array) -> Ar
 
 
 def _fit_patch(points: Array, values: Array, degree: int | None) -> _Patch:
-    """Fit polynomials by rising total degree, as far as leave-one-out likes."""
+    """Fit polynomials by rising total degree, up to the term with the least leave-one-out error."""
     stride = math.ceil(len(points) / MOST_ROWS)
     bases = [Legendre(x.min(), x.max() + 1e-9, degree or 12) for x in points.T]
     powers = powers_up_to(points.shape[1], bases[0].degree, min(MOST_TERMS, max(len(points) // 3, 1)))

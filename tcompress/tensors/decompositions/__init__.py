@@ -1,0 +1,1 @@
+"""Decompositions of a tensor whose entries are all known."""

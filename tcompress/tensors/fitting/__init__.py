@@ -1,0 +1,1 @@
+"""Low-rank functions fitted to scattered samples, and tensors fitted to some of their entries."""
