@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from tcompress import InputError, tensors
 from tcompress.cli import cli
-from tcompress.sources.tables import Table
+from tcompress.cli.fit.table import Table
 
 CLEAN = "a,T °C,y\n1.5,-2000.25,3\n0.25,1e-3,4\n"
 
@@ -39,6 +39,35 @@ def read(tmp_path, text, encoding="utf-8", decimal=None):
 )
 def test_tables_as_people_save_them(tmp_path, text, encoding):
     assert read(tmp_path, text, encoding) == (["a", "T °C", "y"], [[1.5, -2000.25, 3], [0.25, 1e-3, 4]])
+
+
+@pytest.mark.parametrize("separator", ["\t", ";", "|", ",", ", "])
+@pytest.mark.parametrize("label", ["run {}", "run {} of 2", "2024-01-0{} 12:00"])
+@pytest.mark.parametrize("heading", ["id", "run name"])
+def test_labels_may_hold_spaces(tmp_path, separator, label, heading):
+    rows = [[heading, "x", "y"], [label.format(1), "5", "7"], [label.format(2), "6", "8"]]
+    (tmp_path / "t.txt").write_text("Run 7 of 9\n" + "\n".join(map(separator.join, rows)))
+    table = Table(tmp_path / "t.txt")
+    assert table.names == rows[0] and table.holds_only_text(heading)
+    assert table.numbers(["x", "y"]).tolist() == [[5, 7], [6, 8]]
+
+
+@pytest.mark.parametrize("text", ["x id y\n1,5 a 2,5\n3,5 b 4,5\n", "x y\tz\n1.5 2.5\t0\n3.5 4.5\t1\n"])
+def test_spaces_still_separate_numbers(tmp_path, text):
+    (tmp_path / "t.txt").write_text(text)
+    assert Table(tmp_path / "t.txt").numbers(["x", "y"]).tolist() == [[1.5, 2.5], [3.5, 4.5]]
+
+
+def test_a_title_is_not_taken_for_the_header_of_a_table_with_row_numbers(tmp_path):
+    assert read(tmp_path, "My results\na;b\n1;29\n30;76\n") == (["a", "b"], [[1, 29], [30, 76]])
+
+
+def test_a_title_that_could_be_the_header_is_pointed_out(tmp_path):
+    rows = "".join(f"{x},{x * x}\n" for x in range(2, 22))
+    for title, target, doubted in [("Run 7, again", "again", True), ("# Run 7, again", "y", False)]:
+        (tmp_path / "t.csv").write_text(f"{title}\nx,y\n{rows}")
+        result = run(tmp_path / "t.csv", "--json", "--folds", 2)
+        assert json.loads(result.stdout)["target"] == target and ("If line 1 is a title" in result.stderr) == doubted
 
 
 def test_columns_without_names_are_numbered(tmp_path):

@@ -2,15 +2,13 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import click
 
 from tcompress.cli import printable
+from tcompress.cli.fit.table import Table
 from tcompress.errors import InputError
-
-if TYPE_CHECKING:
-    from tcompress.sources.tables import Table
 
 COUNT = click.IntRange(min=1)
 
@@ -32,7 +30,7 @@ COUNT = click.IntRange(min=1)
 )
 @click.option("--piecewise", is_flag=True, help="Fit one model in each region between jumps.")
 @click.option("--max-rank", type=COUNT, default=16, show_default=True)
-@click.option("--folds", type=click.IntRange(min=2), default=5, show_default=True, help="For cross-validation.")
+@click.option("--folds", type=click.IntRange(min=2), default=5, show_default=True, help="Cross-validation folds.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is in doubt.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option("--force", is_flag=True, help="Overwrite the output.")
@@ -48,7 +46,9 @@ def fit(
     decimal: str | None,
     force: bool,
     as_json: bool,
-    **options: Any,
+    format: Literal["tt", "cp", "cp-greedy"],
+    max_rank: int,
+    seed: int,
 ) -> None:
     """Fit a low-rank function to a table of samples.
 
@@ -58,16 +58,24 @@ def fit(
     from tcompress import tensors
     from tcompress.cli import show
     from tcompress.sources.output import new_file
-    from tcompress.sources.tables import Table
 
     source = Table(table)
+    if source.note:
+        click.echo(source.note, err=True)
     names = _columns(source, inputs, target)
     numbers = source.numbers(names, decimal)
     points, values = numbers[:, :-1], numbers[:, -1]
-    options["bases"] = _bases(source, bases, names[:-1])
+    options: dict[str, Any] = {
+        "format": format,
+        "bases": _bases(source, bases, names[:-1]),
+        "max_rank": max_rank,
+        "seed": seed,
+    }
     with new_file(output, force, [table]) if output else nullcontext() as draft:
         predicted = tensors.cross_validate(points, values, folds, piecewise=piecewise, **options)
-        model = (tensors.fit_piecewise if piecewise else tensors.fit)(points, values, **options)
+        model = (
+            tensors.fit_piecewise(points, values, **options) if piecewise else tensors.fit(points, values, **options)
+        )
         if draft:
             model.save(draft)
     results = {
@@ -79,7 +87,7 @@ def fit(
         "l2_error": tensors.relative_error(predicted, values),
         "unexplained": tensors.relative_error(predicted - values.mean(), values - values.mean()) ** 2,
         "max_error": float(abs(predicted - values).max()),
-        **({} if piecewise else {"mean": model.mean(), "variance": model.variance()}),
+        **({"mean": model.mean(), "variance": model.variance()} if isinstance(model, tensors.Model) else {}),
     }
     if as_json:
         show.print_json(results)
@@ -87,7 +95,7 @@ def fit(
         show.say(_summary(results))
 
 
-def _columns(table: "Table", inputs: str | None, target: str | None) -> list[str]:
+def _columns(table: Table, inputs: str | None, target: str | None) -> list[str]:
     """Return the names of the inputs, and then that of the target."""
     numeric = [name for name in table.names if not table.holds_only_text(name)]
     if len(numeric) < 2:
@@ -101,7 +109,7 @@ def _columns(table: "Table", inputs: str | None, target: str | None) -> list[str
     return [*(chosen or (name for name in numeric if name != output)), output]
 
 
-def _bases(table: "Table", options: tuple[str, ...], inputs: list[str]) -> list[str]:
+def _bases(table: Table, options: tuple[str, ...], inputs: list[str]) -> list[str]:
     given = {}
     for option in options:
         column, _, basis = option.rpartition("=")
