@@ -19,7 +19,7 @@ import tcompress
 from bench import peers, tables
 from bench.fields import ListOf, each_field
 from bench.measure import least_seconds, use_one_core, value_range
-from tcompress.container.plan import chunk_shape, working_bytes
+from tcompress.pipeline.chunking import chunk_shape, working_bytes
 from tcompress.plugins import hdf5
 
 COLUMNS = (

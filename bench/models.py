@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 
 import tcompress
 from bench import peers
+from tcompress.base.arrays import Array
 from tcompress.codec.models.mesh import layout
-from tcompress.codec.settings import Array
 
 
 def reactor_sweep() -> Array:

@@ -16,9 +16,10 @@ import numpy as np
 import tcompress
 from bench.measure import least_seconds
 from datasets import SIMULATIONS, load, simulated
-from tcompress.container.boxes import grid
-from tcompress.container.plan import DEFAULT_MEMORY, chunk_shape
-from tcompress.container.stream import ENCODER_SHARE, block_steps
+from tcompress.base.boxes import grid
+from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.container.streams.stream import ENCODER_SHARE, block_steps
+from tcompress.pipeline.chunking import chunk_shape
 
 SHAPE = (2500, 1000, 1000, 1000)  # float32
 SUBDOMAIN = (100, 100, 100)

@@ -2,18 +2,18 @@
 
 from tcompress.api.arrays import create, decode, encode, open
 from tcompress.api.evaluate import evaluate
-from tcompress.api.files.decode import decode_file
-from tcompress.api.files.encode import encode_file
-from tcompress.api.files.tune import tune_file
-from tcompress.api.files.verify import verify_file
-from tcompress.api.report.page import report_file
-from tcompress.codec.bounds import Bounds
-from tcompress.container.reader import File
-from tcompress.container.recovery import recover
-from tcompress.container.stream import Stream
-from tcompress.container.variable import Variable
-from tcompress.container.writer import Writer
+from tcompress.container.read.file import File
+from tcompress.container.read.variable import Variable
+from tcompress.container.streams.stream import Stream
+from tcompress.container.write.recovery import recover
+from tcompress.container.write.writer import Writer
 from tcompress.errors import CorruptError, Error, InputError
+from tcompress.files.decode import decode_file
+from tcompress.files.encode import encode_file
+from tcompress.files.report.page import report_file
+from tcompress.files.tune import tune_file
+from tcompress.files.verify import verify_file
+from tcompress.spec.bounds import Bounds
 
 __all__ = [
     "Bounds",

@@ -8,7 +8,9 @@ from scipy.interpolate import interpn
 
 from tcompress.codec.chunk import encode_chunk
 from tcompress.codec.models.tucker.factors import fixed
-from tcompress.codec.settings import LOSSLESS, Missing, Options, Tolerance
+from tcompress.spec.missing import Missing
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import LOSSLESS, Tolerance
 
 PREDICT, TUCKER, BEST_TUCKER = Options(method="predict"), Options(method="tucker"), Options("best", "tucker")
 

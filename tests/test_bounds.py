@@ -12,10 +12,11 @@ from hypothesis.extra import numpy as hnp
 from promises import assert_promises, smooth
 
 import tcompress
-from tcompress.codec.bounds import Packing
-from tcompress.codec.settings import Missing
-from tcompress.codec.survey import Surveyor, merged
-from tcompress.container.boxes import grid
+from tcompress.base.boxes import grid
+from tcompress.pipeline.surveyor import Surveyor
+from tcompress.spec.missing import Missing
+from tcompress.spec.packing import Packing
+from tcompress.spec.survey import merged
 
 DTYPES = ["f4", "f4", "f8", "f8", "f2", "c8", "c16", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "?"]
 FILL = 77

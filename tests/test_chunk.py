@@ -13,7 +13,9 @@ from tcompress.codec.entropy.sweep import DIAGONALS, Sweep
 from tcompress.codec.entropy.walk import NO_CELL
 from tcompress.codec.models.sharing import shares
 from tcompress.codec.models.tucker import factors
-from tcompress.codec.settings import LOSSLESS, Missing, Options, Tolerance
+from tcompress.spec.missing import Missing
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import LOSSLESS, Tolerance
 
 SHAPES = [(25,), (3000,), (70001,), (2, 13), (3, 5000), (4000, 3), (60, 70), (1, 40, 1, 50), (1100, 70)]
 SHAPES += [(2, 3, 40), (36, 35, 34), (5, 6, 7, 8), (9, 12, 20, 21), (2, 3, 4, 5, 6), (2,) * 8]

@@ -15,8 +15,9 @@ from hypothesis.extra import numpy as hnp
 from promises import assert_promises, same_bits, smooth
 
 import tcompress
-from tcompress.container import blob, plan
-from tcompress.container.boxes import Box, gaps, tiles
+from tcompress.base.boxes import Box, gaps, tiles
+from tcompress.container.format import blob
+from tcompress.pipeline import chunking as plan
 
 SHAPE = (13, 22, 31)
 

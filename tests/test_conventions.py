@@ -6,10 +6,10 @@ import pytest
 from sample_files import wave
 
 from tcompress import decode_file, encode_file
-from tcompress.api.files.plan import planning
-from tcompress.sources.conventions.structure import Components, Structure
+from tcompress.files.plan import planning
 from tcompress.sources.ordered import all_ordered, ordered_rows
 from tcompress.sources.tiles import boxes
+from tcompress.spec.structure import Components, Structure
 
 ORDERED = "ordered like a coordinate"
 

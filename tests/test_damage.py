@@ -13,11 +13,11 @@ import zstandard
 from promises import same_bits, smooth
 
 import tcompress
-from tcompress.container import frames, index
-from tcompress.container.boxes import Box
-from tcompress.container.frames import Kind
-from tcompress.container.scan import scan
-from tcompress.container.storage import Storage
+from tcompress.base.boxes import Box
+from tcompress.container.format import frames, index
+from tcompress.container.format.frames import Kind
+from tcompress.container.read.scan import scan
+from tcompress.container.read.storage import Storage
 from tcompress.errors import NewerError
 
 # Raise this for a long search.

@@ -16,8 +16,9 @@ from scipy import ndimage
 import tcompress
 from tcompress.codec.chunk import Chunk, encode_chunk
 from tcompress.codec.models.mesh import layout
-from tcompress.codec.settings import Options, Tolerance
 from tcompress.compiled.lanes import WIDTH
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import Tolerance
 
 MESHES = Path(__file__).parents[2] / "shared" / "meshes"
 BOUNDS = [

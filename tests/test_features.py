@@ -13,8 +13,8 @@ from promises import smooth
 
 import tcompress
 from tcompress.cli import cli
-from tcompress.container import features
-from tcompress.container.frames import FRAME_HEAD_SIZE
+from tcompress.container.format import features
+from tcompress.container.format.frames import FRAME_HEAD_SIZE
 
 VALUES = smooth((6, 8))
 NEWER = {

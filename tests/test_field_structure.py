@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from sample_files import add, wave
 
-from tcompress.api.files.plan import planning
-from tcompress.sources.conventions.structure import Components, Structure
+from tcompress.files.plan import planning
+from tcompress.spec.structure import Components, Structure
 
 SPECIES = ("O3", "NO2", "OH")
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import tcompress
-from tcompress.container.frames import sealed
+from tcompress.container.format.frames import sealed
 from tcompress.filters import cores
 from tcompress.filters.framing import Layout
 from tcompress.filters.snapped import Snapped

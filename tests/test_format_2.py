@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tcompress
-from tcompress.codec.bounds import Packing
+from tcompress.spec.packing import Packing
 
 
 def version(path):

@@ -13,7 +13,7 @@ from sample_files import arrays, assert_close, header, netcdf, run, wave
 
 import tcompress
 from tcompress import InputError, decode_file, encode_file, verify_file
-from tcompress.api.files import restore
+from tcompress.files import restore
 from tcompress.sources import flat, tiles
 
 

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tcompress
-from tcompress.analysis.forms import TOLERANCE
-from tcompress.codec.bounds import Packing
 from tcompress.codec.reading import Chunk
-from tcompress.container.reductions import MarkerWarning
+from tcompress.reductions.forms import TOLERANCE
+from tcompress.reductions.statistics import MarkerWarning
+from tcompress.spec.packing import Packing
 
 LARGE, SMALL = (40, 168, 160), (11, 14, 9)
 DIMS = ("t", "y", "x")
@@ -129,7 +129,7 @@ def box_means(values, dense, groups):
 
 
 @pytest.mark.parametrize("name", FACTORED + DECODED)
-@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::tcompress.container.reductions.MarkerWarning")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::tcompress.reductions.statistics.MarkerWarning")
 def test_reductions_equal_numpy_on_the_decoded_values(file, name):
     variable = file[name]
     other = file["other_rms"] if variable.shape == LARGE else file["filled"] if variable.shape == SMALL else variable
@@ -232,7 +232,7 @@ def test_no_square_under_or_overflows(tmp_path, size, kind):
         np.testing.assert_allclose(a.dot(file["inverse"]), (x * y).sum())
 
 
-@pytest.mark.filterwarnings("ignore::tcompress.container.reductions.MarkerWarning")
+@pytest.mark.filterwarnings("ignore::tcompress.reductions.statistics.MarkerWarning")
 def test_rows_of_very_different_sizes_and_products_that_cancel(tmp_path):
     sizes, row = np.array([[1e300], [1], [1e-160]]), waves(SMALL).ravel()
     with tcompress.create(tmp_path / "a.tcz") as writer:

@@ -11,7 +11,7 @@ import pytest
 from promises import same_bits, smooth
 
 import tcompress
-from tcompress.container import locations
+from tcompress.container.read import locations
 
 pytest.importorskip("aiohttp")
 

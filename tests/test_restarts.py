@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import tcompress
-from tcompress.container import index, restarts
-from tcompress.container.output import Output
-from tcompress.container.scan import scan
-from tcompress.container.storage import Storage
+from tcompress.container.format import index
+from tcompress.container.read.scan import scan
+from tcompress.container.read.storage import Storage
+from tcompress.container.write import restarts
+from tcompress.container.write.output import Output
 
 
 @pytest.fixture(autouse=True)
@@ -117,7 +118,7 @@ def test_a_cut_that_was_never_committed_drops_nothing(tmp_path, monkeypatch):
     for step in range(6):
         stream.append(step)
     writer.flush()
-    monkeypatch.setattr(writer.ledger.output, "append", lambda *_: 1 / 0)
+    monkeypatch.setattr(writer.catalog.output, "append", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         stream.truncate(2)
     writer.abort()

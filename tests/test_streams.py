@@ -17,7 +17,7 @@ import pytest
 from promises import assert_promises, same_bits, smooth
 
 import tcompress
-from tcompress.container import recipe
+from tcompress.pipeline import recipe
 
 TIMES = np.arange(24)[:, None, None]
 HISTORIES = {

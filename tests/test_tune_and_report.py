@@ -11,10 +11,10 @@ from sample_files import netcdf, run, wave
 
 import tcompress
 from tcompress import InputError, encode_file, report_file, tune_file, verify_file
-from tcompress.api.files import sampling
-from tcompress.api.files.work import Work
-from tcompress.api.report.gather import gather
-from tcompress.sources.model import Variable
+from tcompress.files import sampling
+from tcompress.files.report.gather import gather
+from tcompress.files.work import Work
+from tcompress.sources.model import SourceVariable
 
 
 def test_the_command_that_tune_prints_gives_what_it_said(tmp_path):
@@ -76,7 +76,7 @@ def test_the_reports_figures_agree_with_numpy(tmp_path):
     with tcompress.create(tmp_path / "a.tcz") as file:
         file.write("v", values, abs_error=0.02, chunks=(20, 35, 650))
     with tcompress.open(tmp_path / "a.tcz") as file:
-        loss = gather(Variable("v", values), file["v"], Work.of(memory=2**20), lambda _: None)
+        loss = gather(SourceVariable("v", values), file["v"], Work.of(memory=2**20), lambda _: None)
         decoded = file["v"][...]
     error = decoded - values
     assert np.array_equal(loss.section.values[:, 0], np.stack([values, decoded])[:, 10, :, ::3], equal_nan=True)

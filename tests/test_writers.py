@@ -15,8 +15,8 @@ import pytest
 from click.testing import CliRunner
 
 import tcompress
+from tcompress.base import disk
 from tcompress.cli import cli
-from tcompress.container import disk
 from tcompress.sources.output import new_file
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs the locks and file names of Linux")

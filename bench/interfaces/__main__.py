@@ -17,7 +17,8 @@ from bench.interfaces import arrays, commands, stores
 from bench.interfaces.job import Job, bound_of
 from bench.measure import least_seconds, use_one_core
 from tcompress.codec.chunk import Chunk, encode_chunk
-from tcompress.codec.settings import Options, Tolerance
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import Tolerance
 
 _GROUPS = (arrays.shapes, arrays.bounds, arrays.dtypes, stores.slices, stores.streams, stores.reductions)
 _GROUPS += (stores.filters, stores.libraries, commands.commands, commands.many, arrays.models)

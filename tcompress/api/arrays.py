@@ -6,17 +6,16 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from tcompress.codec.points import as_points
-from tcompress.codec.settings import Array
-from tcompress.container import blob
-from tcompress.container.locations import Location
-from tcompress.container.plan import DEFAULT_MEMORY
-from tcompress.container.pool import worker_count
-from tcompress.container.reader import File
-from tcompress.container.recipe import Recipe, slicing_of
-from tcompress.container.values import as_array, is_numeric
-from tcompress.container.writer import Writer
+from tcompress.base.arrays import Array, as_array, is_numeric
+from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.base.threads import worker_count
+from tcompress.container.format import blob
+from tcompress.container.read.file import File
+from tcompress.container.read.locations import Location
+from tcompress.container.write.writer import Writer
 from tcompress.errors import InputError
+from tcompress.pipeline.recipe import Recipe, slicing_of
+from tcompress.spec.points import as_points
 
 
 def encode(array: ArrayLike, *, workers: int | None = None, coords: ArrayLike | None = None, **settings: Any) -> bytes:

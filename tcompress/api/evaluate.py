@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcompress.codec.settings import Array
-from tcompress.container import blob
-from tcompress.container.boxes import Box, Shape
-from tcompress.container.selection import Request
-from tcompress.container.variable import Variable
+from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape
+from tcompress.container.format import blob
+from tcompress.container.read.selection import Request
+from tcompress.container.read.variable import Variable
 from tcompress.errors import InputError
 from tcompress.tensors.checks import real_array
 

@@ -7,7 +7,8 @@ from typing import Any, get_args
 import numpy as np
 
 from tcompress.api.arrays import decode, encode
-from tcompress.codec.settings import Array, Effort
+from tcompress.base.arrays import Array
+from tcompress.spec.options import Effort
 
 
 def warmup() -> None:

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from tcompress.api.files.decode import decode_file
-from tcompress.api.files.summary import summarize_file
 from tcompress.cli import options, show
 from tcompress.errors import InputError
+from tcompress.files.decode import decode_file
+from tcompress.files.summary import summarize_file
 from tcompress.sources.export import SUFFIXES, family_of_suffix
 
 

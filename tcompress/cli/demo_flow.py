@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import fft
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.sources.netcdf_library import open_netcdf
 
 SIDE, FRAMES, STEPS_PER_FRAME = 48, 32, 2

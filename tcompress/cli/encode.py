@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from tcompress.api.files.encode import FilePlan, encode_file, plan_file
-from tcompress.api.files.inputs import as_paths
 from tcompress.cli import options, show
 from tcompress.errors import InputError
+from tcompress.files.encode import FilePlan, encode_file, plan_file
+from tcompress.files.inputs import as_paths
 from tcompress.sources.export import family_of_suffix
 from tcompress.sources.output import check_target
 

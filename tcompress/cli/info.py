@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from tcompress.api.files.summary import summarize_file
 from tcompress.cli import options, show
+from tcompress.files.summary import summarize_file
 
 
 @click.command()

@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 import click
 
-from tcompress.api.files.wishes import EVERY, option
-from tcompress.codec.settings import Effort, Method
+from tcompress.files.options import EVERY, option
+from tcompress.spec.options import Effort, Method
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)

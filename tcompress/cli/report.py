@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from tcompress.api.report.page import report_file
 from tcompress.cli import options, show
+from tcompress.files.report.page import report_file
 
 
 @click.command()

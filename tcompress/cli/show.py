@@ -11,11 +11,11 @@ from typing import Any
 
 import click
 
-from tcompress.api.files.summary import FileSummary, VariableSummary
-from tcompress.api.files.work import Progress
 from tcompress.cli import printable
-from tcompress.container.display import ratio_text, shape_text, size_text
-from tcompress.container.reductions import MarkerWarning
+from tcompress.container.read.display import ratio_text, shape_text, size_text
+from tcompress.files.summary import FileSummary, VariableSummary
+from tcompress.files.work import Progress
+from tcompress.reductions.statistics import MarkerWarning
 from tcompress.sources.model import listing
 
 MOST_ROWS = 100

@@ -7,9 +7,9 @@ from typing import Any
 import click
 import numpy as np
 
-from tcompress.api.files.stats import FIGURES, Statistics, file_statistics
 from tcompress.cli import options, show
 from tcompress.cli.decode import fill_value_option, slice_option
+from tcompress.files.stats import FIGURES, Statistics, file_statistics
 
 _listed = partial(click.option, multiple=True, callback=options.parsed(options.split_names))
 

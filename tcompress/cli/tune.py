@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from tcompress.api.files.tune import LADDER, Tuning, tune_file
 from tcompress.cli import options, show
+from tcompress.files.tune import LADDER, Tuning, tune_file
 
 MOST_FIELDS = 60
 

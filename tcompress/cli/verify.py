@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from tcompress.api.files.verify import Verification, verify_file
 from tcompress.cli import options, show
+from tcompress.files.verify import Verification, verify_file
 
 
 @click.command()

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, float64
 
+from tcompress.base.arrays import Array
+from tcompress.base.threads import each
 from tcompress.codec.lattices.base import Lattice
 from tcompress.codec.lattices.even import Even, value_of
 from tcompress.codec.lattices.warped import Warped
 from tcompress.codec.models import split
 from tcompress.codec.models.base import Region
-from tcompress.codec.settings import Array, Tolerance
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -32,7 +33,7 @@ from tcompress.compiled.lanes import (
     store_where,
     where,
 )
-from tcompress.compiled.threads import each
+from tcompress.spec.tolerance import Tolerance
 
 _SLAB_CELLS = 1 << 17
 _FUSED_SLAB_CELLS = 1 << 20

@@ -13,16 +13,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import components, labels, lossless, order, plain, wire
 from tcompress.codec.audit import Auditor
 from tcompress.codec.bias import floors, removal
+from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices import exact
 from tcompress.codec.models import sharing
 from tcompress.codec.models.base import Field
 from tcompress.codec.reading import COMPLEX, COMPONENTS, PLAIN, Chunk
-from tcompress.codec.settings import LOSSLESS, Array, EncodedChunk, Options, Tolerance
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import LOSSLESS, Tolerance
 
 __all__ = ["Chunk", "demand", "encode_chunk"]
 

@@ -5,9 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import labels, wire
 from tcompress.codec.models.base import Indices
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 
 MOST_COMPONENTS = 256
 

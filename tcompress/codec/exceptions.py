@@ -8,10 +8,11 @@ import math
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import labels, plain, wire
 from tcompress.codec.entropy import integers
 from tcompress.codec.models.base import Indices, select
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 
 _MOST_KINDS = 254  # of hole with a label of their own; the label after them is for all the others
 

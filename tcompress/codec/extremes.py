@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.compiled.jit import allocating_kernel, inline
 
 BLOCK = 1024

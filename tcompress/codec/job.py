@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import exceptions, wire
 from tcompress.codec.bias.shifts import Shifts
 from tcompress.codec.lattices.base import Placed
 from tcompress.codec.models.base import ABSENT, Encoded
 from tcompress.codec.models.selection import choice
 from tcompress.codec.reading import MODELLED, SHIFTED, model_shape
-from tcompress.codec.settings import Array, Options, Tolerance
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import Tolerance
 
 FEWEST_TO_MODEL = 24  # values
 _NO_STRAGGLERS = np.zeros(0, np.intp)

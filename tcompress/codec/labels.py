@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
 from tcompress.codec.models import registry
 from tcompress.codec.models.base import Field, Frame, assemble
 from tcompress.codec.models.selection import choice
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 
 _WORTH_MODELLING = 400  # bytes
 

@@ -3,11 +3,14 @@
 import math
 from dataclasses import replace
 
+from tcompress.base.arrays import Array
 from tcompress.codec import plain, repeats, wire
+from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.lattices import exact
 from tcompress.codec.reading import CONSTANT, PLAIN, REPEATS
-from tcompress.codec.settings import LOSSLESS, Array, EncodedChunk, Options
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import LOSSLESS
 
 
 def encode(job: Job) -> EncodedChunk:

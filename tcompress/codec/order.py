@@ -10,9 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.bias.balance import Errors
 from tcompress.codec.lattices.even import cast, snapped_unit
-from tcompress.codec.settings import Array, Tolerance
+from tcompress.spec.tolerance import Tolerance
 
 # Shares of the limits at which the rounding is tried, until one has no bias. The last cannot have any.
 FINENESSES = (1, 0.97, 0.94, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.25, 0.17, 0.1, 0.05, 0.025, 0.009)

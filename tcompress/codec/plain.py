@@ -5,8 +5,8 @@ import math
 import numpy as np
 import zstandard
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
-from tcompress.codec.settings import Array
 from tcompress.errors import CorruptError
 
 _STORED, _COMPRESSED = range(2)

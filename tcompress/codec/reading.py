@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from tcompress.base.arrays import Array, Selection
+from tcompress.base.threads import each
 from tcompress.codec import labels, plain, repeats, wire
 from tcompress.codec.bias.shifts import Shifts
 from tcompress.codec.components import Stack, mesh_of
@@ -22,8 +24,6 @@ from tcompress.codec.models.base import (
     everything,
     select,
 )
-from tcompress.codec.settings import Array, Selection
-from tcompress.compiled.threads import each
 
 CONSTANT, PLAIN, MODELLED, COMPLEX, REPEATS, SHIFTED, COMPONENTS = range(7)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
-from tcompress.codec.settings import Array
 
 
 def split(values: Array) -> tuple[Array, bytes]:

@@ -1,1 +1,1 @@
-"""The .tcz file: frames, index, variables, chunk plan and thread pool."""
+"""The .tcz file, and the blob that holds a single array."""

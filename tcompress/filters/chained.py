@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.filters.snapped import Snapped
 

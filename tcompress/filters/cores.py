@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tcompress.container.pool import worker_count
+from tcompress.base.threads import worker_count
 
 Result = TypeVar("Result")
 _running: set[object] = set()

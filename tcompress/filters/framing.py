@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import Array
-from tcompress.container.boxes import Box, Shape
-from tcompress.container.encoding import parse_chunk
-from tcompress.container.frames import VERSION, check_version, is_sealed, sealed
-from tcompress.container.limits import MAX_CHUNK_VALUES, MAX_RANK
-from tcompress.container.pool import one_blas_thread
-from tcompress.container.recipe import NUMERIC
+from tcompress.base.arrays import Array
+from tcompress.base.blas import one_blas_thread
+from tcompress.base.boxes import Box, Shape
+from tcompress.base.limits import MAX_CHUNK_VALUES, MAX_RANK
+from tcompress.container.format.chunks import parse_chunk
+from tcompress.container.format.frames import VERSION, check_version, is_sealed, sealed
 from tcompress.errors import CorruptError
+from tcompress.pipeline.recipe import NUMERIC
 
 MAGIC = b"\x89tf"
 _HEAD = struct.Struct("<3sBBBB")

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from tcompress.codec.survey import Survey
+from tcompress.spec.survey import Survey
 
 # The markers that are in common use even where data lie on both sides of them.
 CUSTOMARY = (-1, -9, -99, -999, -9999, -99999, -32767, 999, 9999, 99999, -99.9, -999.9, -99.99, -999.99, 999.9, 9999.9)

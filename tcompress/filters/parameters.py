@@ -8,13 +8,13 @@ from typing import get_args
 
 import numpy as np
 
-from tcompress.codec.bounds import Bounds
-from tcompress.codec.settings import Effort, Method
-from tcompress.container.boxes import Shape
-from tcompress.container.frames import VERSION, check_version
+from tcompress.base.boxes import Shape
+from tcompress.container.format.frames import VERSION, check_version
 from tcompress.errors import InputError
 from tcompress.filters.framing import parse_type, type_code
 from tcompress.filters.snapped import Snapped
+from tcompress.spec.bounds import Bounds
+from tcompress.spec.options import Effort, Method
 
 # From the range that HDF5 leaves for private use.
 FILTER_ID = 46211

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.bounds import Bounds
-from tcompress.container.boxes import Shape
+from tcompress.base.boxes import Shape
 from tcompress.errors import CorruptError, Error, InputError
 from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Layout
 from tcompress.filters.parameters import OPAQUE, Local, Parameters
 from tcompress.filters.snapped import Snapped
+from tcompress.spec.bounds import Bounds
 
 REVERSE = 0x100  # H5Z_FLAG_REVERSE
 _LAST_WORD_ONLY = Parameters(Snapped(Bounds(lossless=True)), inherited=True)

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.bounds import Bounds, Packing
-from tcompress.codec.settings import Effort
-from tcompress.container import plan
-from tcompress.container.boxes import Box, Shape
-from tcompress.container.conventions import packing_of
-from tcompress.container.loss import ATTRIBUTE, Loss, mark_of
-from tcompress.container.metadata import Summary
-from tcompress.container.recipe import Progress
-from tcompress.container.variable import Variable
+from tcompress.base.boxes import Box, Shape
+from tcompress.container.format.loss import ATTRIBUTE, Loss, mark_of
+from tcompress.container.format.metadata import Summary
+from tcompress.container.read.variable import Variable
 from tcompress.errors import InputError
 from tcompress.filters.framing import Layout
 from tcompress.filters.libraries import register
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
+from tcompress.pipeline import chunking as plan
+from tcompress.pipeline.recipe import Progress
+from tcompress.spec.attributes import packing_of
+from tcompress.spec.bounds import Bounds
+from tcompress.spec.options import Effort
+from tcompress.spec.packing import Packing
 
 WORDS = Parameters(Snapped(Bounds(lossless=True)), sealed=True).words()
 # netCDF grows a variable's chunk cache to this at most; a larger chunk is decoded anew for every row.

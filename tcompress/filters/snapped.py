@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.bounds import LIMITS, Bounds
-from tcompress.codec.settings import Array, Effort, Method, Missing
-from tcompress.container.boxes import Box
-from tcompress.container.encoding import encode_box
-from tcompress.container.metadata import check_chunk_size
-from tcompress.container.recipe import Recipe
-from tcompress.container.values import is_numeric
+from tcompress.base.arrays import Array, is_numeric
+from tcompress.base.boxes import Box
+from tcompress.base.limits import check_chunk_size
 from tcompress.errors import InputError
 from tcompress.filters import framing
 from tcompress.filters.markers import likely_markers
+from tcompress.pipeline.chunks import encode_box
+from tcompress.pipeline.recipe import Recipe
+from tcompress.spec.bounds import LIMITS, Bounds
+from tcompress.spec.missing import Missing
+from tcompress.spec.options import Effort, Method
 
 GRID_BOUNDS = ("abs_error", "pointwise_rel_error")
 _MOST_OFF_GRID = 64  # distinct values; each takes a pass over the chunk

@@ -16,18 +16,20 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import EncodedChunk, Tolerance
-from tcompress.codec.survey import Survey, Surveyor, merged
-from tcompress.container.boxes import Box, Shape
-from tcompress.container.encoding import encode_box, rms_demand, rms_shares, shares_rms
-from tcompress.container.metadata import Declaration, Summary
-from tcompress.container.plan import DEFAULT_MEMORY
-from tcompress.container.pool import worker_count
-from tcompress.container.recipe import Progress, Recipe, reported
-from tcompress.container.variable import Variable
-from tcompress.container.writer import Writer
+from tcompress.base.boxes import Box, Shape
+from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.base.threads import worker_count
+from tcompress.codec.encoded import EncodedChunk
+from tcompress.container.format.metadata import Declaration, Summary
+from tcompress.container.read.variable import Variable
+from tcompress.container.write.writer import Writer
 from tcompress.errors import Error, InputError
 from tcompress.extras import needs
+from tcompress.pipeline.chunks import encode_box, rms_demand, rms_shares, shares_rms
+from tcompress.pipeline.recipe import Progress, Recipe, reported
+from tcompress.pipeline.surveyor import Surveyor
+from tcompress.spec.survey import Survey, merged
+from tcompress.spec.tolerance import Tolerance
 
 with needs("dask"):
     import cloudpickle
@@ -67,7 +69,7 @@ class Cluster:
         """Like `file.prepare`. With a `tile`, workers read those, and pass the parts among themselves."""
         file.check()
         declaration, recipe = file.describe(name, source.shape, source.dtype, file.memory, **keywords)
-        file.ledger.check_new(declaration)
+        file.catalog.check_new(declaration)
         array = _as_dask(source, tile or declaration.chunk_shape)
         survey = survey or self.survey(recipe, array, None, progress)
         tolerance = recipe.tolerance(survey)

@@ -6,21 +6,22 @@ from typing import Any
 
 import h5py
 
-from tcompress.api.files.losses import loss_of
-from tcompress.codec.settings import Missing
-from tcompress.container.boxes import Box, grid
-from tcompress.container.conventions import declared_missing, packing_of
-from tcompress.container.index import Entry
-from tcompress.container.loss import Loss
-from tcompress.container.metadata import Record, describe
-from tcompress.container.plan import DEFAULT_MEMORY
-from tcompress.container.pool import positive, worker_count
-from tcompress.container.values import NUMERIC, as_array, storable
-from tcompress.container.variable import Variable
+from tcompress.base.arguments import positive
+from tcompress.base.arrays import NUMERIC, as_array, storable
+from tcompress.base.boxes import Box, grid
+from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.base.threads import worker_count
+from tcompress.container.format.index import Entry
+from tcompress.container.format.loss import Loss
+from tcompress.container.format.metadata import Record, describe
+from tcompress.container.read.variable import Variable
 from tcompress.errors import InputError
+from tcompress.files.losses import loss_of
 from tcompress.filters import register, sealed
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
+from tcompress.spec.attributes import declared_missing, packing_of
+from tcompress.spec.missing import Missing
 
 register()
 

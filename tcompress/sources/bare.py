@@ -9,7 +9,7 @@ import numpy as np
 
 from tcompress.errors import InputError
 from tcompress.sources.flat import FlatArray, packed_strides
-from tcompress.sources.model import Shape, Source, Variable, pieces_around
+from tcompress.sources.model import Shape, Source, SourceVariable, pieces_around
 
 NPY_MAGIC = b"\x93NUMPY"
 NAME = "data"
@@ -53,4 +53,4 @@ def single_array(path: Path, format: str, offset: int, layout: RawLayout) -> Sou
     strides = packed_strides(layout.shape[::step], layout.dtype.itemsize)[::step]
     values = FlatArray(path, offset, layout.shape, layout.dtype, strides)
     pieces = pieces_around(np.array([offset, values.end - offset]), path.stat().st_size)
-    return Source(path, format, {NAME: Variable(NAME, values)}, pieces)
+    return Source(path, format, {NAME: SourceVariable(NAME, values)}, pieces)

@@ -13,7 +13,7 @@ import numpy as np
 from tcompress.errors import InputError
 from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.flat import WINDOW_BYTES, FlatArray, packed_strides
-from tcompress.sources.model import Attrs, Source, Variable, pieces_around, plain_text
+from tcompress.sources.model import Attrs, Source, SourceVariable, pieces_around, plain_text
 from tcompress.sources.tiles import boxes
 
 FORMATS = {b"CDF\x01": "NETCDF3_CLASSIC", b"CDF\x02": "NETCDF3_64BIT_OFFSET", b"CDF\x05": "NETCDF3_64BIT_DATA"}
@@ -122,7 +122,7 @@ def open_classic(path: Path) -> Source:
         if entry.name in variables or (all(values.shape) and entry.begin < header.end):
             raise InputError(f"{path} has a damaged netCDF header: {entry.name} clashes with another part")
         fill = netcdf_default_fill(entry.dtype)
-        variables[entry.name] = Variable(entry.name, values, entry.dims, entry.attrs, default_fill=fill)
+        variables[entry.name] = SourceVariable(entry.name, values, entry.dims, entry.attrs, default_fill=fill)
         if not entry.is_record:
             holes.append((entry.begin, entry.step_bytes))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from tcompress.container.frames import MAGIC
+from tcompress.container.format.frames import MAGIC
 from tcompress.errors import InputError
 from tcompress.sources import bare, classic
 from tcompress.sources.conventions import with_true_sign

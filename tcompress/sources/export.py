@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.sources.flat import FlatArray
-from tcompress.sources.model import Attrs, Shape, Slices, Slot, Variable, listing
+from tcompress.sources.model import Attrs, Shape, Slices, Slot, SourceVariable, listing
 from tcompress.sources.tiles import grow
 
 SUFFIXES = {
@@ -78,7 +78,7 @@ def family_of_format(format: str) -> str:
 class Contents:
     """What a new file is to hold."""
 
-    variables: dict[str, Variable]
+    variables: dict[str, SourceVariable]
     groups: dict[str, Attrs] = field(default_factory=dict)
     unlimited: tuple[str, ...] = ()
     dimensions: dict[str, int] = field(default_factory=dict)  # to define first, in this order
@@ -110,7 +110,7 @@ def time_attrs(dtype: np.dtype) -> Attrs:
     return {"units": TIME_UNITS[code] + (" since 1970-01-01" if dtype.kind == "M" else "")}
 
 
-def chunks_for(variable: Variable, growable: bool = False) -> Shape | None:
+def chunks_for(variable: SourceVariable, growable: bool = False) -> Shape | None:
     shape = variable.values.shape
     if not shape or not (growable or (variable.deflate and variable.size)):
         return None

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.container.conventions import declared_missing, numbers
 from tcompress.errors import InputError
 from tcompress.sources.export import Contents, LibrarySlot, attr_value, chunks_for, time_attrs
-from tcompress.sources.model import Attrs, Shape, Slot, Variable, unnamed_dim
+from tcompress.sources.model import Attrs, Shape, Slot, SourceVariable, unnamed_dim
 from tcompress.sources.netcdf_library import open_netcdf
+from tcompress.spec.attributes import declared_missing, numbers
 
 # The nearest types that hold every value exactly.
 STAND_INS = {"b1": "i1", "f2": "f4"}
@@ -54,7 +54,7 @@ class Layout:
         except RuntimeError as error:
             raise InputError(f"netCDF cannot have a group named {name}: {error}") from error
 
-    def add(self, variable: Variable, chunks: Shape | None = None) -> LibrarySlot:
+    def add(self, variable: SourceVariable, chunks: Shape | None = None) -> LibrarySlot:
         folder, name = posixpath.split(variable.name.strip("/"))
         shape, dtype = variable.values.shape, variable.values.dtype
         names = variable.dims or [unnamed_dim(axis, length) for axis, length in enumerate(shape)]

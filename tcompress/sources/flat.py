@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.sources.model import Shape, Slices, box_shape
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from tcompress.sources.conventions import text
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
 from tcompress.sources.relations import named_by, nearest
 
 ELEMENTS = ("node", "edge", "face", "volume")
@@ -42,25 +42,25 @@ class Index:
         return self.meaning == COUNTS
 
 
-def indices(variables: Mapping[str, Variable]) -> list[Index]:
+def indices(variables: Mapping[str, SourceVariable]) -> list[Index]:
     finders = (_ragged_and_gathered, _geometry, _mesh, _model_mesh, _tie_points)
     return [index for each in variables.values() for find in finders for index in find(each, variables)]
 
 
-def _ragged_and_gathered(variable: Variable, _: Mapping[str, Variable]) -> Iterator[Index]:
+def _ragged_and_gathered(variable: SourceVariable, _: Mapping[str, SourceVariable]) -> Iterator[Index]:
     for attr, meaning in (("sample_dimension", COUNTS), ("instance_dimension", POINTS), ("compress", POINTS)):
         targets = tuple(word.rpartition("/")[2] for word in text(variable.attrs, attr).split())
         if targets and variable.dims and variable.values.dtype.kind in "iuf":
             yield Index(variable.name, meaning, targets, () if meaning == COUNTS else variable.dims)
 
 
-def _geometry(container: Variable, variables: Mapping[str, Variable]) -> Iterator[Index]:
+def _geometry(container: SourceVariable, variables: Mapping[str, SourceVariable]) -> Iterator[Index]:
     nodes = _dims(container, "node_coordinates", variables)
     for attr in ("node_count", "part_node_count"):
         yield from (Index(name, COUNTS, nodes, ()) for name in named_by(container, attr, variables))
 
 
-def _mesh(variable: Variable, variables: Mapping[str, Variable]) -> Iterator[Index]:
+def _mesh(variable: SourceVariable, variables: Mapping[str, SourceVariable]) -> Iterator[Index]:
     for attr in variable.attrs:
         if match := re.fullmatch(rf"(\w+?)_({'|'.join(ELEMENTS)})_connectivity", attr):
             for name in named_by(variable, attr, variables):
@@ -72,14 +72,14 @@ def _mesh(variable: Variable, variables: Mapping[str, Variable]) -> Iterator[Ind
             yield Index(variable.name, POINTS, targets, variable.dims or ())
 
 
-def _model_mesh(variable: Variable, _: Mapping[str, Variable]) -> Iterator[Index]:
+def _model_mesh(variable: SourceVariable, _: Mapping[str, SourceVariable]) -> Iterator[Index]:
     if variable.values.dtype.kind in "iu" and variable.dims and len(variable.dims) == 2:
         for dim, pattern in MODEL_CONNECTIVITY.items():
             if re.fullmatch(pattern, posixpath.basename(variable.name)):
                 yield Index(variable.name, POINTS, (dim,), variable.dims)
 
 
-def _element_dims(mesh: Variable, element: str, variables: Mapping[str, Variable]) -> tuple[str, ...]:
+def _element_dims(mesh: SourceVariable, element: str, variables: Mapping[str, SourceVariable]) -> tuple[str, ...]:
     """Return the dimension that runs over a mesh's nodes, edges, faces or volumes, if the mesh tells it."""
     return (
         tuple(text(mesh.attrs, f"{element}_dimension").split())
@@ -88,12 +88,12 @@ def _element_dims(mesh: Variable, element: str, variables: Mapping[str, Variable
     )[:1]
 
 
-def _tie_points(variable: Variable, variables: Mapping[str, Variable]) -> Iterator[Index]:
+def _tie_points(variable: SourceVariable, variables: Mapping[str, SourceVariable]) -> Iterator[Index]:
     for dim, word in re.findall(r"(\S+):\s+(\S+)", text(variable.attrs, "tie_point_mapping")):
         if name := nearest(word, variable, variables):
             yield Index(name, POINTS, (dim,), ())
 
 
-def _dims(variable: Variable, attr: str, variables: Mapping[str, Variable]) -> tuple[str, ...]:
+def _dims(variable: SourceVariable, attr: str, variables: Mapping[str, SourceVariable]) -> tuple[str, ...]:
     """Return the dimensions of the first variable that an attribute names."""
     return next((variables[name].dims or () for name in named_by(variable, attr, variables)), ())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.sources.conventions import VALUE_ATTRS
 from tcompress.sources.conventions.registry import Conventions
@@ -18,8 +18,8 @@ from tcompress.sources.model import (
     Slices,
     Slot,
     Source,
+    SourceVariable,
     Values,
-    Variable,
     box_shape,
     clip,
     listing,
@@ -158,7 +158,7 @@ def join(sources: Sequence[Source], dim: str) -> tuple[Source, dict[str, Seam]]:
     return replace(first, variables=variables, notes=notes), seams
 
 
-def out_of_order(coordinate: Variable, seam: Seam) -> int | None:
+def out_of_order(coordinate: SourceVariable, seam: Seam) -> int | None:
     """Find the first file in which the joined coordinate stops rising, or stops falling."""
     shape = coordinate.values.shape
     if len(shape) != 1 or shape[0] < 2 or coordinate.values.dtype.kind not in "iuf":
@@ -168,11 +168,11 @@ def out_of_order(coordinate: Variable, seam: Seam) -> int | None:
     return bisect.bisect_right(seam.edges, turns[0] + 1) - 1 if turns.size else None
 
 
-def length_along(variable: Variable, dim: str) -> int:
+def length_along(variable: SourceVariable, dim: str) -> int:
     return variable.values.shape[(variable.dims or ()).index(dim)]
 
 
-def joined_variable(sources: Sequence[Source], name: str, dim: str, seam: Seam) -> Variable:
+def joined_variable(sources: Sequence[Source], name: str, dim: str, seam: Seam) -> SourceVariable:
     parts = [source.variables[name] for source in sources]
     first = parts[0]
     dtype = max((part.values.dtype for part in parts), key=lambda dtype: dtype.itemsize)  # labels vary in length
@@ -211,7 +211,7 @@ def check_match(first: Source, other: Source, dim: str) -> None:
                 raise refuse(f"the {trait} of {name} is {theirs[trait]}, not {value}")
 
 
-def traits(variable: Variable, dim: str) -> dict[str, str]:
+def traits(variable: SourceVariable, dim: str) -> dict[str, str]:
     """Describe what must be the same in every file."""
     dtype, shape = variable.values.dtype, variable.values.shape
     sides = [name if name == dim else f"{name}={n}" for name, n in zip(variable.dims or (), shape)]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tcompress.container.conventions import numbers
-from tcompress.container.loss import ATTRIBUTE, Loss
+from tcompress.container.format.loss import ATTRIBUTE, Loss
 from tcompress.sources.model import Attrs
+from tcompress.spec.attributes import numbers
 
 # The claims of the netCDF library, CF, NCO, netCDF4-python and xbitinfo.
 _DIGITS = re.compile(r"(_?Quantize\w*Significant|(number_of_)?significant_)[Dd]igits|\w+_nsd")

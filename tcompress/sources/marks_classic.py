@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from tcompress.container.loss import ATTRIBUTE
+from tcompress.container.format.loss import ATTRIBUTE
 from tcompress.sources.classic import ATTRIBUTE_TAG, Entry, Header, open_classic
 from tcompress.sources.marks import Mark
 from tcompress.sources.model import Attrs

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from tcompress.sources.conventions.interface import UNKNOWN_LAYOUT
 from tcompress.sources.conventions.registry import Conventions, Meaning, first_free
-from tcompress.sources.conventions.structure import Structure
 from tcompress.sources.joined import Seam
 from tcompress.sources.model import Source
+from tcompress.spec.structure import Structure
 
 
 def meanings(joined: Source, files: Sequence[Source], seams: Mapping[str, Seam]) -> dict[str, Meaning]:

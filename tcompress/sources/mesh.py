@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from tcompress.sources.conventions import text
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
 
 LONGITUDE = re.compile(r"lon|degrees?_?e", re.IGNORECASE)
 
 
 def mesh_coordinates(
-    field: Variable, candidates: Iterable[Sequence[str]], variables: Mapping[str, Variable]
+    field: SourceVariable, candidates: Iterable[Sequence[str]], variables: Mapping[str, SourceVariable]
 ) -> tuple[str, ...]:
     """Name the two or three variables that place each index of a field's last axis, longitude first."""
     if not field.dims:
@@ -27,19 +27,19 @@ def mesh_coordinates(
     return ()
 
 
-def is_place(coordinate: Variable, field: Variable) -> bool:
+def is_place(coordinate: SourceVariable, field: SourceVariable) -> bool:
     """Leave out times and identifiers, which a `coordinates` attribute may list too."""
     is_number = coordinate.values.dtype.kind == "f" or "scale_factor" in coordinate.attrs
     is_time = " since " in text(coordinate.attrs, "units")
     return is_number and not is_time and len(coordinate.values.shape) == 1 and lies_on(field, [coordinate])
 
 
-def is_longitude(variable: Variable) -> bool:
+def is_longitude(variable: SourceVariable) -> bool:
     words = (posixpath.basename(variable.name), text(variable.attrs, "units"), text(variable.attrs, "standard_name"))
     return any(LONGITUDE.search(word) for word in words)
 
 
-def lies_on(field: Variable, coordinates: Sequence[Variable]) -> bool:
+def lies_on(field: SourceVariable, coordinates: Sequence[SourceVariable]) -> bool:
     """Tell whether a field's last axes are those of some coordinates, or of one table of points."""
     is_table = len(coordinates) == 1 and len(coordinates[0].values.shape) > 1
     for coordinate in coordinates:

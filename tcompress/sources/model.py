@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tcompress.codec.settings import Array
-from tcompress.container.boxes import Shape
+from tcompress.base.arrays import Array
+from tcompress.base.boxes import Shape
 
 Slices = tuple[slice, ...]  # one slice per axis, with its start and stop given and no step
 Attrs = dict[str, Any]
@@ -44,7 +44,7 @@ class Slot(Protocol):
 
 
 @dataclass(frozen=True)
-class Variable:
+class SourceVariable:
     """One array of a source, as stored: neither unpacked nor masked."""
 
     name: str  # with its groups, as in "ocean/temp"
@@ -72,7 +72,7 @@ class Source:
 
     path: Path
     format: str
-    variables: dict[str, Variable]
+    variables: dict[str, SourceVariable]
     # The skeleton, in rows of (offset, length, count, stride): `count` runs of `length` bytes each.
     pieces: Array
     groups: dict[str, Attrs] = field(default_factory=dict)  # the root is ""

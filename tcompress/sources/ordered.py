@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 
 FIRST_LOOK = 64  # values, which are enough to rule out nearly every field
 

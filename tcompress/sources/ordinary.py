@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.sources.bare import RawLayout
 from tcompress.sources.conventions import netcdf_default_fill, with_true_sign
 from tcompress.sources.detect import HDF5_FORMATS, open_source
-from tcompress.sources.model import Attrs, Shape, Slices, Source, Variable, plain_text
+from tcompress.sources.model import Attrs, Shape, Slices, Source, SourceVariable, plain_text
 from tcompress.sources.netcdf_library import open_netcdf
 
 MAPPED_BYTES = 1 << 24
@@ -122,7 +122,9 @@ def through_netcdf4(source: Source) -> Source:
             if shape[:1] == (UNCOUNTED,) and name in source.variables:
                 shape = source.variables[name].values.shape[:1] + shape[1:]
             values, fill = ClassicArray(handle, name, shape, dtype), netcdf_default_fill(dtype)
-            variables[name] = with_true_sign(Variable(name, values, each.dimensions, attrs_of(each), default_fill=fill))
+            variables[name] = with_true_sign(
+                SourceVariable(name, values, each.dimensions, attrs_of(each), default_fill=fill)
+            )
         dims = handle.file.dimensions
         lengths = {name: 0 if dim.isunlimited() else len(dim) for name, dim in dims.items()}
         unlimited = tuple(name for name, dim in dims.items() if dim.isunlimited())

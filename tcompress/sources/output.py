@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tcompress.container import disk, locks
+from tcompress.base import disk, locks
 from tcompress.errors import InputError
 
 PathLike = str | os.PathLike[str]

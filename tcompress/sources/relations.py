@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from tcompress.sources.conventions import text
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
 
 # Attributes whose words name other variables, and what that makes those.
 ROLES = {
@@ -33,14 +33,14 @@ OTHER_POINTERS = re.compile(
 KEYED_BY_VARIABLES = ("grid_mapping", "coordinate_interpolation")
 
 
-def named_by(variable: Variable, attr: str, variables: Mapping[str, Variable]) -> Iterator[str]:
+def named_by(variable: SourceVariable, attr: str, variables: Mapping[str, SourceVariable]) -> Iterator[str]:
     """Yield the variables that an attribute names."""
     for word, colon in re.findall(r"([^\s,:]+)(:?)", text(variable.attrs, attr)):
         if (attr in KEYED_BY_VARIABLES or not colon) and (name := nearest(word, variable, variables)):
             yield name
 
 
-def nearest(word: str, variable: Variable, variables: Mapping[str, Variable]) -> str | None:
+def nearest(word: str, variable: SourceVariable, variables: Mapping[str, SourceVariable]) -> str | None:
     """Look a name or a path up from a variable's group, and then from each that encloses it."""
     group = variable.name
     while group := group.rstrip("/"):
@@ -50,7 +50,9 @@ def nearest(word: str, variable: Variable, variables: Mapping[str, Variable]) ->
     return None
 
 
-def coordinate_of(variable: Variable, dim: str, length: int, variables: Mapping[str, Variable]) -> str | None:
+def coordinate_of(
+    variable: SourceVariable, dim: str, length: int, variables: Mapping[str, SourceVariable]
+) -> str | None:
     """Find a dimension's coordinate variable: in an enclosing group, or else in any, from the top down."""
     if name := nearest(dim, variable, variables):
         return name
@@ -62,7 +64,7 @@ def coordinate_of(variable: Variable, dim: str, length: int, variables: Mapping[
     return min(alike, key=lambda name: name.count("/"), default=None)
 
 
-def with_companions(names: list[str], variables: Mapping[str, Variable]) -> set[str]:
+def with_companions(names: list[str], variables: Mapping[str, SourceVariable]) -> set[str]:
     """Add all that some variables need in order to be understood: coordinates, bounds, meshes and the like."""
     # The counts or indices of a ragged or gathered array are named by nothing, and name dimensions instead.
     ragged = {

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import Array, Missing
-from tcompress.codec.survey import Survey
-from tcompress.container.conventions import packing_of
-from tcompress.container.recipe import ZERO_SHARE
+from tcompress.base.arrays import Array
+from tcompress.pipeline.recipe import ZERO_SHARE
 from tcompress.sources.conventions.interface import FIELD
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
 from tcompress.sources.ordered import all_ordered, ordered_rows
+from tcompress.spec.attributes import packing_of
+from tcompress.spec.missing import Missing
+from tcompress.spec.survey import Survey
 
 SMALLEST_FIELD = 4096
 MOST_CATEGORIES = 256
@@ -21,7 +22,7 @@ PIECE_CELLS = 1 << 16
 Scan = Callable[[Callable[[Array], Any]], Iterator[Any]]
 
 
-def exact_reason(variable: Variable, role: str | None) -> str:
+def exact_reason(variable: SourceVariable, role: str | None) -> str:
     """Say why a variable with this role stays exact, as far as can be told without its values."""
     if reason := stored_reason(variable) or (role if role != FIELD else None):
         return reason
@@ -30,7 +31,7 @@ def exact_reason(variable: Variable, role: str | None) -> str:
     return "small" if variable.size < SMALLEST_FIELD else ""
 
 
-def stored_reason(variable: Variable) -> str:
+def stored_reason(variable: SourceVariable) -> str:
     """Say why a variable cannot be lossy even when it is named."""
     if variable.size == 0:
         return "empty"
@@ -39,7 +40,7 @@ def stored_reason(variable: Variable) -> str:
     )
 
 
-def has_ordered_rows(variable: Variable, is_stacked: bool, scan: Scan) -> bool:
+def has_ordered_rows(variable: SourceVariable, is_stacked: bool, scan: Scan) -> bool:
     """Tell whether a variable of one or two axes, beside one that stacks files, is strictly ordered along every row."""
     shape = variable.values.shape
     long_axes = [axis for axis in range(is_stacked, len(shape)) if shape[axis] > 1]
@@ -73,7 +74,7 @@ def codes_in(block: Array, missing: Missing) -> set[float] | None:
     return seen
 
 
-def has_offset_zeros(variable: Variable, missing: Missing, survey: Survey, scan: Scan) -> bool:
+def has_offset_zeros(variable: SourceVariable, missing: Missing, survey: Survey, scan: Scan) -> bool:
     """Tell whether many values unpack to zero from a stored value that is not zero itself."""
     packing = packing_of(variable.attrs)
     if packing is None or not packing.offset:

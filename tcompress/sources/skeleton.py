@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import Array
-from tcompress.container.variable import Variable
+from tcompress.base.arrays import Array
+from tcompress.container.read.variable import Variable
 from tcompress.errors import CorruptError
 from tcompress.sources.flat import FlatArray
 from tcompress.sources.model import Slices, Source, box_shape

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tcompress.codec.settings import Array
-from tcompress.container.boxes import grid
+from tcompress.base.arrays import Array
+from tcompress.base.boxes import grid
 from tcompress.sources.flat import FlatArray
 from tcompress.sources.model import Shape, Slices, Slot, Values, clip, whole, within
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tcompress.base.threads import each
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -28,7 +29,6 @@ from tcompress.compiled.lanes import (
     store,
     store_where,
 )
-from tcompress.compiled.threads import each
 
 Array = NDArray[Any]
 Pair = tuple[Vector, Vector]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcompress.codec.settings import Array, Slicing
+from tcompress.base.arrays import Array
+from tcompress.spec.tolerance import Slicing
 
 
 class Target(NamedTuple):

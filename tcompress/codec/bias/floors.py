@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 from numpy import float32, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec.audit import Auditor, cell_limits
 from tcompress.codec.lattices.base import Placed
 from tcompress.codec.lattices.even import Even
 from tcompress.codec.lattices.warped import Warped
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT, HIGHEST_TOP, Field
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 
 _SAMPLES = 1 << 13

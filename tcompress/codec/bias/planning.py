@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int32, uint64
 
+from tcompress.base.arrays import Array
 from tcompress.codec.bias import balance
 from tcompress.codec.bias.balance import Errors, Target
 from tcompress.codec.bias.shifts import LONGEST_SIDE, Layer, Sides, block_places, grid_shape, refined
 from tcompress.codec.models.base import ABSENT, Field, everything
-from tcompress.codec.settings import Array, Slicing
 from tcompress.compiled.jit import kernel
+from tcompress.spec.tolerance import Slicing
 
 _QUANTA = 8  # in a bound
 _LEAST_QUANTA = 2  # a block with less room is left to the smaller blocks within it

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.audit import Audit, Auditor
 from tcompress.codec.bias import floors, planning
 from tcompress.codec.bias.balance import Errors
@@ -12,7 +13,6 @@ from tcompress.codec.bias.shifts import MOST_LAYERS, Shifts
 from tcompress.codec.lattices.base import Placed
 from tcompress.codec.lattices.even import Even
 from tcompress.codec.models.base import everything
-from tcompress.codec.settings import Array
 
 # Each try at shifting has smallest blocks of 2**this cells. What is left after them is mended with exact cells.
 _TRIES = (4, 4, 4, 2, 0, 0)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import int32, uint64
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import integers
 from tcompress.codec.models.base import Indices
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 
 MOST_LAYERS = 64

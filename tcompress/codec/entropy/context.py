@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy.sweep import Sweep
 from tcompress.codec.entropy.walk import Ring
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline
 from tcompress.compiled.lanes import Vector, fma, full, greater, lesser, load, store, where
 

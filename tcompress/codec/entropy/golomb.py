@@ -5,7 +5,7 @@ A cursor is an int64 array of the bit position and the running mean magnitude, t
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.codec.wire import Buffer, require
 from tcompress.compiled.jit import inline, kernel
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import context, golomb, rans, sweep, trellis, walk
 from tcompress.codec.entropy.context import Context, Weighting
 from tcompress.codec.entropy.rans import Coder
 from tcompress.codec.entropy.sweep import DIAGONALS, ROWS, Sweep
 from tcompress.codec.entropy.walk import Grid
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import WIDTH, convert, load, magnitude, store, store_where, where
 

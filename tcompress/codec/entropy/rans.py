@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import golomb, states, tables
 from tcompress.codec.entropy.states import WORD
 from tcompress.codec.entropy.tables import LEVELS, PRECISION, SLOTS, TOKENS
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

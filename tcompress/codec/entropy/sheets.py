@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy.walk import NO_CELL, Grid, first_cell, span
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

@@ -7,8 +7,8 @@ one need not wait for the one before it.
 import numpy as np
 from numpy import float32, int32, uint32
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline
 from tcompress.compiled.lanes import WIDTH, Vector, compress, convert, count, expand, reinterpret, where
 

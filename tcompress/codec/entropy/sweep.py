@@ -14,10 +14,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import sheets
 from tcompress.codec.entropy.walk import Grid, Ring
-from tcompress.codec.settings import Array
 from tcompress.compiled.lanes import WIDTH, aligned, padded
 
 MOST_AXES = 4

@@ -7,8 +7,8 @@ roots of its counts, since those have the same uncertainty whatever their size.
 
 import math
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy import golomb
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import WIDTH, lane_numbers, store
 

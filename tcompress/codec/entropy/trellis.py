@@ -8,12 +8,12 @@ Viterbi's algorithm finds the path with the least squared error plus a price for
 import numpy as np
 from numpy import float32, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy import context, walk
 from tcompress.codec.entropy.context import Context, Weighting
 from tcompress.codec.entropy.rans import QUIET
 from tcompress.codec.entropy.sweep import Sweep
 from tcompress.codec.entropy.walk import Grid
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

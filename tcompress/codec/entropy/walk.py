@@ -6,7 +6,7 @@ unaligned load. What it needs of the last few steps only, it keeps in a ring.
 
 from typing import NamedTuple
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.compiled.jit import inline
 from tcompress.compiled.lanes import WIDTH, Vector, lane_numbers, load, load_where
 

@@ -4,9 +4,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
 from tcompress.codec.models.base import ABSENT, HIGHEST_TOP, Field, Indices, select
-from tcompress.codec.settings import Array
 
 EVEN, LEVELS, LOGARITHMIC, WIDE, BITS, TABLE, MANTISSAS = range(7)
 

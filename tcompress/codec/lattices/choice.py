@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import labels, wire
 from tcompress.codec.extremes import extremes
 from tcompress.codec.lattices import even
@@ -14,7 +15,8 @@ from tcompress.codec.lattices.base import BITS, EVEN, LEVELS, LOGARITHMIC, MANTI
 from tcompress.codec.lattices.exact import Bits, Table
 from tcompress.codec.lattices.mantissas import Mantissas
 from tcompress.codec.lattices.warped import LN2, Levels, Logarithm, Warped
-from tcompress.codec.settings import Array, Options, Tolerance
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import Tolerance
 
 _UNIFORM = math.sqrt(3)  # the largest error of a plain quantiser, over its root mean square
 _FLOAT64_SLACK = 2.0**-49  # what the decoder's few operations in float64 can add, relative to a value

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import float32, float64, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.lattices.base import EVEN, WIDE, LowBits, Placed
 from tcompress.codec.models.base import ABSENT, ANY_STEP, HIGHEST_TOP, Field, Indices
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
 from tcompress.codec.lattices import mantissas
 from tcompress.codec.lattices.base import BITS, TABLE, LowBits, Placed
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import Indices
-from tcompress.codec.settings import Array
 
 _CELLS_PER_ENTRY = 3  # of a table, at least
 

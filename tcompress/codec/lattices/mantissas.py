@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import uint64
 
+from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
 from tcompress.codec.lattices.base import MANTISSAS, Placed
 from tcompress.codec.models.base import ABSENT, Field, Indices
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 
 _MOST_BITS_ABOVE = 27

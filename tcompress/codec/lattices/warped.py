@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import labels, wire
 from tcompress.codec.lattices.base import LEVELS, LOGARITHMIC, Lattice
 from tcompress.codec.lattices.even import cast
 from tcompress.codec.models.base import Indices, select
 from tcompress.codec.plain import item_bytes, read_items
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import (
     WIDTH,

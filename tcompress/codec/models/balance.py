@@ -9,7 +9,7 @@ from tcompress.codec import wire
 from tcompress.codec.models import correction, search
 from tcompress.codec.models.base import Encoded, Field, Frame
 from tcompress.codec.models.correction import Synthesis
-from tcompress.codec.settings import Effort
+from tcompress.spec.options import Effort
 
 # Takes a coarseness, and returns a model's bytes and its synthesis. A larger coarseness gives a larger error.
 Approximate = Callable[[float], tuple[bytes, Synthesis]]

@@ -11,8 +11,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy.walk import NO_CELL
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy import sweep
 from tcompress.codec.models import rates
 from tcompress.codec.models.predictor import linear
 from tcompress.codec.models.tucker import factors
-from tcompress.codec.settings import Array
 
 _BOX_CELLS = 4096
 

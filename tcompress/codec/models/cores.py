@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import integers, trellis
 from tcompress.codec.models import rates
-from tcompress.codec.settings import Array, Effort
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -24,6 +24,7 @@ from tcompress.compiled.lanes import (
     store_where,
     where,
 )
+from tcompress.spec.options import Effort
 
 _TRELLIS_LIMIT = 1 << 23
 # Added to a magnitude before it is rounded down. It is below a half, since a smaller level takes fewer bits.

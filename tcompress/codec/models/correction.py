@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, float64, int32
 
+from tcompress.base.arrays import Array
+from tcompress.base.threads import each
 from tcompress.codec import wire
 from tcompress.codec.entropy import bits, integers
 from tcompress.codec.models import flips
@@ -29,7 +31,6 @@ from tcompress.codec.models.base import (
     select,
     whole,
 )
-from tcompress.codec.settings import Array, Effort
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -48,7 +49,7 @@ from tcompress.compiled.lanes import (
     total,
     where,
 )
-from tcompress.compiled.threads import each
+from tcompress.spec.options import Effort
 
 # Yields the approximation at an outer selection, as float32 or float64 slabs along the leading axis.
 # A cell's value must not depend on what else is selected. The slabs may be written over.

@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT, Field
-from tcompress.codec.settings import Array
 from tcompress.tensors.product import Operator
 
 _SINGLE_PRECISION_STEPS = 1 << 17

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models import registry
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame, assemble
-from tcompress.codec.settings import Array
 
 
 def _folded_shape(shape: tuple[int, ...], axis: int, segment: int) -> tuple[int, ...]:

@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float64, int32, uint64
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import integers
 from tcompress.codec.entropy.context import MOST_TAPS
 from tcompress.codec.models import rates, registry
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame, Region
-from tcompress.codec.settings import Array, Effort
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -31,6 +31,7 @@ from tcompress.compiled.lanes import (
     store_where,
     where,
 )
+from tcompress.spec.options import Effort
 
 # The step of each grid from the finest, in 16ths. Errors on a coarse grid pass into all the finer ones.
 _SHARES = (16, 14, 12, 10, 8)

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy import float32
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import WIDTH, convert, fma, full, lane_numbers, lesser, load_where, total, where
 from tcompress.compiled.rough import rough_log2

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models import boxes, rates
-from tcompress.codec.settings import Array
 
 _STEPS = math.sqrt(12) * 2 ** np.arange(0, 8, 0.5)  # in units of the limit
 # The least squared error that is assumed of a part, since its samples may have missed its detail.

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from tcompress.base.threads import each
 from tcompress.codec import wire
 from tcompress.codec.models import registry, sharing
 from tcompress.codec.models.base import ABSENT, Decoder, Encoded, Field, Frame, Indices, Piece, Region, Task
-from tcompress.compiled.threads import each
 
 
 def regions(shape: tuple[int, ...], parts: tuple[int, ...]) -> list[Region]:

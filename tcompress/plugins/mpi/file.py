@@ -8,22 +8,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from tcompress.codec.settings import Array, EncodedChunk, Tolerance
-from tcompress.codec.survey import Survey, Surveyor, merged
-from tcompress.container import series
-from tcompress.container.averages import Chunks, step_sums
-from tcompress.container.boxes import Box, Shape, grid, tiles
-from tcompress.container.encoding import chunk_tolerance, rms_shares, shares_rms
-from tcompress.container.horizon import Run
-from tcompress.container.metadata import Declaration, Record, Summary, describe, lengths
-from tcompress.container.pool import positive, worker_count
-from tcompress.container.recipe import Recipe
-from tcompress.container.stream import ENCODER_SHARE, BaseStream, Block, block_steps, survey_part
-from tcompress.container.termination import sigterm
-from tcompress.container.values import as_array, storable
-from tcompress.container.writer import Writer, close_open_streams
+from tcompress.base.arguments import lengths, positive
+from tcompress.base.arrays import Array, as_array, storable
+from tcompress.base.boxes import Box, Shape, grid, tiles
+from tcompress.base.threads import worker_count
+from tcompress.codec.encoded import EncodedChunk
+from tcompress.container.format.metadata import Declaration, Record, Summary, describe
+from tcompress.container.streams import series
+from tcompress.container.streams.averages import Chunks, step_sums
+from tcompress.container.streams.running_limits import Run
+from tcompress.container.streams.stream import ENCODER_SHARE, BaseStream, Block, block_steps, survey_part
+from tcompress.container.write.termination import sigterm
+from tcompress.container.write.writer import Writer, close_open_streams
 from tcompress.errors import InputError
+from tcompress.pipeline.chunks import chunk_tolerance, rms_shares, shares_rms
+from tcompress.pipeline.recipe import Recipe
+from tcompress.pipeline.surveyor import Surveyor
 from tcompress.plugins.mpi.team import Team
+from tcompress.spec.survey import Survey, merged
+from tcompress.spec.tolerance import Tolerance
 
 DEFAULT_MEMORY = 2**28
 Region = slice | tuple[slice, ...] | None
@@ -64,7 +67,7 @@ class SharedFile:
         dtypes = team.comm.allgather(None if local is None else local.dtype)
         dtype = next((each for each in dtypes if each is not None), float)
         declaration, recipe = team.told("declare", lambda: self._describe(name, shape, largest, dtype, keywords))
-        team.first("check the name", lambda: self.writer.ledger.check_new(declaration))
+        team.first("check the name", lambda: self.writer.catalog.check_new(declaration))
         part = team.each("check", lambda: recipe.checked(local, box) if box.size else np.empty(box.shape))
         survey = recipe.gather(lambda surveyor: self.survey(surveyor, part, box.start, shape))
         tolerance = recipe.tolerance(survey)
@@ -82,8 +85,8 @@ class SharedFile:
                 raise InputError(f"the stream {name!r} is already open")
             steps = block_steps(largest, storable(dtype), self.memory)
             block, recipe = self._describe(name, (steps, *shape), (steps, *largest), dtype, keywords)
-            record = series.start(self.writer.ledger, series.as_stream(block, recipe))
-            self.writer.ledger.publish()
+            record = series.start(self.writer.catalog, series.as_stream(block, recipe))
+            self.writer.catalog.publish()
             return record, recipe
 
         self.streams[name] = SharedStream(self, *self.team.told("declare", start), box, largest)
@@ -208,7 +211,7 @@ class SharedStream(BaseStream):
         self._drop_gathered(length)
         file.flush()
         if length < self._length:
-            self._restart(file.team.told("cut", lambda: series.cut(file.writer.ledger, self._record, length)))
+            self._restart(file.team.told("cut", lambda: series.cut(file.writer.catalog, self._record, length)))
             file.flush()
 
     def store(self) -> None:
@@ -230,7 +233,7 @@ class SharedStream(BaseStream):
             return file.team.comm.bcast(file.team.comm.reduce(sums))
 
         rounded = any(file.team.comm.allgather(block.rounded))
-        for run in self._horizon.runs(block.length, survey, rounded):
+        for run in self._limits.runs(block.length, survey, rounded):
             for part, chunks in self._averages.keep(run, encode, measure):
                 self._extend(part.length, _moved(chunks, corner))
 
@@ -239,9 +242,9 @@ class SharedStream(BaseStream):
             raise InputError(f"{self.name!r} has lost steps to an earlier error: reopen the file")
 
     def _extend(self, steps: int, own: list[tuple[Box, EncodedChunk]]) -> None:
-        file, sentinels = self._file, self._horizon.sentinels
+        file, sentinels = self._file, self._limits.sentinels
         self._record = file.team.funnel(
-            own, lambda chunks: series.extend(file.writer.ledger, self._record, steps, chunks, sentinels)
+            own, lambda chunks: series.extend(file.writer.catalog, self._record, steps, chunks, sentinels)
         )
 
 

@@ -17,13 +17,13 @@ from xarray.backends import (
 )
 from xarray.core import indexing
 
-from tcompress.api.files.views import view
-from tcompress.container.frames import MAGIC, Commit
-from tcompress.container.locations import anchored, is_url, local_path
-from tcompress.container.plan import DEFAULT_MEMORY
-from tcompress.container.reader import File
-from tcompress.container.variable import Variable
+from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.container.format.frames import MAGIC, Commit
+from tcompress.container.read.file import File
+from tcompress.container.read.locations import anchored, is_url, local_path
+from tcompress.container.read.variable import Variable
 from tcompress.errors import InputError
+from tcompress.files.views import view
 
 
 class Backend(BackendEntrypoint):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from tcompress.container.values import storable
+from tcompress.base.arrays import storable
 
 
 class Lazy:

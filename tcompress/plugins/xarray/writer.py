@@ -11,17 +11,17 @@ import numpy as np
 import xarray as xr
 from xarray import conventions
 
-from tcompress.api.files.inputs import Inputs
-from tcompress.api.files.plan import Planner
-from tcompress.api.files.summary import FileSummary, summarize_file
-from tcompress.api.files.work import Progress, Work
-from tcompress.api.files.write import write_tcz
-from tcompress.container.locations import local_path
-from tcompress.container.plan import DEFAULT_MEMORY
+from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.container.read.locations import local_path
 from tcompress.errors import InputError
+from tcompress.files.inputs import Inputs
+from tcompress.files.plan import Planner
+from tcompress.files.summary import FileSummary, summarize_file
+from tcompress.files.work import Progress, Work
+from tcompress.files.write import write_tcz
 from tcompress.plugins.xarray.lazy import Lazy, OnCluster
 from tcompress.sources.conventions import unpacked_attrs
-from tcompress.sources.model import Source, Variable
+from tcompress.sources.model import Source, SourceVariable
 from tcompress.sources.output import PathLike, new_file
 
 
@@ -98,7 +98,7 @@ def _unrounded(variable: xr.Variable) -> xr.Variable:
     return loaded
 
 
-def _described(name: str, variable: xr.Variable, original: xr.Variable) -> Variable:
+def _described(name: str, variable: xr.Variable, original: xr.Variable) -> SourceVariable:
     attrs, encoding, pinned = dict(variable.attrs), variable.encoding, ""
     if original.dtype.kind in "mMO" and variable.dtype.kind in "iuf":
         pinned = "time"
@@ -110,7 +110,7 @@ def _described(name: str, variable: xr.Variable, original: xr.Variable) -> Varia
             pinned = "integers"
     values: Any = Lazy(variable) if variable.dtype.kind in "biufc" else _text(name, variable.values)
     grain = tuple(max(lengths) for lengths in variable.chunks or ())
-    return Variable(name, values, tuple(map(str, variable.dims)), attrs, grain or None, pinned=pinned)
+    return SourceVariable(name, values, tuple(map(str, variable.dims)), attrs, grain or None, pinned=pinned)
 
 
 def _text(name: str, values: np.ndarray) -> np.ndarray:

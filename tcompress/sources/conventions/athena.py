@@ -4,24 +4,24 @@ import itertools
 import re
 from functools import cached_property
 
-from tcompress.container.conventions import numbers
 from tcompress.sources.conventions.interface import FIELD, MESH_GEOMETRY, UNKNOWN_LAYOUT, Convention
 from tcompress.sources.conventions.labels import labelled, names_or_numbers, words
-from tcompress.sources.conventions.structure import Components
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
+from tcompress.spec.attributes import numbers
+from tcompress.spec.structure import Components
 
 FACES_AND_CENTRES = r"x[123][fv]"
 
 
 class Athena(Convention):
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         if self._names and re.fullmatch(FACES_AND_CENTRES, variable.name):
             return MESH_GEOMETRY
         if variable.name in self._names:
             return FIELD if self._names[variable.name] else UNKNOWN_LAYOUT
         return None
 
-    def components(self, field: Variable) -> Components | None:
+    def components(self, field: SourceVariable) -> Components | None:
         return labelled(field, 0, self._names.get(field.name, ()))
 
     @cached_property

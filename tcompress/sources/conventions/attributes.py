@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.codec.settings import Array, Missing
-from tcompress.container.conventions import declared_missing, numbers, packing_of, valid_limits
-from tcompress.sources.model import Attrs, Shape, Slices, Values, Variable
+from tcompress.base.arrays import Array
+from tcompress.sources.model import Attrs, Shape, Slices, SourceVariable, Values
+from tcompress.spec.attributes import declared_missing, numbers, packing_of, valid_limits
+from tcompress.spec.missing import Missing
 
 NETCDF_FILLS = {
     "i1": -127,
@@ -61,7 +62,7 @@ class Reinterpreted:
         return self.stored[box].view(self.dtype)
 
 
-def with_true_sign(variable: Variable) -> Variable:
+def with_true_sign(variable: SourceVariable) -> SourceVariable:
     """Apply `_Unsigned` to the values, and to the attributes that hold values."""
     stored = variable.values.dtype
     kind = {("i", "true"): "u", ("u", "false"): "i"}.get((stored.kind, text(variable.attrs, "_Unsigned").lower()))
@@ -76,7 +77,7 @@ def with_true_sign(variable: Variable) -> Variable:
     return replace(variable, values=Reinterpreted(variable.values, dtype), attrs=attrs, default_fill=fill)
 
 
-def missing_of(variable: Variable) -> Missing:
+def missing_of(variable: SourceVariable) -> Missing:
     return declared_missing(variable.values.dtype, variable.attrs, variable.default_fill)
 
 

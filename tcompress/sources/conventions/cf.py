@@ -16,9 +16,9 @@ from tcompress.sources.conventions.interface import (
     role_of_word,
 )
 from tcompress.sources.conventions.labels import labelled, labels
-from tcompress.sources.conventions.structure import Components
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
 from tcompress.sources.relations import ROLES, named_by, nearest
+from tcompress.spec.structure import Components
 
 STANDARD_NAMES = {
     COORDINATE: r"(grid_)?(latitude|longitude)|projection_[xy]_(angular_)?coordinate",
@@ -46,7 +46,7 @@ class CF(Convention):
     def covers_file(self) -> bool:
         return bool(re.search(r"\b(CF|COARDS|UGRID)\b", text(self.root, "Conventions"), re.IGNORECASE))
 
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         attrs = variable.attrs
         if variable.name in self._pointed_at:
             return self._pointed_at[variable.name]
@@ -60,13 +60,13 @@ class CF(Convention):
             return CATEGORY_CODES
         return role_of_word(STANDARD_NAMES, text(attrs, "standard_name")) or role_of_word(UNITS, text(attrs, "units"))
 
-    def time_axis(self, field: Variable) -> int | None:
+    def time_axis(self, field: SourceVariable) -> int | None:
         return self._axis_with(field, lambda coordinate: shows(coordinate, TIME_SIGNS))
 
-    def vertical_axis(self, field: Variable) -> int | None:
+    def vertical_axis(self, field: SourceVariable) -> int | None:
         return self._axis_with(field, lambda coordinate: shows(coordinate, VERTICAL_SIGNS))
 
-    def components(self, field: Variable) -> Components | None:
+    def components(self, field: SourceVariable) -> Components | None:
         for axis, coordinate in self._coordinates(field, LABEL_SUFFIXES):
             # Labelled stations and profiles hold one quantity, at different places.
             is_place = "cf_role" in coordinate.attrs or (field.dims or ())[axis] in self._dimensions_of_places
@@ -74,7 +74,7 @@ class CF(Convention):
                 return components
         return None
 
-    def mesh_coordinates(self, field: Variable) -> Iterator[Sequence[str]]:
+    def mesh_coordinates(self, field: SourceVariable) -> Iterator[Sequence[str]]:
         variables = self.variables
         for mesh in named_by(field, "mesh", variables):
             yield list(named_by(variables[mesh], f"{text(field.attrs, 'location')}_coordinates", variables))
@@ -95,7 +95,9 @@ class CF(Convention):
         vectors = (each for each in self.variables.values() if len(each.values.shape) == 1)
         return {dim for each in vectors if shows(each, HORIZONTAL_SIGNS) for dim in each.dims or ()}
 
-    def _coordinates(self, field: Variable, suffixes: Sequence[str] = ("",)) -> Iterator[tuple[int, Variable]]:
+    def _coordinates(
+        self, field: SourceVariable, suffixes: Sequence[str] = ("",)
+    ) -> Iterator[tuple[int, SourceVariable]]:
         """Yield the variables that run along one of a field's axes, with that axis: auxiliary coordinates last."""
         dims = field.dims or ()
         own = [nearest(dim + suffix, field, self.variables) for dim in dims for suffix in suffixes]
@@ -106,7 +108,7 @@ class CF(Convention):
             if len(along) - has_characters == 1 and along[0] in dims:
                 yield dims.index(along[0]), coordinate
 
-    def _axis_with(self, field: Variable, is_wanted: Callable[[Variable], bool]) -> int | None:
+    def _axis_with(self, field: SourceVariable, is_wanted: Callable[[SourceVariable], bool]) -> int | None:
         for axis, coordinate in self._coordinates(field):
             dim = (field.dims or ())[axis]
             # The stations' altitudes do not make their dimension a vertical one.
@@ -116,5 +118,5 @@ class CF(Convention):
         return None
 
 
-def shows(coordinate: Variable, signs: dict[str, str]) -> bool:
+def shows(coordinate: SourceVariable, signs: dict[str, str]) -> bool:
     return any(re.fullmatch(pattern, text(coordinate.attrs, attr), re.IGNORECASE) for attr, pattern in signs.items())

@@ -7,12 +7,12 @@ import re
 
 import numpy as np
 
-from tcompress.container.conventions import numbers
 from tcompress.sources.conventions.attributes import text
 from tcompress.sources.conventions.interface import FIELD, MESH_GEOMETRY, PARTICLE_TABLE, UNKNOWN_LAYOUT, Convention
 from tcompress.sources.conventions.labels import names_or_numbers
-from tcompress.sources.conventions.structure import Components
-from tcompress.sources.model import Attrs, Variable, whole
+from tcompress.sources.model import Attrs, SourceVariable, whole
+from tcompress.spec.attributes import numbers
+from tcompress.spec.structure import Components
 
 FLAT_ARRAY = re.compile(r"(?P<stem>(.*/)?level_\d+/[^/]+):datatype=(?P<number>\d+)")
 PARTICLES = re.compile(r"(.*/)?level_\d+/particles:data")
@@ -21,7 +21,7 @@ UNEVEN_BOXES = re.compile(r"Flux|Edge|EB")
 
 
 class Chombo(Convention):
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         array = FLAT_ARRAY.fullmatch(variable.name)
         if PARTICLES.fullmatch(variable.name) or (array and "num_component_real" in self.root):
             return PARTICLE_TABLE
@@ -34,7 +34,7 @@ class Chombo(Convention):
         # A mapped grid's nodes come in a plot file of their own.
         return MESH_GEOMETRY if set(components.names) <= {"x", "y", "z"} else FIELD
 
-    def components(self, field: Variable) -> Components | None:
+    def components(self, field: SourceVariable) -> Components | None:
         if not (array := FLAT_ARRAY.fullmatch(field.name)):
             return None
         count, offsets = self._count(array["stem"]), self.variables.get(f"{array['stem']}:offsets={array['number']}")
@@ -56,7 +56,7 @@ class Chombo(Convention):
         return int(counts[0]) if counts and np.isfinite(counts[0]) else 0
 
 
-def runs_of(field: Variable, offsets: Variable, count: int) -> tuple[int, ...]:
+def runs_of(field: SourceVariable, offsets: SourceVariable, count: int) -> tuple[int, ...]:
     """Cut each box, ghost cells and all, into `count` equal runs. Return none if the offsets do not fit."""
     if len(field.values.shape) != 1 or len(offsets.values.shape) != 1 or offsets.values.dtype.kind not in "iu":
         return ()

@@ -12,7 +12,7 @@ from tcompress.sources.conventions.interface import (
     Convention,
     role_of_word,
 )
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
 
 GRID = re.compile(r"Grid\d{8,}/")
 PARTICLE_NAMES = {
@@ -24,7 +24,7 @@ PARTICLE_NAMES = {
 
 
 class Enzo(Convention):
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         group, name = posixpath.split(variable.name)
         if GRID.match(variable.name):
             return role_of_word(PARTICLE_NAMES, name) or FIELD

@@ -4,8 +4,8 @@ from functools import cached_property
 
 from tcompress.sources.conventions.interface import FIELD, MESH_GEOMETRY, PARTICLE_TABLE, Convention
 from tcompress.sources.conventions.labels import labelled, labels
-from tcompress.sources.conventions.structure import Components
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
+from tcompress.spec.structure import Components
 
 PARTICLES = "tracer particles"
 ROLES = {
@@ -19,12 +19,12 @@ MARKERS = {"bounding box", "block size", "refine level", "unknown names", PARTIC
 
 
 class Flash(Convention):
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         if not self._is_flash:
             return None
         return FIELD if variable.name in self._unknowns else ROLES.get(variable.name)
 
-    def components(self, field: Variable) -> Components | None:
+    def components(self, field: SourceVariable) -> Components | None:
         return labelled(field, 1, labels(self.variables.get("particle names"))) if field.name == PARTICLES else None
 
     @cached_property

@@ -13,8 +13,8 @@ from tcompress.sources.conventions.interface import (
     role_of_word,
 )
 from tcompress.sources.conventions.labels import labelled, labels
-from tcompress.sources.conventions.structure import Components
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
+from tcompress.spec.structure import Components
 
 PARTICLES = re.compile(r"Part(icle)?Type\d+/")
 HALOS = re.compile(r"(Group|Subhalo)/\1")
@@ -28,12 +28,12 @@ NAMES = {
 
 
 class Gadget(Convention):
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         if not (PARTICLES.match(variable.name) or HALOS.match(variable.name)):
             return None
         return role_of_word(NAMES, posixpath.basename(variable.name)) or FIELD
 
-    def components(self, field: Variable) -> Components | None:
+    def components(self, field: SourceVariable) -> Components | None:
         """SWIFT names the columns of a table such as the elements' mass fractions."""
         if not PARTICLES.match(field.name):
             return None

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from tcompress.sources.conventions.structure import Components
-from tcompress.sources.model import Source, Variable
+from tcompress.sources.model import Source, SourceVariable
+from tcompress.spec.structure import Components
 
 # A variable's role is FIELD, or else the reason why it stays exact, which users are shown.
 FIELD = "field"
@@ -32,19 +32,19 @@ class Convention:
         """Tell whether the file declares a convention under which a variable with no other role is a field."""
         return False
 
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         return None
 
-    def time_axis(self, field: Variable) -> int | None:
+    def time_axis(self, field: SourceVariable) -> int | None:
         return None
 
-    def vertical_axis(self, field: Variable) -> int | None:
+    def vertical_axis(self, field: SourceVariable) -> int | None:
         return None
 
-    def components(self, field: Variable) -> Components | None:
+    def components(self, field: SourceVariable) -> Components | None:
         return None
 
-    def mesh_coordinates(self, field: Variable) -> Iterable[Sequence[str]]:
+    def mesh_coordinates(self, field: SourceVariable) -> Iterable[Sequence[str]]:
         """Yield sets of names, each of which may place the indices of a field's last axis."""
         return ()
 
@@ -54,6 +54,6 @@ def role_of_word(patterns: Mapping[str, str], word: str) -> str | None:
     return next((role for role, pattern in patterns.items() if re.fullmatch(pattern, word, re.IGNORECASE)), None)
 
 
-def axis_named(pattern: str, field: Variable) -> int | None:
+def axis_named(pattern: str, field: SourceVariable) -> int | None:
     """Return the first axis whose dimension's whole name matches, in any letter case."""
     return next((axis for axis, dim in enumerate(field.dims or ()) if re.fullmatch(pattern, dim, re.IGNORECASE)), None)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcompress.sources.conventions.structure import Components
-from tcompress.sources.model import Attrs, Variable, plain_text, whole
+from tcompress.sources.model import Attrs, SourceVariable, plain_text, whole
+from tcompress.spec.structure import Components
 
 MOST_COMPONENTS = 10_000  # a longer list of labels names records, and not quantities
 
@@ -16,7 +16,7 @@ def words(attrs: Attrs, name: str) -> list[str]:
     return [trimmed(word) for word in (value if isinstance(value, list) else [value]) if isinstance(word, str)]
 
 
-def labels(variable: Variable | None) -> list[str]:
+def labels(variable: SourceVariable | None) -> list[str]:
     """Return one label for each index of a vector of strings, or of a matrix of characters. Else return none."""
     if variable is None or variable.values.dtype.kind not in "SU" or not variable.size:
         return []
@@ -40,7 +40,7 @@ def names_or_numbers(names: Sequence[str], count: int) -> tuple[str, ...]:
     return tuple(names) if len(names) == count and all(names) else tuple(map(str, range(count)))
 
 
-def labelled(field: Variable, axis: int, names: Sequence[str]) -> Components | None:
+def labelled(field: SourceVariable, axis: int, names: Sequence[str]) -> Components | None:
     """Return an axis's components, if there is one name for each index, and each has a range of its own."""
     shape = field.values.shape
     fits = axis < len(shape) and 1 < len(names) == shape[axis] < field.size

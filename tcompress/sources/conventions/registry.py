@@ -12,11 +12,11 @@ from tcompress.sources.conventions.gadget import Gadget
 from tcompress.sources.conventions.interface import FIELD, Convention
 from tcompress.sources.conventions.mpas import MPAS
 from tcompress.sources.conventions.openpmd import OpenPMD
-from tcompress.sources.conventions.structure import Structure
 from tcompress.sources.conventions.usual_names import UsualNames
 from tcompress.sources.conventions.vtkhdf import VTKHDF
 from tcompress.sources.conventions.wrf import WRF
-from tcompress.sources.model import Source, Variable
+from tcompress.sources.model import Source, SourceVariable
+from tcompress.spec.structure import Structure
 
 # A variable's own attributes come first, then its place in a code's layout, and its name last.
 CONVENTIONS: tuple[type[Convention], ...] = (
@@ -41,13 +41,13 @@ class Conventions:
         self._unlimited = source.unlimited
         self._default_role = FIELD if any(each.covers_file() for each in self._each) else None
 
-    def meaning(self, variable: Variable) -> Meaning:
+    def meaning(self, variable: SourceVariable) -> Meaning:
         return Meaning(self.role(variable), self.structure(variable))
 
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         return next(filter(None, (each.role(variable) for each in self._each)), self._default_role)
 
-    def structure(self, field: Variable) -> Structure:
+    def structure(self, field: SourceVariable) -> Structure:
         time = first_free((each.time_axis(field) for each in self._each), ())
         stacks = filter(None, (each.components(field) for each in self._each))
         components = next((stack for stack in stacks if stack.axis != time), None)
@@ -57,7 +57,7 @@ class Conventions:
         records = (axis for axis, dim in enumerate(field.dims or ()) if dim in self._unlimited)
         return Structure(vertical, first_free((time, *records), (vertical, stacked)), components)
 
-    def mesh_coordinates(self, field: Variable) -> Iterator[Sequence[str]]:
+    def mesh_coordinates(self, field: SourceVariable) -> Iterator[Sequence[str]]:
         return (names for each in self._each for names in each.mesh_coordinates(field))
 
 

@@ -14,7 +14,7 @@ from tcompress.sources.conventions.interface import (
     axis_named,
     role_of_word,
 )
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
 
 NAMES = {
     COORDINATE: r"x|y|(nav_|geo|grid_|[tuvx])?(lat|lon|long|latitude|longitude)s?(2d|_(u|v|t|c|m|rho|psi))?"
@@ -35,7 +35,7 @@ MESH_COORDINATES = {"ncol": ("lon", "lat"), "ncells": ("clon", "clat")}
 
 
 class UsualNames(Convention):
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         (group, name), shape = posixpath.split(variable.name), variable.values.shape
         # Elsewhere "z" is geopotential and "t" is temperature.
         x = self.variables.get(posixpath.join(group, "X" if name.isupper() else "x"))
@@ -45,12 +45,12 @@ class UsualNames(Convention):
             return TIME
         return role_of_word(NAMES, name)
 
-    def time_axis(self, field: Variable) -> int | None:
+    def time_axis(self, field: SourceVariable) -> int | None:
         return axis_named(TIME_DIMENSIONS, field)
 
-    def vertical_axis(self, field: Variable) -> int | None:
+    def vertical_axis(self, field: SourceVariable) -> int | None:
         return axis_named(VERTICAL_DIMENSIONS, field)
 
-    def mesh_coordinates(self, field: Variable) -> Iterator[Sequence[str]]:
+    def mesh_coordinates(self, field: SourceVariable) -> Iterator[Sequence[str]]:
         if field.dims and (names := MESH_COORDINATES.get(field.dims[-1])):
             yield [posixpath.join(posixpath.dirname(field.name), name) for name in names]

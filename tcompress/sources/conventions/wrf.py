@@ -10,7 +10,7 @@ from tcompress.sources.conventions.interface import (
     axis_named,
     role_of_word,
 )
-from tcompress.sources.model import Variable
+from tcompress.sources.model import SourceVariable
 
 NAMES = {
     COORDINATE: r"[xc](lat|long)(_[uvmc])?",
@@ -24,8 +24,8 @@ class WRF(Convention):
     def covers_file(self) -> bool:
         return "WEST-EAST_GRID_DIMENSION" in self.root
 
-    def role(self, variable: Variable) -> str | None:
+    def role(self, variable: SourceVariable) -> str | None:
         return role_of_word(NAMES, posixpath.basename(variable.name))
 
-    def vertical_axis(self, field: Variable) -> int | None:
+    def vertical_axis(self, field: SourceVariable) -> int | None:
         return axis_named(VERTICAL_DIMENSIONS, field)

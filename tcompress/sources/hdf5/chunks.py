@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 from h5py import h5d
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.sources.model import Shape, Slices, clip, whole
 

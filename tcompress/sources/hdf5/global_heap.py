@@ -17,7 +17,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5f, h5p, h5s, h5t, h5z
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.sources.hdf5.chunks import extents
 from tcompress.sources.hdf5.disk import WINDOW_BYTES, Disk, Run, padded
 from tcompress.sources.hdf5.pipeline import BYTE_FILTERS, filters, first_word, missing_filter, with_filters

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5s
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.sources.hdf5.chunks import written_parts
 from tcompress.sources.hdf5.storage import CHUNKS_AT_ONCE, holds_objects, numpy_dtype, objects_at_once, require_readable
 from tcompress.sources.model import Shape, Slices, box_shape, clip, placed, whole

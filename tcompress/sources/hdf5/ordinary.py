@@ -6,12 +6,12 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.sources.conventions import netcdf_fill
 from tcompress.sources.hdf5 import indexing
 from tcompress.sources.hdf5.objects import as_text, datasets, plain_attrs
 from tcompress.sources.hdf5.storage import Handle, hdf5_errors, text_fill
-from tcompress.sources.model import Shape, Slices, Source, Variable, box_shape, clip, whole
+from tcompress.sources.model import Shape, Slices, Source, SourceVariable, box_shape, clip, whole
 
 
 def through_h5py(source: Source) -> Source:
@@ -25,7 +25,7 @@ def through_h5py(source: Source) -> Source:
     return replace(source, variables=variables, release=handle.close)
 
 
-def indexed(variable: Variable, handle: Handle, dataset: h5py.Dataset) -> Variable:
+def indexed(variable: SourceVariable, handle: Handle, dataset: h5py.Dataset) -> SourceVariable:
     shape, dtype = variable.values.shape, variable.values.dtype
     # netCDF-4 lets a dataset lag behind its variable along an unlimited axis.
     shape = tuple(max(n, own) if most is None else own for n, own, most in zip(shape, dataset.shape, dataset.maxshape))

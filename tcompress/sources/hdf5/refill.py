@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5s, h5z
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.sources.flat import GAP_BYTES, WINDOW_BYTES
 from tcompress.sources.hdf5.chunks import is_complete, stored_size
 from tcompress.sources.hdf5.pipeline import filters, first_word, missing_filter, with_filters

@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.sources.conventions import Reinterpreted, netcdf_default_fill, netcdf_fill
 from tcompress.sources.flat import FlatArray
@@ -27,7 +27,7 @@ from tcompress.sources.hdf5.storage import (
     text_fill,
     value_blocks,
 )
-from tcompress.sources.model import Source, Values, Variable, listing, pieces_around
+from tcompress.sources.model import Source, SourceVariable, Values, listing, pieces_around
 
 MOST_LABELS, MOST_CHARACTERS = 1 << 20, 1 << 24  # the latter with each label as long as the longest
 # A larger dataset that is nearly all unwritten would take far longer to read than its file suggests.
@@ -142,13 +142,13 @@ class Scan:
             return None
         return np.array(texts, str).reshape(shape)
 
-    def variable(self, name: str, shown: str, values: Values, pinned: str) -> Variable:
+    def variable(self, name: str, shown: str, values: Values, pinned: str) -> SourceVariable:
         dataset, fill = self.datasets[name], None
         if self.is_netcdf:
             fill = netcdf_default_fill(values.dtype)
         elif values.dtype.kind in "iuf":
             fill = fill_value(dataset, values.dtype) or None
-        return Variable(
+        return SourceVariable(
             shown,
             values,
             self.dimensions.names(name),

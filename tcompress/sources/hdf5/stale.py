@@ -18,7 +18,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.sources.hdf5 import global_heap, structures
 from tcompress.sources.hdf5.disk import Disk, Fields, Run, open_disk

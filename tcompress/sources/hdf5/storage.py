@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5s, h5t
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.errors import Error, InputError
 from tcompress.sources.hdf5.chunks import written_parts
 from tcompress.sources.hdf5.pipeline import filters

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5o, h5r, h5t
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.sources.hdf5.chunks import extents
 from tcompress.sources.hdf5.objects import SCALE_LINKS
 from tcompress.sources.hdf5.storage import (

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models import balance, registry
 from tcompress.codec.models.base import ANY_STEP, HIGHEST_TOP, Encoded, Field
@@ -21,7 +22,7 @@ from tcompress.codec.models.functional.model import (
     squeezed,
 )
 from tcompress.codec.models.mesh import layout
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 
 _GUESS = 0.1  # the error of the stored grid, in steps of the field
 _SEARCH_RATIO = {"fast": 3.0, "default": 1.6, "best": 1.3}

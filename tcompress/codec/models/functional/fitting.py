@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.functional import knots, spline
 from tcompress.codec.models.functional.model import LONGEST, SHORTEST, Domain
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 from tcompress.tensors.product import product
 
 # Each grid has this many times the intervals of the one before, along an axis.

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models.functional import spline
 from tcompress.codec.models.functional.model import LONGEST, SHORTEST, Domain
-from tcompress.codec.settings import Array
 
 _BINS, _PADDING = 16 * LONGEST, 32
 # A grid is accepted if its oscillations explain this share of the misses' energy.

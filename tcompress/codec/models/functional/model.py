@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models import balance, registry
 from tcompress.codec.models.base import ANY_STEP, HIGHEST_TOP, Frame, Indices, assemble, select
 from tcompress.codec.models.correction import Corrected
 from tcompress.codec.models.functional import spline
-from tcompress.codec.settings import Array
 
 MOST_AXES = 4
 SHORTEST, LONGEST = 6, 1024  # of the grid's sides

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.tensors.product import product
 

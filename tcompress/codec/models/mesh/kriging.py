@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, float64
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models.mesh.layout import Layout
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import WIDTH, Vector, aligned, convert, full, gather, greater, load, root, store, where
 

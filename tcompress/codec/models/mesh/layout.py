@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models.mesh import nearest
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import WIDTH, padded
 from tcompress.tensors.transforms import cos_pi

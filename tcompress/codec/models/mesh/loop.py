@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from numpy import float32, float64, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy import rans
 from tcompress.codec.entropy.rans import Coder
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.mesh.layout import Layout
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import float32, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import rans
 from tcompress.codec.models import balance, rates, registry
@@ -13,8 +14,8 @@ from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, 
 from tcompress.codec.models.mesh import kriging, layout, loop
 from tcompress.codec.models.mesh.kriging import Variogram
 from tcompress.codec.models.mesh.layout import Layout
-from tcompress.codec.settings import Array, Effort
 from tcompress.compiled.lanes import WIDTH
+from tcompress.spec.options import Effort
 
 FEWEST_NODES = 64
 _TAPS = {"fast": (6, 8), "default": (12, 16), "best": (16, 16)}  # on a surface, and in a volume

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int32, int64
 
-from tcompress.codec.settings import Array
+from tcompress.base.arrays import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

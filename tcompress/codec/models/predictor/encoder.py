@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from numpy import float32
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy import context, rans, sweep
 from tcompress.codec.entropy.sweep import DIAGONALS
 from tcompress.codec.models import rates, registry, search
@@ -13,8 +14,8 @@ from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.predictor import linear, loop, network
 from tcompress.codec.models.predictor.loop import Sight
 from tcompress.codec.models.predictor.model import BLIND, NO_NETWORK, Predictor
-from tcompress.codec.settings import Array, Effort
 from tcompress.compiled.lanes import WIDTH, aligned, padded
+from tcompress.spec.options import Effort
 
 
 class Budget(NamedTuple):

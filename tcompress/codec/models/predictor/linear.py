@@ -14,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import golomb
 from tcompress.codec.entropy.sweep import Offset, Sweep
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT, Field
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

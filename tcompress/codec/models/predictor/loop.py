@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from numpy import float32, float64, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy import context, rans, walk
 from tcompress.codec.entropy.context import Context
 from tcompress.codec.entropy.rans import Coder
@@ -17,7 +18,6 @@ from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.predictor import linear, network
 from tcompress.codec.models.predictor.linear import Weights
 from tcompress.codec.models.predictor.network import Network
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy import float32, int32
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import context, rans, sweep
 from tcompress.codec.entropy.context import Weighting
@@ -14,7 +15,6 @@ from tcompress.codec.models.predictor import loop, network
 from tcompress.codec.models.predictor.linear import Linear
 from tcompress.codec.models.predictor.loop import Sight
 from tcompress.codec.models.predictor.network import Network
-from tcompress.codec.settings import Array
 from tcompress.compiled.lanes import WIDTH, aligned
 
 BLIND = Sight(0, 0, 0)

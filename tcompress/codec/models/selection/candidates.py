@@ -8,7 +8,7 @@ from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
-from tcompress.codec.settings import Effort
+from tcompress.spec.options import Effort
 
 SEGMENT = 256  # the length of the pieces into which a long axis is folded
 _INTERPOLATION_SURCHARGE = 1.4  # on its estimate, which leaves out the errors of the cells that it starts from

@@ -9,8 +9,8 @@ from tcompress.codec.models import constant
 from tcompress.codec.models.base import Encoded, Field, smallest
 from tcompress.codec.models.selection import grids, screening
 from tcompress.codec.models.selection.candidates import decomposed, on_mesh, predicted, spline, train
-from tcompress.codec.settings import Effort, Method, Options
 from tcompress.errors import InputError
+from tcompress.spec.options import Effort, Method, Options
 from tcompress.tensors.folding import sub_grid
 
 __all__ = ["encode", "predicted"]

@@ -11,7 +11,7 @@ from tcompress.codec.models.selection.candidates import SEGMENT, decomposed, pre
 from tcompress.codec.models.selection.limits import SHORT, Limits
 from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
-from tcompress.codec.settings import Effort
+from tcompress.spec.options import Effort
 
 _INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation must look likely to win
 _SMALL = 40_000  # cells

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tcompress.codec.entropy.sweep import coded_shape
 from tcompress.codec.models.base import Field
 from tcompress.codec.models.selection.screening import Estimate
-from tcompress.codec.settings import Effort
+from tcompress.spec.options import Effort
 
 SHORT = 6  # an axis below this length hardly counts
 _NEXT_TO_NOTHING, _HIGH_RATE, _VERY_HIGH_RATE = 0.05, 0.7, 2.5  # bits a value

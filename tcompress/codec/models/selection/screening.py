@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.entropy import sweep
 from tcompress.codec.models import boxes, rates
 from tcompress.codec.models.base import ABSENT, Field
 from tcompress.codec.models.predictor import linear
-from tcompress.codec.settings import Array
 from tcompress.tensors.tucker import around
 
 _PROBED_RANK, _LOW_RANK_RATIO = 128, 0.5

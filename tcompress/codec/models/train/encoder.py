@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models import balance, cores, filling
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.cores import Core
@@ -12,7 +13,7 @@ from tcompress.codec.models.correction import Synthesis
 from tcompress.codec.models.train.model import MOST_PADDING, MOST_RANK, MOST_SITES, Train, unit_columns
 from tcompress.codec.models.tucker import analysis
 from tcompress.codec.models.tucker.factors import LONGEST
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 from tcompress.tensors.folding import Folding, choose_axis_order, quantized_folding
 from tcompress.tensors.subspace import GRAM_RESOLUTION, singular_vectors
 from tcompress.tensors.train import right_orthogonal, tt_svd

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models import balance, registry
 from tcompress.codec.models.base import Frame, Indices
@@ -15,7 +16,7 @@ from tcompress.codec.models.cores import Core
 from tcompress.codec.models.correction import Corrected
 from tcompress.codec.models.tucker import factors
 from tcompress.codec.models.tucker.factors import Factor
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 from tcompress.tensors.folding import Folding
 from tcompress.tensors.product import product
 

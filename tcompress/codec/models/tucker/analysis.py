@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models import rates
 from tcompress.codec.models.tucker.factors import (
     COSINE,
@@ -20,7 +21,6 @@ from tcompress.codec.models.tucker.factors import (
     Factor,
 )
 from tcompress.codec.models.tucker.learning import Demands, learn
-from tcompress.codec.settings import Array
 
 # The cells in a sampled patch of the axes that are not yet transformed.
 _PATCH = 16

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models import cores, correction, filling, rates, search
 from tcompress.codec.models.base import ABSENT, Encoded, Field
 from tcompress.codec.models.tucker import analysis
 from tcompress.codec.models.tucker.model import Tucker
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 
 _SAMPLED_CELLS = 1 << 15
 # The quantiser steps that are tried for the core, as multiples of the field's step.

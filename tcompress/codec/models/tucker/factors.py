@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.entropy import golomb, integers
-from tcompress.codec.settings import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.tensors import transforms
 from tcompress.tensors.product import Operator

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec.models import rates
 from tcompress.codec.models.tucker import factors
 from tcompress.codec.models.tucker.factors import COSINE, IDENTITY, Factor
-from tcompress.codec.settings import Array
 from tcompress.tensors.tucker import around, principal_directions, sampled_fibres
 
 _MOST_COLUMNS_SAMPLED = 40  # and a quarter of the axis: a Gram matrix costs the cube of its side

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models import registry
 from tcompress.codec.models.base import Frame, Indices
@@ -14,7 +15,7 @@ from tcompress.codec.models.cores import Core
 from tcompress.codec.models.correction import Corrected
 from tcompress.codec.models.tucker import factors
 from tcompress.codec.models.tucker.factors import Factor
-from tcompress.codec.settings import Array, Effort
+from tcompress.spec.options import Effort
 from tcompress.tensors.product import Operator
 
 # Smaller slabs would suit the cache better, but threads would then wait for the GIL.

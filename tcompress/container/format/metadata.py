@@ -1,0 +1,323 @@
+"""What a file says of itself and its variables, and the root frame that holds it all."""
+
+import json
+import math
+import operator
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import zstandard
+
+from tcompress.base.arguments import lengths
+from tcompress.base.arrays import storable
+from tcompress.base.boxes import Box, Shape
+from tcompress.base.limits import MAX_BYTES, MAX_METADATA_BYTES, MAX_RANK, check_chunk_size
+from tcompress.container.format.attributes import from_json, parse_dtype, to_json
+from tcompress.container.format.features import UnknownBounds, unknown
+from tcompress.container.format.frames import inflate
+from tcompress.container.format.index import MAX_HEIGHT, Entry, pack_entries, parse_entries, summed
+from tcompress.errors import CorruptError, InputError, NewerError
+from tcompress.pipeline.mesh import Coords, are_names
+from tcompress.pipeline.recipe import Recipe
+from tcompress.spec.attributes import declared_missing
+from tcompress.spec.bounds import Bounds
+from tcompress.spec.missing import Missing
+from tcompress.spec.packing import Packing
+from tcompress.spec.points import as_points, digest
+from tcompress.spec.survey import Survey
+from tcompress.spec.tolerance import Tolerance
+
+_LENGTH = struct.Struct("<I")
+# The keys of a declaration that mean the same whatever features the variable needs.
+_FIXED_KEYS = ("name", "shape", "lost", "features")
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """All that describes a variable but its chunks."""
+
+    name: str
+    shape: Shape
+    dtype: np.dtype
+    chunk_shape: Shape  # the usual one: chunks may be any boxes
+    bounds: Bounds
+    dims: tuple[str, ...] | None = None
+    attrs: dict[str, Any] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)
+    missing: Missing = field(default_factory=Missing)
+    packing: Packing | None = None
+    sentinels: tuple[float, ...] = ()
+    keep_zeros: bool = False
+    role: str = "array"  # or "stream", which grows along its first axis, or "blob"
+    lost: tuple[Box, ...] = ()  # the regions that `recover` could not save
+    coords: Coords | None = None  # the variables that hold its mesh
+    points_digest: str | None = None
+    # What a reader needs. The names of the bounds and of the chunks' models are added when it is stored.
+    features: tuple[str, ...] = field(default=(), compare=False)
+    verbatim: dict[str, Any] = field(default_factory=dict)  # keys from a newer version, to be stored as they came
+
+    def __post_init__(self) -> None:
+        rank = len(self.shape)
+        if not isinstance(self.name, str) or not self.name:
+            raise InputError(f"a variable's name must be text that is not empty, not {self.name!r}")
+        if rank > MAX_RANK or not _are_lengths(self.shape, 0):
+            raise InputError(f"{self.name!r} needs a shape of up to {MAX_RANK} lengths, not {self.shape}")
+        if math.prod(max(length, 1) for length in self.shape) * self.dtype.itemsize > MAX_BYTES:
+            raise InputError(f"{self.name!r} of shape {self.shape} passes the limit of {MAX_BYTES} bytes")
+        if len(self.chunk_shape) != rank or not _are_lengths(self.chunk_shape, 1):
+            raise InputError(f"chunks must be {rank} positive lengths, not {self.chunk_shape}")
+        check_chunk_size(self.chunk_shape, self.dtype)
+        if self.dims is not None and [isinstance(name, str) for name in self.dims] != [True] * rank:
+            raise InputError(f"dims must be {rank} names, one for each axis of {self.name!r}: {self.dims}")
+        if self.coords is not None and not (are_names(self.coords) and isinstance(self.points_digest, str)):
+            raise InputError(f"coords must name variables, not be {self.coords!r}")
+        if self.role not in ("array", "stream", "blob") or (self.role != "array" and not rank):
+            raise InputError(f"{self.name!r} of shape {self.shape} cannot be a {self.role!r}")
+
+    def settled(self, survey: Survey, tolerance: Tolerance) -> "Declaration":
+        """Add what is known only once the values have been surveyed."""
+        return replace(self, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros)
+
+    def check_readable(self) -> None:
+        if lacking := unknown(self.features):
+            raise NewerError(f"{self.name!r} needs a newer tcompress, since it uses {', '.join(map(repr, lacking))}")
+
+    def to_json(self, models: Iterable[str] = ()) -> dict[str, Any]:
+        features = sorted({*self.features, *self.bounds.as_dict(), *models})
+        return self._known_json() | self.verbatim | {"features": features}
+
+    def _known_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "role": self.role,
+            "shape": self.shape,
+            "dtype": self.dtype.newbyteorder("<").str,
+            "chunk_shape": self.chunk_shape,
+            "dims": self.dims,
+            "bounds": self.bounds.as_dict(),
+            "missing": to_json(astuple(self.missing)),
+            "packing": self.packing and to_json(astuple(self.packing)),
+            "sentinels": self.sentinels,
+            "keep_zeros": self.keep_zeros,
+            "lost": self.lost,
+            "coords": self.coords,
+            "points_digest": self.points_digest,
+            "attrs": to_json(self.attrs),
+            "notes": to_json(self.notes, "notes"),
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Declaration":
+        features = dict(data).get("features", [])
+        if not (isinstance(features, list) and all(isinstance(name, str) for name in features)):
+            raise ValueError("the features are not a list of names")
+        if unknown(features):
+            declared, rewritten = cls._outline(data), {*_FIXED_KEYS}
+        else:
+            declared = cls._parse(data)
+            rewritten = {*declared.to_json()}
+        verbatim = {key: value for key, value in data.items() if key not in rewritten}
+        return replace(declared, features=tuple(features), verbatim=verbatim)
+
+    @classmethod
+    def _outline(cls, data: dict[str, Any]) -> "Declaration":
+        """Parse enough of a newer version's variable to list it: each key that does not parse gets a stand-in."""
+        shape, bounds = tuple(data["shape"]), UnknownBounds(keywords=dict(data["bounds"]))
+        parsed = cls(data["name"], shape, np.dtype("S1"), (1,) * len(shape), Bounds(lossless=True)).to_json()
+        for key in [*parsed, "coords"]:  # coords is valid only beside its digest
+            with suppress(CorruptError), _parsing():
+                cls._parse(parsed | {key: data[key]})
+                parsed[key] = data[key]
+        declared = cls._parse(parsed)
+        return replace(declared, bounds=bounds) if parsed["bounds"] != data["bounds"] else declared
+
+    @classmethod
+    def _parse(cls, data: dict[str, Any]) -> "Declaration":
+        values, valid_min, valid_max = from_json(data["missing"])
+        return cls(
+            data["name"],
+            tuple(data["shape"]),
+            parse_dtype(data["dtype"]),
+            tuple(data["chunk_shape"]),
+            Bounds(**data["bounds"]),
+            None if data["dims"] is None else tuple(data["dims"]),
+            dict(from_json(data["attrs"])),
+            dict(from_json(data["notes"])),
+            Missing(tuple(map(_number, values)), _number(valid_min), _number(valid_max)),
+            None if data["packing"] is None else Packing(*from_json(data["packing"])),
+            tuple(map(float, data["sentinels"])),
+            bool(data["keep_zeros"]),
+            data["role"],
+            tuple(Box(tuple(map(int, start)), tuple(map(int, shape))) for start, shape in data["lost"]),
+            tuple(data["coords"]) if isinstance(data["coords"], list) else data["coords"],
+            data["points_digest"],
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How a variable was stored. Errors are in physical units, and no figure counts a missing value."""
+
+    name: str
+    raw_bytes: int
+    nbytes: int
+    bounds: Bounds
+    max_error: float
+    rms_error: float
+    count: int
+    minimum: float  # of the decoded values, as stored
+    maximum: float
+    models: tuple[str, ...]
+    chunks: int
+    sentinels: tuple[float, ...]
+    keep_zeros: bool
+    mean_error: float = math.nan  # decoded less original; NaN where it was not recorded, as in format 1
+
+    @property
+    def ratio(self) -> float:
+        return self.raw_bytes / self.nbytes if self.nbytes else 1.0
+
+
+@dataclass
+class Record:
+    """A variable in a file: the number that its chunks carry, its declaration, and its top index entries."""
+
+    number: int
+    declaration: Declaration
+    top: list[Entry] = field(default_factory=list)
+
+    def declaration_json(self) -> dict[str, Any]:
+        return self.declaration.to_json(model for entry in self.top for model in entry.models)
+
+    @property
+    def summary(self) -> Summary:
+        declared, total = self.declaration, summed(self.top)
+        scale = float(declared.packing.scale) if declared.packing else 1.0
+        return Summary(
+            declared.name,
+            math.prod(declared.shape) * declared.dtype.itemsize,
+            total.nbytes,
+            declared.bounds,
+            total.max_error * abs(scale),
+            total.rms_error * abs(scale),
+            total.count,
+            total.minimum,
+            total.maximum,
+            total.models,
+            total.chunks,
+            declared.sentinels,
+            declared.keep_zeros,
+            total.mean_error * scale,
+        )
+
+
+@dataclass
+class Root:
+    """The state of a file at a commit, or, with a `base`, what has changed since that earlier root."""
+
+    records: dict[int, Record] = field(default_factory=dict)
+    # "attrs", "groups" and "notes"; None where they are the base's.
+    about: dict[str, dict[str, Any]] | None = None
+    base: tuple[int, int] | None = None  # offset and size
+    numbers: int = 0  # how many variables have been declared, those whose writing failed included
+
+    def pack(self) -> bytes:
+        tops = [pack_entries(record.top) for record in self.records.values()]
+        variables = [
+            [record.number, len(top), record.declaration_json()] for record, top in zip(self.records.values(), tops)
+        ]
+        about = self.about and {key: to_json(value, key) for key, value in self.about.items()}
+        data = {"base": self.base, "numbers": self.numbers, "about": about, "variables": variables}
+        text = json.dumps(data, separators=(",", ":"))
+        raw = b"".join([_LENGTH.pack(len(text)), text.encode("ascii"), *tops])
+        if len(raw) > MAX_METADATA_BYTES:
+            raise InputError(f"names and attributes take {len(raw)} bytes; the limit is {MAX_METADATA_BYTES}")
+        return zstandard.compress(raw)
+
+    @classmethod
+    def parse(cls, payload: memoryview, offset: int) -> "Root":
+        """Parse the payload of the frame at `offset`, which may point only to earlier frames."""
+        raw = inflate(payload, MAX_METADATA_BYTES)
+        with _parsing():
+            at = _LENGTH.size + _LENGTH.unpack_from(raw)[0]
+            data, root = json.loads(raw[_LENGTH.size : at].decode("ascii")), cls()
+            root.numbers = operator.index(data["numbers"])
+            if not 0 <= root.numbers < 2**31:
+                raise ValueError("the number of variables is out of range")
+            if data["about"] is not None:
+                root.about = {key: dict(from_json(data["about"][key])) for key in ("attrs", "groups", "notes")}
+            if data["base"] is not None:
+                start, size = root.base = tuple(data["base"])
+                if not _are_lengths(root.base, 0) or start + size > offset:
+                    raise ValueError("the base is out of place")
+            for number, size, declared in data["variables"]:
+                if not _are_lengths((number, size), 0) or number >= root.numbers or at + size > len(raw):
+                    raise ValueError("a variable's number or index is out of range")
+                declaration = Declaration.from_json(declared)
+                top = parse_entries(raw[at : at + size], Box.whole(declaration.shape), MAX_HEIGHT, offset)
+                root.records[number] = Record(number, declaration, top)
+                at += size
+        return root
+
+
+def describe(
+    name: str,
+    shape: Sequence[int],
+    dtype: Any,
+    memory: int,
+    dims: Sequence[str] | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    notes: Mapping[str, Any] | None = None,
+    chunks: Sequence[int] | None = None,
+    coords: Coords | None = None,
+    points: Any = None,
+    **settings: Any,
+) -> tuple[Declaration, Recipe]:
+    """Check what a user says of a new variable, and plan its chunks."""
+    shape = lengths("shape", shape)
+    names = None if dims is None else (dims,) if isinstance(dims, str) else tuple(dims)
+    if attrs and "missing" not in settings:
+        settings["missing"] = declared_missing(storable(dtype), attrs)
+    recipe = Recipe.of(dtype, len(shape), names, **settings)
+    if points is not None:
+        recipe = replace(recipe, points=as_points(points, shape))
+    if chunks is None:
+        chunks = recipe.chunk_shape(shape, memory)
+    elif len(chunks := lengths("chunks", chunks)) == len(shape):
+        chunks = tuple(min(step, max(length, 1)) for step, length in zip(chunks, shape))
+    declaration = Declaration(
+        name,
+        shape,
+        recipe.dtype,
+        tuple(chunks),
+        recipe.bounds,
+        names,
+        dict(attrs or {}),
+        dict(notes or {}),
+        recipe.missing,
+        recipe.packing,
+        coords=coords,
+        points_digest=None if recipe.points is None else digest(recipe.points).hex(),
+    )
+    return declaration, recipe
+
+
+def _are_lengths(values: tuple[Any, ...], least: int) -> bool:
+    return all(type(value) is int and value >= least for value in values)
+
+
+def _number(value: Any) -> float:
+    """Return a number as it is, since a float cannot hold every 64-bit integer."""
+    return int(value) if isinstance(value, int | np.integer) else float(value)
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError, struct.error) as error:
+        raise CorruptError(f"the file's metadata does not parse: {error}") from error

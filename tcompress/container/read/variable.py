@@ -1,0 +1,213 @@
+"""A stored variable, read lazily."""
+
+import math
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape, gaps, tiles
+from tcompress.base.limits import check_chunk_size
+from tcompress.container.format.chunks import allocate, parse_chunk, read_chunks
+from tcompress.container.format.features import unknown
+from tcompress.container.format.frames import Kind, parse_frame
+from tcompress.container.format.index import Entry, parse_chunk_payload, same_description
+from tcompress.container.format.metadata import Record, Summary
+from tcompress.container.read.display import variable_html
+from tcompress.container.read.selection import Request
+from tcompress.container.read.storage import walk
+from tcompress.errors import CorruptError, InputError, NewerError
+from tcompress.pipeline.mesh import load_points, points_in
+from tcompress.reductions.statistics import Reductions
+from tcompress.spec.points import digest
+
+if TYPE_CHECKING:
+    from tcompress.container.read.file import File
+
+# Parsed index entries take about this many times their bytes in the file.
+_PARSED_SIZE = 6
+
+
+class Variable(Reductions):
+    """Like a read-only NumPy array. Indexing reads and decodes only the chunks that it touches."""
+
+    def __init__(self, file: "File", record: Record) -> None:
+        self.file, self.record = file, record
+        self.declaration = declared = record.declaration
+        self.name, self.shape, self.dtype = declared.name, declared.shape, declared.dtype
+        self.dims, self.attrs, self.notes = declared.dims, declared.attrs, declared.notes
+        self.bounds, self.missing, self.packing = declared.bounds, declared.missing, declared.packing
+        self.sentinels, self.chunk_shape, self.lost = declared.sentinels, declared.chunk_shape, declared.lost
+        self.coords = declared.coords
+        self.lacking = unknown(declared.features)  # the features that only a newer tcompress has
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+        self.nbytes = self.size * self.dtype.itemsize
+
+    @property
+    def summary(self) -> Summary:
+        return self.record.summary
+
+    def __getitem__(self, key: Any) -> Any:
+        request = Request(key, self.shape)
+        entries = self._covering(request)
+        out = allocate(request.shape, self.dtype)
+        cached = [self.file.cache.get(self._key(entry)) for entry in entries]
+        frames = self.file.storage.frames([entry for entry, held in zip(entries, cached) if held is None])
+
+        def jobs() -> Iterator[tuple[Entry, Any, memoryview | None]]:
+            for place, entry in enumerate(entries):
+                chunk, cached[place] = cached[place], None
+                yield entry, chunk, next(frames) if chunk is None else None
+
+        def read(job: tuple[Entry, Any, memoryview | None], workers: int) -> None:
+            entry, chunk, frame = job
+            place = request.place(entry.box)
+            with self.naming(entry.box):
+                if frame is not None:
+                    chunk = self._parse(entry, frame, keep=place.size < entry.box.size)
+                chunk.read(request.within(entry.box), out[place.key], workers)
+
+        boxes = [entry.box for entry in entries]
+        read_chunks(read, jobs(), boxes, self.dtype, self.file.workers, self.file.memory)
+        return request.arrange(out)
+
+    def entries(self, selection: Any = None) -> list[Entry]:
+        """Return the index entries of the chunks that a key touches: by default, all."""
+        return self._covering(Request(... if selection is None else selection, self.shape))
+
+    def stored_entries(self) -> Iterator[Entry]:
+        """Yield the entries of all chunks, whether or not they cover the variable."""
+        return walk(self.record.top, self._page, lambda _: True)
+
+    def block_lengths(self) -> tuple[Shape, ...]:
+        """Return, for each axis, the lengths of the chunks along a line through the variable."""
+        if not self.size:
+            return tuple((length,) for length in self.shape)
+        centre, lengths = tuple(length // 2 for length in self.shape), []
+        for axis, length in enumerate(self.shape):
+            line = Request((*centre[:axis], slice(None), *centre[axis + 1 :]), self.shape)
+            cuts = {entry.box.start[axis] for entry in walk(self.record.top, self._page, line.touches)}
+            lengths.append(tuple(np.diff(sorted({0, *cuts, length})).tolist()))
+        return tuple(lengths)
+
+    def chunk(self, entry: Entry) -> Any:
+        """Return an entry's parsed chunk, which may reach past the entry's box on the first axis."""
+        if (chunk := self.file.cache.get(self._key(entry))) is not None:
+            return chunk
+        with self.naming(entry.box):
+            return self._parse(entry, self.file.storage.read(entry.offset, entry.size), keep=True)
+
+    def payload(self, entry: Entry, frame: bytes | memoryview | None = None) -> tuple[Shape, memoryview]:
+        """Return the shape that a chunk was encoded with, and the codec's bytes."""
+        if frame is None:
+            with self.naming(entry.box):
+                return self.payload(entry, self.file.storage.read(entry.offset, entry.size))
+        number, described, data = parse_chunk_payload(parse_frame(frame, Kind.CHUNK, entry.checksum))
+        if number != self.record.number or not same_description(described, entry):
+            raise CorruptError(f"the index points to another chunk: {described.box} of variable number {number}")
+        try:
+            check_chunk_size(entry.encoded_shape, self.dtype)
+        except InputError as error:
+            raise CorruptError(str(error)) from error
+        return entry.encoded_shape, data
+
+    @property
+    def points(self) -> Array | None:
+        """The coordinates of the mesh that the variable lies on, if it does."""
+        if self.coords is None:
+            return None
+        self.declaration.check_readable()
+        key = self.coords, self.declaration.points_digest
+        if (points := self.file.meshes.get(key)) is not None:
+            return points
+        try:
+            points = load_points(self.file, self.coords, self.shape)
+            if digest(points).hex() != self.declaration.points_digest:
+                raise InputError(f"{self.coords} are not the coordinates that it was encoded with")
+        except NewerError:
+            raise
+        except InputError as error:
+            raise CorruptError(f"{self.name!r} cannot be decoded: {error}") from error
+        return self.file.meshes.put(key, points, points.nbytes)
+
+    def damage(self) -> list[str]:
+        """Check that the index covers the variable with intact chunks, and describe each fault."""
+        faults, boxes = [], []
+        for top in self.record.top:
+            try:
+                entries = list(walk([top], self._page, lambda _: True))
+            except CorruptError as error:
+                faults.append(str(error))
+                continue
+            boxes += [entry.box for entry in entries]
+            for entry, frame in zip(entries, self.file.storage.frames(entries)):
+                try:
+                    self.payload(entry, frame)
+                except CorruptError as error:
+                    faults.append(self._fault(entry.box, error))
+        if not faults and not tiles(boxes, Box.whole(self.shape)):
+            faults.append(self._uncovered(boxes, Request(..., self.shape)))
+        return faults
+
+    def _covering(self, request: Request) -> list[Entry]:
+        self.declaration.check_readable()
+        entries = list(walk(self.record.top, self._page, request.touches))
+        if not tiles((request.place(entry.box) for entry in entries), Box.whole(request.shape)):
+            raise CorruptError(self._uncovered([entry.box for entry in entries], request))
+        return entries
+
+    def _uncovered(self, boxes: list[Box], request: Request) -> str:
+        around = Box.between((int(a[0]) for a in request.axes), (int(a[-1]) + 1 for a in request.axes))
+        gap = next(filter(request.touches, gaps(boxes, around)), None)
+        return f"{self.name!r} has no data for {gap}" if gap else f"chunks of {self.name!r} overlap"
+
+    def _key(self, entry: Entry) -> Hashable:
+        return self.record.number, entry.offset, entry.size, entry.height, entry.box
+
+    def _page(self, entry: Entry) -> list[Entry]:
+        if (page := self.file.pages.get(self._key(entry))) is not None:
+            return page
+        with self.naming(entry.box, "the index of "):
+            return self.file.pages.put(self._key(entry), self.file.storage.page(entry), _PARSED_SIZE * entry.size)
+
+    def _parse(self, entry: Entry, frame: bytes | memoryview, keep: bool) -> Any:
+        shape, data = self.payload(entry, frame)
+        points = points_in(self.points, Box(entry.box.start, shape))
+        if not keep:
+            return parse_chunk(data, shape, self.dtype, points)
+        chunk = parse_chunk(bytes(data), shape, self.dtype, points)  # a view would hold its neighbours too
+        return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + entry.size)
+
+    @contextmanager
+    def naming(self, box: Box, part: str = "") -> Iterator[None]:
+        """Add the variable's name and a region to any report of damage."""
+        try:
+            yield
+        except CorruptError as error:
+            self.file.check_unchanged()
+            raise CorruptError(part + self._fault(box, error)) from error
+
+    def _fault(self, box: Box, error: CorruptError) -> str:
+        return f"{self.name!r} is damaged in {box}: {error}"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a stored variable cannot be viewed without decoding it")
+        return np.asarray(self[...], dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a variable with no axes has no length")
+        return self.shape[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variable, (self.file, self.record)
+
+    def _repr_html_(self) -> str:
+        return variable_html(self)
+
+    def __repr__(self) -> str:
+        newer = ", needs a newer tcompress" if self.lacking else ""
+        return f"<tcompress.Variable {self.name!r}: {self.dtype} {self.shape}, {self.bounds}{newer}>"

@@ -1,0 +1,1 @@
+"""Variables that grow by a step at a time."""

@@ -1,0 +1,96 @@
+"""A variable that grows along its first axis, as the file sees it: declared, resumed, extended and cut."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tcompress.base.boxes import Box
+from tcompress.codec.encoded import EncodedChunk
+from tcompress.container.format.index import Entry
+from tcompress.container.format.metadata import Declaration, Record
+from tcompress.container.read.variable import Variable
+from tcompress.container.write.catalog import Catalog
+from tcompress.errors import InputError
+from tcompress.pipeline.recipe import Recipe
+from tcompress.pipeline.surveyor import Surveyor
+
+_MUST_MATCH = ("dtype", "bounds", "missing", "packing", "keep_zeros", "points_digest")
+
+
+def as_stream(block: Declaration, recipe: Recipe) -> Declaration:
+    """Return the declaration of an empty stream, from that of one block of its steps."""
+    if recipe.points is not None and recipe.points.ndim > len(block.shape):
+        raise InputError("the coords of a stream must be those of one step")
+    return replace(block, shape=(0, *block.shape[1:]), role="stream", keep_zeros=bool(recipe.keep_zeros))
+
+
+def start(catalog: Catalog, declaration: Declaration) -> Record:
+    """Declare a stream with no steps, or find the one that the file has, which must be like it."""
+    record = catalog.find(declaration.name)
+    if record is None:
+        catalog.keep(record := catalog.declare(declaration))
+        return record
+    stored = record.declaration
+    stored.check_readable()
+    if stored.role != "stream":
+        raise InputError(f"the file already holds {stored.name!r}, which is not a stream")
+    pairs = {name: (getattr(stored, name), getattr(declaration, name)) for name in _MUST_MATCH}
+    for name, (old, new) in {"shape": (stored.shape[1:], declaration.shape[1:]), **pairs}.items():
+        if old != new:
+            raise InputError(f"the stream {stored.name!r} has {name} {old}, and cannot go on with {new}")
+    if declaration.attrs or declaration.notes:
+        attrs, notes = stored.attrs | declaration.attrs, stored.notes | declaration.notes
+        catalog.keep(record := replace(record, declaration=replace(stored, attrs=attrs, notes=notes)))
+    return record
+
+
+def extend(
+    catalog: Catalog,
+    record: Record,
+    steps: int,
+    chunks: Iterable[tuple[Box, EncodedChunk]],
+    sentinels: tuple[float, ...],
+) -> Record:
+    """Add steps, from chunks whose boxes count from the first of those."""
+    length, *step_shape = record.declaration.shape
+    new = Box((length, *[0] * len(step_shape)), (steps, *step_shape))
+    described = ((Entry.of(box.moved(new.start), chunk), chunk.data) for box, chunk in chunks)
+    longer = replace(record.declaration, shape=new.stop, sentinels=sentinels)
+    catalog.keep(record := catalog.extended(replace(record, declaration=longer), described, new))
+    return record
+
+
+def cut(catalog: Catalog, record: Record, length: int) -> Record:
+    """Drop the steps from `length` on. No value that stays is encoded again, so none changes."""
+    declared = record.declaration
+    kept = Box.whole((length, *declared.shape[1:]))
+    lost = (Box.between(box.start, map(min, box.stop, kept.stop)) for box in declared.lost if box.start[0] < length)
+    shorter = Record(record.number, replace(declared, shape=kept.shape, lost=tuple(lost)))
+    with catalog.reader() as file:
+        variable = file[declared.name]
+        entries = list(variable.stored_entries())
+        dropped = [entry for entry in entries if entry.box.stop[0] > length]
+        split = [entry for entry in dropped if entry.box.start[0] < length]
+        for entry in entries:
+            if entry.box.stop[0] <= length:
+                catalog.index(shorter, entry)
+        shorter = catalog.extended(shorter, (_shortened(variable, entry, length) for entry in split), None)
+    catalog.output.mark_dropped([entry.offset for entry in dropped])
+    catalog.announce(shorter)
+    catalog.keep(shorter)
+    return shorter
+
+
+def _shortened(variable: Variable, entry: Entry, length: int) -> tuple[Entry, Any]:
+    """Return a chunk's bytes as they are, described as holding only its steps before `length`."""
+    box = Box.between(entry.box.start, (length, *entry.box.stop[1:]))
+    short = entry._replace(box=box, surplus=entry.encoded_shape[0] - box.shape[0], count=box.size)
+    if variable.dtype.kind not in "SUMm":
+        missing = replace(variable.missing, values=variable.missing.values + variable.sentinels)
+        survey = Surveyor(missing, counts=True)(np.asarray(variable[box.key]), box.start, variable.shape)
+        low, high = (math.nan, math.nan) if survey.imaginary else (survey.minimum, survey.maximum)
+        short = short._replace(count=survey.count, minimum=low, maximum=high)
+    return short, variable.payload(entry)[1]

@@ -1,0 +1,1 @@
+"""Writing a .tcz file, and recovering a damaged one."""

@@ -1,0 +1,236 @@
+"""Saving what a damaged file still holds, from its frames alone."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcompress.base.boxes import Box, Shape, gaps, grid, grid_size, overlap, tiles
+from tcompress.base.limits import DEFAULT_MEMORY, check_chunk_size
+from tcompress.codec.encoded import EncodedChunk
+from tcompress.container.format.features import unknown
+from tcompress.container.format.frames import HEADER_SIZE, MAGIC, Kind, parse_frame, parse_header
+from tcompress.container.format.index import Entry, parse_chunk_payload
+from tcompress.container.format.metadata import Declaration, Root
+from tcompress.container.read.locations import Location, anchored
+from tcompress.container.read.scan import Piece, scan
+from tcompress.container.read.storage import Storage
+from tcompress.container.write.catalog import Catalog
+from tcompress.container.write.restarts import Restarts
+from tcompress.errors import CorruptError, InputError
+from tcompress.pipeline.chunking import chunk_shape
+from tcompress.pipeline.chunks import encode_box
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import Tolerance
+
+_MAX_FILL_CHUNKS = 1 << 16
+
+
+class Loss(NamedTuple):
+    """Something that could not be saved: a box of a variable, or a loss that cannot be placed."""
+
+    name: str | None
+    box: Box | None
+    note: str
+
+    def __str__(self) -> str:
+        return self.note if self.name is None else f"{self.name!r} lost {self.box}, which {self.note}"
+
+
+def recover(source: Location, target: str | os.PathLike[str], *, overwrite: bool = False) -> list[Loss]:
+    """Copy every intact chunk of `source` to a new file with a new index, and return what is missing.
+
+    Lost regions hold the variable's fill value or NaN; where it can have neither, reading them raises.
+    """
+    storage = Storage(source)
+    try:
+        if _same_file(anchored(source), anchored(target)):
+            raise InputError(f"the output {target} is the damaged file itself: name another")
+        found = _Findings(storage)
+        catalog = Catalog(target, append=False, overwrite=overwrite)
+        try:
+            losses = found.copy_to(catalog)
+            catalog.commit()
+        finally:
+            catalog.output.close()
+    finally:
+        storage.close()
+    return losses
+
+
+def _same_file(one: Location, other: Location) -> bool:
+    return isinstance(one, Path) and isinstance(other, Path) and other.exists() and one.samefile(other)
+
+
+class _Findings:
+    """The state that a file's intact frames lead to, replayed in the order of writing."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._about: dict[str, dict[str, Any]] | None = None
+        self._declared: dict[int, Declaration] = {}
+        self._chunks: dict[int, dict[Shape, Entry]] = defaultdict(dict)
+        self._reach: dict[int, int] = defaultdict(int)  # how far along its first axis a variable has chunks
+        self._committed: set[int] = set()
+        self._damaged: list[tuple[int, int]] = []  # offsets and sizes
+        self._settled = 0  # variables numbered below this that no root lists were abandoned by their writer
+        self._intact_roots: set[int] = set()
+        self._ended = False  # the last commit was seen whole, and what follows was never committed
+        header, self._last_root = storage.read(0, HEADER_SIZE), None
+        with suppress(CorruptError):
+            self._last_root = max(parse_header(header)).root
+        piece, self._restarts = Piece(0, 0), Restarts(storage, self._last_root)
+        for piece in scan(storage, storage.size(), {}):
+            self._damaged += [] if piece.kind else [piece[:2]]
+            self._restarts.add_piece(piece)
+            with suppress(CorruptError, InputError):
+                if piece.kind == Kind.CHUNK:
+                    self._add_chunk(piece)
+                elif piece.kind in (Kind.ROOT, Kind.DECLARATION) and not self._ended:
+                    self._add_root(piece)
+        # The frames before a root say all that it does, so its loss alone loses nothing.
+        first_loss = self._damaged[0][0] if self._damaged else piece.offset + piece.size
+        self._only_root_lost = first_loss == self._last_root
+        if self._about is None and not self._declared and not self._chunks:
+            cause = "it is too damaged" if header.startswith(MAGIC) else "it is not a .tcz file"
+            raise CorruptError(f"nothing can be saved from the file: {cause}")
+        if self._last_root is None and piece.kind == Kind.ROOT:
+            self._ended = piece.offset in self._intact_roots
+
+    def _add_chunk(self, piece: Piece) -> None:
+        number, entry, _ = parse_chunk_payload(piece.payload)
+        self._restarts.add_chunk(piece)
+        declared = self._declared.get(number)
+        extends = declared and declared.role == "stream" and entry.box.start >= declared.shape[:1]
+        if self._ended and not extends:
+            return
+        self._chunks[number][entry.box.start] = entry._replace(offset=piece.offset, size=piece.size)
+        self._reach[number] = max(self._reach[number], *entry.box.stop[:1], 0)
+
+    def _add_root(self, piece: Piece) -> None:
+        root = Root.parse(piece.payload, piece.offset)
+        self._about = root.about or self._about
+        for number, record in root.records.items():
+            self._declared[number] = record.declaration
+            if record.declaration.role == "stream" and self._reach[number] > record.declaration.shape[0]:
+                self._reach[number] = length = record.declaration.shape[0]
+                chunks = self._chunks[number].items()
+                self._chunks[number] = {start: each for start, each in chunks if each.box.stop[:1] <= (length,)}
+        if piece.kind == Kind.ROOT:
+            self._committed |= root.records.keys()
+            if only_base_lost := self._damaged == [root.base]:
+                self._committed |= self._declared.keys()
+            if root.base is None or root.base[0] in self._intact_roots or only_base_lost:
+                self._intact_roots.add(piece.offset)
+                self._ended = piece.offset == self._last_root
+                self._settled = root.numbers
+            self._restarts.add_root(piece.offset, root, piece.offset in self._intact_roots)
+
+    def copy_to(self, catalog: Catalog) -> list[Loss]:
+        """Write what was found, and return what was not."""
+        catalog.about = self._about or catalog.about
+        for number in (self._declared.keys() | self._chunks.keys()) - self._committed:
+            if number < self._settled:
+                self._declared.pop(number, None)
+                self._chunks.pop(number, None)
+        latest = {(each.role == "blob", each.name): number for number, each in sorted(self._declared.items())}
+        plans = {number: self._plan(number) for number in latest.values()}
+        holed = {declared.name for declared, _, lost in plans.values() if lost or declared.lost}
+        names = {declared.name for declared, _, _ in plans.values()} - holed
+        losses = []
+        for declared, entries, lost in plans.values():
+            coords = {declared.coords} if isinstance(declared.coords, str) else set(declared.coords or ())
+            if not coords <= names and not unknown(declared.features):  # without its points, no chunk decodes
+                entries, lost = [], gaps([], Box.whole(declared.shape))
+                declared = replace(declared, coords=None, points_digest=None)
+            losses += self._copy(catalog, declared, entries, lost)
+        for number in sorted(self._chunks.keys() - self._declared.keys()):
+            note = f"a variable's name and type are lost, and its {len(self._chunks[number])} chunks too"
+            losses.append(Loss(None, None, note))
+        if not self._ended and not self._only_root_lost:
+            note = "the file's index or end is lost: its last steps, variables or attributes may be missing too"
+            if self._restarts.in_format_1 and any(each.role == "stream" and kept for each, kept, _ in plans.values()):
+                note += "; and since it is in format 1, its streams may hold steps that a later restart dropped"
+            losses.append(Loss(None, None, note))
+        return losses
+
+    def _plan(self, number: int) -> tuple[Declaration, list[Entry], list[Box]]:
+        """Return a variable's declaration, the chunks to keep, and the boxes that they leave empty."""
+        declared = known = self._declared[number]
+        if declared.role == "stream":
+            declared = replace(declared, shape=(max(known.shape[0], self._reach[number]), *known.shape[1:]))
+        whole = Box.whole(declared.shape)
+        entries = [entry for entry in self._chunks[number].values() if _fits(entry, declared)]
+        if declared.role == "stream":
+            entries = self._restarts.live(number, entries)
+        lost = gaps((entry.box for entry in entries), whole)
+        if not tiles([*(entry.box for entry in entries), *lost], whole):
+            entries = _without_stale(entries)
+            lost = gaps((entry.box for entry in entries), whole)
+        if self._ended and declared.shape != known.shape:  # of the steps never flushed, keep the whole ones
+            ends = [max(box.start[0], known.shape[0]) for box in lost if box.stop[0] > known.shape[0]]
+            length = min(ends, default=declared.shape[0])
+            while over := [e.box.start[0] for e in entries if e.box.start[0] < length < e.box.stop[0]]:
+                length = min(over)
+            declared = replace(declared, shape=(length, *known.shape[1:]))
+            entries = [entry for entry in entries if entry.box.stop[0] <= length]
+            lost = gaps((entry.box for entry in entries), Box.whole(declared.shape))
+        return declared, sorted(entries, key=lambda entry: entry.offset), lost
+
+    def _copy(self, catalog: Catalog, declared: Declaration, entries: list[Entry], lost: list[Box]) -> list[Loss]:
+        record = catalog.declare(replace(declared, lost=(*declared.lost, *lost)))
+        frames = (parse_frame(frame, Kind.CHUNK) for frame in self._storage.frames(entries))
+        record = catalog.extended(record, (parse_chunk_payload(frame)[1:] for frame in frames), None)
+        fill = _fill_value(declared, lost)
+        if fill is not None:
+            record = catalog.extended(record, _filling(declared, lost, fill), None)
+        catalog.keep(record)
+        note = "cannot be read" if fill is None else f"now holds {fill}"
+        return [Loss(declared.name, box, note) for box in lost]
+
+
+def _fits(entry: Entry, declared: Declaration) -> bool:
+    try:
+        check_chunk_size(entry.encoded_shape, declared.dtype)
+    except InputError:
+        return False
+    return len(entry.box.shape) == len(declared.shape) and Box.whole(declared.shape).contains(entry.box)
+
+
+def _without_stale(entries: list[Entry]) -> list[Entry]:
+    """Replay chunks of which some overlap: each such one shows that the stream was cut where it starts."""
+    kept: list[Entry] = []
+    for entry in sorted(entries, key=lambda entry: entry.offset):
+        if any(overlap(entry.box, other.box) for other in kept):
+            kept = [other for other in kept if other.box.stop[0] <= entry.box.start[0]]
+        kept.append(entry)
+    return kept
+
+
+def _fill_value(declared: Declaration, lost: list[Box]) -> float | None:
+    step = chunk_shape(declared.shape, declared.dtype, "fast", DEFAULT_MEMORY)
+    if unknown(declared.features) or declared.coords:
+        return None
+    if sum(grid_size(box.shape, step) for box in lost) > _MAX_FILL_CHUNKS:
+        return None
+    if declared.dtype.kind in "iufc" and declared.missing.values:
+        return declared.missing.values[0]
+    return math.nan if declared.dtype.kind in "fc" else None
+
+
+def _filling(declared: Declaration, lost: list[Box], fill: float) -> Iterator[tuple[Entry, bytes]]:
+    @cache
+    def chunk(shape: Shape) -> EncodedChunk:
+        values = np.broadcast_to(np.array(fill).astype(declared.dtype), shape)
+        return encode_box(values, Box.whole(shape), Tolerance(0.0, missing=declared.missing), Options("fast"))
+
+    for gap in lost:
+        for box in grid(gap.shape, chunk_shape(gap.shape, declared.dtype, "fast", DEFAULT_MEMORY)):
+            yield Entry.of(box.moved(gap.start), chunk(box.shape)), chunk(box.shape).data

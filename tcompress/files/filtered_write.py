@@ -1,0 +1,85 @@
+"""Writing an ordinary netCDF-4 or HDF5 file whose fields go through the tcompress filter."""
+
+import json
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5z
+
+from tcompress.container.read.file import File
+from tcompress.errors import InputError
+from tcompress.files.inputs import Inputs
+from tcompress.files.plan import Plan
+from tcompress.files.views import contents_of, refuse_to_drop, select
+from tcompress.files.work import Work
+from tcompress.files.write import write_tcz
+from tcompress.filters import register, sealed
+from tcompress.sources.export_netcdf import Layout
+from tcompress.sources.hdf5.checksums import checksums_note
+from tcompress.sources.hdf5.objects import datasets
+from tcompress.sources.hdf5.rewrite import rewrite, with_tail_of, without_filters
+from tcompress.sources.hdf5.storage import hdf5_errors
+from tcompress.sources.tiles import copy
+
+
+def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, Plan], work: Work) -> None:
+    """Encode to a scratch .tcz file, lay the output out, and move the chunks across."""
+    register()
+    scratch, copied = path.with_name(path.name + ".tcz"), inputs.is_copied_to(family)
+    if not copied:
+        refuse_to_drop(inputs.whole.carried, "a .tcz file keeps those")
+    fields = {name: plan for name, plan in plans.items() if not plan.exact}
+    if not fields:
+        raise InputError(f"no variable would be lossy, so {path.name} would gain nothing; --dry-run shows why")
+    write_tcz(scratch, inputs, fields if copied else plans, work)
+    is_netcdf = not copied or inputs.whole.format != "HDF5"
+    with File(scratch, work.workers, work.memory // 2) as file:
+        if copied:
+            with h5py.File(inputs.paths[0], "r") as source:
+                found = datasets(source, is_netcdf)
+                rewrite(source, path, {found[name].id: with_filter(found[name], file[name]) for name in fields})
+        else:
+            define_netcdf(path, file, fields, work)
+        tail = with_tail_of(inputs.paths[0], path) if copied else nullcontext()
+        with hdf5_errors(f"cannot write {path.name}"), tail, h5py.File(path, "r+") as target:
+            found = datasets(target, is_netcdf)
+            for name, plan in fields.items():
+                sealed.fill(found[name], file[name])
+                add_to_note(found[name], {"missing": list(file[name].missing.values), "deflate": plan.variable.deflate})
+            first = found[next(iter(fields))]
+            add_to_note(first, checksums_note(first))
+    scratch.unlink()
+    inputs.check_unchanged()
+
+
+def with_filter(dataset: h5py.Dataset, stored: Any) -> Any:
+    properties = without_filters(dataset, stored.chunk_shape)
+    properties.set_filter(sealed.FILTER_ID, h5z.FLAG_OPTIONAL, sealed.WORDS)
+    return properties
+
+
+def define_netcdf(path: Path, file: File, fields: Mapping[str, Plan], work: Work) -> None:
+    contents = contents_of(file, select(file, None, {}, companions=False))
+    with Layout.of(path, contents) as layout:
+        slots = {}
+        for name, variable in contents.variables.items():
+            if name not in fields:
+                slots[name] = layout.add(variable)
+            elif (slot := layout.add(replace(variable, deflate=0), file[name].chunk_shape)).stored == slot.dtype:
+                sealed.define(slot.target)
+            else:
+                raise InputError(f"netCDF has no type {slot.dtype} for {name}; write a .tcz file")
+        for name, slot in slots.items():
+            variable = contents.variables[name]
+            copy(variable.values, variable.grain, slot, work.space(path.parent), lambda _: None)
+
+
+def add_to_note(dataset: h5py.Dataset, more: dict[str, Any]) -> None:
+    """Add what `verify` and `decode` need to the filter's own note."""
+    noted = json.loads(dataset.attrs[sealed.ATTRIBUTE]) | more
+    dataset.attrs[sealed.ATTRIBUTE] = np.bytes_(json.dumps(noted))

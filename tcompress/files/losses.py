@@ -1,0 +1,73 @@
+"""Following a variable's errors from a source, through a compressed file, to the decoded file."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tcompress.container.format.loss import Loss
+from tcompress.container.read.variable import Variable
+from tcompress.files.inputs import Inputs
+from tcompress.filters import sealed
+from tcompress.sources.detect import HDF5_FORMATS
+from tcompress.sources.marks import Mark
+from tcompress.sources.model import Source
+from tcompress.spec.attributes import packing_of
+
+
+def earlier_losses(inputs: Inputs) -> dict[str, Loss]:
+    """Find the variables that are lossy already. Of joined files, the one with the largest error counts."""
+    found: dict[str, list[Loss]] = {}
+    for source in inputs.files or [inputs.whole]:
+        for name, loss in _losses_in(source).items():
+            if loss and loss.is_lossy:
+                found.setdefault(name, []).append(loss)
+    return {name: _worst(losses) for name, losses in found.items()}
+
+
+def _losses_in(source: Source) -> dict[str, Loss | None]:
+    variables = source.variables
+    if source.format not in HDF5_FORMATS or not any(each.grain for each in variables.values()):
+        return {name: Loss.marked(each.attrs) for name, each in variables.items()}
+    import h5py
+
+    from tcompress.sources.hdf5.objects import datasets
+    from tcompress.sources.hdf5.storage import hdf5_errors
+
+    with hdf5_errors(f"cannot read {source.path}"), h5py.File(source.path, "r") as file:
+        found = datasets(file, source.format != "HDF5")
+        return {name: sealed.loss_of(found[name], each.attrs) for name, each in variables.items()}
+
+
+def _worst(losses: list[Loss]) -> Loss:
+    def size(figure: float) -> float:
+        return math.inf if math.isnan(figure) else abs(figure)
+
+    figures = {key: max((getattr(each, key) for each in losses), key=size) for key in ("rms_error", "mean_error")}
+    return replace(max(losses, key=lambda loss: size(loss.max_error)), **figures)
+
+
+def loss_of(variable: Any) -> Loss:
+    """Return the errors of a compressed file's variable, with those that its source had."""
+    if not isinstance(variable, Variable):
+        return variable.loss
+    own = Loss.of(variable.summary)
+    if variable.packing is None and (packing := packing_of(variable.attrs)):
+        own = own.scaled(float(packing.scale))
+    return own.after(Loss.before(variable.notes, variable.attrs))
+
+
+def marks_of(variables: Mapping[str, Any], names: Iterable[str]) -> dict[str, Mark]:
+    """Return the marks of the lossy ones among the named variables."""
+    losses = {name: loss_of(variables[name]) for name in names}
+    return {name: Mark(loss, _relative_error(variables[name], loss)) for name, loss in losses.items() if loss.is_lossy}
+
+
+def _relative_error(variable: Any, loss: Loss) -> float:
+    """Return a limit on each value's error, as a share of its own magnitude."""
+    summary, limits = variable.summary, [math.inf]
+    if (bounds := loss.bounds) and bounds.pointwise_rel_error and not bounds.floor and not loss.earlier_error:
+        limits.append(bounds.pointwise_rel_error)
+    if not packing_of(variable.attrs) and (smallest := max(summary.minimum, -summary.maximum) - loss.max_error) > 0:
+        limits.append(loss.max_error / smallest)
+    return min(limits)

@@ -1,0 +1,137 @@
+"""Estimating what a bound costs by encoding a part of each variable."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, grid
+from tcompress.base.threads import ordered_map, share_workers
+from tcompress.codec.encoded import EncodedChunk
+from tcompress.files.plan import Plan
+from tcompress.files.work import Work
+from tcompress.pipeline.chunking import working_bytes
+from tcompress.pipeline.chunks import encode_box
+from tcompress.sources.tiles import shrunk
+from tcompress.spec.bounds import Bounds
+
+# A file of up to this many values is encoded in full; of a larger one, that many or SHARE of it.
+FULL_CELLS = 1 << 25
+SHARE = 1 / 16
+FEWEST_CELLS = 1 << 15
+# Small blocks are encoded all over a large variable, to find parts that are typical of it.
+PROBED_CELLS, PROBE_CELLS, PROBES_PER_PART, MOST_PROBED_PARTS = 1 << 25, 1 << 14, 4, 32
+PROBE_BOUNDS = Bounds(range_error=1e-3)
+GOLDEN = (math.sqrt(5) - 1) / 2
+FRAME_BYTES = 100  # what the container adds to a chunk, about
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Errors are in physical units."""
+
+    stored_bytes: float
+    max_error: float
+    rms_error: float
+
+
+def sampled_share(plans: Mapping[str, Plan]) -> float:
+    total = sum(plan.variable.size for plan in plans.values())
+    return min(max(FULL_CELLS / max(total, 1), SHARE), 1.0)
+
+
+def scattered(boxes: Sequence[Box], count: int) -> list[Box]:
+    """Pick boxes all over a grid. A fixed stride could fall in step with one of its axes."""
+    places = sorted(range(len(boxes)), key=lambda index: ((index + 0.5) * GOLDEN) % 1)
+    return [boxes[places[(2 * pick + 1) * len(boxes) // (2 * count)]] for pick in range(count)]
+
+
+def encode_part(plan: Plan, bounds: Bounds, box: Box, values: Array, workers: int = 1) -> EncodedChunk:
+    recipe = plan.with_bounds(bounds).recipe
+    return encode_box(values, box, recipe.tolerance(plan.survey), recipe.options, workers, plan.points)
+
+
+def probed_cost(plan: Plan, part: Box, rng: np.random.Generator) -> float:
+    """Return a figure that is roughly proportional to a part's encoded size."""
+    shape, recipe, total = shrunk(part.shape, PROBE_CELLS), plan.recipe, 0
+    slack = np.subtract(part.shape, shape)
+    # A Latin hypercube: along each axis, one probe falls in each stretch.
+    places = (rng.permuted(np.tile(np.arange(PROBES_PER_PART), (len(shape), 1)), axis=1).T + 0.5) / PROBES_PER_PART
+    for place in places:
+        box = Box(tuple((part.start + place * slack).astype(int).tolist()), shape)
+        total += len(encode_part(plan, PROBE_BOUNDS, box, recipe.read(plan.variable.values, box)).data)
+    return total * part.size / math.prod(shape)
+
+
+def choose_parts(plan: Plan, share: float) -> list[tuple[Box, float]]:
+    """Choose boxes to encode, each with the number of its like that it stands for.
+
+    They are whole chunks where the share allows, since smaller boxes compress less well.
+    """
+    variable = plan.variable
+    cells = max(share * variable.size, FEWEST_CELLS)
+    unit = shrunk(plan.chunks, cells)
+    boxes, count = list(grid(variable.values.shape, unit)), int(cells // math.prod(unit))
+    if share == 1 or count >= len(boxes):
+        return [(box, 1.0) for box in boxes]
+    # Each probe of a compressed source would inflate whole blocks of it.
+    if plan.exact or variable.deflate or variable.size < PROBED_CELLS or count >= MOST_PROBED_PARTS:
+        chosen = scattered(boxes, count)
+        return [(box, variable.size / sum(each.size for each in chosen)) for box in chosen]
+    probed, rng = scattered(boxes, min(len(boxes), MOST_PROBED_PARTS)), np.random.default_rng(0)
+    costs = np.array([probed_cost(plan, box, rng) for box in probed])
+    order = np.argsort(costs)
+    # Each chosen box stands for an equal share of the whole cost.
+    quantiles = (np.arange(count) + 0.5) / count * costs.sum()
+    picks, times = np.unique(order[np.searchsorted(np.cumsum(costs[order]), quantiles)], return_counts=True)
+    whole = costs.sum() * variable.size / sum(box.size for box in probed)
+    return [(probed[pick], float(whole * n / count / costs[pick])) for pick, n in zip(picks, times)]
+
+
+class Sample:
+    """Parts of each variable of a file, which can be encoded under any bounds."""
+
+    def __init__(self, plans: Mapping[str, Plan], work: Work) -> None:
+        self.plans, self.work, self.share = plans, work, sampled_share(plans)
+        self.parts = {name: choose_parts(plan, self.share) for name, plan in plans.items()}
+
+    def estimate(self, asked: Mapping[str, Sequence[Bounds]]) -> dict[str, list[Estimate]]:
+        """Estimate each named variable under each of its bounds."""
+        parts = [(self.plans[name], box, weight) for name in asked for box, weight in self.parts[name]]
+        sizes = [
+            box.size * plan.variable.values.dtype.itemsize * len(asked[plan.variable.name]) for plan, box, _ in parts
+        ]
+        advance = self.work.stage("sample", sum(sizes))
+        largest = max((working_bytes(box.size, plan.variable.values.dtype) for plan, box, _ in parts), default=1)
+        tries = sum(len(asked[plan.variable.name]) for plan, _, _ in parts)
+        at_once, each = share_workers(self.work.workers, tries, self.work.codec_memory // largest)
+
+        def jobs() -> Iterator[tuple[Plan, int, Box, float, Array]]:
+            for plan, box, weight in parts:
+                values = plan.recipe.read(plan.variable.values, box) if box.shape else plan.variable.values[()]
+                yield from ((plan, rung, box, weight, values) for rung in range(len(asked[plan.variable.name])))
+
+        def run(job: tuple[Plan, int, Box, float, Array]) -> tuple[str, int, Array]:
+            plan, rung, box, weight, values = job
+            name = plan.variable.name
+            chunk = encode_part(plan, asked[name][rung], box, np.asarray(values), each)
+            advance(values.nbytes)
+            norm = chunk.rms_error * math.sqrt(weight * chunk.count)
+            return (
+                name,
+                rung,
+                np.array([weight * (len(chunk.data) + FRAME_BYTES), weight * chunk.count, chunk.max_error, norm]),
+            )
+
+        found: dict[str, list[list[Array]]] = {name: [[np.zeros(4)] for _ in asked[name]] for name in asked}
+        for name, rung, figures in ordered_map(run, jobs(), at_once):
+            found[name][rung].append(figures)
+        return {name: [combined(np.array(rows), self.plans[name].unit) for rows in found[name]] for name in asked}
+
+
+def combined(rows: Array, unit: float) -> Estimate:
+    sizes, counts, worst, norms = rows.T
+    rms = math.hypot(*norms) / math.sqrt(max(counts.sum(), 1))
+    return Estimate(float(sizes.sum()), float(worst.max()) * unit, rms * unit)

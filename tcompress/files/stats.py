@@ -1,0 +1,124 @@
+"""The statistics of a file's variables."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tcompress.base.arrays import Array
+from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.container.read.variable import Variable
+from tcompress.errors import InputError
+from tcompress.files.archive import open_archive
+from tcompress.files.decode import refuse_lost, require_factors
+from tcompress.files.options import find
+from tcompress.files.subsets import consistent, with_samples
+from tcompress.files.views import (
+    FillValues,
+    Picks,
+    as_slice,
+    by_name,
+    checked,
+    pick_along,
+    whole_views,
+    with_fill_values,
+)
+from tcompress.files.work import Work
+from tcompress.reductions.query import axis_numbers
+from tcompress.sources.conventions import text
+from tcompress.sources.indices import indices
+
+FIGURES = ("min", "max", "mean", "std", "var", "sum", "norm")
+
+
+@dataclass(frozen=True)
+class Statistics:
+    name: str
+    units: str
+    indices: list[int] | None  # along `per`; each figure is then a list
+    figures: dict[str, Any]
+    counted_markers: tuple[float, ...]  # values that look like markers of missing ones, but are not declared
+
+
+def file_statistics(
+    path: Path,
+    *,
+    figures: Sequence[str],
+    variables: Sequence[str] | None = None,
+    slices: Picks | None = None,
+    per: str | int | None = None,
+    weights: Sequence[str] | None = None,
+    fill_value: FillValues = None,
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+) -> list[Statistics]:
+    """Reduce the variables named, or else the real fields, over all their axes but `per`."""
+    if not figures or set(figures) - set(FIGURES):
+        raise InputError(f"choose among the figures {', '.join(FIGURES)}, not {', '.join(figures or ())!r}")
+    with open_archive(path, Work.of(workers, memory)) as file:
+        require_factors(file, "stats")
+        stored = with_fill_values(file, fill_value)
+        chosen = _chosen(stored, variables, per)
+        refuse_lost([each.name for each in chosen], file)
+        picks, vectors = _picks(stored, chosen, slices or {}), dict(_weight(stored, word) for word in weights or ())
+        if unused := [dim for dim in vectors if not any(dim in (each.dims or ()) for each in chosen)]:
+            raise InputError(f"none of these variables has the dimension {unused[0]}, which --weight weights")
+        return [_statistics(each, figures, picks, per, vectors) for each in chosen]
+
+
+def _picks(file: Mapping[str, Variable], chosen: list[Variable], slices: Picks) -> Picks:
+    """A slice of a ragged array's stations, or of a gathered one's grid, must not leave its values whole."""
+    whole, dims = whole_views(file), {dim for each in chosen for dim in each.dims or ()}
+    links = [link for link in indices(whole) if link.is_count and dims.intersection(link.targets)]
+    counts = [file[link.name] for link in links if all(isinstance(key, str) for key in slices)]
+    picks = by_name(slices, chosen + counts)
+    checked(picks, counts)
+    lists = [link for link in indices(whole) if whole[link.name].attrs.keys() & {"instance_dimension", "compress"}]
+    consistent(picks, [link for link in lists if dims.intersection(link.rows)], whole)
+    return with_samples(picks, links, whole)
+
+
+def _chosen(file: Mapping[str, Variable], words: Sequence[str] | None, per: str | int | None) -> list[Variable]:
+    if words:
+        named = [file[name] for name in dict.fromkeys(name for word in words for name in find(word, file))]
+        if unfit := [each for each in named if each.dtype.kind not in "biuf"]:
+            raise InputError(f"{unfit[0].name} holds {unfit[0].dtype}, not real numbers")
+        return named
+    real = [each for each in file.values() if each.dtype.kind in "biuf"]
+    real = [each for each in real if "exact" not in each.notes] or real
+    if per is not None:
+        by_name({per: 0} if isinstance(per, str) else {}, real)
+        return [each for each in real if isinstance(per, int) or per in (each.dims or ())]
+    return real
+
+
+def _weight(file: Mapping[str, Variable], word: str) -> tuple[str, Array]:
+    """Return the dimension of the variable in `dz` or `cos(lat)`, and its weights."""
+    cosine = re.fullmatch(r"cos\((.+)\)", word, re.IGNORECASE)
+    variable = file[find(cosine[1] if cosine else word, file)[0]]
+    if variable.ndim != 1 or not variable.dims:
+        raise InputError(f"a weight needs one named dimension, and {variable.name} has {variable.shape}")
+    values = variable.mean(axis=())
+    if cosine and not text(variable.attrs, "units").lower().startswith("rad"):
+        values = np.radians(values)
+    return variable.dims[0], np.cos(values).clip(0) if cosine else values
+
+
+def _statistics(
+    variable: Variable, figures: Sequence[str], picks: Picks, per: str | int | None, vectors: dict[str, Array]
+) -> Statistics:
+    ranges = [pick_along(variable, axis, picks) for axis in range(variable.ndim)]
+    ranges = [range(p, p + 1) if isinstance(p, int) else p[:: 1 if p.step > 0 else -1] for p in ranges]
+    box, dims = tuple(map(as_slice, ranges)), variable.dims or ()  # type: ignore[arg-type]
+    kept = None if per is None else axis_numbers(variable, [per])[0]
+    axes = tuple(axis for axis in range(variable.ndim) if axis != kept)
+    weighted = {"weights": {dim: vector for dim, vector in vectors.items() if dim in dims}}
+    found = {
+        name: getattr(variable, name)(axes, box=box, **({} if name in ("min", "max") else weighted)).tolist()
+        for name in figures
+    }
+    rows = None if kept is None else list(ranges[kept])  # type: ignore[arg-type]
+    return Statistics(variable.name, text(variable.attrs, "units"), rows, found, variable.sentinels)

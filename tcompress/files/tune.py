@@ -1,0 +1,98 @@
+"""What a ladder of bounds would cost and give, before one is chosen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import zstandard
+
+from tcompress.errors import InputError
+from tcompress.files.inputs import Inputs, Paths
+from tcompress.files.plan import Plan, planning
+from tcompress.files.sampling import Estimate, Sample
+from tcompress.sources.skeleton import Skeletons, skeleton_size
+from tcompress.spec.bounds import Bounds
+
+LADDER = (1e-2, 1e-3, 1e-4, 1e-5)
+SKELETON_SAMPLE = 1 << 23
+VARIABLE_BYTES = 330  # what the container adds to a variable with no attributes, about
+
+
+@dataclass(frozen=True)
+class Rung:
+    """Errors are in physical units, as measured on the sample."""
+
+    range_error: float
+    ratio: float
+    max_error: float
+    rms_error: float
+
+
+@dataclass(frozen=True)
+class FieldTuning:
+    name: str
+    units: str
+    raw_bytes: int
+    range: float
+    rungs: list[Rung]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    ladder: list[float]
+    ratios: list[float]  # of the whole file, at each rung
+    stored_bytes: list[int]
+    sampled: float  # the share of the values that was encoded
+    fields: list[FieldTuning]
+    exact: dict[str, str]
+
+
+def tune_file(source: Paths, *, ladder: Sequence[float] = LADDER, **options: Any) -> Tuning:
+    """Estimate each field's ratio and errors at each `range_error` of a ladder.
+
+    The options are those of `encode_file`.
+    """
+    ladder = [float(rung) for rung in ladder]
+    if not ladder:
+        raise InputError("the ladder needs at least one bound")
+    for rung in ladder:
+        Bounds(range_error=rung)
+    options["range_error"] = ladder[0]
+    with planning(source, **options) as planner:
+        plans, inputs = planner.plans(), planner.inputs
+        sample = Sample(plans, planner.work)
+        estimates = sample.estimate({name: rungs_of(plan, ladder) for name, plan in plans.items()})
+        fields = [tuned(plan, ladder, estimates[name]) for name, plan in plans.items() if not plan.exact]
+        fixed = structure_bytes(inputs) + sum(estimates[name][0].stored_bytes for name in plans if plans[name].exact)
+    sizes = [
+        math.ceil(fixed + sum(estimates[each.name][rung].stored_bytes for each in fields))
+        for rung in range(len(ladder))
+    ]
+    raw = sum(plan.variable.nbytes for plan in plans.values())
+    exact = {name: plan.exact for name, plan in plans.items() if plan.exact}
+    return Tuning(ladder, [raw / size for size in sizes], sizes, sample.share, fields, exact)
+
+
+def rungs_of(plan: Plan, ladder: Sequence[float]) -> list[Bounds]:
+    bounds = plan.settings["bounds"]
+    return [bounds] if plan.exact else [replace(bounds, range_error=rung) for rung in ladder]
+
+
+def tuned(plan: Plan, ladder: Sequence[float], estimates: Sequence[Estimate]) -> FieldTuning:
+    variable = plan.variable
+    rungs = [
+        Rung(rung, variable.nbytes / e.stored_bytes, e.max_error, e.rms_error) for rung, e in zip(ladder, estimates)
+    ]
+    units = str(variable.attrs.get("units", ""))
+    return FieldTuning(variable.name, units, variable.nbytes, plan.survey.spread * plan.unit, rungs)
+
+
+def structure_bytes(inputs: Inputs) -> float:
+    """Estimate the compressed skeletons, and the attributes, which each declaration and the index repeat."""
+    start = Skeletons(inputs.files).read(SKELETON_SAMPLE) or b" "
+    attrs = repr(
+        [(each.name, each.dims, each.attrs) for each in inputs.whole.variables.values()] + [inputs.whole.groups]
+    )
+    skeletons = len(zstandard.compress(start)) * sum(map(skeleton_size, inputs.files)) / len(start)
+    return skeletons + 2 * len(zstandard.compress(attrs.encode())) + VARIABLE_BYTES * (len(inputs.whole.variables) + 3)

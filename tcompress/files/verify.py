@@ -1,0 +1,132 @@
+"""Checking a compressed file: its checksums and, given the original, every promise."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tcompress.base.arrays import storable
+from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.container.read.file import File
+from tcompress.errors import CorruptError, InputError
+from tcompress.files.archive import open_archive
+from tcompress.files.inputs import Inputs, Paths, as_paths, open_inputs
+from tcompress.files.measure import measure
+from tcompress.files.origin import Origin
+from tcompress.files.structure import filtered_differences, skeleton_differences
+from tcompress.files.work import Progress, Work
+from tcompress.sources.bare import NAME
+from tcompress.sources.model import SourceVariable
+from tcompress.sources.ordinary import NO_LIBRARY, open_ordinary
+from tcompress.sources.output import PathLike
+from tcompress.sources.tiles import Advance, Workspace
+
+
+@dataclass(frozen=True)
+class VariableCheck:
+    """Errors are in physical units."""
+
+    name: str
+    bounds: dict[str, Any]
+    breaches: list[str]
+    max_error: float = 0.0
+    rms_error: float = 0.0
+    reached: dict[str, float] = field(default_factory=dict)  # the figure that each bound limits
+
+
+@dataclass(frozen=True)
+class Verification:
+    """True if nothing is wrong."""
+
+    path: str
+    ok: bool
+    compared: bool  # with the original
+    faults: list[str]  # damage, and differences in anything but values
+    variables: list[VariableCheck]
+    notes: list[str] = field(default_factory=list)  # what could not be checked
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verify_file(
+    path: PathLike,
+    original: Paths | None = None,
+    *,
+    workers: int | None = None,
+    memory: int = DEFAULT_MEMORY,
+    progress: Progress | None = None,
+) -> Verification:
+    """Check every byte's checksum and, given the original file or files, measure the errors afresh."""
+    work, checks, notes = Work.of(workers, memory, progress), [], list[str]()
+    try:
+        with open_archive(Path(path), work) as file:
+            damage = file.check()
+            faults = damage + [f"{name} has lost {box}" for name, each in file.items() for box in each.lost]
+            if original is None and not damage and not isinstance(file, File):
+                from tcompress.sources.hdf5 import checksums
+
+                faults, notes = checksums.check(Path(path))
+            if original is not None and not damage:
+                with open_originals(file, original) as inputs:
+                    notes = [NO_LIBRARY] * (NO_LIBRARY in inputs.whole.notes)
+                    faults += differences(file, inputs)
+                    checks = check_values(file, inputs, work)
+    except CorruptError as error:
+        faults = [str(error)]
+    ok = not faults and not any(check.breaches for check in checks)
+    return Verification(str(path), ok, bool(checks) or (ok and original is not None), faults, checks, notes)
+
+
+@contextmanager
+def open_originals(file: File, original: Paths) -> Iterator[Inputs]:
+    """Open the originals as one, as they were for encoding, but read them through their own libraries."""
+    origin, paths = Origin.of(file), as_paths(original)
+    if len(paths) != (expected := len(origin.files) if origin else 1):
+        raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, not {len(paths)}")
+    concat, layout = (origin.concat, origin.layout) if origin else (None, None)
+    with open_inputs(paths, concat, layout, open_ordinary) as inputs:
+        yield inputs
+
+
+def counterparts(file: File, inputs: Inputs) -> dict[str, SourceVariable]:
+    """Find the original of each stored variable. A file of one array has no name for it."""
+    variables = inputs.whole.variables
+    if len(file) == 1 and inputs.whole.format == "NPY" and NAME in variables:
+        return {next(iter(file)): variables[NAME]}
+    return dict(variables)
+
+
+def differences(file: File, inputs: Inputs) -> Iterator[str]:
+    origin, originals = Origin.of(file), counterparts(file, inputs)
+    yield from (f"{name} is only in the original" for name in originals if name not in file)
+    yield from (f"{name} is not in the original" for name in file if name not in originals)
+    if not isinstance(file, File):
+        yield from filtered_differences(file, inputs)
+    elif origin:
+        for index, source in enumerate(inputs.files):
+            yield from skeleton_differences(origin.skeleton(file, index), source)
+
+
+def mismatch(original: SourceVariable, stored: Any) -> str:
+    ours, theirs = (stored.dtype, stored.shape), (storable(original.values.dtype), original.values.shape)
+    return "" if ours == theirs else "it is {} {}, but the original is {} {}".format(*ours, *theirs)
+
+
+def check_values(file: File, inputs: Inputs, work: Work) -> list[VariableCheck]:
+    originals = counterparts(file, inputs)
+    shared = [name for name in file if name in originals]
+    advance = work.stage("verify", sum(file[name].nbytes for name in shared))
+    return [check_variable(originals[name], file[name], work, work.space(), advance) for name in shared]
+
+
+def check_variable(
+    original: SourceVariable, stored: Any, work: Work, space: Workspace, advance: Advance
+) -> VariableCheck:
+    bounds = stored.bounds
+    if difference := mismatch(original, stored):
+        return VariableCheck(stored.name, bounds.as_dict(), [difference])
+    errors = measure(original, stored, work, space, advance)
+    figures = errors.max_error, errors.rms_error, errors.reached(bounds)
+    return VariableCheck(stored.name, bounds.as_dict(), errors.breaches(bounds), *figures)

@@ -1,0 +1,149 @@
+"""Folds of a decomposition, which cost in proportion to its parameters, not to its cells."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tcompress.base.arrays import Array
+from tcompress.codec.models.train.model import TrainDecoder
+from tcompress.codec.models.tucker.model import TuckerDecoder
+from tcompress.reductions.folds import Folds, along, summed_axes
+from tcompress.tensors.folding import Folding
+from tcompress.tensors.train import TensorTrain
+
+Window = tuple[slice, ...]  # cells of a block
+_MOST_PARTIAL_PRODUCTS = 1 << 24
+_DECODING_COST = 100  # a cell takes about as long to decode and reduce as so many multiplications
+
+
+@dataclass(frozen=True)
+class Tucker:
+    core: Array
+    factors: list[Array]
+    format = "tucker"
+    is_separable = True
+
+    @property
+    def epsilon(self) -> float:
+        return float(np.finfo(self.core.dtype).eps)
+
+    def sums(self, window: Window, folds: Folds, precise: bool = False) -> Array:
+        """Folding an axis of the tensor is folding the rows of its factor."""
+        matrices = [each.apply(factor[side], 0) for factor, side, each in zip(self.factors, window, folds)]
+        return _multiply(self.core.astype(float, copy=False) if precise else self.core, matrices)
+
+    def can_multiply(self, other: Any, folds: Folds) -> bool:
+        """Large cores cost more to multiply than their cells do to decode."""
+        if not isinstance(other, Tucker):
+            return False
+        ranks = np.maximum(self.core.shape, other.core.shape).tolist()
+        size = math.prod(rank if each.size == 1 else len(each.positions) for rank, each in zip(ranks, folds))
+        return size * sum(ranks) <= _DECODING_COST * math.prod(len(each.positions) for each in folds)
+
+    def products(self, other: Any, window: Window, folds: Folds) -> Array:
+        """Σ w·x·y = ⟨G, H ×ₖ UₖᵀWₖVₖ⟩ over the summed axes; the others, which are kept whole, are expanded."""
+        own, others = [], []
+        for mine, theirs, side, each in zip(self.factors, other.factors, window, folds):
+            weighted = theirs[side] * each.dense_weights[:, None]
+            own.append(None if each.size == 1 else mine[side])
+            others.append(mine[side].T @ weighted if each.size == 1 else weighted)
+        product = _multiply(other.core.astype(float), others)
+        product *= _multiply(self.core.astype(float, copy=False), own)
+        return product.sum(summed_axes(folds), keepdims=True)
+
+    def affine(self, scale: float, offset: float) -> Any:
+        """Return the core and factors of offset + scale · self; each factor gains a column of ones."""
+        core = np.pad(scale * self.core.astype(float), (0, 1))
+        core.flat[-1] = offset
+        return core, [np.column_stack([factor, np.ones(len(factor))]) for factor in self.factors]
+
+    def arrange(self, full: Array) -> Array:
+        return full
+
+
+def _multiply(core: Array, matrices: list[Any]) -> Array:
+    """Multiply a core by a matrix, or None, along each axis, in its own precision; return float64."""
+    given, scale = [axis for axis, matrix in enumerate(matrices) if matrix is not None], 1.0
+    for axis in sorted(given, key=lambda axis: (len(matrices[axis]) > 1, np.divide(*matrices[axis].shape))):
+        # Weights may lie outside float32's range.
+        largest = float(np.abs(matrices[axis]).max()) or 1.0
+        core, scale = along((matrices[axis] / largest).astype(core.dtype), core, axis), scale * largest
+    return np.multiply(core, scale, dtype=float) if given else core
+
+
+@dataclass(frozen=True)
+class Train:
+    """A tensor train over the sites of a folding of `axes`; the block's other axes have length 1."""
+
+    cores: list[Array]
+    folding: Folding
+    axes: list[int]
+    format = "tt"
+    epsilon = float(np.finfo(float).eps)
+
+    @property
+    def is_separable(self) -> bool:
+        """Tell whether each axis is one site, so that folding it changes one core."""
+        return len(self.cores) == len(self.axes)
+
+    def _per_site(self, per_axis: Sequence[Any]) -> list[Any]:
+        return [per_axis[self.axes[digit]] for digit in self.folding.order]
+
+    def _per_axis(self, per_site: Array, folds: Folds) -> Array:
+        weight = math.prod(each.dense_weights[0] for n, each in enumerate(folds) if n not in self.axes)
+        per_site = per_site.reshape([each.size for each in self._per_site(folds)])
+        return weight * per_site.transpose(np.argsort(self.folding.order)).reshape([f.size for f in folds])
+
+    def sums(self, window: Window, folds: Folds, precise: bool = False) -> Array:
+        sites = zip(self.cores, self._per_site(window), self._per_site(folds))
+        cores = [each.apply(core[:, side], 1) for core, side, each in sites]
+        # Multiplying from both ends keeps every partial product about as small as the root of the result.
+        sizes = [core.shape[1] for core in cores]
+        meeting = min(range(len(cores) + 1), key=lambda k: math.prod(sizes[:k]) + math.prod(sizes[k:]))
+        left = right = np.ones((1, 1))
+        for core in cores[:meeting]:
+            left = np.tensordot(left, core, 1).reshape(-1, core.shape[2])
+        for core in cores[meeting:][::-1]:
+            right = np.tensordot(core, right, 1).reshape(len(core), -1)
+        return self._per_axis(left @ right, folds)
+
+    def can_multiply(self, other: Any, folds: Folds) -> bool:
+        """The partial products hold a matrix of ranks for every output."""
+        if not isinstance(other, Train) or other.folding != self.folding:
+            return False
+        widest = max(a.size * max(len(b), b.shape[2]) for a, b in zip(self.cores, other.cores))
+        return math.prod(each.size for each in folds) * widest <= _MOST_PARTIAL_PRODUCTS
+
+    def products(self, other: Any, window: Window, folds: Folds) -> Array:
+        carried = np.ones((1, 1, 1))
+        for a, b, side, each in zip(self.cores, other.cores, self._per_site(window), self._per_site(folds)):
+            paired = np.einsum("oab,aic,bid->oicd", carried, a[:, side], b[:, side], optimize="greedy")
+            carried = each.apply(paired, 1).reshape(-1, *paired.shape[2:])
+        return self._per_axis(carried, folds)
+
+    def affine(self, scale: float, offset: float) -> Any:
+        """Return the cores of offset + scale · self, whose ranks are one more."""
+        scaled = [scale * self.cores[0], *self.cores[1:]]
+        ones = [np.ones((1, length, 1)) for length in self.folding.sites]
+        return list((TensorTrain(tuple(scaled)) + TensorTrain((offset * ones[0], *ones[1:]))).cores)
+
+    def arrange(self, full: Array) -> Array:
+        return self.folding.unfold(full)
+
+
+Decomposition = Tucker | Train
+
+
+def decomposition(model: Any, axes: list[int], rank: int) -> tuple[Decomposition, int] | None:
+    """Return a model's decomposition on all of a chunk's axes, of which it saw `axes`, and its offset."""
+    if isinstance(model, TrainDecoder):
+        return Train(model.train.carriages, model.train.folding, axes), model.train.middle
+    if not isinstance(model, TuckerDecoder):
+        return None
+    tucker = model.tucker
+    seen = {axis: factor.columns for axis, factor in zip(axes, tucker.factors)}
+    factors = [seen.get(axis, np.ones((1, 1))) for axis in range(rank)]
+    return Tucker(model.coefficients.reshape([each.shape[1] for each in factors]), factors), tucker.middle

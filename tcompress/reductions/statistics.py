@@ -1,0 +1,254 @@
+"""A stored variable's statistics, computed without holding its values."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box
+from tcompress.container.format.index import Entry
+from tcompress.errors import InputError
+from tcompress.reductions.folds import Fold
+from tcompress.reductions.query import Axes, Query, Weights
+from tcompress.reductions.tallies import Extreme, Product, Spread, Sum, Tally
+from tcompress.spec.attributes import declared_missing, packing_of
+from tcompress.spec.packing import Packing
+
+if TYPE_CHECKING:
+    from tcompress.container.read.variable import Variable
+
+# In this unit, the square of the largest double fits with room to spare; in its inverse, that of the smallest does.
+_LARGE_UNIT = 2.0**600
+_LEAST_SQUARE = 2.0**-800  # a smaller sum may have lost terms to underflow
+
+
+class MarkerWarning(UserWarning):
+    """A statistic counts a value that looks like a marker of missing values, but is not declared as one."""
+
+
+@dataclass(frozen=True)
+class Factors:
+    """A block's approximation, before its corrections, as plain arrays in physical units."""
+
+    format: str  # "tucker": `tensor` is (core, factors); "tt": a list of cores
+    tensor: Any
+    box: tuple[slice, ...]  # the cells of the variable that it stands for
+    # Turns the tensor, multiplied out, into those cells: a train may reorder and fold its axes.
+    arrange: Callable[[Array], Array]
+
+
+class Reductions:
+    """The statistics of `Variable`. They skip what is declared missing, and are in physical units, as float64.
+
+    `axis` is a number, a dimension's name, a tuple of those, or None for all; numbers count the
+    variable's axes. `box` is integers and slices, as a tuple or by axis. `weights` maps an axis to a
+    weight for each of its indices. `keepdims` is NumPy's.
+    """
+
+    def with_fill_value(self, *values: float) -> "Variable":
+        """Return the same variable, in whose statistics these stored values count as missing too."""
+        variable = Query.of(self).variable
+        declared, summary = variable.declaration, variable.summary
+        if not all(isinstance(value, Real) for value in values):
+            raise InputError(f"fill values must be numbers, not {values!r}")
+        added = set(declared_missing(variable.dtype, {"missing_value": values}).values) - {*declared.missing.values}
+        for value in added - {*declared.sentinels}:
+            is_exact = not summary.max_error or (value == 0 and declared.keep_zeros)
+            if summary.minimum <= value <= summary.maximum and not is_exact:
+                raise InputError(
+                    f"{value:g} was not kept exactly in {variable.name!r}, so its cells cannot be told from others; "
+                    "declare it when encoding"
+                )
+        missing = replace(declared.missing, values=tuple(sorted({*declared.missing.values, *added})))
+        sentinels = tuple(value for value in declared.sentinels if value not in added)
+        declared = replace(declared, missing=missing, sentinels=sentinels)
+        return type(variable)(variable.file, replace(variable.record, declaration=declared))
+
+    def sum(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
+        """Σ w·x"""
+        query = _query(self, axis, box, weights, signed=True, **numpy)
+        (_, total), unit = _tally(Sum(), query)
+        return query.shaped(unit * total)
+
+    def mean(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
+        """Σ w·x / Σ w, which is NaN where no value is present."""
+        query = _query(self, axis, box, weights, **numpy)
+        return query.shaped(_means(query))
+
+    def var(self, axis: Axes = None, **keywords: Any) -> Any:
+        """Σ w·|x − mean|² / (Σ w − ddof), with the keywords of `std`."""
+        return self.std(axis, **keywords) ** 2
+
+    def std(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, ddof: float = 0, **numpy: Any) -> Any:
+        """The square root of `var`."""
+        query = _query(self, axis, box, weights, **numpy)
+        (weight, _, squares), unit = _tally(Spread(), query)
+        return query.shaped(unit * np.sqrt(_quotient(squares.real, weight.real - ddof)))
+
+    def norm(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
+        """√(Σ w·|x|²)"""
+        query = _query(self, axis, box, weights, **numpy)
+        (squares,), unit = _tally(Product(), query)
+        return query.shaped(unit * np.sqrt(squares.real.clip(0)))
+
+    def dot(
+        self, other: "Variable", axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any
+    ) -> Any:
+        """Σ w·x·y over the cells in which both are present. `other` may be in another file."""
+        query = _query(self, axis, box, weights, signed=True, **numpy)
+        if not isinstance(other, Reductions) or Query.of(other).variable.shape != query.variable.shape:
+            raise InputError(f"dot needs a stored variable of shape {query.variable.shape}, not {other!r}")
+        _warn_of_markers(other, stacklevel=3)
+        (products,), unit = _tally(Product(), query, other)
+        return query.shaped(unit * (unit * products))
+
+    def min(self, axis: Axes = None, *, box: Any = None, **numpy: Any) -> Any:
+        """The least value. Over all axes, only chunks that the box cuts are decoded."""
+        return _extreme(np.fmin, _query(self, axis, box, None, **numpy))
+
+    def max(self, axis: Axes = None, *, box: Any = None, **numpy: Any) -> Any:
+        """The greatest value. Over all axes, only chunks that the box cuts are decoded."""
+        return _extreme(np.fmax, _query(self, axis, box, None, **numpy))
+
+    def preview(self, shape: Sequence[int], *, box: Any = None, weights: Weights = None) -> Array:
+        """Return a small copy of box means. Of n indices, i goes to i · m // n; no axis is enlarged."""
+        query = _query(self, (), box, weights)
+        sizes = iter(query.one_per_axis("shape", shape))
+
+        def shrunk(fold: Fold) -> Fold:
+            count = len(fold.positions) or 1
+            return replace(fold, outputs=min(next(sizes), count), inputs=count)
+
+        return query.shaped(_means(query.refolded(shrunk)))
+
+    def coarsen(self, factors: Sequence[int], *, box: Any = None, weights: Weights = None) -> Array:
+        """Return the means of boxes of so many cells along each axis; the last may have fewer."""
+        query = _query(self, (), box, weights)
+        lengths = iter(query.one_per_axis("factors", factors))
+        return query.shaped(_means(query.refolded(lambda fold: replace(fold, inputs=next(lengths)))))
+
+    def factors(self, cell: Sequence[int] | None = None) -> Factors:
+        """Return the decomposition of the block that holds a cell: by default, the first."""
+        from tcompress.reductions.forms import approximation
+        from tcompress.reductions.reducing import blocks, uncut
+
+        variable = Query.of(self).variable
+        query = Query.of(self, box=(0,) * variable.ndim if cell is None else cell)
+        if math.prod(query.request.shape) != 1:
+            raise InputError(f"factors needs one cell of {variable.name!r}, such as {(0,) * variable.ndim}")
+        (entry,) = variable.entries(query.key)
+        chunk = variable.chunk(entry)
+        box, parse = next(block for block in blocks(entry, chunk) if query.request.touches(block[0]))
+        with variable.naming(entry.box):
+            form = approximation(chunk.content, parse(), box.shape)
+        if not form:
+            raise InputError(
+                f"{box} of {variable.name!r} is no decomposition of its values (its chunk uses "
+                f"{', '.join(entry.models)}); encode it with method='tucker' and an absolute or range bound"
+            )
+        form, kept = form.mapped(*_packing(variable)), uncut(box, entry)
+        tensor, corner = form.tensor, Box.whole(kept.shape).slices
+
+        def arrange(full: Array) -> Array:
+            return tensor.arrange(full).reshape(box.shape)[corner]
+
+        return Factors(tensor.format, tensor.affine(form.scale, form.offset), kept.slices, arrange)
+
+
+def _packing(variable: "Variable") -> tuple[float, float]:
+    packing = variable.packing or packing_of(variable.attrs) or Packing()
+    return float(packing.scale), float(packing.offset)
+
+
+def _query(variable: Any, *arguments: Any, **keywords: Any) -> Query:
+    query = Query.of(variable, *arguments, **keywords)
+    _warn_of_markers(variable, stacklevel=4)
+    return query
+
+
+def _warn_of_markers(variable: "Variable", stacklevel: int) -> None:
+    for sentinel in variable.sentinels:
+        value = variable.dtype.type(sentinel)
+        warnings.warn(
+            f"{variable.name!r} holds {value!s}, which looks like a marker of missing values but is not declared "
+            f"as one, and so is counted; --fill-value {value!s} (in Python, .with_fill_value({value!s})) leaves it out",
+            MarkerWarning,
+            stacklevel,
+        )
+
+
+def _tally(kind: Sum, query: Query, *others: Any) -> tuple[Tally, Any]:
+    """Return a tally, and the unit of the values in each of its outputs.
+
+    Outputs that overflow, or whose squares underflow, are computed again in a unit that suits them.
+    """
+    tally, units = _run(kind, query, *others), 1.0
+    sizes = np.abs(tally[-1])
+    overflown, tiny = ~np.isfinite(sizes), sizes < _LEAST_SQUARE
+    is_double = any(each.dtype in (np.float64, np.complex128) for each in (query.variable, *others))
+    # A zero beside ordinary outputs is taken to be a true one.
+    has_underflown = is_double and isinstance(kind, Product) and (tiny.all() or sizes[tiny].any())
+    for unit, doubtful in ((_LARGE_UNIT, overflown), (1 / _LARGE_UNIT, tiny & has_underflown)):
+        if doubtful.any():
+            again = _run(kind, query, *others, unit=unit)[-1]
+            better = doubtful & np.isfinite(again)
+            np.copyto(tally[-1], again, where=better)
+            units = np.where(better, unit, units)  # type: ignore[assignment]
+    return tally, units
+
+
+def _run(kind: Sum, query: Query, *others: Any, unit: float = 1.0, entries: list[Entry] | None = None) -> Tally:
+    from tcompress.reductions.reducing import Operand, Reduction
+
+    operands = [Operand(each, *(x / unit for x in _packing(each))) for each in (query.variable, *others)]
+    entries = query.variable.entries(query.key) if entries is None else entries
+    return Reduction(kind, operands, query.request, query.folds).run(entries)
+
+
+def _quotient(total: Array, weight: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return total / np.where(weight > 0, weight, np.nan)
+
+
+def _means(query: Query) -> Array:
+    (weight, total), unit = _tally(Sum(), query)
+    return unit * _quotient(total, weight.real)
+
+
+def _extreme(pick: Any, query: Query) -> Any:
+    variable = query.variable
+    if variable.dtype.kind == "c":
+        raise InputError(f"{variable.name!r} is complex, and so has no least or greatest value")
+    if any(each.size != 1 for each in query.folds):
+        return query.shaped(_run(Extreme(pick), query)[0])
+    scale, offset = _packing(variable)
+
+    def known(entry: Entry) -> float:
+        return pick(entry.minimum * scale + offset, entry.maximum * scale + offset)
+
+    def may_hold_sentinels(entry: Entry) -> bool:
+        return bool(variable.sentinels) and (entry.count < entry.box.size or entry.surplus > 0)
+
+    def limit(entry: Entry) -> float:
+        """Return the most extreme value that a chunk may hold: the index leaves sentinels out."""
+        sentinels = variable.sentinels if may_hold_sentinels(entry) else ()
+        return pick.reduce([known(entry), *(value * scale + offset for value in sentinels)])
+
+    def is_known(entry: Entry) -> bool:
+        is_whole = not entry.surplus and query.request.place(entry.box).size == entry.box.size
+        return is_whole and not {entry.minimum, entry.maximum} & {*variable.missing.values}
+
+    entries = variable.entries(query.key)
+    best = pick.reduce([np.nan, *map(known, filter(is_known, entries))])
+    # A sentinel is usually in every chunk that may hold one, so one chunk is tried before the others.
+    for part in (slice(1), slice(None)):
+        entries = [each for each in entries if not np.isnan(limit(each)) and pick(best, limit(each)) != best]
+        if entries:
+            best = pick(best, _run(Extreme(pick), query, entries=entries[part])[0].item())
+        del entries[part]
+    return query.shaped(np.full((1,) * variable.ndim, best))
