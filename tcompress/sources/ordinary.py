@@ -66,7 +66,7 @@ class Mapped:
 
     def _copy(self, box: Slices, values: Array) -> None:
         """Copy in halves while a box is spread over much of the file, since the system maps the pages around it."""
-        mapped = self.map()[(*box, ...)]
+        mapped = self.map()[box or ...]
         spans = [(length - 1) * stride for length, stride in zip(mapped.shape, mapped.strides)]
         if sum(spans) <= MAPPED_BYTES:
             values[...] = mapped

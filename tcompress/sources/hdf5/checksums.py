@@ -75,8 +75,7 @@ def are_readable(datasets: Iterable[h5py.Dataset]) -> bool:
 
 def fingerprint(field: h5py.Dataset) -> str:
     """Sum up where a field lies, which changes if a file is written anew, and the history that an editor adds to."""
-    first: list[int] = []
-    field.id.chunk_iter(lambda chunk: first.extend((chunk.byte_offset, chunk.size)) or True)
+    first = field.id.chunk_iter(lambda chunk: (chunk.byte_offset, chunk.size)) or ()  # stops at the first result
     history = np.ravel(plain_attrs(field.file).get("history", "")).astype(str).tolist()
     return digest([json.dumps([h5py.h5o.get_info(field.id).addr, *first, *history]).encode()])
 
