@@ -227,3 +227,18 @@ def test_strings_with_a_fill_value_and_unwritten_chunks():
         file.createVariable("place", str, "station", chunksizes=(2,), fill_value="none")[5] = "beta"
     assert not complaints(*encoded("a.nc", "a.tcz"))
     assert not complaints(*encoded("a.nc", "f.nc")) and not complaints("f.nc")
+
+
+@pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])
+def test_a_filtered_file_is_compared_with_joined_originals(format):
+    paths = [netcdf(Path(f"step{n}.nc"), format, seed=n, start=6 * n) for n in range(2)]
+    encode_file(paths, "f.nc", concat="time", range_error=1e-3)
+    assert not complaints("f.nc", paths)
+    netcdf(paths[1], format, seed=7, start=6)
+    assert "T: " in complaints("f.nc", paths)
+
+
+def test_a_filtered_file_is_compared_with_a_raw_original():
+    wave().T.tofile("a.bin")
+    encode_file("a.bin", "f.h5", shape=wave().shape, dtype="f4", order="F", range_error=1e-3)
+    assert verify_file("f.h5", "a.bin").variables[0].max_error > 0 and not complaints("f.h5", "a.bin")

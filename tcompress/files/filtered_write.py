@@ -52,7 +52,7 @@ def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, 
                 sealed.fill(found[name], file[name])
                 add_to_note(found[name], {"missing": list(file[name].missing.values), "deflate": plan.variable.deflate})
             first = found[next(iter(fields))]
-            add_to_note(first, checksums_note(first))
+            add_to_note(first, sources_note(inputs) | checksums_note(first))
     scratch.unlink()
     inputs.check_unchanged()
 
@@ -77,6 +77,14 @@ def define_netcdf(path: Path, file: File, fields: Mapping[str, Plan], work: Work
         for name, slot in slots.items():
             variable = contents.variables[name]
             copy(variable.values, variable.grain, slot, work.space(path.parent), lambda _: None)
+
+
+def sources_note(inputs: Inputs) -> dict[str, Any]:
+    """Tell `verify` how to open originals that do not tell it themselves."""
+    layout = inputs.layout
+    raw = layout and [layout.shape, layout.dtype.str, "F" if layout.fortran else "C"]
+    noted = {"count": len(inputs.files), "concat": inputs.concat, "raw": raw}
+    return {"sources": noted} if inputs.concat or raw else {}
 
 
 def add_to_note(dataset: h5py.Dataset, more: dict[str, Any]) -> None:

@@ -1,7 +1,8 @@
 """Checking a compressed file: its checksums and, given the original, every promise."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.container.read.file import File
 from tcompress.errors import CorruptError, InputError
 from tcompress.files.archive import open_archive
-from tcompress.files.inputs import Inputs, Paths, as_paths, open_inputs
+from tcompress.files.inputs import Inputs, Paths, as_paths, open_inputs, raw_layout
 from tcompress.files.measure import measure
 from tcompress.files.origin import Origin
 from tcompress.files.structure import filtered_differences, skeleton_differences
 from tcompress.files.work import Progress, Work
-from tcompress.sources.bare import NAME
+from tcompress.filters.sealed import ATTRIBUTE
+from tcompress.sources.bare import NAME, RawLayout
 from tcompress.sources.model import SourceVariable
 from tcompress.sources.ordinary import NO_LIBRARY, open_ordinary
 from tcompress.sources.output import PathLike
@@ -82,12 +84,23 @@ def verify_file(
 @contextmanager
 def open_originals(file: File, original: Paths) -> Iterator[Inputs]:
     """Open the originals as one, as they were for encoding, but read them through their own libraries."""
-    origin, paths = Origin.of(file), as_paths(original)
-    if len(paths) != (expected := len(origin.files) if origin else 1):
+    paths = as_paths(original)
+    expected, concat, layout = how_opened(file)
+    if len(paths) != expected:
         raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, not {len(paths)}")
-    concat, layout = (origin.concat, origin.layout) if origin else (None, None)
     with open_inputs(paths, concat, layout, open_ordinary) as inputs:
         yield inputs
+
+
+def how_opened(file: Any) -> tuple[int, str | None, RawLayout | None]:
+    """Return how many files were encoded, the dimension that joined them, and the layout of raw ones."""
+    if origin := Origin.of(file):
+        return len(origin.files), origin.concat, origin.layout
+    for variable in () if isinstance(file, File) else file.source.variables.values():
+        with suppress(KeyError, TypeError, ValueError):  # Only one field's note has this, if any does.
+            noted = json.loads(variable.attrs[ATTRIBUTE])["sources"]
+            return noted["count"], noted["concat"], raw_layout(*noted["raw"]) if noted["raw"] else None
+    return 1, None, None
 
 
 def counterparts(file: File, inputs: Inputs) -> dict[str, SourceVariable]:
