@@ -18,6 +18,7 @@ from bench.measure import least_seconds
 from datasets import SIMULATIONS, load, simulated
 from tcompress.base.boxes import grid
 from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.container.read.file import StoredFile
 from tcompress.container.streams.stream import ENCODER_SHARE, block_steps
 from tcompress.pipeline.chunking import chunk_shape
 
@@ -69,7 +70,7 @@ def index_costs(name: str, chunk: tuple[int, ...], folder: Path) -> None:
 
     def look_up(*key: object) -> float:
         def action() -> None:
-            with tcompress.open(path) as f:
+            with StoredFile(path) as f:
                 if key:
                     f["v"].entries(key)
 

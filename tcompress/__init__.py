@@ -1,9 +1,8 @@
 """Error-bounded compression of scientific simulation data."""
 
-from tcompress.api.arrays import create, decode, encode, open
+from tcompress.api.arrays import create, decode, encode
 from tcompress.api.evaluate import evaluate
-from tcompress.container.read.file import File
-from tcompress.container.read.variable import Variable
+from tcompress.api.reading import File, Variable, open
 from tcompress.container.streams.stream import Stream
 from tcompress.container.write.recovery import recover
 from tcompress.container.write.writer import Writer

@@ -218,7 +218,7 @@ def test_names_stay_text(tmp_path):
 
 def test_damage_is_reported_and_the_rest_recovered(packed):
     with tcompress.open(packed) as file:
-        (entry,), rain = file["T"].entries(), file["rain"][:]
+        (entry,), rain = file["T"]._stored.entries(), file["rain"][:]
     data = bytearray(packed.read_bytes())
     for length in (0, 7, len(data) // 2, len(data) - 1):
         packed.with_name("cut.tcz").write_bytes(data[:length])

@@ -76,7 +76,7 @@ def test_a_slice_reads_only_its_chunks(stored):
 
     source = Counting(stored.read_bytes())
     variable = tcompress.open(source)["v"]
-    (entry,) = variable.entries((5, 8, 10))
+    (entry,) = variable._stored.entries((5, 8, 10))
     source.total = 0
     variable[5, 8, 10]
     variable[6, 8, 10]
@@ -117,7 +117,7 @@ def test_attributes_keep_their_types_and_order(tmp_path):
     with tcompress.open(tmp_path / "f.tcz") as f:
         assert list(f) == ["a/b/v"]
         assert f["a/b/v"].dims == ("x",)
-        assert set(map(repr, (f.attrs, f.groups["a/b"], f["a/b/v"].attrs, f["a/b/v"].notes))) == {repr(attrs)}
+        assert set(map(repr, (f.attrs, f.groups["a/b"], f["a/b/v"].attrs, f["a/b/v"]._stored.notes))) == {repr(attrs)}
 
 
 @pytest.mark.parametrize("values", [[b"ab", b""], ["μ", "abc"], np.array(["2001", "NaT"], "M8[ns]"), "word"])
@@ -224,7 +224,7 @@ def test_variables_pickle(opened):
 def test_forked_processes_read_an_open_file_and_hold_no_lock(stored, tmp_path):
     def check(variable):
         for _ in range(30):
-            assert not variable.damage()
+            assert not variable._stored.damage()
 
     with tcompress.open(stored) as f, tcompress.create(tmp_path / "f.tcz"):
         fork = multiprocessing.get_context("fork")

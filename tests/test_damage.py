@@ -16,6 +16,7 @@ import tcompress
 from tcompress.base.boxes import Box
 from tcompress.container.format import frames, index
 from tcompress.container.format.frames import Kind
+from tcompress.container.read.file import StoredFile
 from tcompress.container.read.scan import scan
 from tcompress.container.read.storage import Storage
 from tcompress.errors import NewerError
@@ -25,14 +26,14 @@ ROUNDS = int(os.environ.get("TCOMPRESS_FUZZ_ROUNDS", 1500))
 
 
 def contents(data):
-    with tcompress.open(io.BytesIO(data), workers=1) as f:
+    with StoredFile(io.BytesIO(data), workers=1) as f:
         blobs = {name: b"".join(f.read_blob(name)) for name in f.blobs}
         return {name: (v.attrs, v[...].tobytes()) for name, v in f.items()}, f.attrs, blobs
 
 
 def is_sound(data):
     try:
-        return not tcompress.open(io.BytesIO(data)).check()
+        return not StoredFile(io.BytesIO(data)).check()
     except tcompress.CorruptError:
         return False
 
@@ -66,7 +67,7 @@ def small(tmp_path_factory):
 def test_every_prefix_is_refused(small):
     for length in range(len(small)):
         with pytest.raises(tcompress.CorruptError):
-            tcompress.open(io.BytesIO(small[:length]))
+            StoredFile(io.BytesIO(small[:length]))
 
 
 def test_every_flipped_bit_is_noticed_and_gives_no_wrong_value(tmp_path):
@@ -100,9 +101,9 @@ def test_every_prefix_and_flipped_bit_of_a_blob_is_refused():
 
 
 def test_a_damaged_chunk_is_named_and_the_rest_stays_readable(small):
-    intact = tcompress.open(io.BytesIO(small))["field"]
+    intact = StoredFile(io.BytesIO(small))["field"]
     entry = intact.entries()[1]
-    f = tcompress.open(io.BytesIO(flipped(small, entry.offset + entry.size - 1)))
+    f = StoredFile(io.BytesIO(flipped(small, entry.offset + entry.size - 1)))
     with pytest.raises(tcompress.CorruptError, match=r"'field' is damaged in \[2:4, 0:4\]"):
         f["field"][...]
     assert same_bits(f["field"][[0, 1, 4, 5]], intact[[0, 1, 4, 5]])
@@ -112,7 +113,7 @@ def test_a_damaged_chunk_is_named_and_the_rest_stays_readable(small):
 def test_a_newer_format_says_so(small):
     newer = frames.sealed(frames.MAGIC + struct.pack("<I", frames.VERSION + 1)) + small[16:]
     with pytest.raises(tcompress.Error, match="newer"):
-        tcompress.open(io.BytesIO(newer))
+        StoredFile(io.BytesIO(newer))
     blob = tcompress.encode([1], lossless=True)
     with pytest.raises(tcompress.Error, match="newer"):
         tcompress.decode(frames.sealed(blob[:3] + bytes([frames.VERSION + 1]) + blob[4:-4]))
@@ -124,7 +125,7 @@ def recovered(tmp_path, data):
 
 
 def test_recover_loses_only_the_damaged_chunk(tmp_path, small):
-    f = tcompress.open(io.BytesIO(small))
+    f = StoredFile(io.BytesIO(small))
     live = {e.offset: (v.name, e.box) for v in (*f.values(), *f.blobs.values()) for e in v.entries()}
     for offset in (0, 20, *(piece.offset for piece in pieces(small))):
         losses, saved = recovered(tmp_path, flipped(small, offset))
@@ -135,15 +136,15 @@ def test_recover_loses_only_the_damaged_chunk(tmp_path, small):
             expected = f[name][...]
             expected[losses[0].box.key] = np.nan
             assert is_sound(saved)
-            assert same_bits(tcompress.open(io.BytesIO(saved))[name][...], expected)
+            assert same_bits(StoredFile(io.BytesIO(saved))[name][...], expected)
 
 
 def test_recover_of_a_cut_file_says_what_it_cannot_know(tmp_path, small):
-    chunk = tcompress.open(io.BytesIO(small))["field"].entries()[2]
+    chunk = StoredFile(io.BytesIO(small))["field"].entries()[2]
     losses, saved = recovered(tmp_path, small[: chunk.offset + 5])
     assert losses[0][:2] == ("field", Box((4, 0), (2, 4)))
     assert "end is lost" in str(losses[1])
-    assert tcompress.open(io.BytesIO(saved)).attrs == {"title": "small"}
+    assert StoredFile(io.BytesIO(saved)).attrs == {"title": "small"}
     assert recovered(tmp_path, small[:-1])[0] == []
 
 
@@ -156,7 +157,7 @@ def test_recover_saves_whole_steps_that_were_never_flushed(tmp_path):
         killed = (tmp_path / "f.tcz").read_bytes()[:-1]
     losses, saved = recovered(tmp_path, killed)
     assert not losses
-    assert tcompress.open(io.BytesIO(saved))["v"][:, 1].tolist() == [0, 1, 2, 3]
+    assert StoredFile(io.BytesIO(saved))["v"][:, 1].tolist() == [0, 1, 2, 3]
 
 
 def test_recover_refuses_its_own_input_and_other_files(tmp_path, small):
@@ -231,7 +232,7 @@ def test_forged_files_raise_only_our_errors(tmp_path, small, monkeypatch):
         forged = forge(small if seed % 2 else whole, np.random.default_rng(seed))
         try:
             is_sound(forged)
-            [repr(variable.summary) for variable in tcompress.open(io.BytesIO(forged)).values()]
+            [repr(variable.summary) for variable in StoredFile(io.BytesIO(forged)).values()]
             contents(forged)
         except (tcompress.CorruptError, NewerError):
             refused += 1

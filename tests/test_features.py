@@ -15,6 +15,7 @@ import tcompress
 from tcompress.cli import cli
 from tcompress.container.format import features
 from tcompress.container.format.frames import FRAME_HEAD_SIZE
+from tcompress.container.read.file import StoredFile
 
 VALUES = smooth((6, 8))
 NEWER = {
@@ -26,14 +27,14 @@ NEWER = {
 
 
 def declarations(path):
-    with tcompress.open(path) as file:
+    with StoredFile(path) as file:
         raw = zstandard.decompress(path.read_bytes()[file.commit.root + FRAME_HEAD_SIZE :])
     root = json.loads(raw[4 : 4 + struct.unpack_from("<I", raw)[0]])
     return {declared["name"]: declared for _, _, declared in root["variables"]}
 
 
 def chunk_bytes(path, name):
-    with tcompress.open(path) as file:
+    with StoredFile(path) as file:
         return [bytes(file[name].payload(entry)[1]) for entry in file[name].stored_entries()]
 
 
@@ -80,7 +81,7 @@ def test_appending_and_recovery_keep_it_and_unknown_keys(path, tmp_path):
 
 def test_recovery_makes_up_no_chunk_for_it(path, tmp_path):
     first, data = chunk_bytes(path, "new")[0], bytearray(path.read_bytes())
-    with tcompress.open(path) as file:
+    with StoredFile(path) as file:
         data[list(file["new"].stored_entries())[1].offset] ^= 1
     path.write_bytes(data)
     (loss,) = tcompress.recover(path, tmp_path / "saved.tcz")
@@ -96,6 +97,6 @@ def test_a_variable_lists_its_bounds_and_models(tmp_path):
 
 @pytest.mark.parametrize("source", sorted(frozen.FOLDER.glob("*.tcz")), ids=lambda path: path.name)
 def test_this_version_has_every_feature_of_the_frozen_files(source):
-    with tcompress.open(source) as file:
+    with StoredFile(source) as file:
         for variable in file.values():
             assert not features.unknown(variable.record.declaration_json()["features"])

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tcompress
+from tcompress.container.read.file import StoredFile
 from tcompress.spec.packing import Packing
 
 
@@ -52,7 +53,7 @@ def test_a_file_of_format_1_becomes_format_2_when_more_is_committed(tmp_path):
 
 def test_a_stream_of_format_1_is_restarted_and_recovered(tmp_path):
     path = shutil.copy(frozen.FOLDER / "stream.tcz", tmp_path / "a.tcz")
-    with tcompress.open(path) as file:
+    with StoredFile(path) as file:
         old = next(variable for variable in file.values() if variable.declaration.role == "stream")
         before = old[...]
     with tcompress.create(path, append=True) as writer:

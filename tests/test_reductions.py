@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tcompress
+from tcompress.api.reading import stored
 from tcompress.codec.reading import Chunk
 from tcompress.reductions.forms import TOLERANCE
 from tcompress.reductions.statistics import MarkerWarning
@@ -87,10 +88,10 @@ DECODED = [
 
 
 def physical(variable):
-    stored = variable[...]
-    values = np.array(stored, np.result_type(stored, float))
-    values[np.isin(stored, variable.missing.values)] = np.nan
-    packing = variable.packing or Packing()
+    raw = variable[...]
+    values = np.array(raw, np.result_type(raw, float))
+    values[np.isin(raw, stored(variable).missing.values)] = np.nan
+    packing = stored(variable).packing or Packing()
     return values * packing.scale + packing.offset
 
 
@@ -191,7 +192,7 @@ def test_other_reductions_decode_only_the_clamped_rows(file, decoded_cells):
 
 def test_the_fixtures_hold_what_their_names_say(file):
     def model(name):
-        return file[name].chunk(file[name].entries()[0]).content.model
+        return stored(file[name]).chunk(stored(file[name]).entries()[0]).content.model
 
     assert len(model("split").regions) > 1
     assert len(model("folded").train.folding.order) > 1

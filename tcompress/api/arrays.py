@@ -1,4 +1,4 @@
-"""Arrays to bytes and back, and .tcz files to write and to read."""
+"""Arrays to bytes and back, and .tcz files to write."""
 
 import os
 from dataclasses import replace
@@ -10,8 +10,6 @@ from tcompress.base.arrays import Array, as_array, is_numeric
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
 from tcompress.container.format import blob
-from tcompress.container.read.file import File
-from tcompress.container.read.locations import Location
 from tcompress.container.write.writer import Writer
 from tcompress.errors import InputError
 from tcompress.pipeline.recipe import Recipe, slicing_of
@@ -72,14 +70,3 @@ def create(
 ) -> Writer:
     """Start a .tcz file or, with `append`, carry on with one if it exists. `memory` is in bytes."""
     return Writer(path, append, overwrite, workers, memory)
-
-
-def open(
-    location: Location,
-    *,
-    workers: int | None = None,
-    memory: int = DEFAULT_MEMORY,
-    storage_options: dict[str, Any] | None = None,
-) -> File:
-    """Open a .tcz file, from a path, an fsspec URL or a binary file, as a mapping of lazy variables."""
-    return File(location, workers, memory, storage_options)

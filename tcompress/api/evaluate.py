@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tcompress.api.reading import Variable, stored
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape
 from tcompress.container.format import blob
 from tcompress.container.read.selection import Request
-from tcompress.container.read.variable import Variable
 from tcompress.errors import InputError
 from tcompress.tensors.checks import real_array
 
@@ -57,7 +57,8 @@ def evaluate(source: Variable | bytes, points: ArrayLike, *, index: Any = (), co
 
 def _contents(source: Variable | bytes, coords: ArrayLike | None) -> tuple[Shape, Array | None, Chunks]:
     if isinstance(source, Variable):
-        return source.shape, source.points, [(e.box, partial(source.chunk, e)) for e in source.entries()]
+        own = stored(source)
+        return own.shape, own.points, [(entry.box, partial(own.chunk, entry)) for entry in own.entries()]
     if not isinstance(source, bytes | bytearray | memoryview):
         raise InputError(f"source must be a variable or the bytes that encode gave, not a {type(source).__name__}")
     held = blob.parse(memoryview(source).cast("B"), coords)
@@ -74,9 +75,9 @@ def _chunk_at(chunk: Any, indices: tuple[Array, ...], points: Array) -> Array:
         numbers = rounded(content.model.splines.at(indices, points), content.frame.top)
         content.lattice.restore(numbers, (), values := np.empty(numbers.shape))
         return values
-    stored = chunk.read()
-    distinct = np.unique(stored[np.isfinite(stored)])
-    if len(distinct) > 1 or stored.dtype.kind == "c":
+    decoded = chunk.read()
+    distinct = np.unique(decoded[np.isfinite(decoded)])
+    if len(distinct) > 1 or decoded.dtype.kind == "c":
         raise InputError(
             'these values hold no spline: encode real values with method="functional", on enough nodes, '
             "under abs_error, range_error, rms_error, psnr or l2_error"

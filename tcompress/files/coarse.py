@@ -14,6 +14,7 @@ from tcompress.errors import InputError
 from tcompress.files.subsets import refuse_to_coarsen
 from tcompress.files.views import View, as_slice, by_name, whole_views
 from tcompress.reductions.folds import Fold, fold
+from tcompress.reductions.statistics import Reductions
 from tcompress.sources.conventions import text, unpacked_attrs
 from tcompress.sources.model import Slices, SourceVariable
 from tcompress.sources.relations import with_companions
@@ -118,7 +119,7 @@ class Means(Middles):
         return np.result_type(self.view.dtype, np.float32)
 
     def __getitem__(self, box: Slices) -> Array:
-        return self.view.stored.coarsen(self.factors, box=self._key(box)).astype(self.dtype)
+        return Reductions(self.view.stored).coarsen(self.factors, box=self._key(box)).astype(self.dtype)
 
 
 class Longitudes(Means):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tcompress.base.limits import DEFAULT_MEMORY
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.errors import CorruptError, InputError
 from tcompress.files.archive import carried_by, open_archive
 from tcompress.files.coarse import Coarsening, coarsened
@@ -95,19 +95,19 @@ def decode_file(
     return [target]
 
 
-def require_factors(file: File, feature: str) -> None:
-    if not isinstance(file, File):
+def require_factors(file: StoredFile, feature: str) -> None:
+    if not isinstance(file, StoredFile):
         raise InputError(f"{feature} needs a .tcz file, not a filtered netCDF or HDF5 file")
 
 
-def refuse_lost(names: Iterable[str], file: File) -> None:
+def refuse_lost(names: Iterable[str], file: StoredFile) -> None:
     if lost := next((file[name] for name in names if file[name].lost), None):
         raise CorruptError(f"{lost.name} has lost {lost.lost[0]}; --allow-lost writes it with missing values there")
 
 
-def restored(file: File, origin: Origin | None, family: str, path: Path, work: Work) -> bool:
+def restored(file: StoredFile, origin: Origin | None, family: str, path: Path, work: Work) -> bool:
     """Write the source's own structure, if that is what is wanted and the file has it."""
-    if not isinstance(file, File) and is_own(family, file.source.format):
+    if not isinstance(file, StoredFile) and is_own(family, file.source.format):
         file.write_plain(path)
     elif origin is None or len(file) != origin.variables or not is_own(family, origin.files[0].format):
         return False
@@ -144,7 +144,7 @@ def output_family(target: Path, format: str | None, origin: Origin | None) -> st
     return chosen
 
 
-def decode_split(file: File, origin: Origin, source: Path, folder: Path, force: bool, work: Work) -> list[Path]:
+def decode_split(file: StoredFile, origin: Origin, source: Path, folder: Path, force: bool, work: Work) -> list[Path]:
     if len(file) != origin.variables:
         raise InputError(f"{source} no longer has just the variables of its sources; decode it without --split")
     if folder.exists() and not folder.is_dir():

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 from h5py import h5z
 
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.errors import InputError
 from tcompress.files.inputs import Inputs
 from tcompress.files.plan import Plan
@@ -38,7 +38,7 @@ def write_filtered(path: Path, family: str, inputs: Inputs, plans: Mapping[str, 
         raise InputError(f"no variable would be lossy, so {path.name} would gain nothing; --dry-run shows why")
     write_tcz(scratch, inputs, fields if copied else plans, work)
     is_netcdf = not copied or inputs.whole.format != "HDF5"
-    with File(scratch, work.workers, work.memory // 2) as file:
+    with StoredFile(scratch, work.workers, work.memory // 2) as file:
         if copied:
             with h5py.File(inputs.paths[0], "r") as source:
                 found = datasets(source, is_netcdf)
@@ -63,7 +63,7 @@ def with_filter(dataset: h5py.Dataset, stored: Any) -> Any:
     return properties
 
 
-def define_netcdf(path: Path, file: File, fields: Mapping[str, Plan], work: Work) -> None:
+def define_netcdf(path: Path, file: StoredFile, fields: Mapping[str, Plan], work: Work) -> None:
     contents = contents_of(file, select(file, None, {}, companions=False))
     with Layout.of(path, contents) as layout:
         slots = {}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tcompress.container.format.loss import Loss
-from tcompress.container.read.variable import Variable
+from tcompress.container.read.variable import StoredVariable
 from tcompress.files.inputs import Inputs
 from tcompress.filters import sealed
 from tcompress.sources.detect import HDF5_FORMATS
@@ -49,7 +49,7 @@ def _worst(losses: list[Loss]) -> Loss:
 
 def loss_of(variable: Any) -> Loss:
     """Return the errors of a compressed file's variable, with those that its source had."""
-    if not isinstance(variable, Variable):
+    if not isinstance(variable, StoredVariable):
         return variable.loss
     own = Loss.of(variable.summary)
     if variable.packing is None and (packing := packing_of(variable.attrs)):

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.container.read.file import File
-from tcompress.container.read.variable import Variable
+from tcompress.container.read.file import StoredFile
+from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import CorruptError
 from tcompress.files.inputs import Inputs
 from tcompress.sources.bare import RawLayout
@@ -66,7 +66,7 @@ class Origin:
         )
 
     @classmethod
-    def of(cls, file: File) -> "Origin | None":
+    def of(cls, file: StoredFile) -> "Origin | None":
         """Return nothing for a file that was written array by array."""
         if NOTE not in file.notes:
             return None
@@ -83,12 +83,12 @@ class Origin:
     def layout(self) -> RawLayout | None:
         return RawLayout(tuple(self.raw[0]), np.dtype(self.raw[1]), self.raw[2]) if self.raw else None
 
-    def skeleton(self, file: File, index: int) -> StoredSkeleton:
+    def skeleton(self, file: StoredFile, index: int) -> StoredSkeleton:
         if SKELETON not in file.blobs:
             raise CorruptError("the source's structure is lost; --var '*' writes the variables to a new file")
         return StoredSkeleton(file.blobs[SKELETON], self.files[index].skeleton)
 
-    def seam(self, variable: Variable) -> Seam | None:
+    def seam(self, variable: StoredVariable) -> Seam | None:
         if "seam" not in variable.notes:
             return None
         axis, stacked, lengths = variable.notes["seam"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tcompress.container.format.loss import EARLIER_NOTE
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.errors import CorruptError
 from tcompress.files.losses import marks_of
 from tcompress.files.origin import Origin
@@ -27,7 +27,7 @@ from tcompress.sources.tiles import copy
 OPEN_FILES = 128
 
 
-def restore(file: File, origin: Origin, paths: Sequence[Path], work: Work) -> None:
+def restore(file: StoredFile, origin: Origin, paths: Sequence[Path], work: Work) -> None:
     """Write each of the original files."""
     seams = {name: origin.seam(variable) for name, variable in file.items()}
     # A variable that was encoded exactly gets its source's own mark back, if that had one.
@@ -65,7 +65,7 @@ def marking(path: Path, format: str, marks: Mapping[str, Mark], was_lossy: bool,
         mark_hdf5(path, format, marks)
 
 
-def restore_records(file: File, origin: Origin, path: Path, work: Work) -> None:
+def restore_records(file: StoredFile, origin: Origin, path: Path, work: Work) -> None:
     """Write classic netCDF files as one: the first, with the records of them all."""
     joined = next(each for each in file.values() if origin.seam(each))
     origin.skeleton(file, 0).restore(path)
@@ -78,7 +78,7 @@ def restore_records(file: File, origin: Origin, path: Path, work: Work) -> None:
             copy(part, part.grain, slots[name], work.space(path.parent), advance)
 
 
-def joins_by_records(file: File, origin: Origin) -> bool:
+def joins_by_records(file: StoredFile, origin: Origin) -> bool:
     seams = [seam for variable in file.values() if (seam := origin.seam(variable))]
     is_classic = origin.files[0].format in classic.FORMATS.values()
     return is_classic and [origin.concat] == origin.unlimited and bool(seams) and not any(s.stacked for s in seams)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.limits import DEFAULT_MEMORY
-from tcompress.container.read.variable import Variable
+from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
 from tcompress.files.archive import open_archive
 from tcompress.files.decode import refuse_lost, require_factors
@@ -28,6 +28,7 @@ from tcompress.files.views import (
 )
 from tcompress.files.work import Work
 from tcompress.reductions.query import axis_numbers
+from tcompress.reductions.statistics import Reductions
 from tcompress.sources.conventions import text
 from tcompress.sources.indices import indices
 
@@ -69,7 +70,7 @@ def file_statistics(
         return [_statistics(each, figures, picks, per, vectors) for each in chosen]
 
 
-def _picks(file: Mapping[str, Variable], chosen: list[Variable], slices: Picks) -> Picks:
+def _picks(file: Mapping[str, StoredVariable], chosen: list[StoredVariable], slices: Picks) -> Picks:
     """A slice of a ragged array's stations, or of a gathered one's grid, must not leave its values whole."""
     whole, dims = whole_views(file), {dim for each in chosen for dim in each.dims or ()}
     links = [link for link in indices(whole) if link.is_count and dims.intersection(link.targets)]
@@ -81,7 +82,9 @@ def _picks(file: Mapping[str, Variable], chosen: list[Variable], slices: Picks) 
     return with_samples(picks, links, whole)
 
 
-def _chosen(file: Mapping[str, Variable], words: Sequence[str] | None, per: str | int | None) -> list[Variable]:
+def _chosen(
+    file: Mapping[str, StoredVariable], words: Sequence[str] | None, per: str | int | None
+) -> list[StoredVariable]:
     if words:
         named = [file[name] for name in dict.fromkeys(name for word in words for name in find(word, file))]
         if unfit := [each for each in named if each.dtype.kind not in "biuf"]:
@@ -95,20 +98,20 @@ def _chosen(file: Mapping[str, Variable], words: Sequence[str] | None, per: str 
     return real
 
 
-def _weight(file: Mapping[str, Variable], word: str) -> tuple[str, Array]:
+def _weight(file: Mapping[str, StoredVariable], word: str) -> tuple[str, Array]:
     """Return the dimension of the variable in `dz` or `cos(lat)`, and its weights."""
     cosine = re.fullmatch(r"cos\((.+)\)", word, re.IGNORECASE)
     variable = file[find(cosine[1] if cosine else word, file)[0]]
     if variable.ndim != 1 or not variable.dims:
         raise InputError(f"a weight needs one named dimension, and {variable.name} has {variable.shape}")
-    values = variable.mean(axis=())
+    values = Reductions(variable).mean(axis=())
     if cosine and not text(variable.attrs, "units").lower().startswith("rad"):
         values = np.radians(values)
     return variable.dims[0], np.cos(values).clip(0) if cosine else values
 
 
 def _statistics(
-    variable: Variable, figures: Sequence[str], picks: Picks, per: str | int | None, vectors: dict[str, Array]
+    variable: StoredVariable, figures: Sequence[str], picks: Picks, per: str | int | None, vectors: dict[str, Array]
 ) -> Statistics:
     ranges = [pick_along(variable, axis, picks) for axis in range(variable.ndim)]
     ranges = [range(p, p + 1) if isinstance(p, int) else p[:: 1 if p.step > 0 else -1] for p in ranges]
@@ -117,7 +120,9 @@ def _statistics(
     axes = tuple(axis for axis in range(variable.ndim) if axis != kept)
     weighted = {"weights": {dim: vector for dim, vector in vectors.items() if dim in dims}}
     found = {
-        name: getattr(variable, name)(axes, box=box, **({} if name in ("min", "max") else weighted)).tolist()
+        name: getattr(Reductions(variable), name)(
+            axes, box=box, **({} if name in ("min", "max") else weighted)
+        ).tolist()
         for name in figures
     }
     rows = None if kept is None else list(ranges[kept])  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.errors import InputError
 from tcompress.files.inputs import Inputs
 from tcompress.filters.sealed import ATTRIBUTE
@@ -63,7 +63,7 @@ def filtered_differences(file: Any, inputs: Inputs) -> Iterator[str]:
     yield from header_differences(original, filtered, file)
 
 
-def header_differences(original: Source, other: Source, variables: File | None = None) -> Iterator[str]:
+def header_differences(original: Source, other: Source, variables: StoredFile | None = None) -> Iterator[str]:
     """Compare groups, dimensions and attributes, allowing for what a newly defined netCDF file must change."""
     for name in [*original.groups, *other.groups]:
         if name not in other.groups or (name not in original.groups and other.groups[name]):

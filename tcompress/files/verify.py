@@ -9,7 +9,7 @@ from typing import Any
 
 from tcompress.base.arrays import storable
 from tcompress.base.limits import DEFAULT_MEMORY
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.errors import CorruptError, InputError
 from tcompress.files.archive import open_archive
 from tcompress.files.inputs import Inputs, Paths, as_paths, open_inputs, raw_layout
@@ -66,7 +66,7 @@ def verify_file(
         with open_archive(Path(path), work) as file:
             damage = file.check()
             faults = damage + [f"{name} has lost {box}" for name, each in file.items() for box in each.lost]
-            if original is None and not damage and not isinstance(file, File):
+            if original is None and not damage and not isinstance(file, StoredFile):
                 from tcompress.sources.hdf5 import checksums
 
                 faults, notes = checksums.check(Path(path))
@@ -82,7 +82,7 @@ def verify_file(
 
 
 @contextmanager
-def open_originals(file: File, original: Paths) -> Iterator[Inputs]:
+def open_originals(file: StoredFile, original: Paths) -> Iterator[Inputs]:
     """Open the originals as one, as they were for encoding, but read them through their own libraries."""
     paths = as_paths(original)
     expected, concat, layout = how_opened(file)
@@ -96,14 +96,14 @@ def how_opened(file: Any) -> tuple[int, str | None, RawLayout | None]:
     """Return how many files were encoded, the dimension that joined them, and the layout of raw ones."""
     if origin := Origin.of(file):
         return len(origin.files), origin.concat, origin.layout
-    for variable in () if isinstance(file, File) else file.source.variables.values():
+    for variable in () if isinstance(file, StoredFile) else file.source.variables.values():
         with suppress(KeyError, TypeError, ValueError):  # Only one field's note has this, if any does.
             noted = json.loads(variable.attrs[ATTRIBUTE])["sources"]
             return noted["count"], noted["concat"], raw_layout(*noted["raw"]) if noted["raw"] else None
     return 1, None, None
 
 
-def counterparts(file: File, inputs: Inputs) -> dict[str, SourceVariable]:
+def counterparts(file: StoredFile, inputs: Inputs) -> dict[str, SourceVariable]:
     """Find the original of each stored variable. A file of one array has no name for it."""
     variables = inputs.whole.variables
     if len(file) == 1 and inputs.whole.format == "NPY" and NAME in variables:
@@ -111,11 +111,11 @@ def counterparts(file: File, inputs: Inputs) -> dict[str, SourceVariable]:
     return dict(variables)
 
 
-def differences(file: File, inputs: Inputs) -> Iterator[str]:
+def differences(file: StoredFile, inputs: Inputs) -> Iterator[str]:
     origin, originals = Origin.of(file), counterparts(file, inputs)
     yield from (f"{name} is only in the original" for name in originals if name not in file)
     yield from (f"{name} is not in the original" for name in file if name not in originals)
-    if not isinstance(file, File):
+    if not isinstance(file, StoredFile):
         yield from filtered_differences(file, inputs)
     elif origin:
         for index, source in enumerate(inputs.files):
@@ -127,7 +127,7 @@ def mismatch(original: SourceVariable, stored: Any) -> str:
     return "" if ours == theirs else "it is {} {}, but the original is {} {}".format(*ours, *theirs)
 
 
-def check_values(file: File, inputs: Inputs, work: Work) -> list[VariableCheck]:
+def check_values(file: StoredFile, inputs: Inputs, work: Work) -> list[VariableCheck]:
     originals = counterparts(file, inputs)
     shared = [name for name in file if name in originals]
     advance = work.stage("verify", sum(file[name].nbytes for name in shared))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.errors import InputError
 from tcompress.files.options import find
 from tcompress.files.origin import Origin
@@ -97,7 +97,7 @@ def select(
     return {name: view(each, picks) for name, each in stored.items() if name in wanted}
 
 
-def with_fill_values(file: File, given: FillValues) -> Mapping[str, Any]:
+def with_fill_values(file: StoredFile, given: FillValues) -> Mapping[str, Any]:
     """Return a file's variables with one more missing value each: that named for it, or else the one for all fields."""
     if given is None:
         return file
@@ -142,9 +142,9 @@ def by_name(picks: Picks, asked: Sequence[Any]) -> Picks:
     return named
 
 
-def contents_of(file: File, chosen: dict[str, SourceVariable]) -> Contents:
+def contents_of(file: StoredFile, chosen: dict[str, SourceVariable]) -> Contents:
     """Put chosen variables together with their groups."""
-    source = Origin.of(file) if isinstance(file, File) else file.source
+    source = Origin.of(file) if isinstance(file, StoredFile) else file.source
     if source is None:
         streams = (each for each in file.values() if each.declaration.role == "stream")
         declared, unlimited = {}, [each.dims[0] for each in streams if each.dims]

@@ -10,7 +10,7 @@ import numpy as np
 from tcompress.base.boxes import Box, Shape
 from tcompress.container.format.loss import ATTRIBUTE, Loss, mark_of
 from tcompress.container.format.metadata import Summary
-from tcompress.container.read.variable import Variable
+from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
 from tcompress.filters.framing import Layout
 from tcompress.filters.libraries import register
@@ -46,7 +46,7 @@ def define(variable: Any) -> None:
         raise InputError(f"netCDF cannot filter {variable.name!r}: its error code is {status}")
 
 
-def fill(dataset: Any, variable: Variable, progress: Progress | None = None) -> None:
+def fill(dataset: Any, variable: StoredVariable, progress: Progress | None = None) -> None:
     """Move a .tcz variable's chunks, as they are, into an empty h5py dataset with the sealed filter."""
     if dataset.shape != variable.shape:
         dataset.resize(variable.shape)

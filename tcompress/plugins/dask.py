@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
+from tcompress.api.reading import Variable, stored
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.metadata import Declaration, Summary
-from tcompress.container.read.variable import Variable
 from tcompress.container.write.writer import Writer
 from tcompress.errors import Error, InputError
 from tcompress.extras import needs
@@ -136,8 +136,8 @@ def connect(address: str) -> Iterator[Cluster]:
 def to_dask(variable: Variable) -> da.Array:
     """Return a variable as a lazy Dask array whose blocks follow its chunks. Workers open the file anew."""
     return da.from_array(
-        variable.file.reopened(workers=1)[variable.name],
-        variable.block_lengths(),
+        stored(variable).reopened(workers=1),
+        stored(variable).block_lengths(),
         name=False,
         fancy=False,
         meta=np.empty((0,) * variable.ndim, variable.dtype),

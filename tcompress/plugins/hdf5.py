@@ -6,6 +6,7 @@ from typing import Any
 
 import h5py
 
+from tcompress.api.reading import Variable, stored
 from tcompress.base.arguments import positive
 from tcompress.base.arrays import NUMERIC, as_array, storable
 from tcompress.base.boxes import Box, grid
@@ -14,7 +15,6 @@ from tcompress.base.threads import worker_count
 from tcompress.container.format.index import Entry
 from tcompress.container.format.loss import Loss
 from tcompress.container.format.metadata import Record, describe
-from tcompress.container.read.variable import Variable
 from tcompress.errors import InputError
 from tcompress.files.losses import loss_of
 from tcompress.filters import register, sealed
@@ -96,7 +96,7 @@ def write(
 
 def _earlier_loss(source: Any, attrs: Mapping[str, Any]) -> Loss | None:
     if isinstance(source, Variable):
-        return loss_of(source)
+        return loss_of(stored(source))
     described = {**getattr(source, "attrs", {}), **attrs}
     return sealed.loss_of(source, described) if isinstance(source, h5py.Dataset) else Loss.marked(described)
 

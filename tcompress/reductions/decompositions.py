@@ -11,8 +11,8 @@ from tcompress.base.arrays import Array
 from tcompress.codec.models.train.model import TrainDecoder
 from tcompress.codec.models.tucker.model import TuckerDecoder
 from tcompress.reductions.folds import Folds, along, summed_axes
-from tcompress.tensors.folding import Folding
-from tcompress.tensors.train import TensorTrain
+from tcompress.tensors.decompositions.folding import Folding
+from tcompress.tensors.decompositions.train import TensorTrain
 
 Window = tuple[slice, ...]  # cells of a block
 _MOST_PARTIAL_PRODUCTS = 1 << 24

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tcompress.base.arguments import lengths
 from tcompress.base.arrays import NUMERIC, Array
 from tcompress.container.read.selection import Request
+from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
 from tcompress.reductions.folds import Fold
-
-if TYPE_CHECKING:
-    from tcompress.container.read.variable import Variable
 
 Axes = int | str | Sequence[int | str] | None
 Weights = Mapping[int | str, Any] | None
@@ -22,7 +20,7 @@ Weights = Mapping[int | str, Any] | None
 
 @dataclass(frozen=True)
 class Query:
-    variable: "Variable"
+    variable: StoredVariable
     key: tuple[int | slice, ...]  # one for each axis
     request: Request
     folds: list[Fold]
@@ -73,7 +71,7 @@ class Query:
         return np.asarray(result, self.dtype).squeeze(self.dropped)[()]
 
 
-def axis_numbers(variable: "Variable", axes: Any) -> list[int]:
+def axis_numbers(variable: StoredVariable, axes: Any) -> list[int]:
     """Return the numbers of axes that are given by number or by name."""
     numbers, dims, rank = [], variable.dims or (), variable.ndim
     for axis in axes:
@@ -88,7 +86,7 @@ def axis_numbers(variable: "Variable", axes: Any) -> list[int]:
     return numbers
 
 
-def _key(variable: "Variable", box: Any) -> tuple[Any, ...]:
+def _key(variable: StoredVariable, box: Any) -> tuple[Any, ...]:
     if isinstance(box, Mapping):
         picks = dict(zip(axis_numbers(variable, box), box.values()))
         box = tuple(picks.get(axis, slice(None)) for axis in range(variable.ndim))
@@ -102,7 +100,7 @@ def _key(variable: "Variable", box: Any) -> tuple[Any, ...]:
     return tuple(key)
 
 
-def _weights(variable: "Variable", weights: Weights, signed: bool) -> dict[int, Array]:
+def _weights(variable: StoredVariable, weights: Weights, signed: bool) -> dict[int, Array]:
     if weights is None:
         return {}
     if not isinstance(weights, Mapping):

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from tcompress.base.boxes import Box, Shape, overlap, slabs
 from tcompress.base.threads import ordered_map, share_workers
 from tcompress.container.format.index import Entry
 from tcompress.container.read.selection import Request
+from tcompress.container.read.variable import StoredVariable
 from tcompress.pipeline.chunking import working_bytes
 from tcompress.reductions import forms
 from tcompress.reductions.folds import Fold, Folds
 from tcompress.reductions.tallies import Sum, Tally
-
-if TYPE_CHECKING:
-    from tcompress.container.read.variable import Variable
 
 _SLAB_CELLS = 1 << 22  # decoded at once: each read of a Tucker chunk passes over its whole core
 _PIECE_CELLS = 1 << 17  # reduced at once, so that the float64 temporaries stay in the cache
@@ -29,7 +27,7 @@ _PIECE_CELLS = 1 << 17  # reduced at once, so that the float64 temporaries stay 
 class Operand:
     """A variable whose values count as offset + scale · stored."""
 
-    variable: "Variable"
+    variable: StoredVariable
     scale: float
     offset: float
 

@@ -4,23 +4,20 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box
 from tcompress.container.format.index import Entry
+from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
 from tcompress.reductions.folds import Fold
 from tcompress.reductions.query import Axes, Query, Weights
 from tcompress.reductions.tallies import Extreme, Product, Spread, Sum, Tally
-from tcompress.spec.attributes import declared_missing, packing_of
+from tcompress.spec.attributes import packing_of
 from tcompress.spec.packing import Packing
-
-if TYPE_CHECKING:
-    from tcompress.container.read.variable import Variable
 
 # In this unit, the square of the largest double fits with room to spare; in its inverse, that of the smallest does.
 _LARGE_UNIT = 2.0**600
@@ -43,41 +40,25 @@ class Factors:
 
 
 class Reductions:
-    """The statistics of `Variable`. They skip what is declared missing, and are in physical units, as float64.
+    """A stored variable's statistics. They skip what is declared missing, and are in physical units, as float64.
 
     `axis` is a number, a dimension's name, a tuple of those, or None for all; numbers count the
     variable's axes. `box` is integers and slices, as a tuple or by axis. `weights` maps an axis to a
     weight for each of its indices. `keepdims` is NumPy's.
     """
 
-    def with_fill_value(self, *values: float) -> "Variable":
-        """Return the same variable, in whose statistics these stored values count as missing too."""
-        variable = Query.of(self).variable
-        declared, summary = variable.declaration, variable.summary
-        if not all(isinstance(value, Real) for value in values):
-            raise InputError(f"fill values must be numbers, not {values!r}")
-        added = set(declared_missing(variable.dtype, {"missing_value": values}).values) - {*declared.missing.values}
-        for value in added - {*declared.sentinels}:
-            is_exact = not summary.max_error or (value == 0 and declared.keep_zeros)
-            if summary.minimum <= value <= summary.maximum and not is_exact:
-                raise InputError(
-                    f"{value:g} was not kept exactly in {variable.name!r}, so its cells cannot be told from others; "
-                    "declare it when encoding"
-                )
-        missing = replace(declared.missing, values=tuple(sorted({*declared.missing.values, *added})))
-        sentinels = tuple(value for value in declared.sentinels if value not in added)
-        declared = replace(declared, missing=missing, sentinels=sentinels)
-        return type(variable)(variable.file, replace(variable.record, declaration=declared))
+    def __init__(self, stored: StoredVariable) -> None:
+        self._stored = stored
 
     def sum(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
         """Σ w·x"""
-        query = _query(self, axis, box, weights, signed=True, **numpy)
+        query = _query(self._stored, axis, box, weights, signed=True, **numpy)
         (_, total), unit = _tally(Sum(), query)
         return query.shaped(unit * total)
 
     def mean(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
         """Σ w·x / Σ w, which is NaN where no value is present."""
-        query = _query(self, axis, box, weights, **numpy)
+        query = _query(self._stored, axis, box, weights, **numpy)
         return query.shaped(_means(query))
 
     def var(self, axis: Axes = None, **keywords: Any) -> Any:
@@ -86,38 +67,38 @@ class Reductions:
 
     def std(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, ddof: float = 0, **numpy: Any) -> Any:
         """The square root of `var`."""
-        query = _query(self, axis, box, weights, **numpy)
+        query = _query(self._stored, axis, box, weights, **numpy)
         (weight, _, squares), unit = _tally(Spread(), query)
         return query.shaped(unit * np.sqrt(_quotient(squares.real, weight.real - ddof)))
 
     def norm(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
         """√(Σ w·|x|²)"""
-        query = _query(self, axis, box, weights, **numpy)
+        query = _query(self._stored, axis, box, weights, **numpy)
         (squares,), unit = _tally(Product(), query)
         return query.shaped(unit * np.sqrt(squares.real.clip(0)))
 
     def dot(
-        self, other: "Variable", axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any
+        self, other: "Reductions", axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any
     ) -> Any:
         """Σ w·x·y over the cells in which both are present. `other` may be in another file."""
-        query = _query(self, axis, box, weights, signed=True, **numpy)
-        if not isinstance(other, Reductions) or Query.of(other).variable.shape != query.variable.shape:
+        query = _query(self._stored, axis, box, weights, signed=True, **numpy)
+        if not isinstance(other, Reductions) or Query.of(other._stored).variable.shape != query.variable.shape:
             raise InputError(f"dot needs a stored variable of shape {query.variable.shape}, not {other!r}")
-        _warn_of_markers(other, stacklevel=3)
-        (products,), unit = _tally(Product(), query, other)
+        _warn_of_markers(other._stored, stacklevel=3)
+        (products,), unit = _tally(Product(), query, other._stored)
         return query.shaped(unit * (unit * products))
 
     def min(self, axis: Axes = None, *, box: Any = None, **numpy: Any) -> Any:
         """The least value. Over all axes, only chunks that the box cuts are decoded."""
-        return _extreme(np.fmin, _query(self, axis, box, None, **numpy))
+        return _extreme(np.fmin, _query(self._stored, axis, box, None, **numpy))
 
     def max(self, axis: Axes = None, *, box: Any = None, **numpy: Any) -> Any:
         """The greatest value. Over all axes, only chunks that the box cuts are decoded."""
-        return _extreme(np.fmax, _query(self, axis, box, None, **numpy))
+        return _extreme(np.fmax, _query(self._stored, axis, box, None, **numpy))
 
     def preview(self, shape: Sequence[int], *, box: Any = None, weights: Weights = None) -> Array:
         """Return a small copy of box means. Of n indices, i goes to i · m // n; no axis is enlarged."""
-        query = _query(self, (), box, weights)
+        query = _query(self._stored, (), box, weights)
         sizes = iter(query.one_per_axis("shape", shape))
 
         def shrunk(fold: Fold) -> Fold:
@@ -128,7 +109,7 @@ class Reductions:
 
     def coarsen(self, factors: Sequence[int], *, box: Any = None, weights: Weights = None) -> Array:
         """Return the means of boxes of so many cells along each axis; the last may have fewer."""
-        query = _query(self, (), box, weights)
+        query = _query(self._stored, (), box, weights)
         lengths = iter(query.one_per_axis("factors", factors))
         return query.shaped(_means(query.refolded(lambda fold: replace(fold, inputs=next(lengths)))))
 
@@ -137,8 +118,8 @@ class Reductions:
         from tcompress.reductions.forms import approximation
         from tcompress.reductions.reducing import blocks, uncut
 
-        variable = Query.of(self).variable
-        query = Query.of(self, box=(0,) * variable.ndim if cell is None else cell)
+        variable = self._stored
+        query = Query.of(self._stored, box=(0,) * variable.ndim if cell is None else cell)
         if math.prod(query.request.shape) != 1:
             raise InputError(f"factors needs one cell of {variable.name!r}, such as {(0,) * variable.ndim}")
         (entry,) = variable.entries(query.key)
@@ -160,7 +141,7 @@ class Reductions:
         return Factors(tensor.format, tensor.affine(form.scale, form.offset), kept.slices, arrange)
 
 
-def _packing(variable: "Variable") -> tuple[float, float]:
+def _packing(variable: StoredVariable) -> tuple[float, float]:
     packing = variable.packing or packing_of(variable.attrs) or Packing()
     return float(packing.scale), float(packing.offset)
 
@@ -171,7 +152,7 @@ def _query(variable: Any, *arguments: Any, **keywords: Any) -> Query:
     return query
 
 
-def _warn_of_markers(variable: "Variable", stacklevel: int) -> None:
+def _warn_of_markers(variable: StoredVariable, stacklevel: int) -> None:
     for sentinel in variable.sentinels:
         value = variable.dtype.type(sentinel)
         warnings.warn(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.container.read.variable import Variable
+from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import CorruptError
 from tcompress.sources.flat import FlatArray
 from tcompress.sources.model import Slices, Source, box_shape
@@ -68,7 +68,7 @@ class Skeletons(io.RawIOBase):
 class StoredSkeleton:
     """One file's skeleton, which starts at an offset in a blob."""
 
-    def __init__(self, blob: Variable, start: int) -> None:
+    def __init__(self, blob: StoredVariable, start: int) -> None:
         self._blob = blob
         self.size, rows = np.frombuffer(self._read(start, 2 * WORD.itemsize), WORD).tolist()
         table = self._read(start + 2 * WORD.itemsize, 4 * WORD.itemsize * rows)

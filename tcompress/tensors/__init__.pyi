@@ -1,7 +1,14 @@
 from .decompositions.cp import Canonical as Canonical
 from .decompositions.cp import sketched_cp as sketched_cp
+from .decompositions.folding import Folding as Folding
+from .decompositions.folding import choose_axis_order as choose_axis_order
+from .decompositions.folding import quantized_folding as quantized_folding
 from .decompositions.hooi import Tucker as Tucker
 from .decompositions.hooi import sketched_hooi as sketched_hooi
+from .decompositions.train import TensorTrain as TensorTrain
+from .decompositions.train import tt_round as tt_round
+from .decompositions.train import tt_round_randomized as tt_round_randomized
+from .decompositions.train import tt_svd as tt_svd
 from .designs import KhatriRao as KhatriRao
 from .designs import Kronecker as Kronecker
 from .fitting.bases import Basis as Basis
@@ -18,9 +25,6 @@ from .fitting.models import Model as Model
 from .fitting.models import PiecewiseModel as PiecewiseModel
 from .fitting.models import load as load
 from .fitting.validation import cross_validate as cross_validate
-from .folding import Folding as Folding
-from .folding import choose_axis_order as choose_axis_order
-from .folding import quantized_folding as quantized_folding
 from .sketches import RowSample as RowSample
 from .sketches import TensorSketch as TensorSketch
 from .sketches import fast_jl as fast_jl
@@ -28,7 +32,3 @@ from .sketches import leverage_sampling as leverage_sampling
 from .sketches import leverage_scores as leverage_scores
 from .sketches import uniform_sampling as uniform_sampling
 from .solver import least_squares as least_squares
-from .train import TensorTrain as TensorTrain
-from .train import tt_round as tt_round
-from .train import tt_round_randomized as tt_round_randomized
-from .train import tt_svd as tt_svd

@@ -19,7 +19,7 @@ def smooth(shape, rng):
 
 
 def test_one_submodule_loads_no_scipy():
-    code = "import sys, tcompress.tensors.train, tcompress.tensors.folding; sys.exit('scipy' in sys.modules)"
+    code = "import sys; from tcompress.tensors.decompositions import folding, train; sys.exit('scipy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

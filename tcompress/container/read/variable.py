@@ -3,11 +3,13 @@
 import math
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from tcompress.base.arrays import Array
+from tcompress.base.arrays import NUMERIC, Array
 from tcompress.base.boxes import Box, Shape, gaps, tiles
 from tcompress.base.limits import check_chunk_size
 from tcompress.container.format.chunks import allocate, parse_chunk, read_chunks
@@ -15,25 +17,22 @@ from tcompress.container.format.features import unknown
 from tcompress.container.format.frames import Kind, parse_frame
 from tcompress.container.format.index import Entry, parse_chunk_payload, same_description
 from tcompress.container.format.metadata import Record, Summary
-from tcompress.container.read.display import variable_html
 from tcompress.container.read.selection import Request
+from tcompress.container.read.snapshot import Snapshot
 from tcompress.container.read.storage import walk
 from tcompress.errors import CorruptError, InputError, NewerError
 from tcompress.pipeline.mesh import load_points, points_in
-from tcompress.reductions.statistics import Reductions
+from tcompress.spec.attributes import declared_missing
 from tcompress.spec.points import digest
-
-if TYPE_CHECKING:
-    from tcompress.container.read.file import File
 
 # Parsed index entries take about this many times their bytes in the file.
 _PARSED_SIZE = 6
 
 
-class Variable(Reductions):
+class StoredVariable:
     """Like a read-only NumPy array. Indexing reads and decodes only the chunks that it touches."""
 
-    def __init__(self, file: "File", record: Record) -> None:
+    def __init__(self, file: Snapshot, record: Record) -> None:
         self.file, self.record = file, record
         self.declaration = declared = record.declaration
         self.name, self.shape, self.dtype = declared.name, declared.shape, declared.dtype
@@ -72,6 +71,30 @@ class Variable(Reductions):
         boxes = [entry.box for entry in entries]
         read_chunks(read, jobs(), boxes, self.dtype, self.file.workers, self.file.memory)
         return request.arrange(out)
+
+    def with_fill_value(self, *values: float) -> "StoredVariable":
+        """Return the same variable, in whose statistics these stored values count as missing too."""
+        if self.dtype not in NUMERIC:
+            raise InputError(f"{self.name!r} holds {self.dtype}, not numbers")
+        declared, summary = self.declaration, self.summary
+        if not all(isinstance(value, Real) for value in values):
+            raise InputError(f"fill values must be numbers, not {values!r}")
+        added = set(declared_missing(self.dtype, {"missing_value": values}).values) - {*declared.missing.values}
+        for value in added - {*declared.sentinels}:
+            is_exact = not summary.max_error or (value == 0 and declared.keep_zeros)
+            if summary.minimum <= value <= summary.maximum and not is_exact:
+                raise InputError(
+                    f"{value:g} was not kept exactly in {self.name!r}, so its cells cannot be told from others; "
+                    "declare it when encoding"
+                )
+        missing = replace(declared.missing, values=tuple(sorted({*declared.missing.values, *added})))
+        sentinels = tuple(value for value in declared.sentinels if value not in added)
+        declared = replace(declared, missing=missing, sentinels=sentinels)
+        return StoredVariable(self.file, replace(self.record, declaration=declared))
+
+    def reopened(self, workers: int) -> "StoredVariable":
+        """Return the same variable, read with another number of threads."""
+        return StoredVariable(self.file.reopened(workers), self.record)
 
     def entries(self, selection: Any = None) -> list[Entry]:
         """Return the index entries of the chunks that a key touches: by default, all."""
@@ -123,7 +146,7 @@ class Variable(Reductions):
         if (points := self.file.meshes.get(key)) is not None:
             return points
         try:
-            points = load_points(self.file, self.coords, self.shape)
+            points = load_points(named_variables(self.file), self.coords, self.shape)
             if digest(points).hex() != self.declaration.points_digest:
                 raise InputError(f"{self.coords} are not the coordinates that it was encoded with")
         except NewerError:
@@ -203,11 +226,14 @@ class Variable(Reductions):
         return self.shape[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Variable, (self.file, self.record)
-
-    def _repr_html_(self) -> str:
-        return variable_html(self)
+        return StoredVariable, (self.file, self.record)
 
     def __repr__(self) -> str:
         newer = ", needs a newer tcompress" if self.lacking else ""
         return f"<tcompress.Variable {self.name!r}: {self.dtype} {self.shape}, {self.bounds}{newer}>"
+
+
+def named_variables(file: Snapshot, blobs: bool = False) -> dict[str, StoredVariable]:
+    """Return a file's variables, or else its blobs, which may have the same names."""
+    records = (record for record in file.root.records.values() if (record.declaration.role == "blob") == blobs)
+    return {record.declaration.name: StoredVariable(file, record) for record in records}

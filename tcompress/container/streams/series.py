@@ -11,7 +11,7 @@ from tcompress.base.boxes import Box
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.index import Entry
 from tcompress.container.format.metadata import Declaration, Record
-from tcompress.container.read.variable import Variable
+from tcompress.container.read.variable import StoredVariable
 from tcompress.container.write.catalog import Catalog
 from tcompress.errors import InputError
 from tcompress.pipeline.recipe import Recipe
@@ -84,7 +84,7 @@ def cut(catalog: Catalog, record: Record, length: int) -> Record:
     return shorter
 
 
-def _shortened(variable: Variable, entry: Entry, length: int) -> tuple[Entry, Any]:
+def _shortened(variable: StoredVariable, entry: Entry, length: int) -> tuple[Entry, Any]:
     """Return a chunk's bytes as they are, described as holding only its steps before `length`."""
     box = Box.between(entry.box.start, (length, *entry.box.stop[1:]))
     short = entry._replace(box=box, surplus=entry.encoded_shape[0] - box.shape[0], count=box.size)

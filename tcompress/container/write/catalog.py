@@ -15,7 +15,7 @@ from tcompress.container.format.attributes import to_json
 from tcompress.container.format.frames import Commit, Kind
 from tcompress.container.format.index import Entry
 from tcompress.container.format.metadata import Declaration, Record, Root
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.container.read.storage import Storage
 from tcompress.container.write.output import Output
 from tcompress.errors import CorruptError, InputError, NewerError
@@ -88,11 +88,11 @@ class Catalog:
             self.output.append(Kind.DECLARATION, root.pack())
             self._announced_about = about
 
-    def reader(self) -> File:
+    def reader(self) -> StoredFile:
         """Open the file as it stands, committed or not."""
         with self._lock:
             root = Root({record.number: record for record in self._records.values()}, self.about)
-            return File(self.output.current_path, 1, commit=Commit(self.output.length, 0), root=root)
+            return StoredFile(self.output.current_path, 1, commit=Commit(self.output.length, 0), root=root)
 
     def extended(self, record: Record, chunks: Iterable[tuple[Entry, bytes | memoryview]], cover: Box | None) -> Record:
         """Write chunks, which must tile `cover`, and return the record that has them too."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.container.read import display
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.errors import InputError
 from tcompress.extras import needs
 from tcompress.files.archive import open_archive
@@ -69,11 +69,11 @@ def report_file(
     return Path(target)
 
 
-def lossy_names(file: File) -> list[str]:
+def lossy_names(file: StoredFile) -> list[str]:
     return [name for name, each in file.items() if each.shape and each.nbytes and not each.bounds.lossless]
 
 
-def chosen(file: File, words: Sequence[str] | None) -> list[str]:
+def chosen(file: StoredFile, words: Sequence[str] | None) -> list[str]:
     lossy = lossy_names(file)
     if not words:
         largest = set(sorted(lossy, key=lambda name: -file[name].nbytes)[:MOST_FIGURES])
@@ -84,7 +84,7 @@ def chosen(file: File, words: Sequence[str] | None) -> list[str]:
     return [name for name in lossy if name in asked]
 
 
-def opening(title: str, paths: list[Path], file: File, names: list[str]) -> Iterator[str]:
+def opening(title: str, paths: list[Path], file: StoredFile, names: list[str]) -> Iterator[str]:
     raw = sum(variable.nbytes for variable in file.values())
     source = paths[0].name + (f" and {len(paths) - 1:,} more files" if paths[1:] else "")
     yield f"{HEAD}<title>{escape(title)}</title></head><body><h1>{escape(title)} beside {escape(source)}</h1>"

@@ -19,9 +19,9 @@ from xarray.core import indexing
 
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.container.format.frames import MAGIC, Commit
-from tcompress.container.read.file import File
+from tcompress.container.read.file import StoredFile
 from tcompress.container.read.locations import anchored, is_url, local_path
-from tcompress.container.read.variable import Variable
+from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
 from tcompress.files.views import view
 
@@ -114,13 +114,13 @@ class _Opener:
         self.options = options
         self.commit: Commit | None = None
 
-    def __call__(self, mode: str) -> File:
-        file = File(self.location, commit=self.commit, **self.options)
+    def __call__(self, mode: str) -> StoredFile:
+        file = StoredFile(self.location, commit=self.commit, **self.options)
         self.commit = file.commit
         return file
 
 
-def _groups(file: File) -> list[str]:
+def _groups(file: StoredFile) -> list[str]:
     """Return every group's path, parents first; the root's is empty."""
     paths = {"": None}
     for leaf in (*file.groups, *map(posixpath.dirname, file)):
@@ -129,7 +129,7 @@ def _groups(file: File) -> list[str]:
     return list(paths)
 
 
-def _chunks(variable: Variable) -> tuple[Any, ...]:
+def _chunks(variable: StoredVariable) -> tuple[Any, ...]:
     """A stream's chunks end wherever it was flushed."""
     return variable.block_lengths() if variable.declaration.role == "stream" else variable.chunk_shape
 
@@ -148,7 +148,7 @@ class _Group(AbstractDataStore):
             if posixpath.dirname(name).strip("/") == self.path
         }
 
-    def _lazy(self, variable: Variable) -> xr.Variable:
+    def _lazy(self, variable: StoredVariable) -> xr.Variable:
         shape, data = variable.shape, indexing.LazilyIndexedArray(_Array(self.manager, variable))
         dims = variable.dims or tuple(f"dim{axis}_{length}" for axis, length in enumerate(shape))
         encoding = {"preferred_chunks": dict(zip(dims, _chunks(variable))), "original_shape": shape}
@@ -163,7 +163,7 @@ class _Group(AbstractDataStore):
 
 
 class _Array(BackendArray):
-    def __init__(self, manager: CachingFileManager, variable: Variable) -> None:
+    def __init__(self, manager: CachingFileManager, variable: StoredVariable) -> None:
         self.manager, self.name, self.shape, self.dtype = manager, variable.name, variable.shape, variable.dtype
         # xarray counts no time in units longer than a second.
         if self.dtype.kind in "mM" and np.can_cast(self.dtype, seconds := np.dtype(f"{self.dtype.kind}8[s]")):

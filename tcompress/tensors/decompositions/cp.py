@@ -10,9 +10,9 @@ from scipy import sparse
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
 from tcompress.tensors.decompositions.hooi import LEAST_ROWS, leading_fibres
+from tcompress.tensors.decompositions.train import TensorTrain
 from tcompress.tensors.designs import KhatriRao, fibres_of
 from tcompress.tensors.solver import Sketch, least_squares, small_problems
-from tcompress.tensors.train import TensorTrain
 
 ROWS_PER_TERM = 100
 # Sweeps stop once no factor moves by more than this fraction.

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
+from tcompress.tensors.decompositions.subspace import random_range
 from tcompress.tensors.designs import Fibres, Kronecker, fibres_of, multiply_axes
 from tcompress.tensors.sketches import leverage_sampling
 from tcompress.tensors.solver import Sketch, least_squares, small_problems
-from tcompress.tensors.subspace import random_range
 
 ROWS_PER_UNKNOWN = 4
 LEAST_ROWS = 2000

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, finite_array, one_of, unit_of, whole_number
 from tcompress.tensors.decompositions.cp import Canonical
+from tcompress.tensors.decompositions.train import TensorTrain
 from tcompress.tensors.fitting import cp_steps, train_steps
 from tcompress.tensors.fitting.bases import MAX_FUNCTIONS, Basis, basis_for
 from tcompress.tensors.fitting.models import Model, PiecewiseModel
@@ -20,7 +21,6 @@ from tcompress.tensors.fitting.routing import Router
 from tcompress.tensors.fitting.samples import Samples, Tangent
 from tcompress.tensors.sketches import leverage_sampling, leverage_scores
 from tcompress.tensors.solver import small_problems
-from tcompress.tensors.train import TensorTrain
 
 Format = Literal["tt", "cp", "cp-greedy"]
 Bases = str | Basis | Sequence[str | Basis]

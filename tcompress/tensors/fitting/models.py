@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from tcompress.errors import CorruptError, InputError
 from tcompress.tensors.checks import Array, real_array
 from tcompress.tensors.decompositions.cp import Canonical
+from tcompress.tensors.decompositions.train import TensorTrain
 from tcompress.tensors.fitting.bases import Basis, Cosine, Hermite, Legendre, PiecewisePolynomial, Wavelet
 from tcompress.tensors.fitting.routing import Router
-from tcompress.tensors.train import TensorTrain
 
 FILE_VERSION = 1
 BASES = {kind.__name__: kind for kind in (Legendre, Hermite, Cosine, PiecewisePolynomial, Wavelet)}

@@ -9,11 +9,11 @@ import numpy as np
 
 from tcompress.tensors.checks import Array
 from tcompress.tensors.decompositions.cp import Canonical
+from tcompress.tensors.decompositions.train import TensorTrain
 from tcompress.tensors.designs import row_products
 from tcompress.tensors.fitting.bases import Basis
 from tcompress.tensors.fitting.sparsity import shrinking_step, sparse_solve
 from tcompress.tensors.solver import Problem, solve
-from tcompress.tensors.train import TensorTrain
 
 Tensor = TypeVar("Tensor", TensorTrain, Canonical)
 # The most columns on an ℓ1 path, and the most unknowns in a joint step.

@@ -3,11 +3,11 @@
 import numpy as np
 
 from tcompress.tensors.checks import Array
+from tcompress.tensors.decompositions.subspace import leading_subspace
+from tcompress.tensors.decompositions.train import TensorTrain, advance, mirrored, right_orthogonal, tt_round
 from tcompress.tensors.fitting.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
 from tcompress.tensors.fitting.sparsity import sparse_solve
 from tcompress.tensors.solver import Problem
-from tcompress.tensors.subspace import leading_subspace
-from tcompress.tensors.train import TensorTrain, advance, mirrored, right_orthogonal, tt_round
 
 # The most terms in the correction that a two-site step fits to the residual.
 TWO_SITE_TERMS = 30

@@ -11,7 +11,7 @@ from tcompress.codec.models.selection import grids, screening
 from tcompress.codec.models.selection.candidates import decomposed, on_mesh, predicted, spline, train
 from tcompress.errors import InputError
 from tcompress.spec.options import Effort, Method, Options
-from tcompress.tensors.folding import sub_grid
+from tcompress.tensors.decompositions.folding import sub_grid
 
 __all__ = ["encode", "predicted"]
 

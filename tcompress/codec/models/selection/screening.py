@@ -10,7 +10,7 @@ from tcompress.codec.entropy import sweep
 from tcompress.codec.models import boxes, rates
 from tcompress.codec.models.base import ABSENT, Field
 from tcompress.codec.models.predictor import linear
-from tcompress.tensors.tucker import around
+from tcompress.tensors.decompositions.sampled_fibres import around
 
 _PROBED_RANK, _LOW_RANK_RATIO = 128, 0.5
 _TAPS = (8, 12, 14, 14)

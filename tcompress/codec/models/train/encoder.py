@@ -14,9 +14,9 @@ from tcompress.codec.models.train.model import MOST_PADDING, MOST_RANK, MOST_SIT
 from tcompress.codec.models.tucker import analysis
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.spec.options import Effort
-from tcompress.tensors.folding import Folding, choose_axis_order, quantized_folding
-from tcompress.tensors.subspace import GRAM_RESOLUTION, singular_vectors
-from tcompress.tensors.train import right_orthogonal, tt_svd
+from tcompress.tensors.decompositions.folding import Folding, choose_axis_order, quantized_folding
+from tcompress.tensors.decompositions.subspace import GRAM_RESOLUTION, singular_vectors
+from tcompress.tensors.decompositions.train import right_orthogonal, tt_svd
 
 # A folded axis is split into digits of this base.
 _BASE = 8

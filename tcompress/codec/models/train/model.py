@@ -17,7 +17,7 @@ from tcompress.codec.models.correction import Corrected
 from tcompress.codec.models.tucker import factors
 from tcompress.codec.models.tucker.factors import Factor
 from tcompress.spec.options import Effort
-from tcompress.tensors.folding import Folding
+from tcompress.tensors.decompositions.folding import Folding
 from tcompress.tensors.product import product
 
 MOST_SITES, MOST_RANK = 32, 256

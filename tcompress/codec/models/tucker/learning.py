@@ -9,7 +9,7 @@ from tcompress.base.arrays import Array
 from tcompress.codec.models import rates
 from tcompress.codec.models.tucker import factors
 from tcompress.codec.models.tucker.factors import COSINE, IDENTITY, Factor
-from tcompress.tensors.tucker import around, principal_directions, sampled_fibres
+from tcompress.tensors.decompositions.sampled_fibres import around, principal_directions, sampled_fibres
 
 _MOST_COLUMNS_SAMPLED = 40  # and a quarter of the axis: a Gram matrix costs the cube of its side
 # A slice is dropped below this energy, in squared steps for each cell of the field.

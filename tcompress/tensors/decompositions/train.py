@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, moderated, unit_of, whole_number
-from tcompress.tensors.subspace import OVERSAMPLING, leading_subspace
+from tcompress.tensors.decompositions.subspace import OVERSAMPLING, leading_subspace
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, moderated, whole_number
-from tcompress.tensors.subspace import GRAM_RESOLUTION
+from tcompress.tensors.decompositions.subspace import GRAM_RESOLUTION
 
 MOST_ORDERED = 12
 FIRST_AXES = 4
