@@ -6,9 +6,9 @@ import pytest
 from sample_files import wave
 
 from tcompress import decode_file, encode_file
+from tcompress.base.boxes import grid
 from tcompress.files.plan import planning
 from tcompress.sources.ordered import all_ordered, ordered_rows
-from tcompress.sources.tiles import boxes
 from tcompress.spec.structure import Components, Structure
 
 ORDERED = "ordered like a coordinate"
@@ -231,7 +231,7 @@ def test_order_is_checked_across_blocks_and_gives_up_early(tile):
     values = faces()[:20]
 
     def blocks():
-        return (ordered_rows(values[box], 1) for box in boxes(values.shape, tile))
+        return (ordered_rows(values[box.slices], 1) for box in grid(values.shape, tile))
 
     assert all_ordered(blocks(), 9)
     values[0, 4:] -= 100

@@ -13,6 +13,7 @@ from sample_files import arrays, assert_close, header, netcdf, run, wave
 
 import tcompress
 from tcompress import InputError, decode_file, encode_file, verify_file
+from tcompress.base.boxes import grid
 from tcompress.files import restore
 from tcompress.sources import flat, tiles
 
@@ -97,7 +98,8 @@ class Counted:
         self.inflated += math.prod(-(-side.stop // n) - side.start // n for side, n in zip(box, self.grain))
         return self.values[box]
 
-    def __setitem__(self, box, values):
+    def write(self, box, values):
+        box = box.slices
         assert all(
             s.start % n == 0 and (s.stop % n == 0 or s.stop == end) for s, n, end in zip(box, self.grain, self.shape)
         )
@@ -121,7 +123,7 @@ def test_no_block_is_inflated_many_times(layout, cells):
     values, space = np.arange(math.prod(shape)).reshape(shape), tiles.Workspace(8 * cells)
     source = Counted(values, grain)
     with tiles.in_chunks(source, grain, chunks, space) as chunked:
-        assert all(np.array_equal(chunked[box], values[box]) for box in tiles.boxes(shape, chunks))
+        assert all(np.array_equal(chunked[box.slices], values[box.slices]) for box in grid(shape, chunks))
     assert source.repeats <= 2
     source, slot = Counted(values, grain), Counted(np.zeros_like(values), chunks)
     tiles.copy(source, grain, slot, space, lambda _: None)

@@ -10,6 +10,7 @@ import pytest
 from sample_files import add, netcdf, rich_hdf5, run, wave
 
 from tcompress import decode_file, encode_file, verify_file
+from tcompress.base.boxes import Box
 from tcompress.sources import classic, flat
 from tcompress.sources.hdf5 import checksums, chunks, indexing, rewrite, scan, stale, storage
 
@@ -120,7 +121,7 @@ def test_a_huge_sparse_dataset_is_compared_where_it_was_written(monkeypatch):
     with h5py.File("f.h5", "r+") as file:
         file["numbers"][900, 10**8] = 8
     assert "/numbers differs" in complaints("f.h5", "a.h5")
-    for wrong in (lambda parts: parts[:1], lambda parts: [parts[0], (slice(7, 8), slice(0, 100))]):
+    for wrong in (lambda parts: parts[:1], lambda parts: [parts[0], Box((7, 0), (1, 100))]):
         monkeypatch.setattr(
             indexing, "written_parts", lambda dataset, wrong=wrong: wrong(chunks.written_parts(dataset))
         )

@@ -16,7 +16,7 @@ NUMERIC = tuple(map(np.dtype, ["?", *_INTEGERS, "f2", "f4", "f8", "c8", "c16"]))
 
 
 class Sliceable(Protocol):
-    """An array, or anything that gives parts of one when sliced."""
+    """An array, or anything that gives a part of one when indexed with a box's `slices`."""
 
     @property
     def shape(self) -> Shape: ...

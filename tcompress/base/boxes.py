@@ -26,6 +26,11 @@ class Box(NamedTuple):
         start = tuple(start)
         return cls(start, tuple(map(operator.sub, stop, start)))
 
+    @classmethod
+    def of(cls, slices: tuple[slice, ...]) -> "Box":
+        """Undo `slices`. Each must have its start and its stop, and no step."""
+        return cls(tuple(side.start for side in slices), tuple(side.stop - side.start for side in slices))
+
     @property
     def stop(self) -> Shape:
         return tuple(map(operator.add, self.start, self.shape))
@@ -45,6 +50,28 @@ class Box(NamedTuple):
 
     def moved(self, offset: Shape) -> "Box":
         return Box(tuple(map(operator.add, self.start, offset)), self.shape)
+
+    def relative_to(self, outer: "Box") -> "Box":
+        """Count this box's place from the start of another."""
+        return Box(tuple(map(operator.sub, self.start, outer.start)), self.shape)
+
+    def clipped(self, shape: Shape) -> "Box":
+        """Return the part that lies in an array of this shape."""
+        return Box.between(map(min, self.start, shape), map(min, self.stop, shape))
+
+    def along(self, axis: int, start: int, stop: int) -> "Box":
+        """Return this box with other ends on one axis.
+
+        >>> str(Box((1, 2), (3, 4)).along(-1, 0, 9))
+        '[1:4, 0:9]'
+        """
+        starts, stops = list(self.start), list(self.stop)
+        starts[axis], stops[axis] = start, stop
+        return Box.between(starts, stops)
+
+    def split(self, part_shape: Shape) -> Iterator["Box"]:
+        """Cut this box as `grid` cuts an array."""
+        return (part.moved(self.start) for part in grid(self.shape, part_shape))
 
     def contains(self, other: "Box") -> bool:
         return all(a <= b and c <= d for a, b, c, d in zip(self.start, other.start, other.stop, self.stop))
@@ -74,7 +101,7 @@ def slabs(box: Box, cells: int) -> Iterator[Box]:
     if 0 < box.size <= cells:
         return iter([box])
     step = [max(1, min(n, cells // max(1, math.prod(box.shape[axis + 1 :])))) for axis, n in enumerate(box.shape)]
-    return (part.moved(box.start) for part in grid(box.shape, tuple(step)))
+    return box.split(tuple(step))
 
 
 def hull(boxes: Iterable[Box]) -> Box:

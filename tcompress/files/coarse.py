@@ -16,7 +16,7 @@ from tcompress.files.views import View, as_slice, by_name, whole_views
 from tcompress.reductions.folds import Fold, fold
 from tcompress.reductions.statistics import Reductions
 from tcompress.sources.conventions import text, unpacked_attrs
-from tcompress.sources.model import Slices, SourceVariable
+from tcompress.sources.model import SourceVariable
 from tcompress.sources.relations import with_companions
 from tcompress.spec.attributes import packing_of
 
@@ -84,15 +84,15 @@ class Middles:
     def dtype(self) -> np.dtype:
         return self.view.dtype
 
-    def _key(self, box: Slices) -> tuple[Any, ...]:
+    def _cells(self, key: tuple[slice, ...]) -> tuple[Any, ...]:
         """Return the stored cells that a box of the result stands for."""
-        sides = (slice(side.start * n, side.stop * n) for side, n in zip(box, self.factors))
+        sides = (slice(side.start * n, side.stop * n) for side, n in zip(key, self.factors))
         return tuple(as_slice(p[next(sides)]) if isinstance(p, range) else p for p in self.view.picks)
 
-    def __getitem__(self, box: Slices) -> Array:
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
         middles = (
             np.minimum(np.arange(side.start, side.stop) * n + n // 2, length - 1)
-            for side, n, length in zip(box, self.factors, self.view.shape)
+            for side, n, length in zip(key, self.factors, self.view.shape)
         )
         picks = (p.start + p.step * next(middles) if isinstance(p, range) else p for p in self.view.picks)
         return self.view.stored[tuple(picks)]
@@ -101,14 +101,14 @@ class Middles:
 class Edges(Middles):
     """The outer edges of runs of cells, from bounds of shape (cells, 2)."""
 
-    def __getitem__(self, box: Slices) -> Array:
-        bounds, run = self.view.stored[self._key((box[0], slice(0, 2)))], self.factors[0]
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        bounds, run = self.view.stored[self._cells((key[0], slice(0, 2)))], self.factors[0]
         first = np.arange(0, len(bounds), run)
         starts, ends = bounds[first], bounds[np.minimum(first + run, len(bounds)) - 1]
         # Some files list the lower edge first even where the cells descend.
         against = (starts[:, 1] > starts[:, 0]) != (ends[:, 0] >= starts[:, 0])
         edges = np.where(against, [ends[:, 0], starts[:, 1]], [starts[:, 0], ends[:, 1]])
-        return edges[box[1]].T
+        return edges[key[1]].T
 
 
 class Means(Middles):
@@ -118,16 +118,16 @@ class Means(Middles):
     def dtype(self) -> np.dtype:
         return np.result_type(self.view.dtype, np.float32)
 
-    def __getitem__(self, box: Slices) -> Array:
-        return Reductions(self.view.stored).coarsen(self.factors, box=self._key(box)).astype(self.dtype)
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        return Reductions(self.view.stored).coarsen(self.factors, box=self._cells(key)).astype(self.dtype)
 
 
 class Longitudes(Means):
     """Means that do not jump to the far side of the globe where 360 meets 0."""
 
-    def __getitem__(self, box: Slices) -> Array:
-        stored, key = self.view.stored, self._key(box)
-        degrees, means = stored[key], super().__getitem__(box)
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        stored = self.view.stored
+        degrees, means = stored[self._cells(key)], super().__getitem__(key)
         holes = stored.missing.mask(degrees)
         folds = [Fold(range(length), 1, factor) for length, factor in zip(degrees.shape, self.factors)]
         directions = np.where(holes, 0, np.exp(1j * np.radians(np.where(holes, 0, degrees), dtype=float)))

@@ -114,7 +114,7 @@ class FilteredFile(Mapping[str, Any]):
         for variable in self.source.variables.values():
             try:
                 for box in blocks(variable.values, variable.grain, self.work.space()):
-                    variable.values[box]
+                    variable.values[box.slices]
             except InputError as error:
                 faults.append(str(error))
         return faults

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arguments import lengths
+from tcompress.base.boxes import Box
 from tcompress.errors import InputError
 from tcompress.sources.bare import RawLayout
 from tcompress.sources.detect import HDF5_FORMATS, open_source
 from tcompress.sources.joined import Seam, join, natural_order
-from tcompress.sources.model import Source, SourceVariable, whole
+from tcompress.sources.model import Source, SourceVariable
 from tcompress.sources.output import PathLike
 
 Paths = PathLike | Sequence[PathLike]
@@ -101,4 +102,4 @@ def open_inputs(
 
 def loaded(variable: SourceVariable) -> SourceVariable:
     """Bring a variable's values into memory."""
-    return replace(variable, values=np.asarray(variable.values[whole(variable.values.shape)]), grain=None)
+    return replace(variable, values=np.asarray(variable.values[Box.whole(variable.values.shape).slices]), grain=None)

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, grid
 from tcompress.base.threads import ordered_map
 from tcompress.files.work import Work
-from tcompress.sources.model import Slices, SourceVariable, box_shape
-from tcompress.sources.tiles import Advance, Workspace, boxes, grow, readable_in, tile_along
+from tcompress.sources.model import SourceVariable
+from tcompress.sources.tiles import Advance, Workspace, grow, readable_in, tile_along
 from tcompress.spec.bounds import Bounds
 
 PIECE_CELLS = 1 << 17
 
 
-def paired_tiles(original: SourceVariable, stored: Any, space: Workspace) -> Iterator[tuple[Slices, Array, Array]]:
+def paired_tiles(original: SourceVariable, stored: Any, space: Workspace) -> Iterator[tuple[Box, Array, Array]]:
     """Yield each tile's box, its original values and its decoded values."""
     tile = tile_along(original.values, stored.chunk_shape, original.grain, space.cells(stored.dtype) // 2)
     with readable_in(tile, original.values, original.grain, space) as values:
-        for box in boxes(stored.shape, tile):
-            yield box, np.asarray(values[box], stored.dtype), np.asarray(stored[box], stored.dtype)
+        for box in grid(stored.shape, tile):
+            yield box, np.asarray(values[box.slices], stored.dtype), np.asarray(stored[box.slices], stored.dtype)
 
 
 def holes(values: Array, stored: Any) -> Array:
@@ -165,13 +166,13 @@ def measure(original: SourceVariable, stored: Any, work: Work, space: Workspace,
     return total
 
 
-def measure_tile(box: Slices, before: Array, after: Array, stored: Any, workers: int) -> Errors:
-    def measure_piece(piece: Slices) -> Errors:
-        corner = tuple(outer.start + side.start for outer, side in zip(box, piece))
-        return compare(np.asarray(before[piece]), np.asarray(after[piece]), corner, stored)
+def measure_tile(box: Box, before: Array, after: Array, stored: Any, workers: int) -> Errors:
+    def measure_piece(piece: Box) -> Errors:
+        corner = piece.moved(box.start).start
+        return compare(np.asarray(before[piece.slices]), np.asarray(after[piece.slices]), corner, stored)
 
-    shape, total = box_shape(box), Errors()
-    pieces = list(boxes(shape, grow((1,) * len(shape), shape, PIECE_CELLS)))
+    shape, total = box.shape, Errors()
+    pieces = list(grid(shape, grow((1,) * len(shape), shape, PIECE_CELLS)))
     for found in ordered_map(measure_piece, pieces, min(workers, len(pieces))):
         total.add(found)
     return total

@@ -26,7 +26,7 @@ from tcompress.sources.conventions.registry import Conventions
 from tcompress.sources.meanings import meanings
 from tcompress.sources.mesh import lies_on, mesh_coordinates
 from tcompress.sources.model import SourceVariable, listing
-from tcompress.sources.tiles import Advance, Workspace, block_shape, boxes, tile_along
+from tcompress.sources.tiles import Advance, Workspace, block_shape, tile_along
 from tcompress.spec.attributes import disputed_limits, packing_of
 from tcompress.spec.bounds import Bounds
 from tcompress.spec.options import Effort, Method
@@ -178,7 +178,7 @@ class Planner:
         def scan(function: Callable[[Array], Any]) -> Iterator[Any]:
             if cluster:
                 return cluster.map(function, values, tile)
-            return (function(values[box]) for box in boxes(values.shape, tile))
+            return (function(values[box.slices]) for box in grid(values.shape, tile))
 
         is_named, keeps_zeros = variable.name in self.asked.named, self.asked.get(variable.name, "keep_zeros", "auto")
         if not is_named and roles.holds_categories(values.dtype, recipe.missing, survey, scan):

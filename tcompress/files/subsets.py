@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
+from tcompress.base.boxes import Box
 from tcompress.errors import InputError
 from tcompress.sources.conventions import missing_of
 from tcompress.sources.indices import Index, indices
-from tcompress.sources.model import SourceVariable, whole
+from tcompress.sources.model import SourceVariable
 
 Picks = Mapping[str | int, slice | int]  # by a dimension's name, or an axis's number
 
@@ -53,7 +54,7 @@ def _samples(link: Index, picks: Picks, variables: Mapping[str, SourceVariable])
         return None
     if not isinstance(pick, slice) or (runs := range(length)[pick]).step != 1:
         raise InputError(f"{_reason(link)}, so {dim} takes only a range with no step, as in {dim}=3:4")
-    values = counts.values[whole(counts.values.shape)]
+    values = counts.values[Box.whole(counts.values.shape).slices]
     lengths = np.where(missing_of(counts).mask(values), 0, values).astype(np.int64).clip(0)
     return slice(int(lengths[: runs.start].sum()), int(lengths[: runs.stop].sum()))
 

@@ -16,7 +16,7 @@ from tcompress.files.subsets import Picks, consistent, lengths_of, with_samples
 from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.export import Contents
 from tcompress.sources.indices import indices
-from tcompress.sources.model import Slices, SourceVariable, listing
+from tcompress.sources.model import SourceVariable, listing
 from tcompress.sources.relations import with_companions
 
 FillValues = float | Mapping[str, float | None] | None  # by variables' names or patterns, with "*" for the other fields
@@ -42,8 +42,8 @@ class View:
         pairs = zip(self.picks, self.stored.chunk_shape)
         return tuple(-(-side // abs(pick.step)) for pick, side in pairs if isinstance(pick, range))
 
-    def __getitem__(self, box: Slices) -> Array:
-        sides = iter(box)
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        sides = iter(key)
         parts = (pick[next(sides)] if isinstance(pick, range) else pick for pick in self.picks)
         return np.asarray(self.stored[tuple(as_slice(p) if isinstance(p, range) else p for p in parts)], self.dtype)
 

@@ -7,9 +7,10 @@ from tokenize import TokenError
 
 import numpy as np
 
+from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.sources.flat import FlatArray, packed_strides
-from tcompress.sources.model import Shape, Source, SourceVariable, pieces_around
+from tcompress.sources.model import Source, SourceVariable, pieces_around
 
 NPY_MAGIC = b"\x93NUMPY"
 NAME = "data"

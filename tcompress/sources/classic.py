@@ -10,11 +10,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from tcompress.base.boxes import grid
 from tcompress.errors import InputError
 from tcompress.sources.conventions import netcdf_default_fill
 from tcompress.sources.flat import WINDOW_BYTES, FlatArray, packed_strides
 from tcompress.sources.model import Attrs, Source, SourceVariable, pieces_around, plain_text
-from tcompress.sources.tiles import boxes
 
 FORMATS = {b"CDF\x01": "NETCDF3_CLASSIC", b"CDF\x02": "NETCDF3_64BIT_OFFSET", b"CDF\x05": "NETCDF3_64BIT_DATA"}
 TYPES = dict(enumerate(["i1", "S1", ">i2", ">i4", ">f4", ">f8", "u1", ">u2", ">u4", ">i8", ">u8"], start=1))
@@ -150,7 +150,7 @@ def gaps(header: Header, size: int) -> list[tuple[int, int]]:
 
 def holds_something(path: Path, offset: int, length: int) -> bool:
     gap = FlatArray.packed(path, offset, (length,), np.dtype("u1"))
-    return any(gap[box].any() for box in boxes(gap.shape, (WINDOW_BYTES,)))
+    return any(gap[box.slices].any() for box in grid(gap.shape, (WINDOW_BYTES,)))
 
 
 def record_layout(entries: list[Entry], size: int) -> tuple[int, int, list[int]]:

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape
 from tcompress.errors import InputError
 from tcompress.sources.flat import FlatArray
-from tcompress.sources.model import Attrs, Shape, Slices, Slot, SourceVariable, listing
+from tcompress.sources.model import Attrs, Slot, SourceVariable, listing
 from tcompress.sources.tiles import grow
 
 SUFFIXES = {
@@ -94,10 +95,10 @@ class LibrarySlot:
     grain: Shape | None
     stored: np.dtype  # object for text of any length
 
-    def __setitem__(self, box: Slices, values: Array) -> None:
+    def write(self, box: Box, values: Array) -> None:
         if self.stored.kind == "O" and values.dtype.kind == "S":
             values = np.asarray(np.strings.decode(values, errors="replace"))
-        self.target[box or ...] = values.astype(self.stored, copy=False)[()]
+        self.target[box.slices or ...] = values.astype(self.stored, copy=False)[()]
 
 
 def time_attrs(dtype: np.dtype) -> Attrs:

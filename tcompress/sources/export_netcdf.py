@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.sources.export import Contents, LibrarySlot, attr_value, chunks_for, time_attrs
-from tcompress.sources.model import Attrs, Shape, Slot, SourceVariable, unnamed_dim
+from tcompress.sources.model import Attrs, Slot, SourceVariable, unnamed_dim
 from tcompress.sources.netcdf_library import open_netcdf
 from tcompress.spec.attributes import declared_missing, numbers
 

@@ -9,8 +9,8 @@ from typing import BinaryIO
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape
 from tcompress.errors import InputError
-from tcompress.sources.model import Shape, Slices, box_shape
 
 WINDOW_BYTES = 4 << 20
 # Reading through a gap of this size costs about as much as one more call.
@@ -46,8 +46,9 @@ class FlatArray:
     def is_fortran(self) -> bool:
         return len(self.shape) > 1 and self.strides[0] < self.strides[-1]
 
-    def __getitem__(self, box: Slices) -> Array:
-        values = np.empty(box_shape(box), self.dtype, order="F" if self.is_fortran else "C")
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        box = Box.of(key)
+        values = np.empty(box.shape, self.dtype, order="F" if self.is_fortran else "C")
         with self.path.open("rb") as file:
             for offset, part, strides in self._windows(box, values):
                 if part.flags.c_contiguous and span(part.shape, strides, part.itemsize) == part.nbytes:
@@ -58,7 +59,7 @@ class FlatArray:
                     part[...] = np.ndarray(part.shape, self.dtype, window, strides=strides)
         return values
 
-    def __setitem__(self, box: Slices, values: Array) -> None:
+    def write(self, box: Box, values: Array) -> None:
         with self.path.open("r+b") as file:
             for offset, part, strides in self._windows(box, values):
                 window = np.empty(span(part.shape, strides, self.dtype.itemsize), np.uint8)
@@ -73,13 +74,13 @@ class FlatArray:
         if file.readinto(window.data) != window.size:  # type: ignore[attr-defined]
             raise InputError(f"{self.path} is cut short: it ends before byte {offset + window.size:,}")
 
-    def _windows(self, box: Slices, values: Array) -> Iterator[tuple[int, Array, Shape]]:
+    def _windows(self, box: Box, values: Array) -> Iterator[tuple[int, Array, Shape]]:
         """Split a box into parts that each lie close together in the file."""
         if values.size == 0:
             return
         order = sorted(range(values.ndim), key=lambda axis: -self.strides[axis])
         strides = tuple(self.strides[axis] for axis in order)
-        start = self.offset + sum(side.start * stride for side, stride in zip(box, self.strides))
+        start = self.offset + sum(at * stride for at, stride in zip(box.start, self.strides))
         pending = [(start, values.transpose(order))]
         while pending:
             offset, part = pending.pop()

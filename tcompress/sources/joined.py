@@ -9,23 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tcompress.base.arrays import Array
+from tcompress.base.arrays import Array, Sliceable
+from tcompress.base.boxes import Box, Shape
 from tcompress.errors import InputError
 from tcompress.sources.conventions import VALUE_ATTRS
 from tcompress.sources.conventions.registry import Conventions
-from tcompress.sources.model import (
-    Shape,
-    Slices,
-    Slot,
-    Source,
-    SourceVariable,
-    Values,
-    box_shape,
-    clip,
-    listing,
-    unnamed_dim,
-    whole,
-)
+from tcompress.sources.model import Slot, Source, SourceVariable, listing, unnamed_dim
 from tcompress.sources.roles import exact_reason
 from tcompress.sources.tiles import Workspace, blocks
 
@@ -61,18 +50,17 @@ class Seam:
     edges: tuple[int, ...]  # where each file's part starts, and where the last ends
     stacked: bool  # the axis is new, and the parts do not have it
 
-    def parts(self, box: Slices) -> Iterator[tuple[int, Slices, tuple[slice | int, ...]]]:
+    def parts(self, box: Box) -> Iterator[tuple[int, Box, tuple[slice | int, ...]]]:
         """Yield each file that a box touches, its part of the box there, and that part's index in the box."""
-        side, before, after = box[self.axis], box[: self.axis], box[self.axis + 1 :]
-        lead = (slice(None),) * self.axis
-        for file in range(bisect.bisect_right(self.edges, side.start) - 1, bisect.bisect_left(self.edges, side.stop)):
+        axis, low, high = self.axis, box.start[self.axis], box.stop[self.axis]
+        lead = (slice(None),) * axis
+        for file in range(bisect.bisect_right(self.edges, low) - 1, bisect.bisect_left(self.edges, high)):
             edge = self.edges[file]
-            start, stop = max(side.start, edge), min(side.stop, self.edges[file + 1])
+            start, stop = max(low, edge), min(high, self.edges[file + 1])
             if self.stacked:
-                yield file, before + after, (*lead, start - side.start)
+                yield file, Box.of(box.slices[:axis] + box.slices[axis + 1 :]), (*lead, start - low)
             elif stop > start:
-                own = slice(start - edge, stop - edge)
-                yield file, (*before, own, *after), (*lead, slice(start - side.start, stop - side.start))
+                yield file, box.along(axis, start - edge, stop - edge), (*lead, slice(start - low, stop - low))
 
     @property
     def lengths(self) -> list[int]:
@@ -87,7 +75,7 @@ class Seam:
 
 @dataclass(frozen=True)
 class JoinedValues:
-    parts: Sequence[Values]
+    parts: Sequence[Sliceable]
     releases: Sequence[Callable[[], None]]
     seam: Seam
     shape: Shape
@@ -97,10 +85,11 @@ class JoinedValues:
     def is_fortran(self) -> bool:
         return getattr(self.parts[0], "is_fortran", False)
 
-    def __getitem__(self, box: Slices) -> Array:
-        values = np.empty(box_shape(box), self.dtype)
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        box = Box.of(key)
+        values = np.empty(box.shape, self.dtype)
         for file, own, index in self.seam.parts(box):
-            values[(*index, ...)] = self.parts[file][own]
+            values[(*index, ...)] = self.parts[file][own.slices]
             self.releases[file]()
         return values
 
@@ -115,11 +104,11 @@ class JoinedSlot:
     dtype: np.dtype
     grain: Shape | None
 
-    def __setitem__(self, box: Slices, values: Array) -> None:
+    def write(self, box: Box, values: Array) -> None:
         for file, own, index in self.seam.parts(box):
             if (slot := self.parts[file]) is not None:
-                own = clip(own, slot.shape)
-                slot[own] = np.asarray(values[index])[whole(box_shape(own))]
+                own = own.clipped(slot.shape)
+                slot.write(own, np.asarray(values[index])[Box.whole(own.shape).slices])
 
 
 def join(sources: Sequence[Source], dim: str) -> tuple[Source, dict[str, Seam]]:
@@ -163,7 +152,7 @@ def out_of_order(coordinate: SourceVariable, seam: Seam) -> int | None:
     shape = coordinate.values.shape
     if len(shape) != 1 or shape[0] < 2 or coordinate.values.dtype.kind not in "iuf":
         return None
-    signs = np.sign(np.diff(coordinate.values[whole(shape)].astype(float)))
+    signs = np.sign(np.diff(coordinate.values[Box.whole(shape).slices].astype(float)))
     turns = np.flatnonzero(signs != (signs[0] or 1))
     return bisect.bisect_right(seam.edges, turns[0] + 1) - 1 if turns.size else None
 
@@ -189,9 +178,9 @@ def first_change(sources: Sequence[Source], name: str) -> Path | None:
     """Find the first file in which a variable has other bits than in the first of all."""
     model = sources[0].variables[name].values
     for box in blocks(model, sources[0].variables[name].grain, Workspace(1 << 24)):
-        expected = model[box].tobytes()
+        expected = model[box.slices].tobytes()
         for source in sources[1:]:
-            found = source.variables[name].values[box].tobytes()
+            found = source.variables[name].values[box.slices].tobytes()
             source.release()
             if found != expected:
                 return source.path

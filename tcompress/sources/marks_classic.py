@@ -81,5 +81,5 @@ def mark_classic_skeleton(path: Path, marks: Mapping[str, Mark]) -> None:
     pieces = open_classic(path).pieces
     pieces[0, :2] += old.end, -old.end  # The first piece starts with the old header.
     for piece, box in parts(path, pieces[pieces[:, 1] > 0]):
-        replace(piece, path=moved, offset=piece.offset + growth)[box] = piece[box]
+        replace(piece, path=moved, offset=piece.offset + growth).write(box, piece[box.slices])
     moved.replace(path)

@@ -8,27 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tcompress.base.arrays import Array
-from tcompress.base.boxes import Shape
+from tcompress.base.arrays import Array, Sliceable
+from tcompress.base.boxes import Box, Shape
 
-Slices = tuple[slice, ...]  # one slice per axis, with its start and stop given and no step
 Attrs = dict[str, Any]
 
 
-class Values(Protocol):
-    """An array that is read a box at a time."""
-
-    @property
-    def shape(self) -> Shape: ...
-
-    @property
-    def dtype(self) -> np.dtype: ...
-
-    def __getitem__(self, box: Slices, /) -> Array: ...
-
-
 class Slot(Protocol):
-    """The place of a variable's values in a file that is being written. Boxes are set in C order."""
+    """The place of a variable's values in a file that is being written. Boxes are written in C order."""
 
     @property
     def shape(self) -> Shape: ...
@@ -40,7 +27,7 @@ class Slot(Protocol):
     def grain(self) -> Shape | None:
         """The blocks that must be written whole, if any."""
 
-    def __setitem__(self, box: Slices, values: Array, /) -> None: ...
+    def write(self, box: Box, values: Array) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -48,7 +35,7 @@ class SourceVariable:
     """One array of a source, as stored: neither unpacked nor masked."""
 
     name: str  # with its groups, as in "ocean/temp"
-    values: Values
+    values: Sliceable
     dims: tuple[str, ...] | None = None
     attrs: Attrs = field(default_factory=dict)
     grain: Shape | None = None  # the blocks that must be inflated whole, if any
@@ -82,28 +69,6 @@ class Source:
     notes: list[str] = field(default_factory=list)
     patches: dict[int, bytes] = field(default_factory=dict)  # pieces whose bytes are not the file's, by offset
     release: Callable[[], None] = lambda: None  # closes the file; a later read reopens it
-
-
-def whole(shape: Shape) -> Slices:
-    return tuple(slice(0, length) for length in shape)
-
-
-def box_shape(box: Slices) -> Shape:
-    return tuple(side.stop - side.start for side in box)
-
-
-def within(box: Slices, outer: Slices) -> Slices:
-    """Express `box` relative to the corner of `outer`."""
-    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer))
-
-
-def placed(box: Sequence[slice], outer: Slices) -> Slices:
-    """Undo `within`."""
-    return tuple(slice(a.start + b.start, a.stop + b.start) for a, b in zip(box, outer))
-
-
-def clip(box: Slices, shape: Shape) -> Slices:
-    return tuple(slice(min(side.start, n), min(side.stop, n)) for side, n in zip(box, shape))
 
 
 def pieces_around(holes: Array, size: int) -> Array:

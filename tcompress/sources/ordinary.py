@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape
 from tcompress.errors import InputError
 from tcompress.sources.bare import RawLayout
 from tcompress.sources.conventions import netcdf_default_fill, with_true_sign
 from tcompress.sources.detect import HDF5_FORMATS, open_source
-from tcompress.sources.model import Attrs, Shape, Slices, Source, SourceVariable, plain_text
+from tcompress.sources.model import Attrs, Source, SourceVariable, plain_text
 from tcompress.sources.netcdf_library import open_netcdf
 
 MAPPED_BYTES = 1 << 24
@@ -59,23 +60,24 @@ class Mapped:
         values = mapped()
         return cls(mapped, values.shape, values.dtype, not values.flags.c_contiguous)
 
-    def __getitem__(self, box: Slices) -> Array:
-        values = np.empty([side.stop - side.start for side in box], self.dtype, "F" if self.is_fortran else "C")
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        box = Box.of(key)
+        values = np.empty(box.shape, self.dtype, "F" if self.is_fortran else "C")
         self._copy(box, values)
         return values
 
-    def _copy(self, box: Slices, values: Array) -> None:
+    def _copy(self, box: Box, values: Array) -> None:
         """Copy in halves while a box is spread over much of the file, since the system maps the pages around it."""
-        mapped = self.map()[box or ...]
+        mapped = self.map()[box.key]
         spans = [(length - 1) * stride for length, stride in zip(mapped.shape, mapped.strides)]
         if sum(spans) <= MAPPED_BYTES:
             values[...] = mapped
             return
         axis = spans.index(max(spans))
-        side, half = box[axis], values.shape[axis] // 2
-        halves = slice(side.start, side.start + half), slice(side.start + half, side.stop)
+        start, half, stop = box.start[axis], values.shape[axis] // 2, box.stop[axis]
+        halves = box.along(axis, start, start + half), box.along(axis, start + half, stop)
         for own, part in zip(halves, np.split(values, [half], axis)):
-            self._copy((*box[:axis], own, *box[axis + 1 :]), part)
+            self._copy(own, part)
 
 
 class ClassicFile:
@@ -109,8 +111,8 @@ class ClassicArray:
     shape: Shape
     dtype: np.dtype
 
-    def __getitem__(self, box: Slices) -> Array:
-        return np.asarray(self.handle.file.variables[self.name][box or ...], self.dtype)
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        return np.asarray(self.handle.file.variables[self.name][key or ...], self.dtype)
 
 
 def through_netcdf4(source: Source) -> Source:

@@ -13,26 +13,27 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, grid
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import CorruptError
 from tcompress.sources.flat import FlatArray
-from tcompress.sources.model import Slices, Source, box_shape
-from tcompress.sources.tiles import boxes, grow
+from tcompress.sources.model import Source
+from tcompress.sources.tiles import grow
 
 WORD = np.dtype("<i8")
 PART_BYTES = 8 << 20
 
 
-def parts(path: Path, pieces: Array) -> Iterator[tuple[FlatArray, Slices]]:
+def parts(path: Path, pieces: Array) -> Iterator[tuple[FlatArray, Box]]:
     """Cut the pieces of a file into parts that fit in memory."""
     for offset, length, count, stride in pieces.tolist():
         piece = FlatArray(path, offset, (count, length), np.dtype("u1"), (stride or length, 1))
-        for box in boxes(piece.shape, grow((1, 1), piece.shape, PART_BYTES)):
+        for box in grid(piece.shape, grow((1, 1), piece.shape, PART_BYTES)):
             yield piece, box
 
 
-def part_of(source: Source, piece: FlatArray, box: Slices) -> bytes:
-    return source.patches.get(piece.offset) or piece[box].tobytes()
+def part_of(source: Source, piece: FlatArray, box: Box) -> bytes:
+    return source.patches.get(piece.offset) or piece[box.slices].tobytes()
 
 
 def skeleton_size(source: Source) -> int:
@@ -83,10 +84,10 @@ class StoredSkeleton:
             raise CorruptError("the skeleton is shorter than it claims")
         return self._blob[start : start + count].tobytes()
 
-    def _parts(self, path: Path) -> Iterator[tuple[FlatArray, Slices, Array]]:
+    def _parts(self, path: Path) -> Iterator[tuple[FlatArray, Box, Array]]:
         at, ahead = self._start, memoryview(b"")
         for piece, box in parts(path, self._pieces):
-            count, length = box_shape(box)
+            count, length = box.shape
             if len(ahead) < count * length:
                 ahead = memoryview(self._read(at, max(count * length, min(1 << 16, self._blob.size - at))))
             yield piece, box, np.frombuffer(ahead[: count * length], np.uint8).reshape(count, length)
@@ -97,7 +98,7 @@ class StoredSkeleton:
         with path.open("wb") as file:
             file.truncate(self.size)
         for piece, box, stored in self._parts(path):
-            piece[box] = stored
+            piece.write(box, stored)
 
     def matches(self, source: Source) -> bool:
         """Tell whether a file is the same as the source was, apart from its arrays' values."""

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tcompress.base.arrays import Array
-from tcompress.base.boxes import grid
+from tcompress.base.arrays import Array, Sliceable
+from tcompress.base.boxes import Box, Shape, grid
 from tcompress.sources.flat import FlatArray
-from tcompress.sources.model import Shape, Slices, Slot, Values, clip, whole, within
+from tcompress.sources.model import Slot
 
 # Past this many decodings of the average block, one pass through a scratch file is cheaper.
 MOST_REPEATS = 2.0
@@ -31,11 +31,6 @@ class Workspace:
 
     def cells(self, dtype: np.dtype) -> int:
         return self.tile_bytes // max(dtype.itemsize, 1)
-
-
-def boxes(shape: Shape, tile: Shape) -> Iterator[Slices]:
-    """Cover an array with tiles, in C order."""
-    return (box.slices for box in grid(shape, tile))
 
 
 def grow(unit: Shape, shape: Shape, cells: int) -> Shape:
@@ -80,7 +75,7 @@ def choose_tile(shape: Shape, keep: Shape | None, spare: Shape | None, cells: in
     return grow(tuple(unit), shape, cells)
 
 
-def tile_along(stored: Values | Slot, keep: Shape | None, spare: Shape | None, cells: int) -> Shape:
+def tile_along(stored: Sliceable | Slot, keep: Shape | None, spare: Shape | None, cells: int) -> Shape:
     """Choose a tile that is long in the direction in which `stored` lies in its file."""
     if not getattr(stored, "is_fortran", False):
         return choose_tile(stored.shape, keep, spare, cells)
@@ -100,31 +95,31 @@ def repeats(shape: Shape, tile: Shape, grain: Shape | None) -> float:
     return total
 
 
-def copy(values: Values, grain: Shape | None, slot: Slot, space: Workspace, advance: Advance) -> None:
+def copy(values: Sliceable, grain: Shape | None, slot: Slot, space: Workspace, advance: Advance) -> None:
     """Fill a slot from values of its shape, which are stored in blocks of `grain`."""
     tile = tile_along(slot, slot.grain, grain, space.cells(values.dtype))
     with readable_in(tile, values, grain, space) as source:
-        parts = list(boxes(values.shape, tile))
+        parts = list(grid(values.shape, tile))
         if len(parts) == 1:
-            block = source[parts[0]]
-            slot[parts[0]] = block
+            block = source[parts[0].slices]
+            slot.write(parts[0], block)
             advance(block.nbytes)
             return
         # Each tile is written while the next is read.
         with ThreadPoolExecutor(1) as writer:
             writing = None
             for box in parts:
-                block = source[box]
+                block = source[box.slices]
                 if writing:
                     writing.result()
-                writing = writer.submit(slot.__setitem__, box, block)
+                writing = writer.submit(slot.write, box, block)
                 advance(block.nbytes)
             if writing:
                 writing.result()
 
 
 @contextmanager
-def readable_in(tile: Shape, values: Values, grain: Shape | None, space: Workspace) -> Iterator[Values]:
+def readable_in(tile: Shape, values: Sliceable, grain: Shape | None, space: Workspace) -> Iterator[Sliceable]:
     """Yield the values, by way of a scratch file if tiles in C order would cut their blocks too often."""
     if grain is None or repeats(values.shape, tile, grain) <= MOST_REPEATS:
         yield values
@@ -136,7 +131,7 @@ def readable_in(tile: Shape, values: Values, grain: Shape | None, space: Workspa
 class Spooled:
     """Keeps one band of `rows` along the first axis in a flat file, and serves boxes that lie in one band."""
 
-    def __init__(self, values: Values, grain: Shape, rows: int, path: Path, space: Workspace) -> None:
+    def __init__(self, values: Sliceable, grain: Shape, rows: int, path: Path, space: Workspace) -> None:
         self.shape, self.dtype = values.shape, values.dtype
         self._values, self._rows, self._first = values, rows, -1
         self._tile = choose_tile(self.shape, grain, None, space.cells(self.dtype))
@@ -144,48 +139,51 @@ class Spooled:
         with path.open("wb") as file:
             file.truncate(self._band.end)
 
-    def __getitem__(self, box: Slices) -> Array:
-        first = box[0].start // self._rows * self._rows
-        band = (slice(first, first + self._rows), *whole(self.shape[1:]))
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        box = Box.of(key)
+        first = box.start[0] // self._rows * self._rows
+        band = Box.whole(self.shape).along(0, first, first + self._rows)
         if first != self._first:
-            for rows, *rest in boxes(self.shape, self._tile):
-                part = (slice(max(rows.start, first), min(rows.stop, first + self._rows)), *rest)
-                if part[0].start < part[0].stop:
-                    self._band[within(part, band)] = self._values[part]
+            for tile in grid(self.shape, self._tile):
+                start, stop = max(tile.start[0], first), min(tile.stop[0], band.stop[0])
+                if start < stop:
+                    part = tile.along(0, start, stop)
+                    self._band.write(part.relative_to(band), self._values[part.slices])
             self._first = first
-        return self._band[within(box, band)]
+        return self._band[box.relative_to(band).slices]
 
 
-def block_shape(values: Values, grain: Shape | None, space: Workspace) -> Shape:
+def block_shape(values: Sliceable, grain: Shape | None, space: Workspace) -> Shape:
     """Return the tile in which some values are quickest to read once."""
     return tile_along(values, grain, None, min(space.cells(values.dtype), BLOCK_CELLS))
 
 
-def blocks(values: Values, grain: Shape | None, space: Workspace) -> Iterator[Slices]:
-    return boxes(values.shape, block_shape(values, grain, space))
+def blocks(values: Sliceable, grain: Shape | None, space: Workspace) -> Iterator[Box]:
+    return grid(values.shape, block_shape(values, grain, space))
 
 
 class Tiled:
     """Serves boxes that each lie in one tile, and keeps the last tile."""
 
-    def __init__(self, values: Values, tile: Shape) -> None:
+    def __init__(self, values: Sliceable, tile: Shape) -> None:
         self.shape, self.dtype = values.shape, values.dtype
         self._values, self._tile = values, tile
-        self._kept: tuple[Slices, Array] | None = None
+        self._kept: tuple[Box, Array] | None = None
 
-    def __getitem__(self, box: Slices) -> Array:
-        corner = (side.start // step * step for side, step in zip(box, self._tile))
-        outer = clip(tuple(slice(at, at + step) for at, step in zip(corner, self._tile)), self.shape)
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        box = Box.of(key)
+        corner = tuple(at // step * step for at, step in zip(box.start, self._tile))
+        outer = Box(corner, self._tile).clipped(self.shape)
         if self._kept is None or self._kept[0] != outer:
             self._kept = None
-            self._kept = outer, self._values[outer]
+            self._kept = outer, self._values[outer.slices]
         tile = self._kept[1]
         # A view would keep the whole tile alive.
-        return tile if box == outer else tile[within(box, outer)].copy()
+        return tile if box == outer else tile[box.relative_to(outer).slices].copy()
 
 
 @contextmanager
-def in_chunks(values: Values, grain: Shape | None, chunks: Shape, space: Workspace) -> Iterator[Values]:
+def in_chunks(values: Sliceable, grain: Shape | None, chunks: Shape, space: Workspace) -> Iterator[Sliceable]:
     """Yield the values in a form that is quick to read in chunks of this shape, in C order."""
     # Tiles that grow from the last axis are visited once each, as the chunks are in C order.
     tile = grow(chunks, values.shape, space.cells(values.dtype))

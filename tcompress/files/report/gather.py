@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, grid
 from tcompress.files.measure import Errors, holes, measure_tile, paired_tiles, physical
 from tcompress.files.work import Work
-from tcompress.sources.model import Slices, SourceVariable, placed
-from tcompress.sources.tiles import Advance, boxes, shrunk
+from tcompress.sources.model import SourceVariable
+from tcompress.sources.tiles import Advance, shrunk
 
 BINS = 61
 BLOCK_CELLS = 1 << 20
@@ -28,9 +29,9 @@ class Section:
     picks: tuple[range, ...]
     values: Array  # the original, then the decoded
 
-    def take(self, box: Slices, pair: Array) -> None:
+    def take(self, box: Box, pair: Array) -> None:
         inner, outer = [slice(None)], [slice(None)]
-        for pick, side in zip(self.picks, box):
+        for pick, side in zip(self.picks, box.slices):
             first, last = (max(-((pick.start - end) // pick.step), 0) for end in (side.start, side.stop))
             if not (part := pick[first:last]):
                 return
@@ -104,7 +105,7 @@ class Loss:
         )
         return Section(picks, np.full((2, *map(len, picks)), np.nan))
 
-    def add(self, box: Slices, before: Array, after: Array) -> None:
+    def add(self, box: Box, before: Array, after: Array) -> None:
         pair = np.where(holes(before, self.stored), np.nan, physical(np.stack([before, after]), self.stored).real)
         for section in self.sections:
             section.take(box, pair)
@@ -149,8 +150,8 @@ def gather(original: SourceVariable, stored: Any, work: Work, advance: Advance) 
     for tile, before, after in paired_tiles(original, stored, work.space()):
         loss.errors.add(measure_tile(tile, before, after, stored, work.workers))
         with np.errstate(all="ignore"):
-            for part in boxes(before.shape, loss.block):
-                loss.add(placed(part, tile), before[part], after[part])
+            for part in grid(before.shape, loss.block):
+                loss.add(part.moved(tile.start), before[part.slices], after[part.slices])
         advance(before.nbytes)
         del before, after
     return loss

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.base.arrays import Array
-from tcompress.sources.model import Attrs, Shape, Slices, SourceVariable, Values
+from tcompress.base.arrays import Array, Sliceable
+from tcompress.base.boxes import Shape
+from tcompress.sources.model import Attrs, SourceVariable
 from tcompress.spec.attributes import declared_missing, numbers, packing_of, valid_limits
 from tcompress.spec.missing import Missing
 
@@ -51,15 +52,15 @@ def text(attrs: Attrs, name: str) -> str:
 class Reinterpreted:
     """The same bits as another type."""
 
-    stored: Values
+    stored: Sliceable
     dtype: np.dtype
 
     @property
     def shape(self) -> Shape:
         return self.stored.shape
 
-    def __getitem__(self, box: Slices) -> Array:
-        return self.stored[box].view(self.dtype)
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        return self.stored[key].view(self.dtype)
 
 
 def with_true_sign(variable: SourceVariable) -> SourceVariable:

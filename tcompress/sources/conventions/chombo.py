@@ -7,10 +7,11 @@ import re
 
 import numpy as np
 
+from tcompress.base.boxes import Box
 from tcompress.sources.conventions.attributes import text
 from tcompress.sources.conventions.interface import FIELD, MESH_GEOMETRY, PARTICLE_TABLE, UNKNOWN_LAYOUT, Convention
 from tcompress.sources.conventions.labels import names_or_numbers
-from tcompress.sources.model import Attrs, SourceVariable, whole
+from tcompress.sources.model import Attrs, SourceVariable
 from tcompress.spec.attributes import numbers
 from tcompress.spec.structure import Components
 
@@ -62,7 +63,7 @@ def runs_of(field: SourceVariable, offsets: SourceVariable, count: int) -> tuple
         return ()
     if offsets.size < 2 or count > field.size:
         return ()
-    edges = np.asarray(offsets.values[whole(offsets.values.shape)]).astype(np.int64)
+    edges = np.asarray(offsets.values[Box.whole(offsets.values.shape).slices]).astype(np.int64)
     sizes = np.diff(edges)
     if edges[0] != 0 or edges[-1] != field.size or np.any(edges[1:] < edges[:-1]) or np.any(sizes % count):
         return ()

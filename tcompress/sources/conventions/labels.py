@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcompress.sources.model import Attrs, SourceVariable, plain_text, whole
+from tcompress.base.boxes import Box
+from tcompress.sources.model import Attrs, SourceVariable, plain_text
 from tcompress.spec.structure import Components
 
 MOST_COMPONENTS = 10_000  # a longer list of labels names records, and not quantities
@@ -23,7 +24,7 @@ def labels(variable: SourceVariable | None) -> list[str]:
     shape = variable.values.shape
     if len(shape) not in (1, 2) or shape[0] > MOST_COMPONENTS:
         return []
-    rows = np.asarray(variable.values[whole(shape)]).reshape(shape[0], -1)
+    rows = np.asarray(variable.values[Box.whole(shape).slices]).reshape(shape[0], -1)
     return [trimmed(plain_text(row.tobytes()) if row.dtype.kind == "S" else "".join(row)) for row in rows]
 
 

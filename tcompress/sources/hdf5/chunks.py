@@ -8,8 +8,8 @@ import numpy as np
 from h5py import h5d
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape
 from tcompress.errors import InputError
-from tcompress.sources.model import Shape, Slices, clip, whole
 
 
 def is_complete(dataset: h5py.Dataset) -> bool:
@@ -29,14 +29,14 @@ def stored_size(dataset: h5d.DatasetID, corner: Shape) -> int:
         return 0
 
 
-def written_parts(dataset: h5py.Dataset) -> list[Slices]:
+def written_parts(dataset: h5py.Dataset) -> list[Box]:
     shape, chunks = dataset.shape, dataset.chunks
     if not dataset.id.get_storage_size():
         return []
     if chunks is None or is_complete(dataset):
-        return [whole(shape)]
+        return [Box.whole(shape)]
     corners = written_corners(dataset)
-    return [clip(tuple(slice(at, at + side) for at, side in zip(corner, chunks)), shape) for corner in corners]
+    return [Box(corner, chunks).clipped(shape) for corner in corners]
 
 
 def written_corners(dataset: h5py.Dataset) -> list[Shape]:

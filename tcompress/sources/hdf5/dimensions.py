@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import h5py
 import numpy as np
 
+from tcompress.base.boxes import Shape
 from tcompress.sources.hdf5.storage import HDF5_ERRORS
-from tcompress.sources.model import Attrs, Shape, unnamed_dim
+from tcompress.sources.model import Attrs, unnamed_dim
 
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 NETCDF_MARKS = {"_NCProperties", "_nc3_strict"}

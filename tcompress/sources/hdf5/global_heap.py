@@ -18,11 +18,11 @@ import numpy as np
 from h5py import h5d, h5f, h5p, h5s, h5t, h5z
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box
 from tcompress.sources.hdf5.chunks import extents
 from tcompress.sources.hdf5.disk import WINDOW_BYTES, Disk, Run, padded
 from tcompress.sources.hdf5.pipeline import BYTE_FILTERS, filters, first_word, missing_filter, with_filters
 from tcompress.sources.hdf5.storage import HDF5_ERRORS, transfer
-from tcompress.sources.model import whole
 
 SIGNATURE = b"GCOL\x01"
 INDEX_BYTES, INDEX_BITS = 4, 16  # an id has room for more than a collection can hold
@@ -163,7 +163,7 @@ def unfiltered_chunks(disk: Disk, dataset: h5py.Dataset) -> Iterator[bytes]:
         for chunk in chunks:
             data = disk.read(chunk.byte_offset, chunk.size)
             h5d.open(scratch.id, b"twin").write_direct_chunk((0,), data, chunk.filter_mask)
-            transfer(h5d.open(scratch.id, b"twin"), whole(values.shape), values)
+            transfer(h5d.open(scratch.id, b"twin"), Box.whole(values.shape), values)
             yield values.tobytes()
 
 

@@ -111,7 +111,7 @@ class Inventory:
         if counts and self.apart is not None and missing_filter(filters(dataset)):
             # Its values cannot be read, so its chunks count as they are stored.
             stored_chunks = indexing.checked_chunks(dataset) if blocks is not None else []
-            yield from ((box, dataset.id.read_direct_chunk(tuple(side.start for side in box))) for box in stored_chunks)
+            yield from ((box, dataset.id.read_direct_chunk(box.start)) for box in stored_chunks)
         elif counts and not dataset.external:
             stored = indexing.blocks(dataset)  # Chunks that cannot be found are never excused.
             yield from self._readable((box, self._values(values)) for box, values in stored)

@@ -7,11 +7,12 @@ import h5py
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape
 from tcompress.sources.conventions import netcdf_fill
 from tcompress.sources.hdf5 import indexing
 from tcompress.sources.hdf5.objects import as_text, datasets, plain_attrs
 from tcompress.sources.hdf5.storage import Handle, hdf5_errors, text_fill
-from tcompress.sources.model import Shape, Slices, Source, SourceVariable, box_shape, clip, whole
+from tcompress.sources.model import Source, SourceVariable
 
 
 def through_h5py(source: Source) -> Source:
@@ -32,7 +33,7 @@ def indexed(variable: SourceVariable, handle: Handle, dataset: h5py.Dataset) -> 
     if dtype.kind == "U":
         cells = np.full(shape, text_fill(dataset), object)
         for box, values in indexing.blocks(dataset):
-            cells[box or ...] = values
+            cells[box.slices or ...] = values
         return replace(variable, values=np.array([as_text(cell) for cell in cells.flat], str).reshape(shape))
     padding = netcdf_fill(dataset.dtype, plain_attrs(dataset)) if shape != dataset.shape else None
     return replace(variable, values=IndexedArray(handle, h5py.h5i.get_name(dataset.id), shape, dtype, padding))
@@ -48,12 +49,13 @@ class IndexedArray:
     dtype: np.dtype
     padding: Any
 
-    def __getitem__(self, box: Slices) -> Array:
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        box = Box.of(key)
         with hdf5_errors(f"cannot read {self.name.decode(errors='replace')} in {self.handle.path}"):
             dataset = self.handle.file[self.name]
-            stored = indexing.read(dataset, clip(box, dataset.shape)).view(self.dtype)
-        if stored.shape == box_shape(box):
+            stored = indexing.read(dataset, box.clipped(dataset.shape)).view(self.dtype)
+        if stored.shape == box.shape:
             return stored
-        values = np.full(box_shape(box), np.asarray(self.padding, dataset.dtype).view(self.dtype))
-        values[whole(stored.shape)] = stored
+        values = np.full(box.shape, np.asarray(self.padding, dataset.dtype).view(self.dtype))
+        values[Box.whole(stored.shape).slices] = stored
         return values

@@ -11,12 +11,12 @@ import numpy as np
 from h5py import h5d, h5s, h5z
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape, grid
 from tcompress.sources.flat import GAP_BYTES, WINDOW_BYTES
 from tcompress.sources.hdf5.chunks import is_complete, stored_size
 from tcompress.sources.hdf5.pipeline import filters, first_word, missing_filter, with_filters
 from tcompress.sources.hdf5.storage import CHUNKS_AT_ONCE, HDF5_ERRORS, fill_value, transfer
-from tcompress.sources.model import Shape, Slices, box_shape, placed, whole
-from tcompress.sources.tiles import boxes, grow
+from tcompress.sources.tiles import grow
 
 
 class ChunkedSlot:
@@ -44,8 +44,7 @@ class ChunkedSlot:
 
     def vacate(self) -> None:
         """Shrink each filtered chunk to a byte. HDF5 then merges the holes, and new chunks of any size fit."""
-        for box in boxes(self.shape, self.chunks) if self.pipeline else ():
-            corner, shape = tuple(side.start for side in box), box_shape(box)
+        for corner, shape in grid(self.shape, self.chunks) if self.pipeline else ():
             if self._is_wanted(corner) and not self._may_be_unfiltered(corner, shape):
                 self.dataset.id.write_direct_chunk(corner, b"\0")
 
@@ -61,14 +60,14 @@ class ChunkedSlot:
             return False
         return stored_size(self.dataset.id, corner) == math.prod(self.chunks) * self.dtype.itemsize
 
-    def __setitem__(self, box: Slices, values: Array) -> None:
+    def write(self, box: Box, values: Array) -> None:
         if self.grain is None:
             self._write_unfiltered(box, values)
             return
         if not self.is_tried:
             self.skips, self.is_tried = not self._filters_repeat(), True
-        parts = ((tuple(side.start for side in placed(part, box)), part) for part in boxes(values.shape, self.chunks))
-        wanted = ((corner, values[part]) for corner, part in parts if self._is_wanted(corner))
+        parts = (part for part in box.split(self.chunks) if self._is_wanted(part.start))
+        wanted = ((part.start, values[part.relative_to(box).slices]) for part in parts)
         while batch := list(itertools.islice(wanted, CHUNKS_AT_ONCE)):
             corners, blocks = zip(*batch)
             # Threads pay only for chunks that take longer to deflate than to hand over.
@@ -76,30 +75,28 @@ class ChunkedSlot:
             for corner, (mask, data) in zip(corners, run(self._filtered, corners, blocks)):
                 self.dataset.id.write_direct_chunk(corner, data, mask)
 
-    def _write_unfiltered(self, box: Slices, values: Array) -> None:
+    def _write_unfiltered(self, box: Box, values: Array) -> None:
         """HDF5 writes a part of a chunk's rows one call a row, so whole rows are read, patched and written."""
-        last, row = box[-1], self.chunks[-1]
+        low, high, row = box.start[-1], box.stop[-1], self.chunks[-1]
         if row * self.dtype.itemsize > GAP_BYTES:
             row = 1
-        wide = slice(last.start // row * row, min(-(-last.stop // row) * row, self.shape[-1]))
-        if wide == last:
+        wide = box.along(-1, low // row * row, min(-(-high // row) * row, self.shape[-1]))
+        if wide == box:
             transfer(self.dataset.id, box, np.ascontiguousarray(values, self.dtype), write=True)
             return
-        outer = (*box[:-1], wide)
-        shape = box_shape(outer)
-        window = grow((*self.chunks[:-1], shape[-1]), shape, WINDOW_BYTES // self.dtype.itemsize)
-        for *lead, _ in boxes(shape, window):
-            place = (*placed(lead, box), wide)
-            rows = np.zeros(box_shape(place), self.dtype)
-            if last.start > wide.start:  # Boxes come in order, so nothing lies to the right yet.
+        window = grow((*self.chunks[:-1], wide.shape[-1]), wide.shape, WINDOW_BYTES // self.dtype.itemsize)
+        margin = low - wide.start[-1]
+        for place in wide.split(window):
+            rows = np.zeros(place.shape, self.dtype)
+            if margin:  # Boxes come in order, so nothing lies to the right yet.
                 transfer(self.dataset.id, place, rows)
-            rows[..., last.start - wide.start : last.stop - wide.start] = values[tuple(lead)]
+            rows[..., margin : margin + box.shape[-1]] = values[place.relative_to(box).slices[:-1]]
             transfer(self.dataset.id, place, rows, write=True)
 
     def _filtered(self, corner: Shape, block: Array) -> tuple[int, bytes]:
         """Return the mask of skipped filters, and the chunk's bytes."""
         chunk = np.full(self.chunks, self.fill, self.dtype)
-        chunk[whole(block.shape)] = block
+        chunk[Box.whole(block.shape).slices] = block
         if self.skips or not self.pipeline:
             return (1 << len(self.pipeline)) - 1, chunk.tobytes()
         if self.deflates and not self._may_be_unfiltered(corner, block.shape):
@@ -107,7 +104,7 @@ class ChunkedSlot:
             return 0, zlib.compress(planes.tobytes(), self.level)
         with h5py.File(io.BytesIO(), "w") as scratch:
             twin = self._twin(scratch, block.shape)
-            transfer(twin, whole(block.shape), np.ascontiguousarray(block, self.dtype), write=True)
+            transfer(twin, Box.whole(block.shape), np.ascontiguousarray(block, self.dtype), write=True)
             twin.flush()
             return twin.read_direct_chunk((0,) * block.ndim)
 

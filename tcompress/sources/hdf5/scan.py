@@ -8,7 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from tcompress.base.arrays import Array
+from tcompress.base.arrays import Array, Sliceable
 from tcompress.errors import InputError
 from tcompress.sources.conventions import Reinterpreted, netcdf_default_fill, netcdf_fill
 from tcompress.sources.flat import FlatArray
@@ -27,7 +27,7 @@ from tcompress.sources.hdf5.storage import (
     text_fill,
     value_blocks,
 )
-from tcompress.sources.model import Source, SourceVariable, Values, listing, pieces_around
+from tcompress.sources.model import Source, SourceVariable, listing, pieces_around
 
 MOST_LABELS, MOST_CHARACTERS = 1 << 20, 1 << 24  # the latter with each label as long as the longest
 # A larger dataset that is nearly all unwritten would take far longer to read than its file suggests.
@@ -116,7 +116,7 @@ class Scan:
             return "" if dataset.id.get_type().get_class() == h5py.h5t.STRING else "not a plain array"
         return "mostly unwritten" if is_hollow(dataset, dtype) else ""
 
-    def values(self, name: str, dtype: np.dtype, holes: Array | None) -> Values:
+    def values(self, name: str, dtype: np.dtype, holes: Array | None) -> Sliceable:
         dataset, shape = self.datasets[name], self.dimensions.shape(name)
         if holes is not None and dataset.chunks is None and shape == dataset.shape:
             return FlatArray.packed(self.handle.path, int(holes[0, 0]), shape, dtype)
@@ -133,7 +133,7 @@ class Scan:
         cells = np.full(shape, text_fill(dataset), object)
         try:
             for box, values in value_blocks(dataset.id):
-                cells[box or ...] = values
+                cells[box.slices or ...] = values
         except OSError as error:  # Some versions of HDF5 refuse heaps that others read.
             notes.append(f"the strings of {name} are kept as stored, but this HDF5 cannot read them: {error}")
             return None
@@ -142,7 +142,7 @@ class Scan:
             return None
         return np.array(texts, str).reshape(shape)
 
-    def variable(self, name: str, shown: str, values: Values, pinned: str) -> SourceVariable:
+    def variable(self, name: str, shown: str, values: Sliceable, pinned: str) -> SourceVariable:
         dataset, fill = self.datasets[name], None
         if self.is_netcdf:
             fill = netcdf_default_fill(values.dtype)

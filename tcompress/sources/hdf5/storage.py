@@ -1,5 +1,6 @@
 """How the encoder and the decoder read and write an HDF5 dataset's values."""
 
+import operator
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +13,11 @@ import numpy as np
 from h5py import h5a, h5d, h5s, h5t
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box, Shape
 from tcompress.errors import Error, InputError
 from tcompress.sources.hdf5.chunks import written_parts
 from tcompress.sources.hdf5.pipeline import filters
-from tcompress.sources.model import Shape, Slices, box_shape, clip, placed, within
-from tcompress.sources.tiles import boxes, grow, shrunk
+from tcompress.sources.tiles import grow, shrunk
 
 # h5py reports a damaged file, or a type that it cannot convert, through many built-in exceptions.
 HDF5_ERRORS = (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError)
@@ -152,15 +153,15 @@ def objects_at_once(kind: h5t.TypeID) -> int:
     return SEQUENCES_AT_ONCE if any(True for _ in sequence_elements(kind)) else OBJECTS_AT_ONCE
 
 
-def value_blocks(dataset: h5d.DatasetID) -> Iterator[tuple[Slices, Array]]:
+def value_blocks(dataset: h5d.DatasetID) -> Iterator[tuple[Box, Array]]:
     """Read what was written of a dataset of any type, a box at a time."""
     dtype, memory = memory_types(dataset.get_type())
     count = objects_at_once(dataset.get_type())
     for part in written_parts(h5py.Dataset(dataset)):
-        for box in boxes(box_shape(part), grow((1,) * dataset.rank, box_shape(part), count)):
-            values = np.zeros(box_shape(box), dtype)
-            transfer(dataset, placed(box, part), values, memory=memory)
-            yield placed(box, part), values
+        for box in part.split(grow((1,) * dataset.rank, part.shape, count)):
+            values = np.zeros(box.shape, dtype)
+            transfer(dataset, box, values, memory=memory)
+            yield box, values
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -185,31 +186,32 @@ def grain_of(dataset: h5py.Dataset) -> Shape | None:
     return dataset.chunks if dataset.chunks is None or filters(dataset) else shrunk(dataset.chunks, PART_CELLS)
 
 
-def transfer(dataset: h5d.DatasetID, box: Slices, values: Array, write: bool = False, memory: Any = None) -> None:
+def transfer(dataset: h5d.DatasetID, box: Box, values: Array, write: bool = False, memory: Any = None) -> None:
     """Move a box to or from the corner of a C-ordered array, by default with no conversion."""
     move, memory = dataset.write if write else dataset.read, memory or dataset.get_type()
-    if not box:
+    if not box.shape:
         move(h5s.ALL, h5s.ALL, values, memory)
-    elif all(box_shape(box)):
+    elif box.size:
         in_file, in_memory = dataset.get_space(), h5s.create_simple(values.shape)
         for part in batches(dataset, box):
-            in_file.select_hyperslab(tuple(side.start for side in part), box_shape(part))
-            in_memory.select_hyperslab(tuple(side.start for side in within(part, box)), box_shape(part))
+            in_file.select_hyperslab(part.start, part.shape)
+            in_memory.select_hyperslab(part.relative_to(box).start, part.shape)
             move(in_memory, in_file, values, memory)
 
 
-def batches(dataset: h5d.DatasetID, box: Slices) -> Iterator[Slices]:
+def batches(dataset: h5d.DatasetID, box: Box) -> Iterator[Box]:
     """Cut a box, between chunks, into parts that each touch at most `CHUNKS_AT_ONCE` of them."""
     properties = dataset.get_create_plist()
     if properties.get_layout() != h5d.CHUNKED:
         yield box
         return
     chunks = properties.get_chunk()
-    touched = tuple(slice(side.start // n, -(-side.stop // n)) for side, n in zip(box, chunks))
-    counts = box_shape(touched)
-    for batch in boxes(counts, grow((1,) * len(box), counts, CHUNKS_AT_ONCE)):
-        sides = zip(placed(batch, touched), chunks, box)
-        yield tuple(slice(max(own.start * n, side.start), min(own.stop * n, side.stop)) for own, n, side in sides)
+    touched = Box.between(
+        (low // n for low, n in zip(box.start, chunks)), (-(-high // n) for high, n in zip(box.stop, chunks))
+    )
+    for batch in touched.split(grow((1,) * len(chunks), touched.shape, CHUNKS_AT_ONCE)):
+        start, stop = (map(operator.mul, corner, chunks) for corner in (batch.start, batch.stop))
+        yield Box.between(map(max, start, box.start), map(min, stop, box.stop))
 
 
 def text_fill(dataset: h5py.Dataset) -> bytes:
@@ -235,11 +237,12 @@ class DatasetArray:
     dtype: np.dtype
     padding: Any
 
-    def __getitem__(self, box: Slices) -> Array:
-        values = np.zeros(box_shape(box), self.dtype)
+    def __getitem__(self, key: tuple[slice, ...]) -> Array:
+        box = Box.of(key)
+        values = np.zeros(box.shape, self.dtype)
         with hdf5_errors(f"cannot read {self.name.decode(errors='replace')} in {self.handle.path}"):
             dataset = h5d.open(self.handle.file.id, self.name)
-            stored = clip(box, dataset.shape)
+            stored = box.clipped(dataset.shape)
             if stored != box:
                 values[...] = self.padding
             transfer(dataset, stored, values)
