@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
-from test_filters import smooth
+from sample_fields import smooth
 
 import tcompress
 from tcompress.cli import cli

@@ -59,7 +59,7 @@ def test_the_bits_depend_on_neither_blas_nor_numpy_simd(kernel, threads):
 @pytest.mark.skipif(not np._core._multiarray_umath.__cpu_features__.get("AVX2"), reason="needs AVX2")
 def test_kernels_compiled_for_avx2_give_the_same_bits(tmp_path):
     settings = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma", "NUMBA_CACHE_DIR": str(tmp_path)}
-    run = partial(subprocess.check_output, env=os.environ | settings, cwd=Path(__file__).parent)
+    run = partial(subprocess.check_output, env=os.environ | settings, cwd=Path(frozen.__file__).parent)
     assert json.loads(run([sys.executable, frozen.__file__])) == MANIFEST
     code = """
 import sys, frozen_chunks, tcompress

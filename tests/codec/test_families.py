@@ -20,7 +20,7 @@ from tcompress.compiled.lanes import WIDTH
 from tcompress.spec.options import Options
 from tcompress.spec.tolerance import Tolerance
 
-MESHES = Path(__file__).parents[2] / "shared" / "meshes"
+MESHES = Path(__file__).parents[3] / "shared" / "meshes"
 BOUNDS = [
     {"abs_error": 1e-2},
     {"range_error": 1e-6},

@@ -15,6 +15,7 @@ import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from sample_fields import largest_error, smooth
 
 import tcompress
 from tcompress.container.format.frames import sealed
@@ -84,21 +85,12 @@ def store(request, tmp_path):
     return request.param(tmp_path)
 
 
-def smooth(shape, phase=0.0):
-    axes = np.ogrid[tuple(slice(0, length) for length in shape)]
-    return np.sin(sum(axis / (5 + 2 * n) for n, axis in enumerate(axes)) + phase) * np.cos(axes[-1] / 9)
-
-
 def round_trip(store, values, chunks, fill=None, **bound):
     store.create(values.shape, values.dtype, chunks, fill, **bound)
     with store.open() as array:
         array[...] = values
     with store.open() as array:
         return array[...]
-
-
-def largest_error(decoded, values):
-    return np.abs(np.asarray(decoded, "c16") - values).max()
 
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", "f8", "f2", "i2", ">i4", "c8"])

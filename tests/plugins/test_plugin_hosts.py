@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from c_plugin import install, options
-from test_filters import largest_error, smooth
+from sample_fields import largest_error, smooth
 
 import tcompress
 from tcompress.plugins import hdf5

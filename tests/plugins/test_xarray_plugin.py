@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from test_filters import smooth
+from sample_fields import smooth
 
 import tcompress
 from tcompress.codec.reading import Chunk
 from tcompress.plugins.xarray import write
 from tcompress.plugins.xarray.lazy import Lazy
 
-SHARED = Path(__file__).parents[2] / "shared" / "files"
+SHARED = Path(__file__).parents[3] / "shared" / "files"
 DIMS = ("time", "y", "x")
 
 
