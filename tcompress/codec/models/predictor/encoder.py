@@ -143,9 +143,9 @@ def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, bud
     return (found or attempt(1))[1]
 
 
-def encode(field: Field, effort: Effort, refine: bool = True, most_bits: float = math.inf) -> Encoded | None:
-    """Encode one block, unless it looks set to take over `most_bits` a value; `refine` allows a network."""
-    budget = BUDGETS[effort] if refine else BUDGETS[effort]._replace(sight=BLIND)
+def encode(field: Field, effort: Effort, most_bits: float = math.inf) -> Encoded | None:
+    """Encode one block, unless it looks set to take over `most_bits` a value."""
+    budget = BUDGETS[effort]
     predictor, bits = _fit(field, budget)
     if bits > most_bits:
         return None

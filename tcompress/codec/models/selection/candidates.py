@@ -10,11 +10,14 @@ from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.spec.options import Effort
 
-SEGMENT = 256  # the length of the pieces into which a long axis is folded
-_INTERPOLATION_SURCHARGE = 1.4  # on its estimate, which leaves out the errors of the cells that it starts from
+_SEGMENT = 256  # the length of the pieces into which a long axis is folded
+# Interpolation's estimate leaves out the errors of the cells that it starts from, so it is raised by this factor.
+_INTERPOLATION_SURCHARGE = 1.4
 
 
-def _interpolated(field: Field, effort: Effort) -> Encoded:
+def interpolated(field: Field, effort: Effort) -> Encoded:
+    """Return the field interpolated, at the largest step that keeps its limits."""
+
     def attempt(step: float) -> Encoded:
         encoded = interpolation.encode(replace(field, step=max(1, int(step))), effort)
         assert encoded  # it gives up only where it is given a size to beat
@@ -23,16 +26,14 @@ def _interpolated(field: Field, effort: Effort) -> Encoded:
     return balance.by_step(field, attempt, effort)
 
 
-def predicted(
-    field: Field, effort: Effort, workers: int, refine: bool = True, may_interpolate: bool = False
-) -> Encoded:
-    """Return the predictor's blocks or, where that is allowed and samples favour it, interpolated ones."""
+def predicted(field: Field, effort: Effort, workers: int, may_interpolate: bool = False) -> Encoded:
+    """Return the field in blocks under the predictor. With `may_interpolate`, a block may be interpolated instead."""
 
     def encode_block(block: Field, _: int) -> Encoded:
         if same := constant.encode(block):
             return same
         most_bits = interpolation.rough_bits(block) * _INTERPOLATION_SURCHARGE if may_interpolate else math.inf
-        return predictor.encode(block, effort, refine, most_bits) or _interpolated(block, effort)
+        return predictor.encode(block, effort, most_bits) or interpolated(block, effort)
 
     parts = split.parts_within(field.values.shape, predictor.BUDGETS[effort].block_cells)
     return split.encode(field, parts, encode_block, workers)
@@ -47,7 +48,7 @@ def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = ma
     longest = max(shape)
     if longest > LONGEST and field.values.size < 64 * longest:
         return folded.encode(
-            field, shape.index(longest), SEGMENT, lambda each: decomposed(each, effort, workers, most_bits)
+            field, shape.index(longest), _SEGMENT, lambda each: decomposed(each, effort, workers, most_bits)
         )
 
     def encode_block(block: Field, share: int) -> Encoded:

@@ -1,4 +1,9 @@
-"""The choice between Tucker, the predictor and interpolation, for values on a grid."""
+"""The choice between Tucker, the predictor and interpolation, for values on a grid.
+
+Trying all three would take more than twice as long, so estimates from samples say which are run, and the smallest
+result is kept. A wrong estimate costs bytes or time, never accuracy. A rule belongs here if it saves about 1% of
+the bytes for each 10% of time that it adds, or the reverse; `python -m bench.selection` measures both.
+"""
 
 import math
 
@@ -7,59 +12,73 @@ from tcompress.codec.models import constant, interpolation, split
 from tcompress.codec.models.base import Encoded, Field, smallest
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.selection import screening
-from tcompress.codec.models.selection.candidates import SEGMENT, decomposed, predicted
-from tcompress.codec.models.selection.limits import SHORT, Limits
-from tcompress.codec.models.tucker import encoder as tucker
+from tcompress.codec.models.selection.candidates import decomposed, predicted
+from tcompress.codec.models.selection.screening import Estimate
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.spec.options import Effort
 
-_INTERPOLATION_BITS = {"default": 0.8, "best": 1.5}  # a value; above it interpolation must look likely to win
-_SMALL = 40_000  # cells
-_SMOOTH = 1.0  # bits a value, below which a small field is left to the cosines
-_FEWEST_FOR_TUCKER = 1 << 12
+# Tucker is tried if a transform takes less than this share of the predictor's bits on the samples. The share allows
+# for Tucker's corrections: an RMS bound needs none, a bound on every value needs some, and exact values need most.
+_RMS_RATIO, _BOUNDED_RATIO, _EXACT_RATIO = 0.95, 0.8, 0.6
+# Samples of a signal or an image are too small to show what a transform gains on it. So Tucker is always tried on
+# those that the predictor would take fewer bits a value for than this.
+_FEW_BITS = 2.0
+# Interpolation's estimate runs far too low, so it is tried only below this share of the best size so far.
+_INTERPOLATION_RATIO = 0.3
+# The best effort loosens each limit by this factor, and so tries more models.
+_MARGINS = {"default": 1.0, "best": 1.3}
 
-
-def _or_interpolated(first: Encoded, field: Field, effort: Effort) -> Encoded:
-    """Interpolation gains only under a bound on every value, and not where values must be exact."""
-    may_interpolate = field.rms == math.inf and field.step > 2 and (effort == "best" or field.values.size > _SMALL)
-    if not may_interpolate:
-        return first
-    bits, guess = field.bits(first), interpolation.rough_bits(field)
-    # At low rates the guess is too uncertain to rule interpolation out, unless it is far off.
-    most_bits = 1.1 * bits + 0.05 if bits < _INTERPOLATION_BITS[effort] else 0.8 * bits
-    if guess > most_bits:
-        return first
-    return smallest(first, interpolation.encode(field, effort, len(first.data)))
-
-
-def _screened(field: Field, effort: Effort, workers: int) -> Encoded:
-    """Trust the screening, and run the predictor after Tucker only where the outcome leaves a doubt."""
-    limits = Limits(field, screening.estimate(field), effort)
-    if not limits.favour_tucker:
-        return _or_interpolated(predicted(field, effort, workers, limits.favour_network), field, effort)
-    one_block = max(field.values.shape) <= LONGEST
-    first = decomposed(field, effort, workers, limits.hopeless_bits if one_block else math.inf)
-    gave_up = one_block and "tucker" not in first.names
-    best = _or_interpolated(first, field, effort)
-    # Where interpolation wins there are sharp features, on which the predictor does better than its guess.
-    if gave_up or field.bits(best) * (1 if best is first else 1.7) < limits.winning_bits:
-        return best
-    return smallest(best, predicted(field, effort, workers))
+_FEWEST_FOR_TUCKER = 1 << 12  # cells; on fewer, setting Tucker up takes many times as long as predicting
+_MOST_COMPONENTS = 4  # a longer axis is taken for one of space or time
+_FEWEST_PER_COMPONENT = 40_000  # cells; a smaller slice gets too few taps, and no network
+_APART_RATIO = 0.97  # components are coded apart if that is estimated to take less than this share of the bits
 
 
 def _components(field: Field) -> tuple[int, ...] | None:
-    """Return cuts along a short axis, such as a vector's components, if its slices are better off apart."""
+    """Return cuts along a short axis, such as a vector's components, if its slices take fewer bits apart."""
     shape = field.values.shape
-    axis = next((axis for axis, length in enumerate(shape) if 1 < length < SHORT - 1), None)
-    if axis is None or len(shape) > MOST_AXES or field.values.size <= _SMALL * shape[axis]:
+    axis = next((axis for axis, length in enumerate(shape) if 1 < length <= _MOST_COMPONENTS), None)
+    if axis is None or len(shape) > MOST_AXES or field.values.size <= _FEWEST_PER_COMPONENT * shape[axis]:
         return None
     parts = tuple(length if each == axis else 1 for each, length in enumerate(shape))
     slices = [field.part(region) for region in split.regions(shape, parts)]
     apart = sum(predictor.rough_bits(each, "default") * each.count for each in slices if each.count)
-    return parts if apart < 0.97 * predictor.rough_bits(field, "default") * field.count else None
+    return parts if apart < _APART_RATIO * predictor.rough_bits(field, "default") * field.count else None
+
+
+def _tucker_may_win(field: Field, estimate: Estimate, margin: float) -> bool:
+    long_axes = sum(length > _MOST_COMPONENTS for length in field.values.shape)
+    if long_axes <= 2 and estimate.predictor_bits < _FEW_BITS * margin:
+        return True
+    limit = _EXACT_RATIO if field.step == 1 else _RMS_RATIO if field.rms < math.inf else _BOUNDED_RATIO
+    return estimate.ratio < limit * margin
+
+
+def _tucker_or_predicted(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Run Tucker if it may win, and the predictor unless Tucker has beaten the predictor's estimate."""
+    estimate, margin = screening.estimate(field), _MARGINS[effort]
+    if not _tucker_may_win(field, estimate, margin):
+        return predicted(field, effort, workers)
+    # The estimate is a mean over the whole field, so it is no limit for the blocks that a long field is cut into.
+    most_bits = estimate.predictor_bits * margin if max(field.values.shape) <= LONGEST else math.inf
+    first = decomposed(field, effort, workers, most_bits)
+    gave_way_to_predictor = "tucker" not in first.names
+    if gave_way_to_predictor or field.bits(first) * margin < estimate.predictor_bits:
+        return first
+    return smallest(first, predicted(field, effort, workers))
+
+
+def _or_interpolated(best: Encoded, field: Field, effort: Effort) -> Encoded:
+    """Try interpolation too. It can win only under a bound on every value, and not where values must be exact."""
+    if field.rms < math.inf or field.step <= 2:
+        return best
+    if interpolation.rough_bits(field) > _INTERPOLATION_RATIO * _MARGINS[effort] * field.bits(best):
+        return best
+    return smallest(best, interpolation.encode(field, effort, len(best.data)))
 
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Return the smallest encoding among the models that the estimates give a chance."""
     if field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
     if effort == "fast":
@@ -68,7 +87,4 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or encode(part, effort, share), workers
         )
-    shape = field.values.shape
-    if effort == "default" and field.values.size <= _SMALL and len(shape) > 1 and max(shape) <= SEGMENT:
-        return tucker.encode_hastily(field, _SMOOTH) or predicted(field, effort, workers)
-    return _screened(field, effort, workers)
+    return _or_interpolated(_tucker_or_predicted(field, effort, workers), field, effort)

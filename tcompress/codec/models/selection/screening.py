@@ -1,4 +1,4 @@
-"""A quick look at a few boxes of a field, to tell whether a transform or the predictor will suit it."""
+"""Estimates from a few boxes of a field, to tell whether a transform or the predictor suits it better."""
 
 import math
 from typing import NamedTuple
@@ -12,17 +12,18 @@ from tcompress.codec.models.base import ABSENT, Field
 from tcompress.codec.models.predictor import linear
 from tcompress.tensors.decompositions.sampled_fibres import around
 
-_PROBED_RANK, _LOW_RANK_RATIO = 128, 0.5
-_TAPS = (8, 12, 14, 14)
+_PROBED_RANK = 128  # the highest rank that is looked for in a field that seems to be noise
+_LOW_RANK_RATIO = 0.5  # the ratio reported where one is found: low enough that Tucker is tried under any bound
+_TAPS = (8, 12, 14, 14)  # of the trial predictor, for each number of axes
 
 
 class Estimate(NamedTuple):
-    ratio: float  # a transform's bits over the predictor's, in the boxes
-    predictor_bits: float  # its bits per value over the whole field, roughly
+    ratio: float  # a transform's bits divided by the predictor's, in the boxes
+    predictor_bits: float  # the predictor's bits per value, over the whole field
 
 
-def _hidden_saving(values: Array, step: float) -> float:
-    """Return the bits a value that a low rank of the longest axis saves, on a spread-out sample of its unfolding."""
+def _low_rank_saving(values: Array, step: float) -> float:
+    """Return the bits a value that a low rank of the longest axis saves, on a spread-out sample of its fibres."""
     length = max(values.shape)
     stack = around(values, values.shape.index(length))
     count = min(values.size // length, 2 * _PROBED_RANK)
@@ -35,20 +36,23 @@ def _hidden_saving(values: Array, step: float) -> float:
 
 
 def estimate(field: Field) -> Estimate:
+    """Fit a small predictor, and compare its bits with those of a transform of the same boxes."""
     shape, step = sweep.coded_shape(field.values.shape), field.error_scale
     stack, corners = boxes.sample(field.values, lambda values: values != ABSENT)
-    # So many in the boxes, and as many again over the whole field.
+    # The predictor is fitted on this many cells in the boxes, and as many again over the whole field.
     samples = 768 if field.values.size < 1 << 21 else 2048
     if field.fractions is not None:
         stack += boxes.sample(field.fractions, np.isfinite)[0]
     inside = linear.spread_cells(stack.shape[1:], samples) + corners[:, np.arange(samples) % len(stack)]
     cells = np.concatenate([inside, linear.spread_cells(shape, samples)], axis=1)
     misses = linear.fit(field, int(step), sweep.fastest(shape, sweep.DIAGONALS), _TAPS[len(shape) - 1], cells, 2).misses
-    there, anywhere = (rates.bits_and_error(part, 1.0)[0] / samples for part in misses.reshape(2, -1))
+    in_boxes, overall = (rates.bits_and_error(part, 1.0)[0] / samples for part in misses.reshape(2, -1))
     transform = rates.bits_and_error(boxes.decorrelated(stack), step)[0] / stack.size
-    ratio = (transform + 1e-3) / (there + 1e-3)
-    # Where neighbours say little of each other, the rank may be low and yet too high to show in a box.
-    looks_like_noise = ratio > _LOW_RANK_RATIO and there > max(2, rates.bits_and_error(stack, step)[0] / stack.size - 1)
-    if looks_like_noise and len(shape) > 1 and _hidden_saving(field.values.reshape(shape), step) > 1:
+    ratio = (transform + 1e-3) / (in_boxes + 1e-3)
+    # A field that looks like noise in a box may still have a low rank, if that rank is above the box's side.
+    looks_like_noise = ratio > _LOW_RANK_RATIO and in_boxes > max(
+        2, rates.bits_and_error(stack, step)[0] / stack.size - 1
+    )
+    if looks_like_noise and len(shape) > 1 and _low_rank_saving(field.values.reshape(shape), step) > 1:
         ratio = _LOW_RANK_RATIO
-    return Estimate(ratio, anywhere * field.values.size / field.count)
+    return Estimate(ratio, overall * field.values.size / field.count)

@@ -112,14 +112,6 @@ def _choose(tensor: Array, axis: int, done: list[int], demands: Demands, budget:
     return candidates[costs.index(min(costs))]
 
 
-def in_cosines(tensor: Array) -> tuple[list[Factor], Array]:
-    """Like `analyse`, with no time spent on choosing."""
-    chosen = [Factor(COSINE, length, length) for length in tensor.shape]
-    for axis, factor in enumerate(chosen):
-        tensor = factor.analyse(tensor, axis)
-    return chosen, tensor
-
-
 def analyse(
     tensor: Array, step: float, effort: str, workers: int, bonus: float = USUAL_BONUS, droppable: float = 0.0
 ) -> tuple[list[Factor], Array]:

@@ -38,20 +38,16 @@ def _correction_bits(errors: Array, scale: float) -> float:
 
 
 class Fit:
-    """A field's factors and unquantised core. `bonus` is as in `analysis.analyse`; None takes cosines on every axis."""
+    """A field's factors and unquantised core. `bonus` is as in `analysis.analyse`."""
 
-    def __init__(self, field: Field, effort: Effort, workers: int, bonus: float | None) -> None:
+    def __init__(self, field: Field, effort: Effort, workers: int, bonus: float) -> None:
         self._field, self._effort, self._workers = field, effort, workers
         self._guess = (
             _EXACT_STEP if field.step == 1 else field.error_scale * (_USUAL_STEP if field.rms == math.inf else 1.4)
         )
-        self._hasty = bonus is None
         values, self._middle = filling.centred(field)
-        if bonus is None:
-            self._factors, self._core = analysis.in_cosines(values)
-        else:
-            droppable = _MOST_DROPPED * field.rms**2
-            self._factors, self._core = analysis.analyse(values, self._guess, effort, workers, bonus, droppable)
+        droppable = _MOST_DROPPED * field.rms**2
+        self._factors, self._core = analysis.analyse(values, self._guess, effort, workers, bonus, droppable)
         self.bases = tuple((factor.kind, factor.directions is None) for factor in self._factors)
         self._sample = self._core.reshape(-1)[:: rates.stride(self._core.size, _SAMPLED_CELLS)].astype(np.float32)
 
@@ -76,8 +72,6 @@ class Fit:
 
         Return the step, and about the bits per cell that it comes to; for exact values, only the usual core's.
         """
-        if self._hasty:
-            return self._guess, self._bits_and_rms(self._guess)[0]
         if self._field.step == 1:
             costs = (self._bits_and_rms(step) for step in _EXACT_STEPS)
             step = min((bits + _FLIP_BITS * rms, step) for (bits, rms), step in zip(costs, _EXACT_STEPS))[1]
@@ -137,11 +131,6 @@ class Fit:
         result = self._meet_rms(step, largest) if field.rms < math.inf else self._attempt(step)
         del self._core  # coding its levels takes the most memory
         return result and Encoded(result[0].to_bytes(self._effort) + result[1].data, result[1].decoded, ("tucker",))
-
-
-def encode_hastily(field: Field, most_bits: float) -> Encoded | None:
-    """Like `encode`, with cosines and the usual step: for a field so small that choosing would take the longest."""
-    return Fit(field, "fast", 1, None).encode(most_bits)
 
 
 def encode(field: Field, effort: Effort, workers: int, most_bits: float = math.inf) -> Encoded | None:

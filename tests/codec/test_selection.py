@@ -1,0 +1,95 @@
+"""The choice of model, on kinds of field for which one model is clearly the best."""
+
+import numpy as np
+import pytest
+
+from tcompress.codec.chunk import Chunk, encode_chunk
+from tcompress.codec.models import interpolation
+from tcompress.codec.models.predictor import encoder as predictor
+from tcompress.codec.models.selection import screening
+from tcompress.codec.models.selection.screening import Estimate
+from tcompress.codec.models.split import Split
+from tcompress.codec.models.tucker import encoder as tucker
+from tcompress.codec.settings import Options, Tolerance
+
+CUBE = (44, 48, 52)
+
+
+def waves(shape, seed=0):
+    random, axes = np.random.default_rng(seed), np.ogrid[tuple(map(slice, shape))]
+    return sum(np.sin(sum(axis * random.uniform(0.02, 0.3) for axis in axes) + phase) for phase in range(4))
+
+
+def walk(shape):
+    """A random walk along every axis: the neighbours say all that can be said of a cell."""
+    values = np.random.default_rng(0).laplace(size=shape) ** 3
+    for axis in range(len(shape)):
+        values = values.cumsum(axis)
+    return values
+
+
+def peaks(shape):
+    random, axes = np.random.default_rng(0), np.ogrid[tuple(map(slice, shape))]
+    return sum((sum((axis - random.uniform(0, axis.size)) ** 2 for axis in axes) + 0.3) ** -0.5 for _ in range(6))
+
+
+def low_rank(shape):
+    random = np.random.default_rng(0)
+    return random.standard_normal((shape[0], 30)) @ random.standard_normal((30, shape[1]))
+
+
+def encode(values, bound="max", effort="default", method="auto", share=1e-3):
+    error = share * np.ptp(values)
+    tolerance = Tolerance(rms=error) if bound == "rms" else Tolerance(absolute=error)
+    return encode_chunk(values, tolerance, Options(effort, method, snapped=bound == "snapped"))
+
+
+@pytest.mark.parametrize("effort", ["default", "best"])
+@pytest.mark.parametrize("bound", ["max", "rms", "snapped"])
+@pytest.mark.parametrize(
+    ("make", "shape", "model", "other"),
+    [
+        (waves, CUBE, "tucker", "predict"),
+        (waves, (24, 26, 28), "tucker", "predict"),
+        (waves, (400, 420), "tucker", "predict"),
+        (low_rank, (500, 520), "tucker", "predict"),
+        (walk, CUBE, "predict", "tucker"),
+        (walk, (300, 320), "predict", "tucker"),
+    ],
+)
+def test_a_clear_kind_of_field_gets_its_model(make, shape, model, other, bound, effort):
+    values, share = make(shape), 1e-5 if make is walk else 1e-3
+    chosen = encode(values, bound, effort, share=share)
+    assert chosen.models == (model,)
+    assert len(chosen.data) < 0.9 * len(encode(values, bound, effort, other, share).data)
+
+
+@pytest.mark.parametrize("effort", ["default", "best"])
+def test_a_smooth_field_with_sharp_peaks_is_interpolated(effort):
+    assert encode(peaks((500, 520)), effort=effort, share=3e-3).models == ("interpolate",)
+
+
+@pytest.mark.parametrize(
+    ("make", "share", "losers"), [(waves, 1e-4, (predictor, interpolation)), (walk, 1e-5, (tucker, interpolation))]
+)
+def test_no_time_is_spent_on_a_clear_loser(make, share, losers, monkeypatch):
+    for loser in losers:
+        monkeypatch.setattr(loser, "encode", lambda *_: pytest.fail("a model without a chance was run"))
+    encode(make(CUBE), share=share)
+
+
+def test_unrelated_components_each_get_their_own_model():
+    smooth, rough = waves(CUBE), walk(CUBE)
+    values = np.stack([smooth / np.ptp(smooth), rough / np.ptp(rough)], axis=-1)
+    encoded = encode(values, share=1e-5)
+    assert isinstance(Chunk(encoded.data, values.shape, values.dtype).content.model, Split)
+    assert encoded.models == ("tucker", "predict")
+
+
+@pytest.mark.parametrize("estimate", [Estimate(0.0, 0.0), Estimate(0.0, 99.0), Estimate(99.0, 99.0)])
+@pytest.mark.parametrize("make", [waves, walk])
+def test_a_wrong_estimate_still_keeps_the_bound(make, estimate, monkeypatch):
+    monkeypatch.setattr(screening, "estimate", lambda _: estimate)
+    values = make(CUBE)
+    decoded = Chunk(encode(values).data, values.shape, values.dtype).read()
+    assert np.abs(decoded - values).max() <= 1e-3 * np.ptp(values)
