@@ -23,10 +23,12 @@ _RMS_RATIO, _BOUNDED_RATIO, _EXACT_RATIO = 0.95, 0.8, 0.6
 # Samples of a signal or an image are too small to show what a transform gains on it. So Tucker is always tried on
 # those that the predictor would take fewer bits a value for than this.
 _FEW_BITS = 2.0
+# The predictor's estimate leaves out its network, so Tucker wins without a contest only below this share of it.
+_CLEAR_WIN_RATIO = 0.85
 # Interpolation's estimate runs far too low, so it is tried only below this share of the best size so far.
 _INTERPOLATION_RATIO = 0.3
 # The best effort loosens each limit by this factor, and so tries more models.
-_MARGINS = {"default": 1.0, "best": 1.3}
+_MARGINS = {"default": 1.0, "best": 1.25}
 
 _FEWEST_FOR_TUCKER = 1 << 12  # cells; on fewer, setting Tucker up takes many times as long as predicting
 _MOST_COMPONENTS = 4  # a longer axis is taken for one of space or time
@@ -55,7 +57,7 @@ def _tucker_may_win(field: Field, estimate: Estimate, margin: float) -> bool:
 
 
 def _tucker_or_predicted(field: Field, effort: Effort, workers: int) -> Encoded:
-    """Run Tucker if it may win, and the predictor unless Tucker has beaten the predictor's estimate."""
+    """Run Tucker if it may win, and the predictor unless Tucker has clearly beaten the predictor's estimate."""
     estimate, margin = screening.estimate(field), _MARGINS[effort]
     if not _tucker_may_win(field, estimate, margin):
         return predicted(field, effort, workers)
@@ -63,7 +65,7 @@ def _tucker_or_predicted(field: Field, effort: Effort, workers: int) -> Encoded:
     most_bits = estimate.predictor_bits * margin if max(field.values.shape) <= LONGEST else math.inf
     first = decomposed(field, effort, workers, most_bits)
     gave_way_to_predictor = "tucker" not in first.names
-    if gave_way_to_predictor or field.bits(first) * margin < estimate.predictor_bits:
+    if gave_way_to_predictor or field.bits(first) * margin < _CLEAR_WIN_RATIO * estimate.predictor_bits:
         return first
     return smallest(first, predicted(field, effort, workers))
 
