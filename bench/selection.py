@@ -16,10 +16,12 @@ import numpy as np
 
 from bench.fields import ListOf, each_field
 from bench.measure import use_one_core, value_range
+from tcompress.base.arrays import Array
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.selection import candidates, grids
-from tcompress.codec.settings import Array, Effort, Options, Tolerance
+from tcompress.spec.options import Effort, Options
+from tcompress.spec.tolerance import Tolerance
 
 BOUNDS = ("max", "rms", "snapped")
 MODELS: dict[str, Callable[[Field, Effort], Encoded]] = {

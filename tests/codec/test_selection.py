@@ -10,7 +10,8 @@ from tcompress.codec.models.selection import screening
 from tcompress.codec.models.selection.screening import Estimate
 from tcompress.codec.models.split import Split
 from tcompress.codec.models.tucker import encoder as tucker
-from tcompress.codec.settings import Options, Tolerance
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import Tolerance
 
 CUBE = (44, 48, 52)
 
