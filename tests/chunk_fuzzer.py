@@ -10,6 +10,7 @@ import tracemalloc
 from collections import Counter
 
 import frozen
+import layered_chunks
 import numpy as np
 
 from tcompress.codec import wire
@@ -63,8 +64,8 @@ def trial(case, seed):
 
 def fuzz(seed, rounds):
     outcomes = Counter()
-    for name in frozen.chunk_names():
-        case = frozen.chunk(name)
+    cases = {name: frozen.chunk(name) for name in frozen.chunk_names()} | layered_chunks.cases()
+    for name, case in cases.items():
         Chunk(*case).read()  # compiling is slow while memory is traced
         for number in range(rounds):
             try:

@@ -1,12 +1,14 @@
-"""chunk.md, "Kinds" and "A modelled chunk"."""
+"""chunk.md, "Kinds", "A modelled chunk", "Shifts" and "Components"."""
+
+from functools import partial
 
 import numpy as np
 
 from .arrays import labels, plain
-from .coder import skipping_places
+from .coder import integer_array, skipping_places
 from .lattices import cast, lattice
 from .models import model
-from .notation import Fields, squeezed
+from .notation import Fields, clamp, squeezed
 
 
 def decode(data, shape, dtype, coords=None):
@@ -23,20 +25,33 @@ def constant(fields, shape, dtype, coords):
     return np.full(shape, fields.items(1, dtype)[0])
 
 
-def modelled(fields, shape, dtype, coords):
+def modelled(fields, shape, dtype, coords, has_shifts=False):
     top, step = fields.counts(2)
+    shifted = read_shifts(fields, shape, top) if has_shifts else lambda numbers: numbers
     holes, stragglers = fields.sized(), fields.sized()
     absent, fillers = read_holes(holes, shape, dtype) if holes else (np.zeros(shape, bool), 0)
     values_of = lattice(fields, absent, dtype)
     seen = absent.reshape(squeezed(shape)) if coords is None else absent
     numbers = model(fields, seen, top, step, coords).reshape(shape)
-    values = cast(values_of(numbers), dtype)
+    values = cast(values_of(shifted(numbers)), dtype)
     values[absent] = fillers
     if stragglers:
         n = stragglers.count()
         places = skipping_places(stragglers.sized(), n)
         values.flat[places] = plain(stragglers, n, dtype)
     return values
+
+
+def read_shifts(fields, shape, top):
+    """Return the function that shifts the model's numbers."""
+    threshold, floor, layers = fields.counts(3)
+    total = np.zeros(shape, np.int64)
+    for _ in range(layers):
+        sides, quantum = fields.counts(len(shape)), fields.count()
+        blocks = integer_array(fields.sized(), tuple((n + 2**side - 1) // 2**side for n, side in zip(shape, sides)))
+        of_cells = blocks[tuple(index >> side for index, side in zip(np.indices(shape), sides))]
+        total += clamp(of_cells.astype(np.int64) * quantum, -top, top)
+    return lambda numbers: clamp(np.where(numbers <= threshold, floor, numbers) + total, 0, top)
 
 
 def read_holes(fields, shape, dtype):
@@ -67,8 +82,19 @@ def repeats(fields, shape, dtype, coords):
     return chunk(fields, (n,), dtype)[places]
 
 
+def components(fields, shape, dtype, coords):
+    axis, values = fields.count(), np.empty(shape, dtype)
+    marks = labels(fields.sized(), (shape[axis],))
+    for label in sorted(set(marks.tolist())):
+        place = (*[slice(None)] * axis, marks == label)
+        own = values[place].shape
+        is_on_mesh = coords is not None and own[len(own) - coords.ndim + 1 :] == coords.shape[:-1]
+        values[place] = chunk(fields.sized(), own, dtype, coords if is_on_mesh else None)
+    return values
+
+
 def stored(fields, shape, dtype, coords):
     return plain(fields, shape, dtype)
 
 
-KINDS = [constant, stored, modelled, complex_parts, repeats]
+KINDS = [constant, stored, modelled, complex_parts, repeats, partial(modelled, has_shifts=True), components]
