@@ -5,7 +5,7 @@ import numpy as np
 
 from tcompress.codec import components, wire
 from tcompress.codec.bias.shifts import Layer, Shifts, grid_shape
-from tcompress.codec.reading import COMPLEX, COMPONENTS, MODELLED, SHIFTED, Chunk
+from tcompress.codec.reading import COMPLEX, COMPONENTS, SHIFTED, Chunk, Modelled
 
 
 def shifted(case):
@@ -33,17 +33,20 @@ def cases():
     for name in sorted(frozen.chunk_names(), key=lambda name: np.prod(frozen.chunk(name).shape)):
         case = frozen.chunk(name)
         kind, rank, is_on_mesh = case.data[0], len(case.shape), case.coords is not None
-        lattice = type(getattr(Chunk(*case).content, "lattice", None))
+        content = Chunk(*case).content
+        lattice = type(getattr(content, "lattice", None))
         traits = {(kind, lattice), (kind, rank, is_on_mesh)}
         if traits <= seen or not rank:
             continue
         seen |= traits
         parts = [case, case]
-        if kind == MODELLED:
+        # Numbers on the lattice of mantissas also count its stored bits, so other numbers would not fit.
+        can_shift = isinstance(content, Modelled)
+        if can_shift:
             found[f"shifted {name}"] = parts[1] = shifted(case)
         if not is_on_mesh or rank >= case.coords.ndim:
             found[f"stacked {name}"] = stacked(parts, 0 if is_on_mesh else len(found) % rank)
-        if kind == MODELLED and case.dtype == np.float64 and "complex" not in found:
+        if can_shift and case.dtype == np.float64 and "complex" not in found:
             data = wire.counts(COMPLEX) + b"".join(wire.sized(part.data) for part in parts)
             found["complex"] = case._replace(data=data, dtype=np.dtype(complex))
     return found

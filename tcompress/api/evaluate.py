@@ -11,7 +11,7 @@ from tcompress.api.reading import Variable, stored
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape
 from tcompress.container.format import blob
-from tcompress.container.read.selection import Request
+from tcompress.container.read.selection import Indexer
 from tcompress.errors import InputError
 from tcompress.tensors.checks import real_array
 
@@ -41,17 +41,17 @@ def evaluate(source: Variable | bytes, points: ArrayLike, *, index: Any = (), co
     flat = places.reshape(-1, nodes.shape[-1])
     key = index if isinstance(index, tuple) else (index,)
     key += () if any(part is ... for part in key) else (...,)
-    request = Request((*key, slice(None)), (*leading, len(flat)))
-    out = np.full(request.shape, np.nan)
+    indexer = Indexer((*key, slice(None)), (*leading, len(flat)))
+    out = np.full(indexer.shape, np.nan)
     for box, parse in chunks:
         if box.shape[len(leading) :] != nodes.shape[:-1]:
             raise InputError("this mesh was too large for one chunk, so no one spline covers it")
         part = Box((*box.start[: len(leading)], 0), (*box.shape[: len(leading)], len(flat)))
-        if request.touches(part):
-            within = [np.arange(length)[side] for length, side in zip(part.shape, request.within(part)[:-1])]
-            out[request.place(part).key] = _chunk_at(parse(), tuple(within), flat)
+        if indexer.touches(part):
+            within = [np.arange(length)[side] for length, side in zip(part.shape, indexer.within(part)[:-1])]
+            out[indexer.place(part).key] = _chunk_at(parse(), tuple(within), flat)
     out[..., np.isnan(flat).any(axis=1)] = np.nan
-    values = request.arrange(out)
+    values = indexer.arrange(out)
     return values.reshape((*values.shape[:-1], *places.shape[:-1]))
 
 
@@ -66,11 +66,17 @@ def _contents(source: Variable | bytes, coords: ArrayLike | None) -> tuple[Shape
 
 
 def _chunk_at(chunk: Any, indices: tuple[Array, ...], points: Array) -> Array:
+    from tcompress.codec.components import Stack
     from tcompress.codec.lattices.even import Even
     from tcompress.codec.models.correction import rounded
     from tcompress.codec.models.functional.model import FunctionalDecoder
 
     content = chunk.content
+    if isinstance(content, Stack):
+        raise InputError(
+            "these values are stored as separate components: write each as a variable of its own to evaluate it"
+        )
+    # Like corrections, shifts belong to the nodes, and so are left out.
     if isinstance(getattr(content, "model", None), FunctionalDecoder) and isinstance(content.lattice, Even):
         numbers = rounded(content.model.splines.at(indices, points), content.frame.top)
         content.lattice.restore(numbers, (), values := np.empty(numbers.shape))

@@ -13,7 +13,7 @@ from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.files.subsets import refuse_to_coarsen
 from tcompress.files.views import View, as_slice, by_name, whole_views
-from tcompress.reductions.folds import Fold, fold
+from tcompress.reductions.groupings import Grouping, group_sums
 from tcompress.reductions.statistics import Reductions
 from tcompress.sources.conventions import text, unpacked_attrs
 from tcompress.sources.model import SourceVariable
@@ -129,9 +129,9 @@ class Longitudes(Means):
         stored = self.view.stored
         degrees, means = stored[self._cells(key)], super().__getitem__(key)
         holes = stored.missing.mask(degrees)
-        folds = [Fold(range(length), 1, factor) for length, factor in zip(degrees.shape, self.factors)]
+        groupings = [Grouping(range(length), 1, factor) for length, factor in zip(degrees.shape, self.factors)]
         directions = np.where(holes, 0, np.exp(1j * np.radians(np.where(holes, 0, degrees), dtype=float)))
-        circular = np.angle(fold(directions, folds), deg=True)
+        circular = np.angle(group_sums(directions, groupings), deg=True)
         circular = circular % 360 if stored.summary.minimum >= 0 else circular
         is_torn = np.abs((means - circular + 180) % 360 - 180) > 90 / np.prod(self.factors)
         return np.where(is_torn, circular, means).astype(self.dtype)

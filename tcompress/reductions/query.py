@@ -9,10 +9,10 @@ import numpy as np
 
 from tcompress.base.arguments import lengths
 from tcompress.base.arrays import NUMERIC, Array
-from tcompress.container.read.selection import Request
+from tcompress.container.read.selection import Indexer
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
-from tcompress.reductions.folds import Fold
+from tcompress.reductions.groupings import Grouping
 
 Axes = int | str | Sequence[int | str] | None
 Weights = Mapping[int | str, Any] | None
@@ -22,8 +22,8 @@ Weights = Mapping[int | str, Any] | None
 class Query:
     variable: StoredVariable
     key: tuple[int | slice, ...]  # one for each axis
-    request: Request
-    folds: list[Fold]
+    indexer: Indexer  # the cells that `key` selects
+    groupings: list[Grouping]
     dropped: tuple[int, ...]  # the axes that the result does not have
     dtype: Any = None
 
@@ -47,25 +47,27 @@ class Query:
             raise InputError("a stored variable's reductions take no out=")
         listed = range(variable.ndim) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
         summed, key = axis_numbers(variable, listed), _key(variable, box)
-        request, vectors = Request(key, variable.shape), _weights(variable, weights, signed)
-        folds = [
-            Fold(range(len(chosen)), int(n not in summed), 1, vectors[n][chosen] if n in vectors else None)
-            for n, chosen in enumerate(request.axes)
+        indexer, vectors = Indexer(key, variable.shape), _weights(variable, weights, signed)
+        groupings = [
+            Grouping(range(len(chosen)), int(n not in summed), 1, vectors[n][chosen] if n in vectors else None)
+            for n, chosen in enumerate(indexer.axes)
         ]
         picked = (n for n, index in enumerate(key) if not isinstance(index, slice))
-        return cls(variable, key, request, folds, tuple({*picked, *(() if keepdims else summed)}), dtype)
+        return cls(variable, key, indexer, groupings, tuple({*picked, *(() if keepdims else summed)}), dtype)
 
     def one_per_axis(self, name: str, given: Any) -> tuple[int, ...]:
         """Check a positive number for each axis of the result."""
-        numbers, rank = lengths(name, given), len(self.folds) - len(self.dropped)
+        numbers, rank = lengths(name, given), len(self.groupings) - len(self.dropped)
         if len(numbers) != rank or min(numbers, default=1) < 1:
             raise InputError(f"{name} must be {rank} positive numbers, one for each axis, not {given!r}")
         return numbers
 
-    def refolded(self, change: Callable[[Fold], Fold]) -> "Query":
-        """Change the fold of each axis of the result, in order."""
-        folds = [fold if axis in self.dropped else change(fold) for axis, fold in enumerate(self.folds)]
-        return replace(self, folds=folds)
+    def regrouped(self, change: Callable[[Grouping], Grouping]) -> "Query":
+        """Change the grouping of each axis of the result, in order."""
+        groupings = [
+            grouping if axis in self.dropped else change(grouping) for axis, grouping in enumerate(self.groupings)
+        ]
+        return replace(self, groupings=groupings)
 
     def shaped(self, result: Array) -> Any:
         return np.asarray(result, self.dtype).squeeze(self.dropped)[()]

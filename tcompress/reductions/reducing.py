@@ -1,7 +1,6 @@
 """Runs a reduction over a variable's chunks, holding only a slab of decoded values at a time."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +8,17 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.blas import one_blas_thread
-from tcompress.base.boxes import Box, Shape, overlap, slabs
+from tcompress.base.boxes import Box, Shape, gaps, hull, overlap, slabs
 from tcompress.base.threads import ordered_map, share_workers
 from tcompress.container.format.index import Entry
-from tcompress.container.read.selection import Request
+from tcompress.container.read.selection import Indexer
 from tcompress.container.read.variable import StoredVariable
 from tcompress.pipeline.chunking import working_bytes
-from tcompress.reductions import forms
-from tcompress.reductions.folds import Fold, Folds
-from tcompress.reductions.tallies import Sum, Tally
+from tcompress.reductions.aggregations import Aggregation, Partial
+from tcompress.reductions.blocks import FactoredBlock, blocks, factored, uncut
+from tcompress.reductions.groupings import Grouping, Groupings
 
-_SLAB_CELLS = 1 << 22  # decoded at once: each read of a Tucker chunk passes over its whole core
+_SLAB_CELLS = 1 << 22  # decoded at once; large, because each read of a Tucker chunk passes over its whole core
 _PIECE_CELLS = 1 << 17  # reduced at once, so that the float64 temporaries stay in the cache
 
 
@@ -41,100 +40,102 @@ class Operand:
             values += self.offset
         return values, holes
 
-    def form(self, entry: Entry, chunk: Any, box: Box, model: Any) -> forms.Form | None:
-        found = forms.faithful(chunk.content, model, box.shape, self.variable.dtype, entry.max_error)
+    def factored(self, entry: Entry, chunk: Any, box: Box, model: Any) -> FactoredBlock | None:
+        found = factored(entry, chunk.content, box, model, self.variable.dtype)
         return found and found.mapped(self.scale, self.offset)
 
-    def form_of(self, box: Box) -> forms.Form | None:
-        """Return the form of a block with just this box, if there is one."""
+    def factored_at(self, box: Box) -> FactoredBlock | None:
+        """Return the factors of the block that has exactly this box, if there is one."""
         entry, *others = self.variable.entries(box.slices)
-        chunk = None if others or entry.surplus else self.variable.chunk(entry)
-        for block, parse in blocks(entry, chunk) if chunk else ():
-            if block == box:
-                return self.form(entry, chunk, box, parse())
+        if others or entry.surplus:
+            return None
+        chunk = self.variable.chunk(entry)
+        for own, parse in blocks(entry, chunk.content):
+            if own == box:
+                return self.factored(entry, chunk, box, parse())
         return None
 
 
-def blocks(entry: Entry, chunk: Any) -> Iterator[tuple[Box, Any]]:
-    """Yield the boxes of a chunk's blocks in its variable, each with a function that parses its model."""
-    for region, parse in forms.blocks(chunk.content, entry.encoded_shape):
-        box = Box.between((side.start for side in region), (side.stop for side in region))
-        if overlap(box := box.moved(entry.box.start), entry.box):
-            yield box, parse
-
-
-def uncut(block: Box, entry: Entry) -> Box:
-    """Return a block without the steps that were cut from its stream."""
-    return Box.between(block.start, map(min, block.stop, entry.box.stop))
-
-
 class Totals:
-    """The tallies of the outputs that some folds go to."""
+    """Partial results, merged for each output of some groupings."""
 
-    def __init__(self, kind: Sum, folds: Folds, dtype: np.dtype) -> None:
-        self.kind, self.folds = kind, folds
-        shape = [each.size for each in folds]
+    def __init__(self, kind: Aggregation, groupings: Groupings, dtype: np.dtype) -> None:
+        self.kind, self.groupings = kind, groupings
+        shape = [each.size for each in groupings]
         self.arrays = tuple(np.full(shape, start, dtype) for start in kind.start)
 
-    def add(self, folds: Folds, tally: Tally) -> None:
-        starts = (part.target.start - own.target.start for part, own in zip(folds, self.folds))
-        box = Box(tuple(starts), tuple(each.size for each in folds))
-        self.kind.merge(tuple(array[box.key] for array in self.arrays), tally)
+    def add(self, groupings: Groupings, partial: Partial) -> None:
+        starts = (part.target.start - own.target.start for part, own in zip(groupings, self.groupings))
+        box = Box(tuple(starts), tuple(each.size for each in groupings))
+        self.kind.merge(tuple(array[box.key] for array in self.arrays), partial)
 
 
 class Reduction:
-    """One kind of tally of the requested cells. The first operand's chunks set the order of the work."""
+    """One aggregation of the requested cells. The first operand's chunks set the order of the work."""
 
-    def __init__(self, kind: Sum, operands: list[Operand], request: Request, folds: Folds) -> None:
-        self.kind, self.operands, self.request, self.folds = kind, operands, request, folds
+    def __init__(self, kind: Aggregation, operands: list[Operand], indexer: Indexer, groupings: Groupings) -> None:
+        self.kind, self.operands, self.indexer, self.groupings = kind, operands, indexer, groupings
         self.variable = operands[0].variable
         self.dtype = np.result_type(float, *(each.variable.dtype for each in operands))
 
-    def run(self, entries: list[Entry]) -> Tally:
-        """Tally these chunks, side by side. The result does not depend on the number of workers."""
-        file, totals = self.variable.file, Totals(self.kind, self.folds, self.dtype)
-        entries = [entry for entry in entries if entry.count or self.variable.sentinels]  # which `count` leaves out
+    def run(self, entries: list[Entry]) -> Partial:
+        """Aggregate these chunks, side by side. The result does not depend on the number of workers."""
+        file, totals = self.variable.file, Totals(self.kind, self.groupings, self.dtype)
+        # `count` leaves sentinels out, so a chunk with a count of 0 may still hold some.
+        entries = [entry for entry in entries if entry.count or self.variable.sentinels]
         largest = max((entry.box.size for entry in entries), default=1)
         room = 2 * file.memory // working_bytes(largest, self.dtype)
         at_once, each = share_workers(file.workers, len(entries), room)
         with one_blas_thread, np.errstate(all="ignore"):
             for part in ordered_map(lambda entry: self._chunk(entry, each), entries, at_once):
-                totals.add(part.folds, part.arrays)
+                totals.add(part.groupings, part.arrays)
         return totals.arrays
 
-    def _folds(self, place: Box) -> list[Fold]:
-        return [each[side] for each, side in zip(self.folds, place.slices)]
+    def _groupings(self, place: Box) -> list[Grouping]:
+        return [each[side] for each, side in zip(self.groupings, place.slices)]
 
-    def _window(self, place: Box, corner: Shape) -> tuple[slice, ...]:
-        """Return the cells at a place in the request, counted from a corner."""
-        parts = (axis[side] for axis, side in zip(self.request.axes, place.slices))
+    def _slices(self, place: Box, corner: Shape) -> tuple[slice, ...]:
+        """Return the cells at a place in the indexer, counted from a corner."""
+        parts = (axis[side] for axis, side in zip(self.indexer.axes, place.slices))
         return tuple(slice(p[0] - low, p[-1] + 1 - low, p.step) for p, low in zip(parts, corner))  # type: ignore[union-attr]
 
     def _chunk(self, entry: Entry, workers: int) -> Totals:
         chunk = self.variable.chunk(entry)
-        totals = Totals(self.kind, self._folds(self.request.place(entry.box)), self.dtype)
+        totals = Totals(self.kind, self._groupings(self.indexer.place(entry.box)), self.dtype)
         with self.variable.naming(entry.box), np.errstate(all="ignore"):
-            for box, parse in blocks(entry, chunk):
-                place = self.request.place(uncut(box, entry))
+            for box, parse in blocks(entry, chunk.content):
+                place = self.indexer.place(uncut(box, entry))
                 if place.size:
-                    own = self.operands[0].form(entry, chunk, box, parse())
-                    for rest in self._from_forms(own, box, place, totals):
+                    own = self.operands[0].factored(entry, chunk, box, parse())
+                    for rest in self._from_factors(own, box, place, totals):
                         for slab in slabs(rest, _SLAB_CELLS):
                             self._from_values(entry, chunk, slab, totals, workers)
         return totals
 
-    def _from_forms(self, own: forms.Form | None, box: Box, place: Box, totals: Totals) -> list[Box]:
-        """Tally what the factors can give, and return the places that are left to decode."""
-        others = [form for each in self.operands[1:] if own and (form := each.form_of(box))]
+    def _from_factors(self, own: FactoredBlock | None, box: Box, place: Box, totals: Totals) -> list[Box]:
+        """Aggregate what the factors can give, and return the places that are left to decode."""
+        others = [block for each in self.operands[1:] if own and (block := each.factored_at(box))]
         if not own or len(others) < len(self.operands) - 1:
             return [place]
-        window, folds, axis = self._window(place, box.start), self._folds(place), own.axis
-        rows = self.kind.rows([own, *others], window, folds)
-        # A pass over the core costs about as much as decoding a few rows.
+        operands = [own, *others]
+        left_out = [each.to_decode.moved(box.start) for each in operands if each.to_decode]
+        rest = self.indexer.place(hull(left_out)) if left_out else None
+        if rest is None or not overlap(rest, place):
+            return self._from_rows(operands, box, place, totals)
+        rest = Box.between(rest.start, map(min, rest.stop, place.stop))  # a stream may have been cut within it
+        if 2 * rest.size > place.size:
+            return [place]
+        return [rest, *(rows for part in gaps([rest], place) for rows in self._from_rows(operands, box, part, totals))]
+
+    def _from_rows(self, operands: list[FactoredBlock], box: Box, place: Box, totals: Totals) -> list[Box]:
+        """Aggregate the rows that the factors can give, and return the runs of other rows."""
+        slices, groupings, axis = self._slices(place, box.start), self._groupings(place), operands[0].axis
+        rows = self.kind.rows(operands, slices, groupings)
+        # A pass over the core costs about as much as decoding a few rows, so it must spare more than a few.
         if rows.mean() < 0.25:
             return [place]
-        folds[axis] = folds[axis].only(rows)
-        totals.add(folds, self.kind.of_forms([own, *others], window, folds))
+        groupings[axis] = groupings[axis].only(rows)
+        totals.add(groupings, self.kind.from_factors(operands, slices, groupings))
         ends = np.flatnonzero(np.diff(rows, prepend=True, append=True)).reshape(-1, 2).tolist()
         start, shape = list(place.start), list(place.shape)
         return [
@@ -143,10 +144,10 @@ class Reduction:
         ]
 
     def _from_values(self, entry: Entry, chunk: Any, slab: Box, totals: Totals, workers: int) -> None:
-        stored = [chunk.read(self._window(slab, entry.box.start), None, workers)]
-        everywhere = (*self._window(slab, itertools.repeat(0)), ...)  # type: ignore[arg-type]
+        stored = [chunk.read(self._slices(slab, entry.box.start), None, workers)]
+        everywhere = (*self._slices(slab, itertools.repeat(0)), ...)  # type: ignore[arg-type]
         stored += [each.variable[everywhere] for each in self.operands[1:]]
-        # A value that was declared missing only after encoding is in the index's figures.
+        # The index's count still includes any value that `with_fill_value` has declared missing since.
         may_hold = any(entry.minimum <= value <= entry.maximum for value in self.variable.missing.values)
         complete = [entry.count == entry.box.size and not entry.surplus and not may_hold, False]
         for piece in slabs(Box.whole(slab.shape), _PIECE_CELLS):
@@ -155,5 +156,5 @@ class Reduction:
             holes: Any = np.logical_or.reduce(masks) if masks else np.False_
             for each in values if holes.any() else ():
                 np.putmask(each, holes, 0)
-            folds = self._folds(piece.moved(slab.start))
-            totals.add(folds, self.kind.of_values(values, ~holes if holes.any() else None, folds))
+            groupings = self._groupings(piece.moved(slab.start))
+            totals.add(groupings, self.kind.from_values(values, ~holes if holes.any() else None, groupings))

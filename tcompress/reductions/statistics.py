@@ -7,19 +7,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box
 from tcompress.container.format.index import Entry
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
-from tcompress.reductions.folds import Fold
+from tcompress.reductions.aggregations import Aggregation, Extreme, Partial, Product, Sum, Variance
+from tcompress.reductions.groupings import Grouping
 from tcompress.reductions.query import Axes, Query, Weights
-from tcompress.reductions.tallies import Extreme, Product, Spread, Sum, Tally
 from tcompress.spec.attributes import packing_of
 from tcompress.spec.packing import Packing
 
-# In this unit, the square of the largest double fits with room to spare; in its inverse, that of the smallest does.
+# Any double can be squared without overflow once divided by this, and without underflow once multiplied by it.
 _LARGE_UNIT = 2.0**600
 _LEAST_SQUARE = 2.0**-800  # a smaller sum may have lost terms to underflow
 
@@ -35,110 +36,181 @@ class Factors:
     format: str  # "tucker": `tensor` is (core, factors); "tt": a list of cores
     tensor: Any
     box: tuple[slice, ...]  # the cells of the variable that it stands for
-    # Turns the tensor, multiplied out, into those cells: a train may reorder and fold its axes.
+    # Turns the tensor, multiplied out, into those cells: a train may reorder and grouping its axes.
     arrange: Callable[[Array], Array]
 
 
 class Reductions:
-    """A stored variable's statistics. They skip what is declared missing, and are in physical units, as float64.
-
-    `axis` is a number, a dimension's name, a tuple of those, or None for all; numbers count the
-    variable's axes. `box` is integers and slices, as a tuple or by axis. `weights` maps an axis to a
-    weight for each of its indices. `keepdims` is NumPy's.
-    """
+    """A stored variable's statistics. `tcompress.Variable` inherits them, and describes their arguments."""
 
     def __init__(self, stored: StoredVariable) -> None:
         self._stored = stored
 
-    def sum(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
+    def sum(
+        self,
+        axis: Axes = None,
+        *,
+        box: Any = None,
+        weights: Weights = None,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Any:
         """Σ w·x"""
-        query = _query(self._stored, axis, box, weights, signed=True, **numpy)
-        (_, total), unit = _tally(Sum(), query)
+        query = _query(self._stored, axis, box, weights, signed=True, keepdims=keepdims, dtype=dtype, out=out)
+        (_, total), unit = _aggregate(Sum(), query)
         return query.shaped(unit * total)
 
-    def mean(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
+    def mean(
+        self,
+        axis: Axes = None,
+        *,
+        box: Any = None,
+        weights: Weights = None,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Any:
         """Σ w·x / Σ w, which is NaN where no value is present."""
-        query = _query(self._stored, axis, box, weights, **numpy)
+        query = _query(self._stored, axis, box, weights, keepdims=keepdims, dtype=dtype, out=out)
         return query.shaped(_means(query))
 
-    def var(self, axis: Axes = None, **keywords: Any) -> Any:
-        """Σ w·|x − mean|² / (Σ w − ddof), with the keywords of `std`."""
-        return self.std(axis, **keywords) ** 2
+    def var(
+        self,
+        axis: Axes = None,
+        *,
+        box: Any = None,
+        weights: Weights = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Any:
+        """Σ w·|x − mean|² / (Σ w − ddof)"""
+        return self.std(axis, box=box, weights=weights, ddof=ddof, keepdims=keepdims, dtype=dtype, out=out) ** 2
 
-    def std(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, ddof: float = 0, **numpy: Any) -> Any:
+    def std(
+        self,
+        axis: Axes = None,
+        *,
+        box: Any = None,
+        weights: Weights = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Any:
         """The square root of `var`."""
-        query = _query(self._stored, axis, box, weights, **numpy)
-        (weight, _, squares), unit = _tally(Spread(), query)
+        query = _query(self._stored, axis, box, weights, keepdims=keepdims, dtype=dtype, out=out)
+        (weight, _, squares), unit = _aggregate(Variance(), query)
         return query.shaped(unit * np.sqrt(_quotient(squares.real, weight.real - ddof)))
 
-    def norm(self, axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any) -> Any:
+    def norm(
+        self,
+        axis: Axes = None,
+        *,
+        box: Any = None,
+        weights: Weights = None,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Any:
         """√(Σ w·|x|²)"""
-        query = _query(self._stored, axis, box, weights, **numpy)
-        (squares,), unit = _tally(Product(), query)
+        query = _query(self._stored, axis, box, weights, keepdims=keepdims, dtype=dtype, out=out)
+        (squares,), unit = _aggregate(Product(), query)
         return query.shaped(unit * np.sqrt(squares.real.clip(0)))
 
     def dot(
-        self, other: "Reductions", axis: Axes = None, *, box: Any = None, weights: Weights = None, **numpy: Any
+        self,
+        other: "Reductions",
+        axis: Axes = None,
+        *,
+        box: Any = None,
+        weights: Weights = None,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
     ) -> Any:
         """Σ w·x·y over the cells in which both are present. `other` may be in another file."""
-        query = _query(self._stored, axis, box, weights, signed=True, **numpy)
+        query = _query(self._stored, axis, box, weights, signed=True, keepdims=keepdims, dtype=dtype, out=out)
         if not isinstance(other, Reductions) or Query.of(other._stored).variable.shape != query.variable.shape:
             raise InputError(f"dot needs a stored variable of shape {query.variable.shape}, not {other!r}")
         _warn_of_markers(other._stored, stacklevel=3)
-        (products,), unit = _tally(Product(), query, other._stored)
+        (products,), unit = _aggregate(Product(), query, other._stored)
         return query.shaped(unit * (unit * products))
 
-    def min(self, axis: Axes = None, *, box: Any = None, **numpy: Any) -> Any:
+    def min(
+        self,
+        axis: Axes = None,
+        *,
+        box: Any = None,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Any:
         """The least value. Over all axes, only chunks that the box cuts are decoded."""
-        return _extreme(np.fmin, _query(self._stored, axis, box, None, **numpy))
+        return _extreme(np.fmin, _query(self._stored, axis, box, None, keepdims=keepdims, dtype=dtype, out=out))
 
-    def max(self, axis: Axes = None, *, box: Any = None, **numpy: Any) -> Any:
+    def max(
+        self,
+        axis: Axes = None,
+        *,
+        box: Any = None,
+        keepdims: bool = False,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Any:
         """The greatest value. Over all axes, only chunks that the box cuts are decoded."""
-        return _extreme(np.fmax, _query(self._stored, axis, box, None, **numpy))
+        return _extreme(np.fmax, _query(self._stored, axis, box, None, keepdims=keepdims, dtype=dtype, out=out))
 
     def preview(self, shape: Sequence[int], *, box: Any = None, weights: Weights = None) -> Array:
         """Return a small copy of box means. Of n indices, i goes to i · m // n; no axis is enlarged."""
         query = _query(self._stored, (), box, weights)
         sizes = iter(query.one_per_axis("shape", shape))
 
-        def shrunk(fold: Fold) -> Fold:
-            count = len(fold.positions) or 1
-            return replace(fold, outputs=min(next(sizes), count), inputs=count)
+        def shrunk(grouping: Grouping) -> Grouping:
+            count = len(grouping.positions) or 1
+            return replace(grouping, outputs=min(next(sizes), count), inputs=count)
 
-        return query.shaped(_means(query.refolded(shrunk)))
+        return query.shaped(_means(query.regrouped(shrunk)))
 
     def coarsen(self, factors: Sequence[int], *, box: Any = None, weights: Weights = None) -> Array:
         """Return the means of boxes of so many cells along each axis; the last may have fewer."""
         query = _query(self._stored, (), box, weights)
         lengths = iter(query.one_per_axis("factors", factors))
-        return query.shaped(_means(query.refolded(lambda fold: replace(fold, inputs=next(lengths)))))
+        return query.shaped(_means(query.regrouped(lambda grouping: replace(grouping, inputs=next(lengths)))))
 
     def factors(self, cell: Sequence[int] | None = None) -> Factors:
         """Return the decomposition of the block that holds a cell: by default, the first."""
-        from tcompress.reductions.forms import approximation
-        from tcompress.reductions.reducing import blocks, uncut
+        from tcompress.codec.components import Stack
+        from tcompress.reductions.blocks import approximation, blocks, uncut
 
         variable = self._stored
         query = Query.of(self._stored, box=(0,) * variable.ndim if cell is None else cell)
-        if math.prod(query.request.shape) != 1:
+        if math.prod(query.indexer.shape) != 1:
             raise InputError(f"factors needs one cell of {variable.name!r}, such as {(0,) * variable.ndim}")
         (entry,) = variable.entries(query.key)
         chunk = variable.chunk(entry)
-        box, parse = next(block for block in blocks(entry, chunk) if query.request.touches(block[0]))
+        if isinstance(chunk.content, Stack):
+            raise InputError(
+                f"each component of {variable.name!r} is stored apart, so no one decomposition covers {entry.box}; "
+                "write a component as a variable of its own"
+            )
+        box, parse = next(found for found in blocks(entry, chunk.content) if query.indexer.touches(found[0]))
         with variable.naming(entry.box):
-            form = approximation(chunk.content, parse(), box.shape)
-        if not form:
+            block = approximation(chunk.content, parse(), box.shape)
+        if not block:
             raise InputError(
                 f"{box} of {variable.name!r} is no decomposition of its values (its chunk uses "
                 f"{', '.join(entry.models)}); encode it with method='tucker' and an absolute or range bound"
             )
-        form, kept = form.mapped(*_packing(variable)), uncut(box, entry)
-        tensor, corner = form.tensor, Box.whole(kept.shape).slices
+        block, kept = block.mapped(*_packing(variable)), uncut(box, entry)
+        tensor, corner = block.tensor, Box.whole(kept.shape).slices
 
         def arrange(full: Array) -> Array:
             return tensor.arrange(full).reshape(box.shape)[corner]
 
-        return Factors(tensor.format, tensor.affine(form.scale, form.offset), kept.slices, arrange)
+        return Factors(tensor.format, tensor.affine(block.scale, block.offset), kept.slices, arrange)
 
 
 def _packing(variable: StoredVariable) -> tuple[float, float]:
@@ -163,32 +235,34 @@ def _warn_of_markers(variable: StoredVariable, stacklevel: int) -> None:
         )
 
 
-def _tally(kind: Sum, query: Query, *others: Any) -> tuple[Tally, Any]:
-    """Return a tally, and the unit of the values in each of its outputs.
+def _aggregate(kind: Aggregation, query: Query, *others: Any) -> tuple[Partial, Any]:
+    """Return the merged result, and for each output the unit that its values were measured in.
 
     Outputs that overflow, or whose squares underflow, are computed again in a unit that suits them.
     """
-    tally, units = _run(kind, query, *others), 1.0
-    sizes = np.abs(tally[-1])
+    partial, units = _run(kind, query, *others), 1.0
+    sizes = np.abs(partial[-1])
     overflown, tiny = ~np.isfinite(sizes), sizes < _LEAST_SQUARE
     is_double = any(each.dtype in (np.float64, np.complex128) for each in (query.variable, *others))
-    # A zero beside ordinary outputs is taken to be a true one.
+    # An output of exactly 0 counts as underflow only if no output is of ordinary size.
     has_underflown = is_double and isinstance(kind, Product) and (tiny.all() or sizes[tiny].any())
     for unit, doubtful in ((_LARGE_UNIT, overflown), (1 / _LARGE_UNIT, tiny & has_underflown)):
         if doubtful.any():
             again = _run(kind, query, *others, unit=unit)[-1]
             better = doubtful & np.isfinite(again)
-            np.copyto(tally[-1], again, where=better)
+            np.copyto(partial[-1], again, where=better)
             units = np.where(better, unit, units)  # type: ignore[assignment]
-    return tally, units
+    return partial, units
 
 
-def _run(kind: Sum, query: Query, *others: Any, unit: float = 1.0, entries: list[Entry] | None = None) -> Tally:
+def _run(
+    kind: Aggregation, query: Query, *others: Any, unit: float = 1.0, entries: list[Entry] | None = None
+) -> Partial:
     from tcompress.reductions.reducing import Operand, Reduction
 
     operands = [Operand(each, *(x / unit for x in _packing(each))) for each in (query.variable, *others)]
     entries = query.variable.entries(query.key) if entries is None else entries
-    return Reduction(kind, operands, query.request, query.folds).run(entries)
+    return Reduction(kind, operands, query.indexer, query.groupings).run(entries)
 
 
 def _quotient(total: Array, weight: Array) -> Array:
@@ -197,7 +271,7 @@ def _quotient(total: Array, weight: Array) -> Array:
 
 
 def _means(query: Query) -> Array:
-    (weight, total), unit = _tally(Sum(), query)
+    (weight, total), unit = _aggregate(Sum(), query)
     return unit * _quotient(total, weight.real)
 
 
@@ -205,7 +279,7 @@ def _extreme(pick: Any, query: Query) -> Any:
     variable = query.variable
     if variable.dtype.kind == "c":
         raise InputError(f"{variable.name!r} is complex, and so has no least or greatest value")
-    if any(each.size != 1 for each in query.folds):
+    if any(each.size != 1 for each in query.groupings):
         return query.shaped(_run(Extreme(pick), query)[0])
     scale, offset = _packing(variable)
 
@@ -221,7 +295,7 @@ def _extreme(pick: Any, query: Query) -> Any:
         return pick.reduce([known(entry), *(value * scale + offset for value in sentinels)])
 
     def is_known(entry: Entry) -> bool:
-        is_whole = not entry.surplus and query.request.place(entry.box).size == entry.box.size
+        is_whole = not entry.surplus and query.indexer.place(entry.box).size == entry.box.size
         return is_whole and not {entry.minimum, entry.maximum} & {*variable.missing.values}
 
     entries = variable.entries(query.key)

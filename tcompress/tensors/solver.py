@@ -1,13 +1,10 @@
 """The one least-squares solver: on all the rows or on a sketch of them, dense or sparse."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, sparse
-from threadpoolctl import threadpool_limits
 
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, finite_array, one_of, whole_number
@@ -24,13 +21,6 @@ class Problem(NamedTuple):
 
     design: Array
     targets: Array
-
-
-@contextmanager
-def small_problems() -> Iterator[None]:
-    """Hold BLAS to one thread: NumPy and SciPy each have a thread pool, and the idle one's waiting slows the other."""
-    with threadpool_limits(1, "blas"):
-        yield
 
 
 def least_squares(

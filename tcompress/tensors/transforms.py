@@ -15,7 +15,7 @@ import numpy as np
 from tcompress.tensors.product import Array, product
 
 
-class Basis(NamedTuple):
+class Transform(NamedTuple):
     """A signal is synthesis @ coefficients, and coefficients are analysis @ signal."""
 
     synthesis: Array
@@ -49,19 +49,19 @@ def _dct4(size: int) -> Array:
     return cos_pi(np.outer(odd, odd), 4 * size) * math.sqrt(2 / size)
 
 
-def _normalised(synthesis: Array, dual: Array) -> Basis:
+def _normalised(synthesis: Array, dual: Array) -> Transform:
     lengths = np.sqrt(np.cumsum(synthesis * synthesis, axis=0)[-1])
-    return Basis(synthesis / lengths, (dual * lengths).T)
+    return Transform(synthesis / lengths, (dual * lengths).T)
 
 
-def identity(size: int) -> Basis:
-    return Basis(np.eye(size), np.eye(size))
+def identity(size: int) -> Transform:
+    return Transform(np.eye(size), np.eye(size))
 
 
-def cosine(size: int) -> Basis:
+def cosine(size: int) -> Transform:
     """The orthonormal DCT-II."""
     columns = _dct2(size)
-    return Basis(columns, columns.T)
+    return Transform(columns, columns.T)
 
 
 # In 256ths. They maximise the coding gain on a range of simulations, rough and smooth.
@@ -103,13 +103,13 @@ def _lap(columns: Array, edges: list[int], mixer: Array) -> Array:
     return _by_frequency(columns, edges)
 
 
-def lapped(size: int, block: int) -> Basis:
+def lapped(size: int, block: int) -> Transform:
     """Short cosine blocks, blended by mixing the odd part of the samples about each edge."""
     (columns, edges), mixer = _blocks(size, block, _dct2), np.array(_MIXERS[block]) / 256
     return _normalised(_lap(columns.copy(), edges, mixer), _lap(columns, edges, np.linalg.inv(mixer).T))
 
 
-def windowed(size: int, block: int) -> Basis:
+def windowed(size: int, block: int) -> Transform:
     """Local cosines under a smooth window. They are orthonormal, and part frequencies more sharply than `lapped`."""
     columns, edges = _blocks(size, block, _dct4)
     half = max(1, edges[1] // 2)
@@ -122,7 +122,7 @@ def windowed(size: int, block: int) -> Basis:
     for start, stop in itertools.pairwise(edges):
         _gather_constant(columns[max(start - half, 0) : stop + half, start:stop])
     columns = _by_frequency(columns, edges)
-    return Basis(columns, columns.T)
+    return Transform(columns, columns.T)
 
 
 _LIFTS = (-1.586134342059924, -0.052980118572961, 0.882911075530934, 0.443506852043971)
@@ -153,6 +153,6 @@ def _wavelet_columns(size: int) -> tuple[Array, Array]:
     return synthesis, dual
 
 
-def wavelet(size: int) -> Basis:
+def wavelet(size: int) -> Transform:
     """CDF 9/7, down to fewer than 8 samples, which get the cosine basis."""
     return _normalised(*_wavelet_columns(size))

@@ -44,7 +44,7 @@ def dataset():
 def assert_only_t_differs(found, dataset, bound):
     xr.testing.assert_identical(found.drop_vars("T"), dataset.drop_vars("T"))
     xr.testing.assert_allclose(found["T"], dataset["T"], rtol=0, atol=bound)
-    assert found["T"].attrs == dataset["T"].attrs
+    assert found["T"].attrs == dataset["T"].attrs | {"tcompress": found["T"].attrs["tcompress"]}
 
 
 @pytest.mark.parametrize("chunks", [None, {"time": 2}])
@@ -186,3 +186,18 @@ def test_an_encoded_file_opens_as_its_decoded_copy_does(tmp_path, name):
     tcompress.decode_file(tmp_path / "a.tcz", tmp_path / "a.nc")
     with xr.open_dataset(tmp_path / "a.tcz") as found, xr.open_dataset(tmp_path / "a.nc") as expected:
         xr.testing.assert_equal(found, expected)
+
+
+def test_lossy_variables_are_marked_as_in_a_decoded_file(tmp_path):
+    with tcompress.create(tmp_path / "a.tcz") as writer:
+        attrs = {"units": "K", "least_significant_digit": 5}
+        writer.write("lossy", smooth((30, 40)), abs_error=0.01, dims=("y", "x"), attrs=attrs)
+        writer.write("exact", smooth((30, 40)), lossless=True, dims=("y", "x"))
+    tcompress.decode_file(tmp_path / "a.tcz", tmp_path / "decoded.nc")
+    with xr.open_dataset(tmp_path / "a.tcz") as opened:
+        assert set(opened["lossy"].attrs) == {"units", "tcompress"} and not opened["exact"].attrs
+        opened.to_netcdf(tmp_path / "copy.nc")
+    copy, decoded = (xr.load_dataset(tmp_path / name) for name in ("copy.nc", "decoded.nc"))
+    assert copy["lossy"].attrs["tcompress"] == decoded["lossy"].attrs["tcompress"]
+    with pytest.raises(TypeError, match="wokers"):
+        xr.open_dataset(tmp_path / "a.tcz", wokers=1)

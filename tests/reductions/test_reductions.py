@@ -1,5 +1,6 @@
 """Every reduction against NumPy on the decoded values."""
 
+import math
 import tracemalloc
 import warnings
 
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 import tcompress
 from tcompress.api.reading import stored
 from tcompress.codec.reading import Chunk
-from tcompress.reductions.forms import TOLERANCE
+from tcompress.reductions.blocks import TOLERANCE
 from tcompress.reductions.statistics import MarkerWarning
 from tcompress.spec.packing import Packing
 
@@ -42,7 +43,8 @@ def file(tmp_path_factory):
     tucker, cut = {"method": "tucker", "dims": DIMS}, {"chunks": (4, 9, 5), "dims": DIMS}
     with tcompress.create(path) as writer:
         writer.write("corrected", spiked(large).astype("f4"), range_error=1e-3, **tucker)
-        writer.write("clamped", np.maximum(large, 18.6), range_error=1e-3, **tucker)
+        writer.write("clamped", np.minimum(large, 22.4), range_error=1e-3, **tucker)
+        writer.write("floored", np.maximum(large, 18.6), range_error=1e-3, **tucker)
         writer.write("rms", large, psnr=60, packing=Packing(-2.0, 5.0), **tucker)
         writer.write("other_rms", waves(LARGE, 1), psnr=70, **tucker)
         writer.write("train", spiked(large), range_error=1e-3, method="tt", dims=DIMS)
@@ -70,8 +72,9 @@ def file(tmp_path_factory):
         yield file
 
 
-FACTORED = ["corrected", "clamped", "rms", "thin", "train", "rms_train"]
+FACTORED = ["corrected", "clamped", "rms", "other_rms", "thin", "train", "rms_train"]
 DECODED = [
+    "floored",
     "split",
     "predicted",
     "filled",
@@ -93,6 +96,10 @@ def physical(variable):
     values[np.isin(raw, stored(variable).missing.values)] = np.nan
     packing = stored(variable).packing or Packing()
     return values * packing.scale + packing.offset
+
+
+def content(variable):
+    return stored(variable).chunk(stored(variable).entries()[0]).content
 
 
 def slack(variable):
@@ -177,27 +184,54 @@ def decoded_cells(monkeypatch):
 
 
 @pytest.mark.parametrize("name", FACTORED)
-def test_means_and_extremes_decode_nothing(file, decoded_cells, name):
+def test_means_and_extremes_decode_only_large_shifts(file, decoded_cells, name):
     variable = file[name]
     variable.mean(), variable.mean((-2, -1)), variable.min(), variable.max()
-    assert not decoded_cells
+    assert sum(decoded_cells) <= (variable.size if content(variable).shifts else 0)
+
+
+@pytest.mark.parametrize("name", FACTORED)
+def test_a_mean_from_the_factors_is_as_free_of_bias_as_the_decoded_values(file, name):
+    variable, decoded = file[name], physical(file[name])
+    assert_close(variable.mean(), decoded.mean(), slack(variable) / 100)
+    assert_close(variable.mean((-2, -1)), decoded.mean((-2, -1)), slack(variable) / 50)
 
 
 def test_other_reductions_decode_only_the_clamped_rows(file, decoded_cells):
     rms = file["rms"]
     file["corrected"].preview((10, 42, 40)), rms.var(), rms.norm("t"), rms.dot(file["other_rms"])
     file["rms_train"].var((1, 2, 3)), file["train"].preview((10, 42, 40))
-    assert sum(decoded_cells) < rms.size
+    assert sum(decoded_cells) < 1.5 * rms.size  # of the 7 that decoding would take
 
 
 def test_the_fixtures_hold_what_their_names_say(file):
     def model(name):
-        return stored(file[name]).chunk(stored(file[name]).entries()[0]).content.model
+        return content(file[name]).model
 
+    assert content(file["floored"]).shifts.threshold and content(file["other_rms"]).shifts.layers
+    assert all(content(file[name]).stragglers for name in FACTORED)
     assert len(model("split").regions) > 1
     assert len(model("folded").train.folding.order) > 1
     assert model("clamped").clamping.any()
     assert len(model("corrected").listed[0]) and len(model("train").listed[0])
+
+
+@pytest.mark.parametrize("name", FACTORED)
+def test_a_straggler_counts_with_its_exact_value(file, name):
+    variable, decoded = file[name], physical(file[name])
+    for cell in zip(*np.unravel_index(content(variable).stragglers.places, variable.shape)):
+        assert abs(variable.mean(box=cell) - decoded[cell]) <= slack(variable)
+
+
+@pytest.mark.parametrize("name", ["corrected", "clamped", "train"])
+def test_stragglers_that_replace_clamped_or_corrected_cells(file, decoded_cells, monkeypatch, name):
+    variable, own = file[name], content(file[name])
+    places = np.union1d(own.stragglers.places, own.model.listed[0][:8])
+    monkeypatch.setattr(own.stragglers, "places", places)
+    monkeypatch.setattr(own.stragglers, "values", np.arange(len(places)) * 1e3)
+    totals = variable.sum((1, 2))
+    assert not decoded_cells
+    assert_close(totals, physical(variable).sum((1, 2)), slack(variable) * math.sqrt(variable.size))
 
 
 def test_the_whole_array_is_never_held(tmp_path):
@@ -281,7 +315,7 @@ def test_packing_in_the_attributes_is_applied(tmp_path):
         np.testing.assert_allclose([a.mean(), a.max(), a.std()], [x.mean(), x.max(), x.std()])
 
 
-@pytest.mark.parametrize("name", ["rms", "thin", "split", "train", "rms_train", "folded"])
+@pytest.mark.parametrize("name", ["rms", "floored", "thin", "split", "train", "rms_train", "folded"])
 def test_tensorly_takes_the_factors(file, name):
     variable = file[name]
     factors = variable.factors()

@@ -19,7 +19,7 @@ from tcompress.errors import CorruptError
 _SEARCH_BYTES = 1 << 20
 
 
-class Piece(NamedTuple):
+class Segment(NamedTuple):
     """An intact frame or, with no kind, a run of damaged bytes."""
 
     offset: int
@@ -29,27 +29,27 @@ class Piece(NamedTuple):
     dropped: bool = False  # a chunk that its writer has marked as no longer data
 
 
-def scan(storage: Storage, end: int, skip: Mapping[int, int]) -> Iterator[Piece]:
+def scan(storage: Storage, end: int, skip: Mapping[int, int]) -> Iterator[Segment]:
     """Yield all that lies between the header and `end`, but for the frames in `skip` (offset: size)."""
     offset = HEADER_SIZE
     while offset < end:
         if offset in skip:
             offset += skip[offset]
         else:
-            piece = _piece_at(storage, offset, end)
-            yield piece
-            offset += piece.size
+            segment = _piece_at(storage, offset, end)
+            yield segment
+            offset += segment.size
 
 
-def _piece_at(storage: Storage, offset: int, end: int) -> Piece:
+def _piece_at(storage: Storage, offset: int, end: int) -> Segment:
     try:
         kind, size = parse_frame_head(storage.read(offset, min(FRAME_HEAD_SIZE, end - offset)))
         if size <= min(end - offset, 2 * MAX_CHUNK_BYTES):
             frame = storage.read(offset, size)
-            return Piece(offset, size, kind, parse_frame(frame, kind), is_dropped(frame))
+            return Segment(offset, size, kind, parse_frame(frame, kind), is_dropped(frame))
     except CorruptError:
         pass
-    return Piece(offset, _next_head(storage, offset + 1, end) - offset)
+    return Segment(offset, _next_head(storage, offset + 1, end) - offset)
 
 
 def _next_head(storage: Storage, offset: int, end: int) -> int:

@@ -11,7 +11,7 @@ from tcompress.base.arrays import Array, Selection
 from tcompress.base.boxes import Box, Shape
 
 
-class Request:
+class Indexer:
     """The cells that a key asks for, in storage order, and the way from those to the key's own order.
 
     Lists select along their own axis, independently of each other, as in netCDF4.

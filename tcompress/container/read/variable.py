@@ -17,7 +17,7 @@ from tcompress.container.format.features import unknown
 from tcompress.container.format.frames import Kind, parse_frame
 from tcompress.container.format.index import Entry, parse_chunk_payload, same_description
 from tcompress.container.format.metadata import Record, Summary
-from tcompress.container.read.selection import Request
+from tcompress.container.read.selection import Indexer
 from tcompress.container.read.snapshot import Snapshot
 from tcompress.container.read.storage import walk
 from tcompress.errors import CorruptError, InputError, NewerError
@@ -49,9 +49,9 @@ class StoredVariable:
         return self.record.summary
 
     def __getitem__(self, key: Any) -> Any:
-        request = Request(key, self.shape)
-        entries = self._covering(request)
-        out = allocate(request.shape, self.dtype)
+        indexer = Indexer(key, self.shape)
+        entries = self._covering(indexer)
+        out = allocate(indexer.shape, self.dtype)
         cached = [self.file.cache.get(self._key(entry)) for entry in entries]
         frames = self.file.storage.frames([entry for entry, held in zip(entries, cached) if held is None])
 
@@ -62,15 +62,15 @@ class StoredVariable:
 
         def read(job: tuple[Entry, Any, memoryview | None], workers: int) -> None:
             entry, chunk, frame = job
-            place = request.place(entry.box)
+            place = indexer.place(entry.box)
             with self.naming(entry.box):
                 if frame is not None:
                     chunk = self._parse(entry, frame, keep=place.size < entry.box.size)
-                chunk.read(request.within(entry.box), out[place.key], workers)
+                chunk.read(indexer.within(entry.box), out[place.key], workers)
 
         boxes = [entry.box for entry in entries]
         read_chunks(read, jobs(), boxes, self.dtype, self.file.workers, self.file.memory)
-        return request.arrange(out)
+        return indexer.arrange(out)
 
     def with_fill_value(self, *values: float) -> "StoredVariable":
         """Return the same variable, in whose statistics these stored values count as missing too."""
@@ -98,7 +98,7 @@ class StoredVariable:
 
     def entries(self, selection: Any = None) -> list[Entry]:
         """Return the index entries of the chunks that a key touches: by default, all."""
-        return self._covering(Request(... if selection is None else selection, self.shape))
+        return self._covering(Indexer(... if selection is None else selection, self.shape))
 
     def stored_entries(self) -> Iterator[Entry]:
         """Yield the entries of all chunks, whether or not they cover the variable."""
@@ -110,7 +110,7 @@ class StoredVariable:
             return tuple((length,) for length in self.shape)
         centre, lengths = tuple(length // 2 for length in self.shape), []
         for axis, length in enumerate(self.shape):
-            line = Request((*centre[:axis], slice(None), *centre[axis + 1 :]), self.shape)
+            line = Indexer((*centre[:axis], slice(None), *centre[axis + 1 :]), self.shape)
             cuts = {entry.box.start[axis] for entry in walk(self.record.top, self._page, line.touches)}
             lengths.append(tuple(np.diff(sorted({0, *cuts, length})).tolist()))
         return tuple(lengths)
@@ -171,19 +171,19 @@ class StoredVariable:
                 except CorruptError as error:
                     faults.append(self._fault(entry.box, error))
         if not faults and not tiles(boxes, Box.whole(self.shape)):
-            faults.append(self._uncovered(boxes, Request(..., self.shape)))
+            faults.append(self._uncovered(boxes, Indexer(..., self.shape)))
         return faults
 
-    def _covering(self, request: Request) -> list[Entry]:
+    def _covering(self, indexer: Indexer) -> list[Entry]:
         self.declaration.check_readable()
-        entries = list(walk(self.record.top, self._page, request.touches))
-        if not tiles((request.place(entry.box) for entry in entries), Box.whole(request.shape)):
-            raise CorruptError(self._uncovered([entry.box for entry in entries], request))
+        entries = list(walk(self.record.top, self._page, indexer.touches))
+        if not tiles((indexer.place(entry.box) for entry in entries), Box.whole(indexer.shape)):
+            raise CorruptError(self._uncovered([entry.box for entry in entries], indexer))
         return entries
 
-    def _uncovered(self, boxes: list[Box], request: Request) -> str:
-        around = Box.between((int(a[0]) for a in request.axes), (int(a[-1]) + 1 for a in request.axes))
-        gap = next(filter(request.touches, gaps(boxes, around)), None)
+    def _uncovered(self, boxes: list[Box], indexer: Indexer) -> str:
+        around = Box.between((int(a[0]) for a in indexer.axes), (int(a[-1]) + 1 for a in indexer.axes))
+        gap = next(filter(indexer.touches, gaps(boxes, around)), None)
         return f"{self.name!r} has no data for {gap}" if gap else f"chunks of {self.name!r} overlap"
 
     def _key(self, entry: Entry) -> Hashable:

@@ -20,7 +20,7 @@ from tcompress.container.format.frames import HEADER_SIZE, MAGIC, Kind, parse_fr
 from tcompress.container.format.index import Entry, parse_chunk_payload
 from tcompress.container.format.metadata import Declaration, Root
 from tcompress.container.read.locations import Location, anchored
-from tcompress.container.read.scan import Piece, scan
+from tcompress.container.read.scan import Segment, scan
 from tcompress.container.read.storage import Storage
 from tcompress.container.write.catalog import Catalog
 from tcompress.container.write.restarts import Restarts
@@ -33,7 +33,7 @@ from tcompress.spec.tolerance import Tolerance
 _MAX_FILL_CHUNKS = 1 << 16
 
 
-class Loss(NamedTuple):
+class LostPart(NamedTuple):
     """Something that could not be saved: a box of a variable, or a loss that cannot be placed."""
 
     name: str | None
@@ -44,7 +44,7 @@ class Loss(NamedTuple):
         return self.note if self.name is None else f"{self.name!r} lost {self.box}, which {self.note}"
 
 
-def recover(source: Location, target: str | os.PathLike[str], *, overwrite: bool = False) -> list[Loss]:
+def recover(source: Location, target: str | os.PathLike[str], *, overwrite: bool = False) -> list[LostPart]:
     """Copy every intact chunk of `source` to a new file with a new index, and return what is missing.
 
     Lost regions hold the variable's fill value or NaN; where it can have neither, reading them raises.
@@ -86,36 +86,36 @@ class _Findings:
         header, self._last_root = storage.read(0, HEADER_SIZE), None
         with suppress(CorruptError):
             self._last_root = max(parse_header(header)).root
-        piece, self._restarts = Piece(0, 0), Restarts(storage, self._last_root)
-        for piece in scan(storage, storage.size(), {}):
-            self._damaged += [] if piece.kind else [piece[:2]]
-            self._restarts.add_piece(piece)
+        segment, self._restarts = Segment(0, 0), Restarts(storage, self._last_root)
+        for segment in scan(storage, storage.size(), {}):
+            self._damaged += [] if segment.kind else [segment[:2]]
+            self._restarts.add_piece(segment)
             with suppress(CorruptError, InputError):
-                if piece.kind == Kind.CHUNK:
-                    self._add_chunk(piece)
-                elif piece.kind in (Kind.ROOT, Kind.DECLARATION) and not self._ended:
-                    self._add_root(piece)
+                if segment.kind == Kind.CHUNK:
+                    self._add_chunk(segment)
+                elif segment.kind in (Kind.ROOT, Kind.DECLARATION) and not self._ended:
+                    self._add_root(segment)
         # The frames before a root say all that it does, so its loss alone loses nothing.
-        first_loss = self._damaged[0][0] if self._damaged else piece.offset + piece.size
+        first_loss = self._damaged[0][0] if self._damaged else segment.offset + segment.size
         self._only_root_lost = first_loss == self._last_root
         if self._about is None and not self._declared and not self._chunks:
             cause = "it is too damaged" if header.startswith(MAGIC) else "it is not a .tcz file"
             raise CorruptError(f"nothing can be saved from the file: {cause}")
-        if self._last_root is None and piece.kind == Kind.ROOT:
-            self._ended = piece.offset in self._intact_roots
+        if self._last_root is None and segment.kind == Kind.ROOT:
+            self._ended = segment.offset in self._intact_roots
 
-    def _add_chunk(self, piece: Piece) -> None:
-        number, entry, _ = parse_chunk_payload(piece.payload)
-        self._restarts.add_chunk(piece)
+    def _add_chunk(self, segment: Segment) -> None:
+        number, entry, _ = parse_chunk_payload(segment.payload)
+        self._restarts.add_chunk(segment)
         declared = self._declared.get(number)
         extends = declared and declared.role == "stream" and entry.box.start >= declared.shape[:1]
         if self._ended and not extends:
             return
-        self._chunks[number][entry.box.start] = entry._replace(offset=piece.offset, size=piece.size)
+        self._chunks[number][entry.box.start] = entry._replace(offset=segment.offset, size=segment.size)
         self._reach[number] = max(self._reach[number], *entry.box.stop[:1], 0)
 
-    def _add_root(self, piece: Piece) -> None:
-        root = Root.parse(piece.payload, piece.offset)
+    def _add_root(self, segment: Segment) -> None:
+        root = Root.parse(segment.payload, segment.offset)
         self._about = root.about or self._about
         for number, record in root.records.items():
             self._declared[number] = record.declaration
@@ -123,17 +123,17 @@ class _Findings:
                 self._reach[number] = length = record.declaration.shape[0]
                 chunks = self._chunks[number].items()
                 self._chunks[number] = {start: each for start, each in chunks if each.box.stop[:1] <= (length,)}
-        if piece.kind == Kind.ROOT:
+        if segment.kind == Kind.ROOT:
             self._committed |= root.records.keys()
             if only_base_lost := self._damaged == [root.base]:
                 self._committed |= self._declared.keys()
             if root.base is None or root.base[0] in self._intact_roots or only_base_lost:
-                self._intact_roots.add(piece.offset)
-                self._ended = piece.offset == self._last_root
+                self._intact_roots.add(segment.offset)
+                self._ended = segment.offset == self._last_root
                 self._settled = root.numbers
-            self._restarts.add_root(piece.offset, root, piece.offset in self._intact_roots)
+            self._restarts.add_root(segment.offset, root, segment.offset in self._intact_roots)
 
-    def copy_to(self, catalog: Catalog) -> list[Loss]:
+    def copy_to(self, catalog: Catalog) -> list[LostPart]:
         """Write what was found, and return what was not."""
         catalog.about = self._about or catalog.about
         for number in (self._declared.keys() | self._chunks.keys()) - self._committed:
@@ -153,12 +153,12 @@ class _Findings:
             losses += self._copy(catalog, declared, entries, lost)
         for number in sorted(self._chunks.keys() - self._declared.keys()):
             note = f"a variable's name and type are lost, and its {len(self._chunks[number])} chunks too"
-            losses.append(Loss(None, None, note))
+            losses.append(LostPart(None, None, note))
         if not self._ended and not self._only_root_lost:
             note = "the file's index or end is lost: its last steps, variables or attributes may be missing too"
             if self._restarts.in_format_1 and any(each.role == "stream" and kept for each, kept, _ in plans.values()):
                 note += "; and since it is in format 1, its streams may hold steps that a later restart dropped"
-            losses.append(Loss(None, None, note))
+            losses.append(LostPart(None, None, note))
         return losses
 
     def _plan(self, number: int) -> tuple[Declaration, list[Entry], list[Box]]:
@@ -184,7 +184,7 @@ class _Findings:
             lost = gaps((entry.box for entry in entries), Box.whole(declared.shape))
         return declared, sorted(entries, key=lambda entry: entry.offset), lost
 
-    def _copy(self, catalog: Catalog, declared: Declaration, entries: list[Entry], lost: list[Box]) -> list[Loss]:
+    def _copy(self, catalog: Catalog, declared: Declaration, entries: list[Entry], lost: list[Box]) -> list[LostPart]:
         record = catalog.declare(replace(declared, lost=(*declared.lost, *lost)))
         frames = (parse_frame(frame, Kind.CHUNK) for frame in self._storage.frames(entries))
         record = catalog.extended(record, (parse_chunk_payload(frame)[1:] for frame in frames), None)
@@ -193,7 +193,7 @@ class _Findings:
             record = catalog.extended(record, _filling(declared, lost, fill), None)
         catalog.keep(record)
         note = "cannot be read" if fill is None else f"now holds {fill}"
-        return [Loss(declared.name, box, note) for box in lost]
+        return [LostPart(declared.name, box, note) for box in lost]
 
 
 def _fits(entry: Entry, declared: Declaration) -> bool:

@@ -13,13 +13,13 @@ from operator import attrgetter
 from tcompress.container.format.frames import FRAME_HEAD_SIZE, Kind, parse_frame_head
 from tcompress.container.format.index import Entry, is_format_1
 from tcompress.container.format.metadata import Root
-from tcompress.container.read.scan import Piece
+from tcompress.container.read.scan import Segment
 from tcompress.container.read.storage import Storage, walk
 from tcompress.errors import CorruptError
 
 
 class Restarts:
-    """What a scan shows of restarts. Give it every piece and root in order, and then ask for the `live` chunks."""
+    """What a scan shows of restarts. Give it every segment and root in order, and then ask for the `live` chunks."""
 
     def __init__(self, storage: Storage, last_root: int | None) -> None:
         """`last_root` is the offset that the header gives, if that is intact."""
@@ -32,20 +32,20 @@ class Restarts:
         self._indexes: dict[int, tuple[int, list[Entry]]] = {}  # each variable's latest: root's offset, top entries
         self._whole_root = 0  # the offset of the latest root that, with its base, lists every variable
 
-    def add_piece(self, piece: Piece) -> None:
-        if piece.kind is None:
-            self._damaged[piece.offset] = piece.size
-            committed = self._last_root is None or piece.offset < self._last_root
-            if committed and self.in_format_1 and self._may_hold_a_declaration(piece):
-                self._unplaced.append(piece.offset)
+    def add_piece(self, segment: Segment) -> None:
+        if segment.kind is None:
+            self._damaged[segment.offset] = segment.size
+            committed = self._last_root is None or segment.offset < self._last_root
+            if committed and self.in_format_1 and self._may_hold_a_declaration(segment):
+                self._unplaced.append(segment.offset)
         else:
             self._blind_spots += self._unplaced
             self._unplaced = []
 
-    def add_chunk(self, piece: Piece) -> None:
-        if piece.dropped:
-            self._marked.add(piece.offset)
-        self.in_format_1 &= is_format_1(piece.payload)
+    def add_chunk(self, segment: Segment) -> None:
+        if segment.dropped:
+            self._marked.add(segment.offset)
+        self.in_format_1 &= is_format_1(segment.payload)
 
     def add_root(self, offset: int, root: Root, whole: bool) -> None:
         self._indexes |= {number: (offset, record.top) for number, record in root.records.items()}
@@ -72,7 +72,7 @@ class Restarts:
                 refused -= {chunk.offset for chunk in doubted} & (listed | proven)
         return [chunk for chunk in chunks if chunk.offset not in refused]
 
-    def _may_hold_a_declaration(self, damaged: Piece) -> bool:
+    def _may_hold_a_declaration(self, damaged: Segment) -> bool:
         with suppress(CorruptError):
             kind, size = parse_frame_head(self._storage.read(damaged.offset, FRAME_HEAD_SIZE))
             return kind == Kind.DECLARATION or size != damaged.size

@@ -3,8 +3,9 @@
 import io
 import os
 import posixpath
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import xarray as xr
@@ -23,12 +24,35 @@ from tcompress.container.read.file import StoredFile
 from tcompress.container.read.locations import anchored, is_url, local_path
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
+from tcompress.files.losses import marks_of
 from tcompress.files.views import view
+
+
+class Decoding(TypedDict, total=False):
+    """xarray's keywords for applying the CF conventions; see `xarray.open_dataset`."""
+
+    drop_variables: str | Iterable[str] | None
+    mask_and_scale: bool | Mapping[str, bool]
+    decode_times: Any
+    decode_timedelta: Any
+    decode_coords: bool | str
+    concat_characters: bool | Mapping[str, bool]
+    use_cftime: bool | Mapping[str, bool] | None
+
+
+class Keywords(Decoding, total=False):
+    """Also the group to open, and the keywords of `tcompress.open`."""
+
+    group: str | None
+    workers: int | None
+    memory: int
+    storage_options: dict[str, Any] | None
 
 
 class Backend(BackendEntrypoint):
     description = "Open tcompress (.tcz) files"
     supports_groups = True
+    open_dataset_parameters = ("filename_or_obj", *Keywords.__annotations__)
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         if isinstance(filename_or_obj, bytes | memoryview):
@@ -48,74 +72,52 @@ class Backend(BackendEntrypoint):
         with path.open("rb") as file:
             return self.guess_can_open(file)
 
-    def open_dataset(
-        self,
-        filename_or_obj: Any,
-        *,
-        drop_variables: str | Iterable[str] | None = None,
-        mask_and_scale: Any = True,
-        decode_times: Any = True,
-        decode_timedelta: Any = None,
-        decode_coords: Any = True,
-        concat_characters: Any = True,
-        use_cftime: Any = None,
-        group: str | None = None,
-        workers: int | None = None,
-        memory: int = DEFAULT_MEMORY,
-        storage_options: dict[str, Any] | None = None,
-    ) -> xr.Dataset:
-        opener = _Opener(filename_or_obj, workers=workers, memory=memory, storage_options=storage_options)
-        manager = CachingFileManager(opener, mode="r")
-        return StoreBackendEntrypoint().open_dataset(
-            _Group(manager, group),
-            drop_variables=drop_variables,
-            mask_and_scale=mask_and_scale,
-            decode_times=decode_times,
-            decode_timedelta=decode_timedelta,
-            decode_coords=decode_coords,
-            concat_characters=concat_characters,
-            use_cftime=use_cftime,
-        )
+    def open_dataset(self, filename_or_obj: Any, **keywords: Unpack[Keywords]) -> xr.Dataset:  # type: ignore[override]
+        return _dataset(_manager(filename_or_obj, keywords), keywords.get("group"), keywords)
 
-    def open_groups_as_dict(
-        self,
-        filename_or_obj: Any,
-        *,
-        group: str | None = None,
-        workers: int | None = None,
-        memory: int = DEFAULT_MEMORY,
-        storage_options: dict[str, Any] | None = None,
-        **decoding: Any,
+    def open_groups_as_dict(  # type: ignore[override]
+        self, filename_or_obj: Any, **keywords: Unpack[Keywords]
     ) -> dict[str, xr.Dataset]:
-        opener = _Opener(filename_or_obj, workers=workers, memory=memory, storage_options=storage_options)
-        manager = CachingFileManager(opener, mode="r")
+        manager, group = _manager(filename_or_obj, keywords), keywords.get("group")
         top = _Group(manager, group).path
         # Like xarray's own backends: paths are absolute, or else relative to the group that was asked for.
         return {
-            posixpath.relpath(f"/{path}", f"/{top}") if group else f"/{path}": StoreBackendEntrypoint().open_dataset(
-                _Group(manager, path), **decoding
-            )
+            posixpath.relpath(f"/{path}", f"/{top}") if group else f"/{path}": _dataset(manager, path, keywords)
             for path in _groups(manager.acquire())
             if not top or f"{path}/".startswith(f"{top}/")
         }
 
-    def open_datatree(self, filename_or_obj: Any, **options: Any) -> xr.DataTree:
-        groups = self.open_groups_as_dict(filename_or_obj, **options)
+    def open_datatree(  # type: ignore[override]
+        self, filename_or_obj: Any, **keywords: Unpack[Keywords]
+    ) -> xr.DataTree:
+        groups = self.open_groups_as_dict(filename_or_obj, **keywords)
         tree = xr.DataTree.from_dict(groups)
         tree.set_close(next(iter(groups.values())).close)
         return tree
 
 
+def _manager(source: Any, keywords: Keywords) -> CachingFileManager:
+    if unknown := sorted(keywords.keys() - Keywords.__annotations__.keys()):
+        raise TypeError(f"the tcompress engine takes no keyword {unknown[0]!r}")
+    location = io.BytesIO(source) if isinstance(source, bytes | memoryview) else anchored(source)
+    options = keywords.get("workers"), keywords.get("memory", DEFAULT_MEMORY), keywords.get("storage_options")
+    return CachingFileManager(_Opener(partial(StoredFile, location, *options)), mode="r")
+
+
+def _dataset(manager: CachingFileManager, group: str | None, keywords: Keywords) -> xr.Dataset:
+    decoding: dict[str, Any] = {name: value for name, value in keywords.items() if name in Decoding.__annotations__}
+    return StoreBackendEntrypoint().open_dataset(_Group(manager, group), **decoding)
+
+
 class _Opener:
     """Opens a file as it was the first time, whenever xarray needs it after closing it."""
 
-    def __init__(self, location: Any, **options: Any) -> None:
-        self.location = io.BytesIO(location) if isinstance(location, bytes | memoryview) else anchored(location)
-        self.options = options
+    def __init__(self, open_file: Callable[..., StoredFile]) -> None:
+        self.open_file = open_file
         self.commit: Commit | None = None
 
     def __call__(self, mode: str) -> StoredFile:
-        file = StoredFile(self.location, commit=self.commit, **self.options)
+        file = self.open_file(commit=self.commit)
         self.commit = file.commit
         return file
 
@@ -132,6 +134,12 @@ def _groups(file: StoredFile) -> list[str]:
 def _chunks(variable: StoredVariable) -> tuple[Any, ...]:
     """A stream's chunks end wherever it was flushed."""
     return variable.block_lengths() if variable.declaration.role == "stream" else variable.chunk_shape
+
+
+def _attrs(variable: StoredVariable) -> dict[str, Any]:
+    """A lossy variable says so, as it does in a decoded file, since xarray may write it anywhere."""
+    attrs, marks = view(variable, {}).attrs, marks_of({variable.name: variable}, [variable.name])
+    return dict(marks[variable.name].applied(attrs) if marks else attrs)
 
 
 class _Group(AbstractDataStore):
@@ -152,7 +160,7 @@ class _Group(AbstractDataStore):
         shape, data = variable.shape, indexing.LazilyIndexedArray(_Array(self.manager, variable))
         dims = variable.dims or tuple(f"dim{axis}_{length}" for axis, length in enumerate(shape))
         encoding = {"preferred_chunks": dict(zip(dims, _chunks(variable))), "original_shape": shape}
-        return xr.Variable(dims, data, view(variable, {}).attrs, encoding)
+        return xr.Variable(dims, data, _attrs(variable), encoding)
 
     def get_attrs(self) -> dict[str, Any]:
         file = self.manager.acquire()

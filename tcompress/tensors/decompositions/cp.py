@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from tcompress.base.blas import one_blas_thread
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
 from tcompress.tensors.decompositions.hooi import LEAST_ROWS, leading_fibres
 from tcompress.tensors.decompositions.train import TensorTrain
 from tcompress.tensors.designs import KhatriRao, fibres_of
-from tcompress.tensors.solver import Sketch, least_squares, small_problems
+from tcompress.tensors.solver import Sketch, least_squares
 
 ROWS_PER_TERM = 100
 # Sweeps stop once no factor moves by more than this fraction.
@@ -60,7 +61,7 @@ class Canonical:
         return TensorTrain.closed([np.einsum("ia,ab->aib", f, np.eye(f.shape[1])) for f in self.factors])
 
 
-@small_problems()
+@one_blas_thread
 def sketched_cp(
     tensor: ArrayLike | sparse.coo_array,
     rank: int,

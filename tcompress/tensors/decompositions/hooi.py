@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from tcompress.base.blas import one_blas_thread
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
 from tcompress.tensors.decompositions.subspace import random_range
 from tcompress.tensors.designs import Fibres, Kronecker, fibres_of, multiply_axes
 from tcompress.tensors.sketches import leverage_sampling
-from tcompress.tensors.solver import Sketch, least_squares, small_problems
+from tcompress.tensors.solver import Sketch, least_squares
 
 ROWS_PER_UNKNOWN = 4
 LEAST_ROWS = 2000
@@ -71,7 +72,7 @@ def sketched_hooi(
             unknowns = design.shape[1]
             size = rows or max(ROWS_PER_UNKNOWN * unknowns, LEAST_ROWS)
             if rows or size * unknowns * (unknowns + along.shape[1]) < along.projection_cost(design):
-                with small_problems():
+                with one_blas_thread:
                     solution = least_squares(design, along, size, sketch, rng).T
             else:
                 solution = along.projected(design)  # the factors are orthonormal

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 
+from tcompress.base.blas import one_blas_thread
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, real_array, unit_of, whole_number
 from tcompress.tensors.decompositions.cp import Canonical, unit_columns
-from tcompress.tensors.solver import small_problems
 
 LEAST_KNOWN = 20
 # One known entry in HELD_OUT, and at most MOST_HELD_OUT, is kept out of the fit to judge the rank.
@@ -25,7 +25,7 @@ ROWS_PER_TERM = 100
 BLOCK = 4096
 
 
-@small_problems()
+@one_blas_thread
 def complete(array: ArrayLike, max_rank: int = 48, seed: Seed = 0) -> Array:
     """Return a copy of `array` in which a low-rank fit to the other entries replaces NaN or masked ones.
 

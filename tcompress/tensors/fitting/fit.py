@@ -9,6 +9,7 @@ from typing import Any, Final, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tcompress.base.blas import one_blas_thread
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, finite_array, one_of, unit_of, whole_number
 from tcompress.tensors.decompositions.cp import Canonical
@@ -20,7 +21,6 @@ from tcompress.tensors.fitting.regions import find_regions
 from tcompress.tensors.fitting.routing import Router
 from tcompress.tensors.fitting.samples import Samples, Tangent
 from tcompress.tensors.sketches import leverage_sampling, leverage_scores
-from tcompress.tensors.solver import small_problems
 
 Format = Literal["tt", "cp", "cp-greedy"]
 Bases = str | Basis | Sequence[str | Basis]
@@ -56,7 +56,7 @@ STEPS = {
 }
 
 
-@small_problems()
+@one_blas_thread
 def fit(
     points: ArrayLike,
     values: ArrayLike,
@@ -101,7 +101,7 @@ def fit(
     return Model(best.bases, _scaled(steps.polish(best.tensor, pool.draw(FINAL_ROWS * rows, everything=True)), unit))
 
 
-@small_problems()
+@one_blas_thread
 def fit_piecewise(
     points: ArrayLike,
     values: ArrayLike,

@@ -23,7 +23,7 @@ from tcompress.tensors.product import Operator
 
 LONGEST = 1024
 IDENTITY, COSINE, WAVELET, LAPPED_4, LAPPED_8, WINDOWED_16, WINDOWED_32 = range(7)
-_FIXED: tuple[Callable[[int], transforms.Basis], ...] = (
+_FIXED: tuple[Callable[[int], transforms.Transform], ...] = (
     transforms.identity,
     transforms.cosine,
     transforms.wavelet,
@@ -33,7 +33,7 @@ _FIXED: tuple[Callable[[int], transforms.Basis], ...] = (
 
 
 @functools.lru_cache(maxsize=12)  # the longest take 16 MB each
-def fixed(kind: int, length: int) -> transforms.Basis:
+def fixed(kind: int, length: int) -> transforms.Transform:
     return _FIXED[kind](length)
 
 

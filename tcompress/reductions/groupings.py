@@ -1,4 +1,4 @@
-"""Weighted sums over runs of an axis: the one operation that every reduction is made of."""
+"""Weighted sums over groups of neighbouring indices: the one operation that every reduction is made of."""
 
 import math
 from collections.abc import Sequence
@@ -9,14 +9,16 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 
-_LARGEST_MATRIX = 1 << 14  # beyond it, multiplying by the zeros costs more than BLAS saves
+_LARGEST_MATRIX = 1 << 14  # a larger grouping is quicker by `reduceat` than as a matrix, which is mostly zeros
 
 
 @dataclass(frozen=True)
-class Fold:
+class Grouping:
     """Position i of an axis, times weights[i], is added to output i · outputs // inputs.
 
-    >>> Fold(range(5), outputs=1, inputs=2).apply(np.arange(5.0), 0)
+    So `outputs=0` sums the whole axis, and `outputs == inputs` keeps every position apart.
+
+    >>> Grouping(range(5), outputs=1, inputs=2).apply(np.arange(5.0), 0)
     array([1., 5., 4.])
     """
 
@@ -25,9 +27,9 @@ class Fold:
     inputs: int = 1
     weights: Array | None = None  # one for each of `positions`
 
-    def __getitem__(self, part: slice) -> "Fold":
+    def __getitem__(self, part: slice) -> "Grouping":
         weights = None if self.weights is None else self.weights[part]
-        return Fold(self.positions[part], self.outputs, self.inputs, weights)
+        return Grouping(self.positions[part], self.outputs, self.inputs, weights)
 
     @cached_property
     def target(self) -> slice:
@@ -57,7 +59,7 @@ class Fold:
             return np.array([len(self.positions)])
         return np.bincount(self.groups, self.weights)
 
-    def only(self, wanted: Array) -> "Fold":
+    def only(self, wanted: Array) -> "Grouping":
         """Give the other positions no weight."""
         return replace(self, weights=self.dense_weights * wanted)
 
@@ -74,7 +76,7 @@ class Fold:
         return np.add.reduceat(array, np.searchsorted(self.groups, np.arange(self.size)), axis)
 
 
-Folds = Sequence[Fold]
+Groupings = Sequence[Grouping]
 
 
 def along(matrix: Array, array: Array, axis: int) -> Array:
@@ -87,17 +89,17 @@ def along(matrix: Array, array: Array, axis: int) -> Array:
     return product.reshape(*before, len(matrix), *after)
 
 
-def fold(array: Array, folds: Folds) -> Array:
-    """Apply each axis's fold, starting with those that shrink the array most."""
-    for axis in sorted(range(array.ndim), key=lambda axis: (folds[axis].size / array.shape[axis], axis)):
-        array = folds[axis].apply(array, axis)
+def group_sums(array: Array, groupings: Groupings) -> Array:
+    """Apply each axis's grouping, starting with those that shrink the array most."""
+    for axis in sorted(range(array.ndim), key=lambda axis: (groupings[axis].size / array.shape[axis], axis)):
+        array = groupings[axis].apply(array, axis)
     return array
 
 
-def summed_axes(folds: Folds) -> tuple[int, ...]:
-    return tuple(axis for axis, each in enumerate(folds) if each.size == 1)
+def summed_axes(groupings: Groupings) -> tuple[int, ...]:
+    return tuple(axis for axis, each in enumerate(groupings) if each.size == 1)
 
 
-def total_weight(folds: Folds) -> Array:
-    """Return the fold of an array of ones."""
-    return reduce(np.multiply.outer, (each.group_weights for each in folds), np.ones(()))
+def total_weight(groupings: Groupings) -> Array:
+    """Return the sum of the weights that go to each output."""
+    return reduce(np.multiply.outer, (each.group_weights for each in groupings), np.ones(()))
