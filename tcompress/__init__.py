@@ -7,7 +7,7 @@ from tcompress.container.streams.stream import Stream
 from tcompress.container.write.recovery import recover
 from tcompress.container.write.writer import Writer
 from tcompress.errors import CorruptError, Error, InputError
-from tcompress.files.decode import decode_file
+from tcompress.files.decoding.decode import decode_file
 from tcompress.files.encode import encode_file
 from tcompress.files.report.page import report_file
 from tcompress.files.tune import tune_file

@@ -15,8 +15,9 @@ import tcompress
 def installation(tmp_path):
     """A package with the real `jit`, and one kernel that takes a constant from another module."""
     package = tmp_path / "tcompress"
-    (package / "compiled").mkdir(parents=True)
-    shutil.copy(Path(tcompress.__file__).parent / "compiled" / "jit.py", package / "compiled")
+    for module in ("compiled/jit.py", "base/private.py"):
+        (package / module).parent.mkdir(parents=True)
+        shutil.copy(Path(tcompress.__file__).parent / module, package / module)
     (package / "__init__.py").touch()
     (package / "constants.py").write_text("ANSWER = 1")
     (package / "kernels.py").write_text(

@@ -10,7 +10,7 @@ from sample_files import SHAPE, add, arrays, lossy_names, netcdf, run, wave
 
 import tcompress
 from tcompress import InputError, decode_file, encode_file, verify_file
-from tcompress.sources.flat import FlatArray
+from tcompress.sources.access.flat import FlatArray
 
 
 def new_netcdf(path, format="NETCDF4"):

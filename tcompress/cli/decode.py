@@ -8,9 +8,9 @@ import click
 
 from tcompress.cli import options, show
 from tcompress.errors import InputError
-from tcompress.files.decode import decode_file
+from tcompress.files.decoding.decode import decode_file
 from tcompress.files.summary import summarize_file
-from tcompress.sources.export import SUFFIXES, family_of_suffix
+from tcompress.sources.formats.suffixes import EXPORTS, format_of_suffix
 
 
 def parse_slices(given: tuple[str, ...]) -> dict[str | int, slice | int]:
@@ -67,11 +67,11 @@ fill_value_option = options.per_variable("fill_value", "A value to leave out, wh
     help="Average boxes of N cells, as in 4 or lat=4,lon=4.",
 )
 @fill_value_option
-@click.option("--format", type=click.Choice(list(SUFFIXES), False), help="[default: by the suffix, or the source's]")
+@click.option("--format", type=click.Choice(list(EXPORTS), False), help="[default: by the suffix, or the source's]")
 @click.option("--split", is_flag=True, help="Give joined files back one by one.")
 @click.option("--allow-lost", is_flag=True, help="Write a recovered file, with missing values where data was lost.")
 @options.work_options
-@options.force_option
+@options.overwrite_option
 @options.json_option
 def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) -> None:
     """Restore the original file, or write a part of it."""
@@ -81,7 +81,7 @@ def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) ->
         if any(keywords[key] is not None for key in ("variables", "slices", "coarsen")):
             raise InputError("give -o a name for the part, so that nobody takes it for the whole")
         output = (output or source.parent) / default_name(source, keywords["format"])
-        if output.exists() and not keywords["force"]:
+        if output.exists() and not keywords["overwrite"]:
             raise InputError(f"{output} exists, and may be the original; give -o another name, or --force")
     with show.warnings_as_notes(), show.progress_bar() as progress:
         paths = decode_file(source, output, progress=progress, **keywords)
@@ -95,8 +95,8 @@ def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) ->
 def default_name(source: Path, format: str | None) -> str:
     """Put the original's suffix in the place of .tcz."""
     if format:
-        return source.stem + SUFFIXES[format][0]
+        return source.stem + EXPORTS[format].suffixes[0]
     names = summarize_file(source).source_files
-    if names and not family_of_suffix(Path(names[0])):
+    if names and not format_of_suffix(Path(names[0])):
         return source.stem
     return source.stem + (Path(names[0]).suffix if names else ".nc")

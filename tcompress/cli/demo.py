@@ -21,8 +21,8 @@ FILES = ["flow.nc", "flow.tcz", "slice.nc", "back.nc"]
 
 @click.command()
 @click.option("-o", "--output", type=options.PATH, help="Keep the files in this folder.")
-@options.force_option
-def demo(output: Path | None, force: bool) -> None:
+@options.overwrite_option
+def demo(output: Path | None, overwrite: bool) -> None:
     """Simulate a flow, then encode, slice, decode and verify it."""
     from tcompress.cli.demo_flow import write_flow
 
@@ -30,9 +30,9 @@ def demo(output: Path | None, force: bool) -> None:
         folder = Path(place)
         folder.mkdir(parents=True, exist_ok=True)
         for name in FILES:
-            check_target(folder / name, force, [])
+            check_target(folder / name, overwrite, [])
         show.say("Solving the Navier-Stokes equations in a periodic box, into flow.nc")
-        with new_file(folder / FILES[0], force) as draft:
+        with new_file(folder / FILES[0], overwrite) as draft:
             write_flow(draft)
         with chdir(folder):
             for step in STEPS:

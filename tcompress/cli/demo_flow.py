@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from tcompress.base.arrays import Array
-from tcompress.sources.netcdf_library import open_netcdf
+from tcompress.sources.formats.netcdf.library import open_netcdf
 
 SIDE, FRAMES, STEPS_PER_FRAME = 48, 32, 2
 TIME_STEP, VISCOSITY = 0.025, 0.02

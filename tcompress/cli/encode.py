@@ -10,7 +10,7 @@ from tcompress.cli import options, show
 from tcompress.errors import InputError
 from tcompress.files.encode import FilePlan, encode_file, plan_file
 from tcompress.files.inputs import as_paths
-from tcompress.sources.export import family_of_suffix
+from tcompress.sources.formats.suffixes import format_of_suffix
 from tcompress.sources.output import check_target
 
 
@@ -23,10 +23,10 @@ from tcompress.sources.output import check_target
 @options.work_options
 @click.option("--scheduler", metavar="ADDRESS", help="Encode on this Dask cluster, which sees the same files.")
 @click.option("-n", "--dry-run", is_flag=True, help="Show what each variable would get, and write nothing.")
-@options.force_option
+@options.overwrite_option
 @options.json_option
 def encode(
-    sources: tuple[Path, ...], output: Path | None, dry_run: bool, force: bool, as_json: bool, **given: Any
+    sources: tuple[Path, ...], output: Path | None, dry_run: bool, overwrite: bool, as_json: bool, **given: Any
 ) -> None:
     """Compress netCDF, HDF5, .npy or raw files.
 
@@ -44,7 +44,7 @@ def encode(
     if len(set(targets)) < len(targets):
         raise InputError(f"two of the files would become {max(targets, key=targets.count)}")
     for target in targets if not dry_run else ():
-        check_target(target, force, paths)
+        check_target(target, overwrite, paths)
     if (scheduler := keywords.pop("scheduler", None)) and not dry_run:
         from tcompress.plugins.dask import connect
 
@@ -55,7 +55,7 @@ def encode(
             if dry_run:
                 results.append(plan_file(job, target, progress=progress, **keywords))
             else:
-                results.append(encode_file(job, target, force=force, progress=progress, **keywords))
+                results.append(encode_file(job, target, force=overwrite, progress=progress, **keywords))
         if not as_json:
             (print_plan if dry_run else show.print_summary)(results[-1])
     if as_json:
@@ -70,7 +70,7 @@ def target_for(paths: list[Path], output: Path | None, jobs: int) -> Path:
             raise InputError("several files go into one only with --concat DIMENSION; or give -o a folder, as in out/")
         return output
     # A suffix that names no format may be a step's number or a part of a date.
-    stems = [path.stem if family_of_suffix(path) else path.name for path in paths]
+    stems = [path.stem if format_of_suffix(path) else path.name for path in paths]
     shared = os.path.commonprefix(stems)  # noqa: RUF071  (these are names, not paths)
     stem = shared if len(paths) == 1 else shared.rstrip("0123456789_-.:") or "joined"
     return (output or paths[0].parent) / f"{stem}.tcz"

@@ -189,7 +189,7 @@ work_options = together(
         help="About how much to use.",
     ),
 )
-force_option = click.option("-f", "--force", is_flag=True, help="Overwrite the output.")
+overwrite_option = click.option("-f", "--force", "--overwrite", "overwrite", is_flag=True, help="Overwrite the output.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 

@@ -6,23 +6,23 @@ import click
 
 import tcompress
 from tcompress.cli import options, show
-from tcompress.sources.detect import require_file
+from tcompress.sources.formats.registry import require_file
 from tcompress.sources.output import new_file
 
 
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, help="[default: NAME.recovered.tcz]")
-@options.force_option
+@options.overwrite_option
 @options.json_option
-def recover(path: Path, output: Path | None, force: bool, as_json: bool) -> None:
+def recover(path: Path, output: Path | None, overwrite: bool, as_json: bool) -> None:
     """Save what a damaged .tcz file still holds, in a new one.
 
     The exit status is 0 only if nothing is missing.
     """
     require_file(path)
     output = output or path.with_suffix(".recovered.tcz")
-    with new_file(output, force, [path]) as draft:
+    with new_file(output, overwrite, [path]) as draft:
         losses = tcompress.recover(path, draft)
     if as_json:
         lost = [

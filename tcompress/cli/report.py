@@ -15,7 +15,7 @@ from tcompress.files.report.page import report_file
 @click.option("-o", "--output", type=options.PATH, help="[default: COMPRESSED, with the suffix .html]")
 @options.variables_option("Draw only this variable.")
 @options.work_options
-@options.force_option
+@options.overwrite_option
 def report(originals: tuple[Path, ...], compressed: Path, output: Path | None, **keywords: Any) -> None:
     """Draw what compression changed, on one HTML page."""
     if originals[0].suffix.lower() == ".tcz":  # in the order that `verify` takes them

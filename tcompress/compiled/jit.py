@@ -12,22 +12,23 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event, serialize
-from numba.core.caching import FunctionCache
+from numba.core import event
+
+from tcompress.base.private import NUMBA_UNCOUNTED, cache_kernel, pickle_kernel
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-# Counting references to arrays takes locked instructions, which can cost more than a kernel's work.
-# numba has no documented way to turn that off.
-_UNCOUNTED: dict[str, Any] = {"_nrt": False}
 # `from tcompress.a.b import c, d`, at the start of a line; c and d may be modules too.
 _IMPORT = re.compile(rb"^from tcompress\.([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 _notices: dict[Callable[..., Any], str] = {}  # what to say when each kernel compiles
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a function that Python calls, and keep the machine code on disk. It may make no array."""
-    return allocating_kernel(function, **_UNCOUNTED)
+    """Compile a function that Python calls, and keep the machine code on disk. It may make no array.
+
+    References to arrays are not counted: that takes locked instructions, which can cost more than a kernel's work.
+    """
+    return allocating_kernel(function, **NUMBA_UNCOUNTED)
 
 
 def allocating_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -37,7 +38,7 @@ def allocating_kernel(function: Callable[..., Any], **options: Any) -> Callable[
     function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename))}{checked}"
     compiled: Any = numba.njit(**options, nogil=True, **_OPTIONS)(function)
     try:
-        compiled._cache = _KernelCache(function)  # what cache=True does, with numba's own class
+        cache_kernel(compiled, function, _CheckedFiles, _say_unsaved)
         _notices[function] = "that takes some seconds, and happens once"
     except RuntimeError:  # neither the installation nor the user's cache folder can be written to
         _notices[function] = "set NUMBA_CACHE_DIR to a writable folder to do that only once"
@@ -46,22 +47,13 @@ def allocating_kernel(function: Callable[..., Any], **options: Any) -> Callable[
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, as a part of each caller."""
-    options: dict[str, Any] = {**_OPTIONS, **_UNCOUNTED, "no_cpython_wrapper": True, "forceinline": True}
+    options: dict[str, Any] = {**_OPTIONS, **NUMBA_UNCOUNTED, "no_cpython_wrapper": True, "forceinline": True}
     return numba.njit(**options)(function)
 
 
-class _KernelCache(FunctionCache):
-    """A cache that can only save time: whatever is wrong with it, the kernel is compiled and the job goes on."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        self._cache_file: Any = _CheckedFiles(self._cache_file)
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        try:
-            super().save_overload(sig, data)
-        except OSError as error:
-            _say(f"cannot keep compiled kernels ({error.strerror}); set NUMBA_CACHE_DIR to a writable folder with room")
+def _say_unsaved(error: OSError) -> None:
+    """The cache only saves time, so the job goes on without it."""
+    _say(f"cannot keep compiled kernels ({error.strerror}); set NUMBA_CACHE_DIR to a writable folder with room")
 
 
 class _CheckedFiles:
@@ -80,7 +72,7 @@ class _CheckedFiles:
         return None
 
     def save(self, key: Any, kernel: Any) -> None:
-        pickled = serialize.dumps((key, kernel))
+        pickled = pickle_kernel((key, kernel))
         checked = zlib.crc32(pickled), pickled
         try:
             self._files.save(key, checked)

@@ -12,7 +12,7 @@ from tcompress.files.plan import Plan, planning
 from tcompress.files.ratio import RatioSearch, with_ratio
 from tcompress.files.summary import FileSummary, summarize_file
 from tcompress.files.write import write_tcz
-from tcompress.sources.export import filtered_family
+from tcompress.sources.formats.suffixes import filtered_family
 from tcompress.sources.output import PathLike, new_file
 from tcompress.spec.packing import Packing
 

@@ -12,10 +12,9 @@ import numpy as np
 from tcompress.base.arguments import lengths
 from tcompress.base.boxes import Box
 from tcompress.errors import InputError
-from tcompress.sources.bare import RawLayout
-from tcompress.sources.detect import HDF5_FORMATS, open_source
+from tcompress.sources.formats.registry import format_named, open_source
 from tcompress.sources.joined import Seam, join, natural_order
-from tcompress.sources.model import Source, SourceVariable
+from tcompress.sources.model import RawLayout, Source, SourceVariable
 from tcompress.sources.output import PathLike
 
 Paths = PathLike | Sequence[PathLike]
@@ -36,8 +35,8 @@ class Inputs:
 
     def is_copied_to(self, family: str) -> bool:
         """Tell whether a filtered output copies the source's own objects, or is defined anew."""
-        format = self.whole.format
-        return self.concat is None and format in HDF5_FORMATS and (format != "HDF5" or family == "hdf5")
+        format = format_named(self.whole.format)
+        return self.concat is None and format.has_filters and format.belongs_to(family)
 
     def check_unchanged(self) -> None:
         for path, before in zip(self.paths, self.stamps):

@@ -11,8 +11,8 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, grid
 from tcompress.base.threads import ordered_map
 from tcompress.files.work import Work
+from tcompress.sources.access.tiles import Advance, Workspace, grow, readable_in, tile_along
 from tcompress.sources.model import SourceVariable
-from tcompress.sources.tiles import Advance, Workspace, grow, readable_in, tile_along
 from tcompress.spec.bounds import Bounds
 
 PIECE_CELLS = 1 << 17

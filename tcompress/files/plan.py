@@ -19,14 +19,14 @@ from tcompress.filters import sealed
 from tcompress.pipeline import mesh
 from tcompress.pipeline.chunking import chunk_shape
 from tcompress.pipeline.recipe import Recipe
-from tcompress.sources import roles
+from tcompress.sources.access.tiles import Advance, Workspace, block_shape, tile_along
 from tcompress.sources.conventions import Reinterpreted, missing_of, text
 from tcompress.sources.conventions.interface import CATEGORY_CODES, MESH_GEOMETRY
+from tcompress.sources.conventions.mesh import lies_on, mesh_coordinates
 from tcompress.sources.conventions.registry import Conventions
+from tcompress.sources.fields import roles
 from tcompress.sources.meanings import meanings
-from tcompress.sources.mesh import lies_on, mesh_coordinates
 from tcompress.sources.model import SourceVariable, listing
-from tcompress.sources.tiles import Advance, Workspace, block_shape, tile_along
 from tcompress.spec.attributes import disputed_limits, packing_of
 from tcompress.spec.bounds import Bounds
 from tcompress.spec.options import Effort, Method

@@ -14,7 +14,7 @@ from tcompress.files.plan import Plan
 from tcompress.files.work import Work
 from tcompress.pipeline.chunking import working_bytes
 from tcompress.pipeline.chunks import encode_box
-from tcompress.sources.tiles import shrunk
+from tcompress.sources.access.tiles import shrunk
 from tcompress.spec.bounds import Bounds
 
 # A file of up to this many values is encoded in full; of a larger one, that many or SHARE of it.

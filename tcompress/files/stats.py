@@ -12,25 +12,25 @@ from tcompress.base.arrays import Array
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
-from tcompress.files.archive import open_archive
-from tcompress.files.decode import refuse_lost, require_factors
-from tcompress.files.options import find
-from tcompress.files.subsets import consistent, with_samples
-from tcompress.files.views import (
+from tcompress.files.archives.opening import open_archive
+from tcompress.files.archives.view import as_slice
+from tcompress.files.decoding.decode import refuse_lost
+from tcompress.files.decoding.selection import (
     FillValues,
     Picks,
-    as_slice,
     by_name,
     checked,
     pick_along,
     whole_views,
     with_fill_values,
 )
+from tcompress.files.decoding.subsets import consistent, with_samples
+from tcompress.files.options import find
 from tcompress.files.work import Work
 from tcompress.reductions.query import axis_numbers
 from tcompress.reductions.statistics import Reductions
 from tcompress.sources.conventions import text
-from tcompress.sources.indices import indices
+from tcompress.sources.conventions.indices import indices
 
 FIGURES = ("min", "max", "mean", "std", "var", "sum", "norm")
 
@@ -59,8 +59,8 @@ def file_statistics(
     """Reduce the variables named, or else the real fields, over all their axes but `per`."""
     if not figures or set(figures) - set(FIGURES):
         raise InputError(f"choose among the figures {', '.join(FIGURES)}, not {', '.join(figures or ())!r}")
-    with open_archive(path, Work.of(workers, memory)) as file:
-        require_factors(file, "stats")
+    with open_archive(path, Work.of(workers, memory)) as archive:
+        file = archive.reducible("stats")
         stored = with_fill_values(file, fill_value)
         chosen = _chosen(stored, variables, per)
         refuse_lost([each.name for each in chosen], file)

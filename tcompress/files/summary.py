@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tcompress.base.boxes import Shape
-from tcompress.files.archive import open_archive
-from tcompress.files.losses import loss_of
-from tcompress.files.origin import Origin
+from tcompress.container.format.loss import Loss
+from tcompress.files.archives.interface import ArchivedVariable
+from tcompress.files.archives.opening import open_archive
 from tcompress.sources.output import PathLike
 
 
@@ -56,18 +56,18 @@ class FileSummary:
 
 def summarize_file(path: PathLike) -> FileSummary:
     """Describe a compressed file from its index, decoding nothing."""
-    with open_archive(Path(path)) as file:
-        variables = [summarize(variable) for variable in file.values()]
-        raw, origin = sum(variable.raw_bytes for variable in variables), Origin.of(file)
-        totals = str(path), file.nbytes, raw, raw / file.nbytes, variables
+    with open_archive(Path(path)) as archive:
+        variables = [summarize(variable, archive.loss(name)) for name, variable in archive.variables.items()]
+        raw, origin = sum(variable.raw_bytes for variable in variables), archive.origin
+        totals = str(path), archive.nbytes, raw, raw / archive.nbytes, variables
     if origin is None:
         return FileSummary(*totals)
     names, size = [each.name for each in origin.files], sum(each.size for each in origin.files)
     return FileSummary(*totals, origin.files[0].format, names, size, origin.concat, origin.carried, origin.notes)
 
 
-def summarize(variable: Any) -> VariableSummary:
-    summary, loss = variable.summary, loss_of(variable)
+def summarize(variable: ArchivedVariable, loss: Loss) -> VariableSummary:
+    summary = variable.summary
     return VariableSummary(
         variable.name,
         variable.dtype.name if variable.dtype.kind not in "SU" else variable.dtype.str[1:],
@@ -87,5 +87,5 @@ def summarize(variable: Any) -> VariableSummary:
         [str(box) for box in variable.lost],
         loss.mean_error,
         loss.earlier_error,
-        getattr(variable, "lacking", ()),
+        variable.lacking,
     )

@@ -1,28 +1,23 @@
 """Checking a compressed file: its checksums and, given the original, every promise."""
 
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tcompress.base.arrays import storable
 from tcompress.base.limits import DEFAULT_MEMORY
-from tcompress.container.read.file import StoredFile
 from tcompress.errors import CorruptError, InputError
-from tcompress.files.archive import open_archive
-from tcompress.files.inputs import Inputs, Paths, as_paths, open_inputs, raw_layout
+from tcompress.files.archives.interface import Archive, ArchivedVariable
+from tcompress.files.archives.opening import open_archive
+from tcompress.files.inputs import Inputs, Paths, as_paths, open_inputs
 from tcompress.files.measure import measure
-from tcompress.files.origin import Origin
-from tcompress.files.structure import filtered_differences, skeleton_differences
 from tcompress.files.work import Progress, Work
-from tcompress.filters.sealed import ATTRIBUTE
-from tcompress.sources.bare import NAME, RawLayout
+from tcompress.sources.access.tiles import Advance, Workspace
+from tcompress.sources.formats.registry import format_named, open_ordinary
 from tcompress.sources.model import SourceVariable
-from tcompress.sources.ordinary import NO_LIBRARY, open_ordinary
 from tcompress.sources.output import PathLike
-from tcompress.sources.tiles import Advance, Workspace
 
 
 @dataclass(frozen=True)
@@ -60,21 +55,29 @@ def verify_file(
     memory: int = DEFAULT_MEMORY,
     progress: Progress | None = None,
 ) -> Verification:
-    """Check every byte's checksum and, given the original file or files, measure the errors afresh."""
+    """Check every byte's checksum and, given the original file or files, measure the errors afresh.
+
+    Args:
+        path: a .tcz file, or a filtered netCDF-4 or HDF5 file.
+        original: the file that was encoded, or all of those that were joined.
+        workers: threads; by default one for each core.
+        memory: about how many bytes to use.
+        progress: called with a stage's name, its bytes done, and its bytes in all.
+    """
     work, checks, notes = Work.of(workers, memory, progress), [], list[str]()
     try:
-        with open_archive(Path(path), work) as file:
-            damage = file.check()
-            faults = damage + [f"{name} has lost {box}" for name, each in file.items() for box in each.lost]
-            if original is None and not damage and not isinstance(file, StoredFile):
-                from tcompress.sources.hdf5 import checksums
-
-                faults, notes = checksums.check(Path(path))
+        with open_archive(Path(path), work) as archive:
+            damage = archive.damage()
+            lost = [f"{name} has lost {box}" for name, each in archive.variables.items() for box in each.lost]
+            faults = damage + lost
+            if original is None and not damage:
+                more, notes = archive.other_damage()
+                faults += more
             if original is not None and not damage:
-                with open_originals(file, original) as inputs:
-                    notes = [NO_LIBRARY] * (NO_LIBRARY in inputs.whole.notes)
-                    faults += differences(file, inputs)
-                    checks = check_values(file, inputs, work)
+                with open_originals(archive, original) as inputs:
+                    notes = list(dict.fromkeys(note for source in inputs.files for note in source.unchecked))
+                    faults += differences(archive, inputs)
+                    checks = check_values(archive, inputs, work)
     except CorruptError as error:
         faults = [str(error)]
     ok = not faults and not any(check.breaches for check in checks)
@@ -82,60 +85,45 @@ def verify_file(
 
 
 @contextmanager
-def open_originals(file: StoredFile, original: Paths) -> Iterator[Inputs]:
+def open_originals(archive: Archive, original: Paths) -> Iterator[Inputs]:
     """Open the originals as one, as they were for encoding, but read them through their own libraries."""
     paths = as_paths(original)
-    expected, concat, layout = how_opened(file)
+    expected, concat, layout = archive.joining
     if len(paths) != expected:
         raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, not {len(paths)}")
     with open_inputs(paths, concat, layout, open_ordinary) as inputs:
         yield inputs
 
 
-def how_opened(file: Any) -> tuple[int, str | None, RawLayout | None]:
-    """Return how many files were encoded, the dimension that joined them, and the layout of raw ones."""
-    if origin := Origin.of(file):
-        return len(origin.files), origin.concat, origin.layout
-    for variable in () if isinstance(file, StoredFile) else file.source.variables.values():
-        with suppress(KeyError, TypeError, ValueError):  # Only one field's note has this, if any does.
-            noted = json.loads(variable.attrs[ATTRIBUTE])["sources"]
-            return noted["count"], noted["concat"], raw_layout(*noted["raw"]) if noted["raw"] else None
-    return 1, None, None
-
-
-def counterparts(file: StoredFile, inputs: Inputs) -> dict[str, SourceVariable]:
+def counterparts(archive: Archive, inputs: Inputs) -> dict[str, SourceVariable]:
     """Find the original of each stored variable. A file of one array has no name for it."""
     variables = inputs.whole.variables
-    if len(file) == 1 and inputs.whole.format == "NPY" and NAME in variables:
-        return {next(iter(file)): variables[NAME]}
+    if len(archive.variables) == len(variables) == 1 and format_named(inputs.whole.format).is_single_array:
+        return dict(zip(archive.variables, variables.values()))
     return dict(variables)
 
 
-def differences(file: StoredFile, inputs: Inputs) -> Iterator[str]:
-    origin, originals = Origin.of(file), counterparts(file, inputs)
+def differences(archive: Archive, inputs: Inputs) -> Iterator[str]:
+    file, originals = archive.variables, counterparts(archive, inputs)
     yield from (f"{name} is only in the original" for name in originals if name not in file)
     yield from (f"{name} is not in the original" for name in file if name not in originals)
-    if not isinstance(file, StoredFile):
-        yield from filtered_differences(file, inputs)
-    elif origin:
-        for index, source in enumerate(inputs.files):
-            yield from skeleton_differences(origin.skeleton(file, index), source)
+    yield from archive.differences(inputs)
 
 
-def mismatch(original: SourceVariable, stored: Any) -> str:
+def mismatch(original: SourceVariable, stored: ArchivedVariable) -> str:
     ours, theirs = (stored.dtype, stored.shape), (storable(original.values.dtype), original.values.shape)
     return "" if ours == theirs else "it is {} {}, but the original is {} {}".format(*ours, *theirs)
 
 
-def check_values(file: StoredFile, inputs: Inputs, work: Work) -> list[VariableCheck]:
-    originals = counterparts(file, inputs)
+def check_values(archive: Archive, inputs: Inputs, work: Work) -> list[VariableCheck]:
+    file, originals = archive.variables, counterparts(archive, inputs)
     shared = [name for name in file if name in originals]
     advance = work.stage("verify", sum(file[name].nbytes for name in shared))
     return [check_variable(originals[name], file[name], work, work.space(), advance) for name in shared]
 
 
 def check_variable(
-    original: SourceVariable, stored: Any, work: Work, space: Workspace, advance: Advance
+    original: SourceVariable, stored: ArchivedVariable, work: Work, space: Workspace, advance: Advance
 ) -> VariableCheck:
     bounds = stored.bounds
     if difference := mismatch(original, stored):

@@ -10,7 +10,7 @@ from tcompress.base.arguments import positive
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
 from tcompress.errors import InputError
-from tcompress.sources.tiles import Advance, Workspace
+from tcompress.sources.access.tiles import Advance, Workspace
 
 LEAST_MEMORY = 1 << 20
 # Called with the stage's name, the bytes that it has done, and the bytes that it has in all.

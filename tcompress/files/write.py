@@ -13,14 +13,14 @@ from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.loss import EARLIER_NOTE, Loss
 from tcompress.container.format.metadata import Declaration
 from tcompress.container.write.writer import Writer
+from tcompress.files.archives.losses import earlier_losses
+from tcompress.files.archives.origin import NOTE, SKELETON, Origin, seam_note
 from tcompress.files.inputs import Inputs, loaded
-from tcompress.files.losses import earlier_losses
-from tcompress.files.origin import NOTE, SKELETON, Origin, seam_note
 from tcompress.files.plan import Plan
 from tcompress.files.work import Work
 from tcompress.pipeline.chunking import working_bytes
+from tcompress.sources.access.tiles import MOST_REPEATS, Advance, Workspace, in_chunks, repeats, tile_along
 from tcompress.sources.skeleton import Skeletons
-from tcompress.sources.tiles import MOST_REPEATS, Advance, Workspace, in_chunks, repeats, tile_along
 
 # Up to this size, variables are encoded side by side. Above it, the threads share one variable.
 SMALL_VALUES = 1 << 22

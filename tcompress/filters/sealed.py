@@ -1,6 +1,5 @@
 """Datasets whose chunks are encoded as in a .tcz file, and written around the HDF5 filter."""
 
-import ctypes
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.boxes import Box, Shape
+from tcompress.base.private import define_netcdf_filter
 from tcompress.container.format.loss import ATTRIBUTE, Loss, mark_of
 from tcompress.container.format.metadata import Summary
 from tcompress.container.read.variable import StoredVariable
@@ -35,14 +35,8 @@ def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int) -> S
 
 def define(variable: Any) -> None:
     """Give the sealed filter to a chunked netCDF4 variable that has no other, and no data yet."""
-    import netCDF4._netCDF4
-
     register()
-    words = (ctypes.c_uint * len(WORDS))(*WORDS)
-    netcdf = ctypes.PyDLL(netCDF4._netCDF4.__file__)
-    if status := netcdf.nc_def_var_filter(
-        variable._grpid, variable._varid, FILTER_ID, ctypes.c_size_t(len(WORDS)), words
-    ):
+    if status := define_netcdf_filter(variable, FILTER_ID, WORDS):
         raise InputError(f"netCDF cannot filter {variable.name!r}: its error code is {status}")
 
 

@@ -16,7 +16,7 @@ from tcompress.container.format.index import Entry
 from tcompress.container.format.loss import Loss
 from tcompress.container.format.metadata import Record, describe
 from tcompress.errors import InputError
-from tcompress.files.losses import loss_of
+from tcompress.files.archives.losses import loss_of
 from tcompress.filters import register, sealed
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped

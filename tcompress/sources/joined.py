@@ -12,11 +12,11 @@ import numpy as np
 from tcompress.base.arrays import Array, Sliceable
 from tcompress.base.boxes import Box, Shape
 from tcompress.errors import InputError
+from tcompress.sources.access.tiles import Workspace, blocks
 from tcompress.sources.conventions import VALUE_ATTRS
 from tcompress.sources.conventions.registry import Conventions
+from tcompress.sources.fields.roles import exact_reason
 from tcompress.sources.model import Slot, Source, SourceVariable, listing, unnamed_dim
-from tcompress.sources.roles import exact_reason
-from tcompress.sources.tiles import Workspace, blocks
 
 # The joined variable has one set of attributes, so those that give its values their meaning must agree.
 MEANING_ATTRS = (*VALUE_ATTRS, "scale_factor", "add_offset", "units", "calendar")

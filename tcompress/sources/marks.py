@@ -2,9 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -23,16 +21,22 @@ _POINTERS = ("quantization", "lossy_compression")
 
 @dataclass(frozen=True)
 class Mark:
+    """What a lossy variable's attribute `tcompress` is to say."""
+
     loss: Loss
     relative_error: float = math.inf  # at most, of any value's own magnitude
 
     def outdated(self, attrs: Attrs) -> list[str]:
-        """Name the attributes to remove: an older mark, and the claims of precision that the error breaks."""
+        """Name the attributes to remove: an older mark, and the broken claims."""
+        return self.broken_claims(attrs) + [ATTRIBUTE] * (ATTRIBUTE in attrs)
+
+    def broken_claims(self, attrs: Attrs) -> list[str]:
+        """Name the attributes that claim more precision than the error leaves."""
         claims = {name: holds for name in attrs if (holds := self._holds(name, attrs)) is not None}
         names = [name for name, holds in claims.items() if not holds]
         if self.loss.max_error != 0 and not any(holds for name, holds in claims.items() if name != _DECIMALS):
             names += [name for name in _POINTERS if name in attrs]
-        return names + [ATTRIBUTE] * (ATTRIBUTE in attrs)
+        return names
 
     def applied(self, attrs: Attrs) -> Attrs:
         outdated = self.outdated(attrs)
@@ -53,23 +57,3 @@ class Mark:
             else:
                 return None
         return bool(holds) or self.loss.max_error == 0
-
-
-def mark_hdf5(path: Path, format: str, marks: Mapping[str, Mark]) -> None:
-    """Mark the named variables of an HDF5 or netCDF-4 file."""
-    if not marks:
-        return
-    import h5py
-
-    from tcompress.sources.hdf5.objects import datasets, plain_attrs
-    from tcompress.sources.hdf5.rewrite import with_tail_of
-    from tcompress.sources.hdf5.storage import hdf5_errors
-
-    with hdf5_errors(f"cannot write {path.name}"), with_tail_of(path, path), h5py.File(path, "r+") as file:
-        found = datasets(file, format != "HDF5")
-        for name in filter(found.__contains__, marks):
-            dataset, attrs = found[name], plain_attrs(found[name])
-            for outdated in marks[name].outdated(attrs):
-                del dataset.attrs[outdated]
-            # The classic netCDF model allows text of fixed length only.
-            dataset.attrs[ATTRIBUTE] = np.bytes_(marks[name].loss.mark(attrs))

@@ -1,8 +1,8 @@
 """What a source file holds, whatever its format."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -53,12 +53,21 @@ class SourceVariable:
         return self.size * self.values.dtype.itemsize
 
 
+@dataclass(frozen=True)
+class RawLayout:
+    """What a raw file does not say of itself."""
+
+    shape: Shape
+    dtype: np.dtype
+    fortran: bool = False
+
+
 @dataclass
 class Source:
     """An open file: its arrays, and where the rest of its bytes lie."""
 
     path: Path
-    format: str
+    format: str  # one of a registered format's `names`
     variables: dict[str, SourceVariable]
     # The skeleton, in rows of (offset, length, count, stride): `count` runs of `length` bytes each.
     pieces: Array
@@ -67,8 +76,13 @@ class Source:
     unlimited: tuple[str, ...] = ()
     carried: dict[str, str] = field(default_factory=dict)  # what only the skeleton holds, and why
     notes: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)  # why `verify` could not read it with the usual library
     patches: dict[int, bytes] = field(default_factory=dict)  # pieces whose bytes are not the file's, by offset
     release: Callable[[], None] = lambda: None  # closes the file; a later read reopens it
+
+
+def without_attrs(variable: SourceVariable, names: Container[str]) -> SourceVariable:
+    return replace(variable, attrs={name: value for name, value in variable.attrs.items() if name not in names})
 
 
 def pieces_around(holes: Array, size: int) -> Array:

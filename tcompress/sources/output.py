@@ -11,26 +11,26 @@ from tcompress.base import disk, locks
 from tcompress.errors import InputError
 
 PathLike = str | os.PathLike[str]
-_REMEDY = "--force (force=True) overwrites it"
+_REMEDY = "--force (overwrite=True) overwrites it"
 
 
-def check_target(path: Path, force: bool, inputs: Sequence[Path]) -> None:
+def check_target(path: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
     """Refuse an output that would destroy something."""
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"the output {path} is also an input; choose another name")
-    disk.check_target(path, force, _REMEDY)
+    disk.check_target(path, overwrite, _REMEDY)
     locks.check_no_writer(path)
 
 
 @contextmanager
-def new_files(paths: Sequence[Path], force: bool = False, inputs: Iterable[PathLike] = ()) -> Iterator[list[Path]]:
+def new_files(paths: Sequence[Path], overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> Iterator[list[Path]]:
     """Yield unused paths to write to, which replace `paths`, all in one folder, if the block succeeds.
 
     The drafts' own folder takes scratch files too, and is removed in any case.
     """
     sources = [Path(source) for source in inputs]
     for path in paths:
-        check_target(path, force, sources)
+        check_target(path, overwrite, sources)
     try:
         folder = Path(tempfile.mkdtemp(prefix=".tcompress-", suffix=".partial", dir=paths[0].parent))
     except OSError as error:
@@ -40,10 +40,10 @@ def new_files(paths: Sequence[Path], force: bool = False, inputs: Iterable[PathL
         yield drafts
         for draft, path in zip(drafts, paths):
             disk.sync(draft)
-            check_target(path, force, sources)
+            check_target(path, overwrite, sources)
         for draft, path in zip(drafts, paths):
             with locks.without_writers(path):
-                disk.check_target(path, force, _REMEDY)
+                disk.check_target(path, overwrite, _REMEDY)
                 draft.replace(path)
         disk.sync(folder.parent)
     finally:
@@ -51,7 +51,7 @@ def new_files(paths: Sequence[Path], force: bool = False, inputs: Iterable[PathL
 
 
 @contextmanager
-def new_file(path: PathLike, force: bool = False, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
+def new_file(path: PathLike, overwrite: bool = False, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
     """Yield an unused path to write to, which replaces `path` if the block succeeds."""
-    with new_files([Path(path)], force, inputs) as (draft,):
+    with new_files([Path(path)], overwrite, inputs) as (draft,):
         yield draft

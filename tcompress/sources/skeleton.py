@@ -16,9 +16,9 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, grid
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import CorruptError
-from tcompress.sources.flat import FlatArray
+from tcompress.sources.access.flat import FlatArray
+from tcompress.sources.access.tiles import grow
 from tcompress.sources.model import Source
-from tcompress.sources.tiles import grow
 
 WORD = np.dtype("<i8")
 PART_BYTES = 8 << 20

@@ -56,7 +56,7 @@ def test_force_replaces_no_file_that_is_being_written(command, target, named_yet
 
 
 def test_a_writer_that_starts_during_a_command_keeps_its_file():
-    with pytest.raises(tcompress.InputError, match="another writer"), new_file("f.tcz", force=True) as draft:
+    with pytest.raises(tcompress.InputError, match="another writer"), new_file("f.tcz", overwrite=True) as draft:
         draft.write_bytes(b"other")
         (writer := tcompress.create("f.tcz")).stream("v", lossless=True).append(1)
     writer.close()

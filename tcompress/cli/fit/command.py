@@ -44,7 +44,7 @@ def fit(
     piecewise: bool,
     folds: int,
     decimal: str | None,
-    force: bool,
+    overwrite: bool,
     as_json: bool,
     format: Literal["tt", "cp", "cp-greedy"],
     max_rank: int,
@@ -71,7 +71,7 @@ def fit(
         "max_rank": max_rank,
         "seed": seed,
     }
-    with new_file(output, force, [table]) if output else nullcontext() as draft:
+    with new_file(output, overwrite, [table]) if output else nullcontext() as draft:
         predicted = tensors.cross_validate(points, values, folds, piecewise=piecewise, **options)
         model = (
             tensors.fit_piecewise(points, values, **options) if piecewise else tensors.fit(points, values, **options)

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import NullFormatter
 
 from tcompress.base.arrays import Array
-from tcompress.files.report.gather import Loss
+from tcompress.files.report.gather import Comparison
 
 HOLE = "#b8b8b8"
 ORIGINAL, DECODED, ERROR = "#222222", "#1f77b4", "#d95f02"
@@ -21,7 +21,7 @@ MODELS = ("tucker", "predict", "tt", "functional", "interpolate", "mesh", "const
 MOST_LABELS = 36
 
 
-def draw(loss: Loss) -> bytes:
+def draw(comparison: Comparison) -> bytes:
     """Return a PNG: original, decoded and error above; histogram, spectra, gradients and chunks below."""
     figure = Figure(figsize=(13, 6.8), dpi=96)
     # Fixed margins: fitting them to the labels would double the time.
@@ -29,9 +29,9 @@ def draw(loss: Loss) -> bytes:
     lower = figure.subplots(
         1, 4, gridspec_kw={"left": 0.06, "right": 0.985, "bottom": 0.08, "top": 0.4, "wspace": 0.42}
     )
-    draw_sections(upper, loss)
+    draw_sections(upper, comparison)
     for axes, panel in zip(lower, (draw_histogram, draw_spectra, draw_gradients, draw_chunks)):
-        panel(axes, loss)
+        panel(axes, comparison)
     png = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # A name may be in a script that the font lacks.
@@ -53,17 +53,17 @@ def say(axes: Any, title: str, text: str) -> None:
     axes.set(xticks=[], yticks=[])
 
 
-def axis_name(loss: Loss, axis: int) -> str:
-    return loss.stored.dims[axis] if loss.stored.dims else f"axis {axis}"
+def axis_name(comparison: Comparison, axis: int) -> str:
+    return comparison.stored.dims[axis] if comparison.stored.dims else f"axis {axis}"
 
 
-def allowed_error(loss: Loss) -> float | None:
+def allowed_error(comparison: Comparison) -> float | None:
     """Return the largest error that the bounds allow everywhere, if they name one."""
-    bounds, limits = loss.stored.bounds, []
+    bounds, limits = comparison.stored.bounds, []
     if bounds.abs_error is not None:
         limits.append(bounds.abs_error)
     if bounds.range_error is not None and bounds.range_per is None:
-        limits.append(bounds.range_error * loss.errors.spread)
+        limits.append(bounds.range_error * comparison.errors.spread)
     return min(filter(np.isfinite, limits), default=None)
 
 
@@ -73,16 +73,16 @@ def drawing_unit(values: Array) -> float:
     return 10.0**exponent if abs(exponent) > 250 else 1.0
 
 
-def draw_sections(three: Any, loss: Loss) -> None:
+def draw_sections(three: Any, comparison: Comparison) -> None:
     """Original and decoded share one unclipped scale; the error's is centred, and reaches the bound."""
-    section = loss.section
-    picks = [section.picks[axis] for axis in loss.axes]
+    section = comparison.section
+    picks = [section.picks[axis] for axis in comparison.axes]
     present = section.values[np.isfinite(section.values)]
     unit = drawing_unit(present)
     before, after = section.values.reshape(2, *map(len, picks)) / unit
     values = Normalize(*((present.min() / unit, present.max() / unit) if present.size else (0, 1)))
-    reach = max(allowed_error(loss) or 0, loss.errors.max_error) / unit or 1
-    units = str(loss.stored.attrs.get("units", "")).strip()
+    reach = max(allowed_error(comparison) or 0, comparison.errors.max_error) / unit or 1
+    units = str(comparison.stored.attrs.get("units", "")).strip()
     units = units if unit == 1 else f"{unit:g} {units}".strip()
     panels = [
         ("Original", before, "viridis", values),
@@ -91,11 +91,12 @@ def draw_sections(three: Any, loss: Loss) -> None:
     ]
     for axes, (title, data, colours, scale) in zip(three, panels):
         style = {"cmap": colormaps[colours].with_extremes(bad=HOLE), "norm": scale}
-        names = [axis_name(loss, axis) for axis in reversed(loss.axes)]
-        if loss.points is not None and loss.points.shape[1] > 1:
-            x, y = loss.points[np.asarray(picks[0]), :2].T
+        names = [axis_name(comparison, axis) for axis in reversed(comparison.axes)]
+        if comparison.points is not None and comparison.points.shape[1] > 1:
+            x, y = comparison.points[np.asarray(picks[0]), :2].T
             shown = axes.scatter(x, y, c=data, s=min(6e4 / data.size, 30), linewidths=0, plotnonfinite=True, **style)
-            names = [] if isinstance(loss.stored.coords, str) else loss.stored.coords[:2]
+            coords = comparison.stored.coords
+            names = list(coords[:2]) if coords and not isinstance(coords, str) else []
         elif data.ndim == 2:
             extent = [end - 0.5 for pick in reversed(picks) for end in (0, pick.step * len(pick))]
             shown = axes.imshow(data, origin="lower", aspect="auto", interpolation="nearest", extent=extent, **style)
@@ -107,10 +108,13 @@ def draw_sections(three: Any, loss: Loss) -> None:
             axes.figure.colorbar(shown, ax=axes, pad=0.02).ax.tick_params(labelsize=8)
 
 
-def draw_histogram(axes: Any, loss: Loss) -> None:
-    axes.stairs(loss.histogram / max(loss.histogram.sum(), 1), loss.edges, fill=True, color=DECODED)
-    limit = loss.stored.bounds.pointwise_rel_error if loss.is_relative else allowed_error(loss)
-    lines = {"bound": (limit, ERROR, "-"), "rms": (None if loss.is_relative else loss.errors.rms_error, ORIGINAL, ":")}
+def draw_histogram(axes: Any, comparison: Comparison) -> None:
+    axes.stairs(comparison.histogram / max(comparison.histogram.sum(), 1), comparison.edges, fill=True, color=DECODED)
+    limit = comparison.stored.bounds.pointwise_rel_error if comparison.is_relative else allowed_error(comparison)
+    lines = {
+        "bound": (limit, ERROR, "-"),
+        "rms": (None if comparison.is_relative else comparison.errors.rms_error, ORIGINAL, ":"),
+    }
     for name, (place, colour, dashes) in lines.items():
         if place:
             axes.axvline(place, color=colour, linestyle=dashes, label=f"± {name}")
@@ -119,11 +123,11 @@ def draw_histogram(axes: Any, loss: Loss) -> None:
         axes.margins(y=0.2)
         axes.legend(fontsize=8, loc="upper center", ncols=2, framealpha=1)
     axes.ticklabel_format(axis="x", scilimits=(-2, 4))
-    label(axes, "All errors", "error / magnitude" if loss.is_relative else "error", "share of values")
+    label(axes, "All errors", "error / magnitude" if comparison.is_relative else "error", "share of values")
 
 
-def draw_spectra(axes: Any, loss: Loss) -> None:
-    spectrum = loss.spectrum
+def draw_spectra(axes: Any, comparison: Comparison) -> None:
+    spectrum = comparison.spectrum
     if spectrum is None or not np.any(np.isfinite(spectrum.power) & (spectrum.power > 0)):
         say(axes, "Power spectra", "no long, varying run\nof values on a grid")
         return
@@ -135,16 +139,18 @@ def draw_spectra(axes: Any, loss: Loss) -> None:
         )
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.legend(fontsize=8)
-    label(axes, "Power spectra", f"cycles per step of {axis_name(loss, loss.spectrum_axis)}", "power / peak")
+    label(
+        axes, "Power spectra", f"cycles per step of {axis_name(comparison, comparison.spectrum_axis)}", "power / peak"
+    )
 
 
-def draw_gradients(axes: Any, loss: Loss) -> None:
-    if not (errors := loss.gradient_errors):
+def draw_gradients(axes: Any, comparison: Comparison) -> None:
+    if not (errors := comparison.gradient_errors):
         say(axes, "Error in gradients", "no differences between\nneighbours on a grid")
         return
     percents = [100 * error for error in errors.values()]
     axes.bar_label(axes.barh(range(len(errors)), percents, 0.6, color=DECODED), fmt="%.2g%%", padding=2, fontsize=8)
-    axes.set_yticks(range(len(errors)), [axis_name(loss, axis)[-13:] for axis in errors], parse_math=False)
+    axes.set_yticks(range(len(errors)), [axis_name(comparison, axis)[-13:] for axis in errors], parse_math=False)
     axes.margins(x=0.25)
     axes.invert_yaxis()
     label(axes, "Error in gradients", "% of the gradient's rms")
@@ -155,18 +161,19 @@ def model_colour(models: tuple[str, ...]) -> Array:
     return np.mean([colormaps["Set2"](index) for index in known], axis=0)
 
 
-def draw_chunks(axes: Any, loss: Loss) -> None:
+def draw_chunks(axes: Any, comparison: Comparison) -> None:
     """Map the chunks that the section passes through."""
     title = "Chunks: model, bits per value"
-    if not hasattr(loss.stored, "entries") or not loss.axes:
+    picks = comparison.section.picks
+    key = tuple(slice(None) if axis in comparison.axes else pick[0] for axis, pick in enumerate(picks))
+    if not comparison.axes or not (entries := comparison.stored.entries(key)):
         say(axes, title, "known only for .tcz files")
         return
-    key = tuple(slice(None) if axis in loss.axes else pick[0] for axis, pick in enumerate(loss.section.picks))
-    entries, x, patches = loss.stored.entries(key), loss.axes[-1], []
+    x, patches = comparison.axes[-1], []
     costs = np.array([8 * entry.size / entry.box.size for entry in entries])
     for entry, cost in zip(entries, costs):
         start, shape = entry.box
-        low, height = (start[loss.axes[0]], shape[loss.axes[0]]) if len(loss.axes) == 2 else (0, 1)
+        low, height = (start[comparison.axes[0]], shape[comparison.axes[0]]) if len(comparison.axes) == 2 else (0, 1)
         # Where there is no room for figures, a paler chunk is a cheaper one.
         alpha = 1 if len(entries) <= MOST_LABELS else 0.25 + 0.75 * cost / costs.max()
         patches.append(Rectangle((start[x], low), shape[x], height, fc=(model_colour(entry.models), alpha), ec="white"))
@@ -181,6 +188,6 @@ def draw_chunks(axes: Any, loss: Loss) -> None:
     )
     if len(entries) > MOST_LABELS:
         title = f"Chunks: {costs.min():.2g} (pale) to {costs.max():.2g} bits per value"
-    if len(loss.axes) == 1:
+    if len(comparison.axes) == 1:
         axes.set_yticks([])
-    label(axes, title, *(axis_name(loss, axis) for axis in reversed(loss.axes)))
+    label(axes, title, *(axis_name(comparison, axis) for axis in reversed(comparison.axes)))

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, grid
+from tcompress.files.archives.interface import ArchivedVariable
 from tcompress.files.measure import Errors, holes, measure_tile, paired_tiles, physical
 from tcompress.files.work import Work
+from tcompress.sources.access.tiles import Advance, shrunk
 from tcompress.sources.model import SourceVariable
-from tcompress.sources.tiles import Advance, shrunk
 
 BINS = 61
 BLOCK_CELLS = 1 << 20
@@ -72,10 +72,10 @@ class Spectrum:
         return self._sums[:, 1:] / (self.count * np.square(self.window).sum())
 
 
-class Loss:
+class Comparison:
     """Figures of the real parts, in physical units; sums of squares are in units of `scale`."""
 
-    def __init__(self, stored: Any) -> None:
+    def __init__(self, stored: ArchivedVariable) -> None:
         self.stored, self.errors = stored, Errors()
         summary, bounds, shape = stored.summary, stored.bounds, stored.shape
         self.points = stored.points if stored.points is not None and stored.points.ndim == 2 else None
@@ -90,7 +90,7 @@ class Loss:
         side = self.block[self.spectrum_axis] if self.grid_axes else 0
         self.spectra = [Spectrum(n) for n in dict.fromkeys(min(n, side) for n in SEGMENTS) if n >= 8]
         self.is_relative = bounds.pointwise_rel_error is not None
-        reach = bounds.pointwise_rel_error if self.is_relative else summary.max_error
+        reach = summary.max_error if bounds.pointwise_rel_error is None else bounds.pointwise_rel_error
         self.scale = next(x for x in (summary.max_error, bounds.abs_error, 1.0) if x and math.isfinite(x))
         self.edges = np.linspace(-1, 1, BINS + 1) * (reach if reach > 0 else self.scale)
         self.histogram = np.zeros(BINS, np.int64)
@@ -145,13 +145,13 @@ class Loss:
         return {axis: math.sqrt(b / a) for axis, (a, b) in zip(self.grid_axes, self.gradients) if a > 0}
 
 
-def gather(original: SourceVariable, stored: Any, work: Work, advance: Advance) -> Loss:
-    loss = Loss(stored)
+def gather(original: SourceVariable, stored: ArchivedVariable, work: Work, advance: Advance) -> Comparison:
+    comparison = Comparison(stored)
     for tile, before, after in paired_tiles(original, stored, work.space()):
-        loss.errors.add(measure_tile(tile, before, after, stored, work.workers))
+        comparison.errors.add(measure_tile(tile, before, after, stored, work.workers))
         with np.errstate(all="ignore"):
-            for part in grid(before.shape, loss.block):
-                loss.add(part.moved(tile.start), before[part.slices], after[part.slices])
+            for part in grid(before.shape, comparison.block):
+                comparison.add(part.moved(tile.start), before[part.slices], after[part.slices])
         advance(before.nbytes)
         del before, after
-    return loss
+    return comparison

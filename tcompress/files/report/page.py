@@ -1,20 +1,20 @@
 """The report as one self-contained page."""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any
 
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.container.read import display
-from tcompress.container.read.file import StoredFile
 from tcompress.errors import InputError
 from tcompress.extras import needs
-from tcompress.files.archive import open_archive
+from tcompress.files.archives.interface import Archive, ArchivedVariable
+from tcompress.files.archives.opening import open_archive
 from tcompress.files.inputs import Paths, as_paths
 from tcompress.files.options import find
-from tcompress.files.report.gather import Loss, gather
+from tcompress.files.report.gather import Comparison, gather
 from tcompress.files.verify import counterparts, mismatch, open_originals
 from tcompress.files.work import Progress, Work
 from tcompress.sources.output import PathLike, new_file
@@ -41,39 +41,51 @@ def report_file(
     target: PathLike,
     *,
     variables: Sequence[str] | None = None,
-    force: bool = False,
+    overwrite: bool = False,
     workers: int | None = None,
     memory: int = DEFAULT_MEMORY,
     progress: Progress | None = None,
 ) -> Path:
-    """Write an HTML page that compares each lossy variable with its original, in bounded memory."""
+    """Write an HTML page that compares each lossy variable with its original, in bounded memory.
+
+    Args:
+        original: the file that was encoded, or all of those that were joined.
+        compressed: a .tcz file, or a filtered netCDF-4 or HDF5 file.
+        target: the page to write. Its path is returned.
+        variables: names or patterns of those to draw. By default the 50 largest lossy ones are drawn.
+        overwrite: replace `target` if it exists.
+        workers: threads; by default one for each core.
+        memory: about how many bytes to use.
+        progress: called with a stage's name, its bytes done, and its bytes in all.
+    """
     with needs("report"):
         from tcompress.files.report.figure import draw
     work, paths = Work.of(workers, memory, progress), as_paths(original)
     with (
-        new_file(target, force, [*paths, compressed]) as draft,
-        open_archive(Path(compressed), work) as file,
-        open_originals(file, paths) as inputs,
+        new_file(target, overwrite, [*paths, compressed]) as draft,
+        open_archive(Path(compressed), work) as archive,
+        open_originals(archive, paths) as inputs,
         draft.open("w", encoding="utf-8", errors="backslashreplace") as page,
     ):
-        originals, names = counterparts(file, inputs), chosen(file, variables)
+        file = archive.variables
+        originals, names = counterparts(archive, inputs), chosen(file, variables)
         for name in names:
             if difference := mismatch(originals[name], file[name]) if name in originals else "the original has none":
                 raise InputError(f"cannot compare {name}: {difference}")
         advance = work.stage("report", sum(file[name].nbytes for name in names))
-        page.writelines(opening(Path(compressed).name, paths, file, names))
+        page.writelines(opening(Path(compressed).name, paths, archive, names))
         for number, name in enumerate(names):
-            loss = gather(originals[name], file[name], work, advance)
-            page.writelines(section(number, loss, draw(loss)))
+            comparison = gather(originals[name], file[name], work, advance)
+            page.writelines(section(number, comparison, draw(comparison)))
         page.write("</body></html>\n")
     return Path(target)
 
 
-def lossy_names(file: StoredFile) -> list[str]:
+def lossy_names(file: Mapping[str, ArchivedVariable]) -> list[str]:
     return [name for name, each in file.items() if each.shape and each.nbytes and not each.bounds.lossless]
 
 
-def chosen(file: StoredFile, words: Sequence[str] | None) -> list[str]:
+def chosen(file: Mapping[str, ArchivedVariable], words: Sequence[str] | None) -> list[str]:
     lossy = lossy_names(file)
     if not words:
         largest = set(sorted(lossy, key=lambda name: -file[name].nbytes)[:MOST_FIGURES])
@@ -84,51 +96,52 @@ def chosen(file: StoredFile, words: Sequence[str] | None) -> list[str]:
     return [name for name in lossy if name in asked]
 
 
-def opening(title: str, paths: list[Path], file: StoredFile, names: list[str]) -> Iterator[str]:
+def opening(title: str, paths: list[Path], archive: Archive, names: list[str]) -> Iterator[str]:
+    file = archive.variables
     raw = sum(variable.nbytes for variable in file.values())
     source = paths[0].name + (f" and {len(paths) - 1:,} more files" if paths[1:] else "")
     yield f"{HEAD}<title>{escape(title)}</title></head><body><h1>{escape(title)} beside {escape(source)}</h1>"
-    yield f"<p>{display.size_text(raw)} of values in {display.size_text(file.nbytes)}: "
-    yield f"ratio {display.ratio_text(raw / file.nbytes)}.</p>"
+    yield f"<p>{display.size_text(raw)} of values in {display.size_text(archive.nbytes)}: "
+    yield f"ratio {display.ratio_text(raw / archive.nbytes)}.</p>"
     yield "<nav>" + " ".join(f'<a href="#v{n}">{escape(name)}</a>' for n, name in enumerate(names)) + "</nav>"
     if len(names) < (count := len(lossy_names(file))):
         yield f"<p>{len(names)} of {count:,} lossy variables are drawn; <code>--var</code> chooses others.</p>"
-    yield display.variables_html(list(file.values()), None) + display.attrs_html(file.attrs)
+    yield display.variables_html(list(file.values()), None) + display.attrs_html(archive.groups[""])
 
 
-def section(number: int, loss: Loss, png: bytes) -> Iterator[str]:
-    stored = loss.stored
+def section(number: int, comparison: Comparison, png: bytes) -> Iterator[str]:
+    stored = comparison.stored
     long_name = stored.attrs.get("long_name", stored.attrs.get("description"))
     yield f'<h2 id="v{number}">{escape(stored.name + (f": {long_name}" if long_name else ""))}</h2>'
-    for breach in loss.errors.breaches(stored.bounds):
+    for breach in comparison.errors.breaches(stored.bounds):
         yield f'<p class="breach">Breach: {escape(breach)}. Is this the file that was encoded?</p>'
-    figures = figures_of(loss)
+    figures = figures_of(comparison)
     yield display.html_table([list(figures.values())], list(figures))
-    yield f"<p>{escape(caption(loss))}</p>"
+    yield f"<p>{escape(caption(comparison))}</p>"
     picture = base64.b64encode(png).decode()
     yield f'<img alt="{escape(stored.name)}: slices and errors" src="data:image/png;base64,{picture}">'
     yield display.attrs_html(stored.attrs)
 
 
-def figures_of(loss: Loss) -> dict[str, Any]:
-    errors, stored = loss.errors, loss.stored
+def figures_of(comparison: Comparison) -> dict[str, Any]:
+    errors, stored = comparison.errors, comparison.stored
     return {
         "bound": stored.bounds,
         "ratio": display.ratio_text(stored.summary.ratio),
         "range": f"{errors.spread:.4g}",
         "max error": f"{errors.max_error:.3g}",
         "rms error": f"{errors.rms_error:.3g}",
-        "bias (mean error)": f"{loss.bias:+.2g}",
+        "bias (mean error)": f"{comparison.bias:+.2g}",
         "PSNR": f"{errors.reached(Bounds(psnr=0))['psnr']:.1f} dB",
         "units": stored.attrs.get("units", ""),
     }
 
 
-def caption(loss: Loss) -> str:
-    stored, picks = loss.stored, loss.section.picks
+def caption(comparison: Comparison) -> str:
+    stored, picks = comparison.stored, comparison.section.picks
     names = stored.dims or [f"axis {axis}" for axis in range(len(picks))]
-    fixed = [f"{names[axis]} = {pick[0]}" for axis, pick in enumerate(picks) if axis not in loss.axes]
-    thinned = [f"one in {picks[axis].step} along {names[axis]}" for axis in loss.axes if picks[axis].step > 1]
+    fixed = [f"{names[axis]} = {pick[0]}" for axis, pick in enumerate(picks) if axis not in comparison.axes]
+    thinned = [f"one in {picks[axis].step} along {names[axis]}" for axis in comparison.axes if picks[axis].step > 1]
     text = f"The slices are at {', '.join(fixed)}. " if fixed else ""
     text += f"They show {' and '.join(thinned)}. " if thinned else ""
     text += "The real part is drawn. " if stored.dtype.kind == "c" else ""

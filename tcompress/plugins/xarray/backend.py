@@ -24,8 +24,8 @@ from tcompress.container.read.file import StoredFile
 from tcompress.container.read.locations import anchored, is_url, local_path
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
-from tcompress.files.losses import marks_of
-from tcompress.files.views import view
+from tcompress.files.archives.losses import loss_of, mark_for
+from tcompress.files.decoding.selection import view
 
 
 class Decoding(TypedDict, total=False):
@@ -138,8 +138,8 @@ def _chunks(variable: StoredVariable) -> tuple[Any, ...]:
 
 def _attrs(variable: StoredVariable) -> dict[str, Any]:
     """A lossy variable says so, as it does in a decoded file, since xarray may write it anywhere."""
-    attrs, marks = view(variable, {}).attrs, marks_of({variable.name: variable}, [variable.name])
-    return dict(marks[variable.name].applied(attrs) if marks else attrs)
+    attrs, loss = view(variable, {}).attrs, loss_of(variable)
+    return dict(mark_for(variable, loss).applied(attrs) if loss.is_lossy else attrs)
 
 
 class _Group(AbstractDataStore):

@@ -16,8 +16,8 @@ from tcompress.sources.conventions.interface import (
     role_of_word,
 )
 from tcompress.sources.conventions.labels import labelled, labels
+from tcompress.sources.conventions.relations import ROLES, named_by, nearest
 from tcompress.sources.model import SourceVariable
-from tcompress.sources.relations import ROLES, named_by, nearest
 from tcompress.spec.structure import Components
 
 STANDARD_NAMES = {

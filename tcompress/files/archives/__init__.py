@@ -1,0 +1,1 @@
+"""Compressed files of either kind, .tcz or filtered, behind `interface.Archive`."""

@@ -1,0 +1,135 @@
+"""What a .tcz file remembers of the files that it was made from, in its notes."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tcompress.container.read.file import StoredFile
+from tcompress.container.read.variable import StoredVariable
+from tcompress.errors import CorruptError
+from tcompress.files.inputs import Inputs
+from tcompress.sources.formats.interface import Format
+from tcompress.sources.formats.registry import format_named
+from tcompress.sources.joined import Seam
+from tcompress.sources.model import RawLayout
+from tcompress.sources.skeleton import StoredSkeleton, skeleton_size
+
+NOTE = "origin"
+SKELETON = "skeleton"
+
+
+@dataclass(frozen=True)
+class OriginalFile:
+    name: str
+    format: str
+    size: int
+    skeleton: int  # where its skeleton starts in the blob
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or self.name in ("", "..") or Path(self.name).name != self.name:
+            raise CorruptError(f"the stored file name {self.name!r} is not a plain name")
+
+
+@dataclass(frozen=True)
+class Origin:
+    files: list[OriginalFile]
+    variables: int  # how many came from those; a writer may append others
+    concat: str | None
+    raw: list[Any] | None  # shape, dtype, and whether in Fortran's order
+    dimensions: dict[str, int]
+    unlimited: list[str]
+    carried: dict[str, str]
+    notes: list[str]
+
+    @classmethod
+    def of_inputs(cls, inputs: Inputs) -> "Origin":
+        starts = itertools.accumulate(map(skeleton_size, inputs.files), initial=0)
+        files = [
+            OriginalFile(name, source.format, size, start)
+            for name, source, (size, _), start in zip(plain_names(inputs.paths), inputs.files, inputs.stamps, starts)
+        ]
+        whole, layout = inputs.whole, inputs.layout
+        raw = layout and [list(layout.shape), layout.dtype.str, layout.fortran]
+        carried = {name: why for source in inputs.files for name, why in source.carried.items()}
+        return cls(
+            files,
+            len(whole.variables),
+            inputs.concat,
+            raw or None,
+            whole.dimensions,
+            list(whole.unlimited),
+            carried,
+            whole.notes,
+        )
+
+    @classmethod
+    def of(cls, file: StoredFile) -> "Origin | None":
+        """Return nothing for a file that was written array by array."""
+        if NOTE not in file.notes:
+            return None
+        try:
+            noted = file.notes[NOTE]
+            return cls(**noted | {"files": [OriginalFile(**each) for each in noted["files"]]})
+        except (TypeError, KeyError) as error:
+            raise CorruptError(f"the note on the file's origin does not parse: {error}") from error
+
+    def as_note(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def format(self) -> Format:
+        """The format of the first file."""
+        return format_named(self.files[0].format)
+
+    @property
+    def layout(self) -> RawLayout | None:
+        return RawLayout(tuple(self.raw[0]), np.dtype(self.raw[1]), self.raw[2]) if self.raw else None
+
+    def skeleton(self, file: StoredFile, index: int) -> StoredSkeleton:
+        if SKELETON not in file.blobs:
+            raise CorruptError("the source's structure is lost; --var '*' writes the variables to a new file")
+        return StoredSkeleton(file.blobs[SKELETON], self.files[index].skeleton)
+
+    def seam(self, variable: StoredVariable) -> Seam | None:
+        if "seam" not in variable.notes:
+            return None
+        axis, stacked, lengths = variable.notes["seam"]
+        lengths = lengths * len(self.files) if len(lengths) == 1 else lengths
+        return Seam(axis, tuple(itertools.accumulate(lengths, initial=0)), stacked)
+
+
+def seam_note(seam: Seam) -> list[Any]:
+    return [seam.axis, seam.stacked, seam.lengths if len(set(seam.lengths)) > 1 else seam.lengths[:1]]
+
+
+def plain_names(paths: list[Path]) -> list[str]:
+    """Name each file without its folder, unless only folders tell the files apart."""
+    if len({path.name for path in paths}) == len(paths):
+        return [path.name for path in paths]
+    root = os.path.commonpath([path.absolute() for path in paths])
+    return ["_".join(path.absolute().relative_to(root).parts) for path in paths]
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Number the names that repeat. Some file systems take no notice of case.
+
+    >>> distinct(["a.nc", "A.nc", "a-2.nc", "a.nc"])
+    ['a.nc', 'A-3.nc', 'a-2.nc', 'a-4.nc']
+    """
+    taken, result = {name.casefold() for name in names}, []
+    numbers: dict[str, Iterator[int]] = {}
+    for name in names:
+        key, path = name.casefold(), Path(name)
+        if key in numbers:
+            while name.casefold() in taken:
+                name = f"{path.stem}-{next(numbers[key])}{path.suffix}"
+            taken.add(name.casefold())
+        else:
+            numbers[key] = itertools.count(2)
+        result.append(name)
+    return result

@@ -1,0 +1,1 @@
+"""Writing a compressed file, or a part of it, as an ordinary file."""

@@ -1,0 +1,1 @@
+"""Reading and writing arrays a box at a time, in bounded memory."""

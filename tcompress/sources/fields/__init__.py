@@ -1,0 +1,1 @@
+"""Telling fields, which may be lossy, from the variables that stay exact."""

@@ -1,0 +1,1 @@
+"""Checking HDF5 files through the library alone, apart from the encoder's way of reading them."""

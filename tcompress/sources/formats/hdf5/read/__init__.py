@@ -1,0 +1,1 @@
+"""Listing the variables of an HDF5 file."""

@@ -1,0 +1,1 @@
+"""Refilling, copying, marking and creating HDF5 files."""
