@@ -8,7 +8,10 @@ import click
 
 from tcompress.cli import options, show
 from tcompress.errors import InputError
+from tcompress.files.decoding.coarse import Coarsening
 from tcompress.files.decoding.decode import decode_file
+from tcompress.files.decoding.selection import FillValues
+from tcompress.files.decoding.subsets import Picks
 from tcompress.files.summary import summarize_file
 from tcompress.sources.formats.suffixes import EXPORTS, format_of_suffix
 
@@ -73,18 +76,46 @@ fill_value_option = options.per_variable("fill_value", "A value to leave out, wh
 @options.work_options
 @options.overwrite_option
 @options.json_option
-def decode(source: Path, output: Path | None, as_json: bool, **keywords: Any) -> None:
+def decode(
+    source: Path,
+    output: Path | None,
+    variables: list[str] | None,
+    slices: Picks | None,
+    coarsen: Coarsening | None,
+    fill_value: FillValues,
+    format: str | None,
+    split: bool,
+    allow_lost: bool,
+    workers: int | None,
+    memory: int,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
     """Restore the original file, or write a part of it."""
-    if keywords["split"]:
+    if split:
         output = output or source.parent
     elif output is None or output.is_dir():
-        if any(keywords[key] is not None for key in ("variables", "slices", "coarsen")):
+        if any(given is not None for given in (variables, slices, coarsen)):
             raise InputError("give -o a name for the part, so that nobody takes it for the whole")
-        output = (output or source.parent) / default_name(source, keywords["format"])
-        if output.exists() and not keywords["overwrite"]:
+        output = (output or source.parent) / default_name(source, format)
+        if output.exists() and not overwrite:
             raise InputError(f"{output} exists, and may be the original; give -o another name, or --force")
     with show.warnings_as_notes(), show.progress_bar() as progress:
-        paths = decode_file(source, output, progress=progress, **keywords)
+        paths = decode_file(
+            source,
+            output,
+            variables=variables,
+            slices=slices,
+            coarsen=coarsen,
+            fill_value=fill_value,
+            format=format,
+            split=split,
+            allow_lost=allow_lost,
+            overwrite=overwrite,
+            workers=workers,
+            memory=memory,
+            progress=progress,
+        )
     size = sum(path.stat().st_size for path in paths)
     if as_json:
         show.print_json({"paths": list(map(str, paths)), "bytes": size})

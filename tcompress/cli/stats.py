@@ -2,13 +2,14 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
 
 from tcompress.cli import options, show
 from tcompress.cli.decode import fill_value_option, slice_option
+from tcompress.files.decoding.selection import FillValues
+from tcompress.files.decoding.subsets import Picks
 from tcompress.files.stats import FIGURES, Statistics, file_statistics
 
 _listed = partial(click.option, multiple=True, callback=options.parsed(options.split_names))
@@ -33,11 +34,32 @@ _listed = partial(click.option, multiple=True, callback=options.parsed(options.s
 @fill_value_option
 @options.work_options
 @options.json_option
-def stats(path: Path, per: str | None, figures: list[str], as_json: bool, **keywords: Any) -> None:
+def stats(
+    path: Path,
+    variables: list[str] | None,
+    slices: Picks | None,
+    per: str | None,
+    weights: list[str] | None,
+    figures: list[str],
+    fill_value: FillValues,
+    workers: int | None,
+    memory: int,
+    as_json: bool,
+) -> None:
     """Compute statistics of a .tcz file's variables, without writing or holding their values."""
     figures = [name.lower() for name in figures]
     with show.warnings_as_notes():
-        results = file_statistics(path, per=per and options.axis(per), figures=figures, **keywords)
+        results = file_statistics(
+            path,
+            figures=figures,
+            variables=variables,
+            slices=slices,
+            per=per and options.axis(per),
+            weights=weights,
+            fill_value=fill_value,
+            workers=workers,
+            memory=memory,
+        )
     if as_json:
         show.print_json({"variables": results})
         return

@@ -71,7 +71,7 @@ def file_statistics(
 
 
 def _picks(file: Mapping[str, StoredVariable], chosen: list[StoredVariable], slices: Picks) -> Picks:
-    """A slice of a ragged array's stations, or of a gathered one's grid, must not leave its values whole."""
+    """Extend a slice of a ragged array's stations to their samples, and refuse one that an index would ignore."""
     whole, dims = whole_views(file), {dim for each in chosen for dim in each.dims or ()}
     links = [link for link in indices(whole) if link.is_count and dims.intersection(link.targets)]
     counts = [file[link.name] for link in links if all(isinstance(key, str) for key in slices)]

@@ -11,7 +11,10 @@ from tcompress.spec.structure import Structure
 
 
 def meanings(joined: Source, files: Sequence[Source], seams: Mapping[str, Seam]) -> dict[str, Meaning]:
-    """A convention knows a variable with the axes that its own file gives it, so stacked ones are looked up there."""
+    """Return each variable's role and structure.
+
+    Stacking files gives a variable an axis that no convention expects, so such a one is looked up in its own files.
+    """
     conventions = Conventions(joined)
     found = {name: conventions.meaning(variable) for name, variable in joined.variables.items()}
     for name, own in shared_meanings(files, [name for name, seam in seams.items() if seam.stacked]).items():

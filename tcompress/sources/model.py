@@ -25,7 +25,7 @@ class Slot(Protocol):
 
     @property
     def grain(self) -> Shape | None:
-        """The blocks that must be written whole, if any."""
+        """The shape of the file's chunks, if each must be written whole."""
 
     def write(self, box: Box, values: Array) -> None: ...
 
@@ -38,7 +38,7 @@ class SourceVariable:
     values: Sliceable
     dims: tuple[str, ...] | None = None
     attrs: Attrs = field(default_factory=dict)
-    grain: Shape | None = None  # the blocks that must be inflated whole, if any
+    grain: Shape | None = None  # the shape of the source's chunks, if each must be read whole
     deflate: int = 0  # the source's zlib level
     default_fill: Any = None  # what the format puts in cells that nobody wrote
     is_scale: bool = False
@@ -64,7 +64,7 @@ class RawLayout:
 
 @dataclass
 class Source:
-    """An open file: its arrays, and where the rest of its bytes lie."""
+    """An open file: its arrays, and where its skeleton, which is all its other bytes, lies."""
 
     path: Path
     format: str  # one of a registered format's `names`
@@ -74,7 +74,7 @@ class Source:
     groups: dict[str, Attrs] = field(default_factory=dict)  # the root is ""
     dimensions: dict[str, int] = field(default_factory=dict)  # of the root, in order; the unused too
     unlimited: tuple[str, ...] = ()
-    carried: dict[str, str] = field(default_factory=dict)  # what only the skeleton holds, and why
+    carried: dict[str, str] = field(default_factory=dict)  # datasets and links that are no variables, and why
     notes: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # why `verify` could not read it with the usual library
     patches: dict[int, bytes] = field(default_factory=dict)  # pieces whose bytes are not the file's, by offset

@@ -13,7 +13,7 @@ from sample_files import arrays, assert_close, header, netcdf, run, wave
 
 import tcompress
 from tcompress import InputError, decode_file, encode_file, verify_file
-from tcompress.base.boxes import grid
+from tcompress.base.boxes import Box, grid
 from tcompress.files.archives import restore
 from tcompress.sources.access import flat, tiles
 
@@ -144,7 +144,7 @@ def test_flat_boxes_agree_with_numpy(tmp_path_factory, layout, fortran, reach):
         patch.setattr(flat, "GAP_BYTES", reach)
         patch.setattr(flat, "WINDOW_BYTES", 2 * reach)
         assert np.array_equal(array[box], values[box])
-        array[box] = -values[box]
+        array.write(Box.of(box), -values[box])
     values[box] *= -1
     assert path.read_bytes() == b"head" + values.tobytes("A")
 

@@ -58,3 +58,15 @@ def test_only_a_whole_source_keeps_the_suffix_of_its_dialect(tmp_path):
     assert filtered_family(Path("out.vtkhdf"), [source]) == "hdf5"
     with pytest.raises(InputError, match="would not be"):
         filtered_family(Path("out.vtkhdf"), [Path("in.nc")])
+
+
+def test_an_output_is_replaced_only_when_asked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("in.npy", wave())
+    encode_file("in.npy", "a.tcz", lossless=True)
+    for option in ("-f", "--force", "--overwrite"):
+        Path("back.npy").write_text("precious")
+        assert "overwrite=True" in run("decode", "a.tcz", "-o", "back.npy", status=1)
+        run("decode", "a.tcz", "-o", "back.npy", option)
+        assert Path("back.npy").read_bytes() == Path("in.npy").read_bytes()
+    assert decode_file("a.tcz", "back.npy", overwrite=True) == [Path("back.npy")]

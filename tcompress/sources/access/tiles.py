@@ -1,4 +1,4 @@
-"""Moving an array between two block structures in bounded memory, without decoding any block many times."""
+"""Rechunking: copying an array from one chunk shape to another in bounded memory, decoding no chunk many times."""
 
 import math
 import tempfile
@@ -59,7 +59,10 @@ def shrunk(shape: Shape, cells: float) -> Shape:
 
 
 def choose_tile(shape: Shape, keep: Shape | None, spare: Shape | None, cells: int) -> Shape:
-    """Choose a tile that is made of whole `keep` blocks, and cuts few `spare` blocks."""
+    """Choose the shape of the boxes to move at once, of about so many cells.
+
+    A tile never cuts a block of the shape `keep`, and cuts as few of the shape `spare` as it can.
+    """
     keep, spare = keep or (1,) * len(shape), spare or (1,) * len(shape)
     unit = [min(math.lcm(a, b), length) for a, b, length in zip(keep, spare, shape)]
     while math.prod(unit) > cells:

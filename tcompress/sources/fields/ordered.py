@@ -1,4 +1,4 @@
-"""Telling geometry by its values, where no convention names it: faces and coordinates run one way."""
+"""Recognising coordinates and cell faces that no convention names: each of their rows is strictly monotonic."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What the formats share in writing a new file, as they do where there is no skeleton, or only a part is wanted."""
+"""What all formats need to write a new file. That is done when a source cannot be restored, or a part is wanted."""
 
 import json
 from dataclasses import dataclass, field

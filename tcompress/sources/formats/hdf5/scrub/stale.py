@@ -43,7 +43,7 @@ class Leftovers:
 
 
 class ClearedFile(io.FileIO):
-    """Reads as a file will once it has lost its leftovers."""
+    """A file that reads as it will once its unused bytes are zeros."""
 
     def __init__(self, path: Path, stale: Leftovers) -> None:
         super().__init__(path)
@@ -62,7 +62,7 @@ class ClearedFile(io.FileIO):
 
 
 def leftovers(path: Path) -> Leftovers:
-    """Return what can go: nothing, unless HDF5 reads just the same in the file without it."""
+    """Find the unused bytes. They are dropped only if HDF5 reads the same from the file without them."""
     with WatchedFile(path) as watched, h5py.File(watched, "r") as file, open_disk(path) as disk:
         walk = Walk(file, watched)
         if overlaps(np.concatenate([*walk.stored, as_rows((offset, 1) for offset in watched.reads)])):

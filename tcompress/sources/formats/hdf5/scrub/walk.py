@@ -103,7 +103,7 @@ class Walk:
         try:
             item = h5r.dereference(reference, self.file.id)
         except HDF5_ERRORS:
-            while len(self.watched.reads) > count:  # What lies there now is no header.
+            while len(self.watched.reads) > count:  # Forget these reads: what lies there now is no header.
                 self.watched.reads.popitem()
             raise
         if h5o.get_info(item).addr not in self.headers:
