@@ -1,11 +1,11 @@
 """Error-bounded compression of scientific simulation data."""
 
-from tcompress.api.arrays import create, decode, encode
+from tcompress.api.arrays import decode, encode
 from tcompress.api.evaluate import evaluate
 from tcompress.api.reading import File, Variable, open
+from tcompress.api.writing import Writer, create
 from tcompress.container.streams.stream import Stream
 from tcompress.container.write.recovery import recover
-from tcompress.container.write.writer import Writer
 from tcompress.errors import CorruptError, Error, InputError
 from tcompress.files.decoding.decode import decode_file
 from tcompress.files.encode import encode_file

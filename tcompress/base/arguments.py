@@ -1,7 +1,8 @@
 """Checks of the plain arguments that many functions take."""
 
 import operator
-from numbers import Integral
+import sys
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -24,3 +25,13 @@ def lengths(name: str, values: Any) -> Shape:
         return tuple(map(operator.index, values if np.iterable(values) else [values]))
     except TypeError as error:
         raise InputError(f"{name} must be whole numbers, not {values!r}") from error
+
+
+def not_negative(name: str, value: Any) -> float:
+    """Return an argument as a finite float that is not negative."""
+    if isinstance(value, np.ndarray | np.floating) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= value <= sys.float_info.max:  # type: ignore[operator]
+        shown = "so large a one" if isinstance(value, int) and abs(value) > sys.float_info.max else repr(value)
+        raise InputError(f"{name} must be a finite number that is not negative, not {shown}")
+    return float(value)

@@ -52,3 +52,9 @@ def as_array(values: Any) -> Array:
         return values if is_masked(values) else np.asarray(values)
     except ValueError as error:
         raise InputError(f"the values do not form an array: {error}") from error
+
+
+def as_sliceable(source: Any) -> Sliceable:
+    """Return what has a shape and a dtype as it is, and anything else as an array."""
+    is_lazy = hasattr(source, "shape") and hasattr(source, "dtype") and not isinstance(source, np.generic)
+    return source if is_lazy else as_array(source)

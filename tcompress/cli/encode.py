@@ -55,7 +55,7 @@ def encode(
             if dry_run:
                 results.append(plan_file(job, target, progress=progress, **keywords))
             else:
-                results.append(encode_file(job, target, force=overwrite, progress=progress, **keywords))
+                results.append(encode_file(job, target, overwrite=overwrite, progress=progress, **keywords))
         if not as_json:
             (print_plan if dry_run else show.print_summary)(results[-1])
     if as_json:

@@ -8,21 +8,15 @@ from typing import Any, get_args
 
 import click
 
+from tcompress.files.keywords import FileKeywords
 from tcompress.files.options import EVERY, option
+from tcompress.spec.bound_kinds import KINDS
+from tcompress.spec.keywords import declared
 from tcompress.spec.options import Effort, Method
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)
-BOUNDS = {
-    "abs_error": "Every value is within this of its original.",
-    "range_error": "Every value is within this fraction of its variable's max - min.",
-    "pointwise_rel_error": "Every value is within this fraction of its own magnitude.",
-    "rms_error": "The root-mean-square error is at most this.",
-    "psnr": "20 log10(range / rms error) is at least this.",
-    "l2_error": "The error's norm is at most this fraction of the variable's.",
-    "floor": "Smaller magnitudes count as this, for --pointwise-rel-error.",
-}
-FRACTIONS = ("range_error", "pointwise_rel_error", "l2_error")
+HELP = {name: keyword.doc.text for name, keyword in declared(FileKeywords).items()}
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -145,9 +139,13 @@ def per_variable(keyword: str, help: str, convert: Callable[[str], Any] = number
     return click.option(option(keyword), multiple=True, metavar=f"[VAR=]{kind}", callback=callback, help=help)
 
 
-range_per_option = per_variable("range_per", "Take the range of each level along this dimension.", axis, "DIM")
+range_per_option = per_variable("range_per", HELP["range_per"], axis, "DIM")
 bound_options = together(
-    *(per_variable(keyword, help, fraction if keyword in FRACTIONS else number) for keyword, help in BOUNDS.items()),
+    *(
+        per_variable(keyword, HELP[keyword], fraction if kind.is_fraction else number)
+        for keyword, kind in KINDS.items()
+    ),
+    per_variable("floor", HELP["floor"]),
     range_per_option,
     click.option("--lossless", is_flag=True, help="Keep the bits of every variable that has no bound of its own."),
 )
@@ -156,7 +154,11 @@ source_options = together(
         "--exact", multiple=True, metavar="VAR", callback=parsed(split_names), help="Keep this variable's bits."
     ),
     per_variable("fill_value", "A missing value that the file does not declare."),
-    click.option("--keep-zeros/--no-keep-zeros", default=None, help="Whether zeros stay zero. [default: where 1% are]"),
+    click.option(
+        "--keep-zeros/--no-keep-zeros",
+        default=None,
+        help="Whether zeros, and other values that 1% of the cells have, stay exact.",
+    ),
     click.option("--concat", metavar="DIM", help="Join the files along this dimension, in natural order."),
     click.option(
         "--coords",

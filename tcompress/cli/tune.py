@@ -79,8 +79,9 @@ def print_tuning(tuning: Tuning) -> None:
             [f"  range {field.range:.3g} {field.units}", "max error", *(f"{r.max_error:.2g}" for r in field.rungs)]
         )
         rows.append(["", "rms error", *(f"{rung.rms_error:.2g}" for rung in field.rungs)])
+        rows.append(["", "bias", *(f"{rung.mean_error:+.2g}" for rung in field.rungs)])
     if rows:
         show.print_table(
-            ["variable", "--range-error", *(f">{rung:g}" for rung in tuning.ladder)], rows, 3 * MOST_FIELDS
+            ["variable", "--range-error", *(f">{rung:g}" for rung in tuning.ladder)], rows, 4 * MOST_FIELDS
         )
     show.print_groups("exact", tuning.exact.items())

@@ -37,12 +37,13 @@ def print_verification(result: Verification) -> None:
             ", ".join(f"{figure:.4g}" for figure in check.reached.values()),
             f"{check.max_error:.3g}",
             f"{check.rms_error:.3g}",
+            f"{check.mean_error:+.2g}",
             "BREACH" if check.breaches else "ok",
         ]
         for check in lossy
     ]
     if rows:
-        show.print_table(["variable", "bound", ">reached", ">max error", ">rms error", "result"], rows)
+        show.print_table(["variable", "bound", ">reached", ">max error", ">rms error", ">bias", "result"], rows)
     faults = result.faults + [f"{check.name}: {breach}" for check in result.variables for breach in check.breaches]
     for fault in faults:
         show.say(f"FAILED: {fault}")

@@ -9,6 +9,7 @@ The bytes hold no shape, dtype or checksum: whoever stores them keeps those.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,8 @@ from tcompress.codec.models import sharing
 from tcompress.codec.models.base import Field
 from tcompress.codec.reading import COMPLEX, COMPONENTS, PLAIN, Chunk
 from tcompress.spec.options import Options
-from tcompress.spec.tolerance import LOSSLESS, Tolerance
+from tcompress.spec.structure import Components
+from tcompress.spec.tolerance import LOSSLESS, MOST_COMPONENTS, Tolerance
 
 __all__ = ["Chunk", "demand", "encode_chunk"]
 
@@ -42,7 +44,7 @@ def encode_chunk(
     with np.errstate(all="ignore"):
         if tolerance.ordered:
             return _in_order(job)
-        if tolerance.components is not None:
+        if tolerance.components:
             return _by_components(job, tolerance.components)
         return _complex(job) if values.dtype.kind == "c" else _lossy(job) or lossless.encode(job)
 
@@ -55,7 +57,8 @@ def _lossy(job: Job) -> EncodedChunk | None:
     job = replace(job, tolerance=(tolerance := lattices.simplified(tolerance, job.values.size)))
     floats, kept = _with_holes_blanked(job.values, tolerance)
     low, high = lattices.span(floats)
-    auditor = Auditor(floats, max(-low, high), dtype, tolerance, snapped, _first_places(floats, low, high, tolerance))
+    pinned = _first_places(floats, () if snapped else [end for end in (low, high) if end in tolerance.extremes])
+    auditor = Auditor(floats, max(-low, high), dtype, tolerance, snapped, pinned)
     if not snapped and low < 0 < high and (raised := floors.raised_to_zero(auditor)):
         floats, low, auditor = raised[0], 0.0, raised[1]
     for attempt in range(4):
@@ -77,9 +80,9 @@ def _lossy(job: Job) -> EncodedChunk | None:
     return None
 
 
-def _first_places(floats: Array, low: float, high: float, tolerance: Tolerance) -> Array:
-    """Return the flat place of the first cell that holds each of the variable's extremes, if the chunk has them."""
-    return np.array(sorted({(floats == end).argmax() for end in (low, high) if end in tolerance.extremes}), np.intp)
+def _first_places(floats: Array, wanted: Iterable[float]) -> Array:
+    """Return the ascending flat places of the first cell that holds each of some values."""
+    return np.array(sorted({(floats == value).argmax() for value in wanted}), np.intp)
 
 
 def _lossless_may_win(job: Job, field: Field, chunk: EncodedChunk) -> bool:
@@ -119,8 +122,9 @@ def _in_order(job: Job) -> EncodedChunk:
     return replace(chunk, max_error=largest, rms_error=rms, mean_error=float(errors.mean()))
 
 
-def _by_components(job: Job, of_index: Array) -> EncodedChunk:
-    tolerance, axis, chunks = job.tolerance, job.tolerance.component_axis, []
+def _by_components(job: Job, stacked: Components) -> EncodedChunk:
+    tolerance, axis, chunks = job.tolerance, stacked.axis, []
+    of_index = (stacked.of(np.arange(job.values.shape[axis])) % MOST_COMPONENTS).astype(np.uint8)
     for component, indices in components.members(of_index):
         values, own = job.values.take(indices, axis), replace(tolerance.component_limits[component], rms=tolerance.rms)
         chunks.append(encode_chunk(values, own, job.options, job.workers, components.mesh_of(values.shape, job.coords)))

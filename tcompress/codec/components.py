@@ -10,8 +10,6 @@ from tcompress.codec import labels, wire
 from tcompress.codec.models.base import Indices
 from tcompress.spec.options import Effort
 
-MOST_COMPONENTS = 256
-
 
 class Part(Protocol):
     def read(self, indices: Indices, out: Array, workers: int) -> None: ...

@@ -8,7 +8,7 @@ from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
 from tcompress.codec.models import registry
 from tcompress.codec.models.base import Field, Frame, assemble
-from tcompress.codec.models.selection import choice
+from tcompress.codec.models.selection import candidates
 from tcompress.spec.options import Effort
 
 _WORTH_MODELLING = 400  # bytes
@@ -32,7 +32,7 @@ def encode(labels: Array, effort: Effort, workers: int) -> bytes:
     if effort != "fast" and len(choices[0]) > max(_WORTH_MODELLING, kept.size / (4000 if effort == "best" else 250)):
         field = Field(np.ascontiguousarray(kept, np.int32), top, 1)
         choices.append(
-            wire.counts(1) + choice.predicted(field, "default" if effort == "best" else "fast", workers).data
+            wire.counts(1) + candidates.predicted(field, "default" if effort == "best" else "fast", workers).data
         )
     return head + min(choices, key=len)
 

@@ -20,7 +20,7 @@ FINENESSES = (1, 0.97, 0.94, 0.9, 0.8, 0.7, 0.6, 0.5, 0.35, 0.25, 0.17, 0.1, 0.0
 _UNIFORM = 1.7  # the largest error of rounding over its root mean square, or a little less
 
 
-def largest_error(tolerance: Tolerance) -> float:
+def _largest_error(tolerance: Tolerance) -> float:
     """Return the one absolute limit that the rounding keeps."""
     parts = (tolerance, *tolerance.component_limits)
     least = min(limit for part in parts for limit in (part.absolute, *part.level_errors))
@@ -29,7 +29,7 @@ def largest_error(tolerance: Tolerance) -> float:
 
 def _spacing(values: Array, tolerance: Tolerance) -> Array | float:
     """Return the spacing of the grid at each value, or 0 where the values must stay as they are."""
-    error, is_whole = largest_error(tolerance), values.dtype.kind != "f"
+    error, is_whole = _largest_error(tolerance), values.dtype.kind != "f"
     largest = max(map(abs, tolerance.extremes))
     if is_whole and largest >= 2.0**51:
         return 0.0
@@ -74,11 +74,17 @@ def rounded(values: Array, tolerance: Tolerance) -> tuple[Array, Tolerance]:
     return result, replace(exact, absolute=error, kept=tuple(points.tolist()))
 
 
-def is_fine_enough(values: Array, tolerance: Tolerance) -> bool:
+def unbiased_fineness(values: Array, tolerance: Tolerance) -> float:
+    """Return the first fineness, from the tolerance's own on, that suits a box of values."""
+    finer = (each for each in FINENESSES if each <= tolerance.ordered)
+    return next((each for each in finer if _is_fine_enough(values, replace(tolerance, ordered=each))), FINENESSES[-1])
+
+
+def _is_fine_enough(values: Array, tolerance: Tolerance) -> bool:
     """Tell whether the rounding leaves a box of values without bias, and within any limit on the average error."""
     present = ~tolerance.missing.mask(values)
     errors = np.subtract(rounded(values, tolerance)[0], values, out=np.zeros(values.shape), where=present, dtype=float)
-    bound: Array | float = min(largest_error(replace(tolerance, ordered=1.0)), tolerance.variable_rms)
+    bound: Array | float = min(_largest_error(replace(tolerance, ordered=1.0)), tolerance.variable_rms)
     if tolerance.relative < math.inf:
         bound = np.minimum(bound, tolerance.relative * np.maximum(np.abs(values, dtype=float), tolerance.floor))
     shares = np.divide(errors, bound, out=np.zeros(values.shape, np.float32), where=errors != 0)

@@ -4,48 +4,48 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from tcompress.errors import InputError
 from tcompress.files.inputs import Paths, as_paths
-from tcompress.files.plan import Plan, planning
+from tcompress.files.keywords import FileKeywords
+from tcompress.files.plan import Plan, Planner, planning
 from tcompress.files.ratio import RatioSearch, with_ratio
+from tcompress.files.refusals import refusal
 from tcompress.files.summary import FileSummary, summarize_file
 from tcompress.files.write import write_tcz
 from tcompress.sources.formats.suffixes import filtered_family
 from tcompress.sources.output import PathLike, new_file
+from tcompress.spec.keywords import shows_keywords
 from tcompress.spec.packing import Packing
+from tcompress.spec.safeguards import Safeguards
 
 
+@shows_keywords
 def encode_file(
-    source: Paths, target: PathLike, *, ratio: float | None = None, force: bool = False, **options: Any
+    source: Paths,
+    target: PathLike,
+    *,
+    ratio: float | None = None,
+    overwrite: bool = False,
+    **keywords: Unpack[FileKeywords],
 ) -> FileSummary:
     """Compress a netCDF, HDF5, .npy or raw file. Only its fields are lossy; all else comes back as it was.
 
-    Args:
-        source: a path or, with `concat`, several, which are joined along that dimension in natural order.
-        target: a .tcz file, or a .nc or .h5 file whose fields go through the HDF5 filter.
-        ratio: find the tightest `range_error` at which the whole file reaches this ratio.
-        force: overwrite `target`.
+    A bound, `keep_zeros` or `fill_value` may be a mapping from variables' names to values, with "*" for the other
+    fields. `lossless` may be a list of names.
 
-    Options:
-        concat: the dimension along which to join the sources.
-        shape, dtype, order: the layout of a raw file.
-        workers: threads; by default one for each core.
-        memory: about how many bytes to use.
-        progress: called with a stage's name, its bytes done, and its bytes in all.
-        cluster: a `tcompress.plugins.dask.Cluster`, whose workers see the source under the same path.
-        And the bounds and options of `tcompress.encode`. A bound, `keep_zeros` or `fill_value` may
-            be a mapping from variables' names to values, with "*" for the other fields. `lossless` may be
-            a list of names. `coords` names a mesh's coordinates, where the file's attributes do not.
+    Args:
+        source: A path or, with `concat`, several.
+        target: A .tcz file, or a .nc or .h5 file whose fields go through the HDF5 filter.
+        ratio: Find the tightest `range_error` at which the whole file reaches this ratio.
+        overwrite: Replace `target` if it exists.
     """
     paths = as_paths(source)
     family = filtered_family(Path(target), paths)
-    with new_file(target, force, paths) as draft, planning(paths, family, **with_ratio(options, ratio)) as planner:
+    with new_file(target, overwrite, paths) as draft, planning(paths, with_ratio(keywords, ratio), family) as planner:
         inputs, work = planner.inputs, planner.work
-        plans = planner.plans()
-        if refusal := planner.refusal(plans):
-            raise InputError(refusal)
+        plans = accepted_plans(planner)
 
         def write(plans: Mapping[str, Plan]) -> int:
             draft.unlink(missing_ok=True)
@@ -70,6 +70,14 @@ def encode_file(
     return replace(summary, path=str(target), variables=variables, notes=summary.notes + notes)
 
 
+def accepted_plans(planner: Planner) -> dict[str, Plan]:
+    """Return the plans, unless a bound is refused."""
+    plans = planner.plans()
+    if reason := refusal(plans, planner.asked):
+        raise InputError(reason)
+    return plans
+
+
 @dataclass(frozen=True)
 class VariablePlan:
     """Figures are in physical units."""
@@ -84,15 +92,17 @@ class VariablePlan:
     keep_zeros: bool
     sentinels: tuple[float, ...]
     coords: tuple[str, ...]
+    safeguards: Safeguards | None
 
     @classmethod
     def of(cls, plan: Plan) -> "VariablePlan":
-        recipe, survey = plan.recipe, plan.survey
-        tolerance, packing = recipe.tolerance(survey), recipe.packing or Packing()
-        low, high = sorted(x * float(packing.scale) + float(packing.offset) for x in (survey.minimum, survey.maximum))
-        limit = min(tolerance.absolute, max(tolerance.level_errors, default=math.inf)) * plan.unit
-        figures = low, high, limit if limit < math.inf else None, tolerance.keep_zeros, survey.sentinels
-        return cls(plan.variable.name, plan.variable.nbytes, recipe.bounds.as_dict(), plan.exact, *figures, plan.coords)
+        settings, survey = plan.settings, plan.survey
+        tolerance, packing = settings.tolerance(survey), settings.packing or Packing()
+        low, high = sorted(float(packing.physical(end)) for end in (survey.minimum, survey.maximum))
+        limit = tolerance.largest_error * plan.unit
+        described = plan.variable.name, plan.variable.nbytes, settings.bounds.as_dict(), plan.exact, low, high
+        kept = tolerance.keep_zeros, survey.sentinels, plan.coords, settings.safeguards(survey)
+        return cls(*described, limit if limit < math.inf else None, *kept)
 
 
 @dataclass(frozen=True)
@@ -104,14 +114,16 @@ class FilePlan:
     refusal: str  # why encoding would be refused, if it would
 
 
-def plan_file(source: Paths, target: PathLike, *, ratio: float | None = None, **options: Any) -> FilePlan:
+def plan_file(
+    source: Paths, target: PathLike, *, ratio: float | None = None, **keywords: Unpack[FileKeywords]
+) -> FilePlan:
     """Tell what `encode_file` would give each variable, and write nothing."""
     paths = as_paths(source)
-    with planning(paths, filtered_family(Path(target), paths), **with_ratio(options, ratio)) as planner:
+    with planning(paths, with_ratio(keywords, ratio), filtered_family(Path(target), paths)) as planner:
         plans = planner.plans()
         notes = planner.inputs.whole.notes + planner.notes(plans)
         if ratio is not None:
             plans = RatioSearch(ratio, plans, planner).estimated_plans()
             notes = [*notes, "the bound for --ratio is an estimate from samples; encoding refines it"]
         variables = [VariablePlan.of(plan) for plan in plans.values()]
-        return FilePlan(str(target), variables, planner.inputs.whole.carried, notes, planner.refusal(plans))
+        return FilePlan(str(target), variables, planner.inputs.whole.carried, notes, refusal(plans, planner.asked))

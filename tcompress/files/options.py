@@ -7,16 +7,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tcompress.base.arguments import not_negative
 from tcompress.errors import InputError
 from tcompress.sources.model import SourceVariable, listing
 from tcompress.spec.attributes import declared_missing
-from tcompress.spec.bounds import LIMITS, Bounds
+from tcompress.spec.bound_kinds import KINDS, QUALIFIERS
 
 EVERY = "*"
 # The reasons for which a field stays exact by the user's own choice.
 AS_ASKED, NO_BOUND = "as asked", "no bound given"
-QUALIFIERS = {"range_per": "range_error", "floor": "pointwise_rel_error"}
-KEYWORDS = (*LIMITS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value")
+_BY_NAME = (*KINDS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value")  # the keywords that may differ by variable
 
 
 def option(keyword: str) -> str:
@@ -52,7 +52,7 @@ class Choice:
 
     @property
     def is_bound(self) -> bool:
-        return self.keyword in LIMITS and self.value is not None
+        return self.keyword in KINDS and self.value is not None
 
     def acts_on(self, reason: str) -> bool:
         """Tell whether this matters to a variable, given the reason why it stays exact, if it does."""
@@ -80,13 +80,12 @@ class FileOptions:
     choices: list[Choice] = field(default_factory=list)  # a later one overrides an earlier one
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], variables: Mapping[str, SourceVariable]) -> "FileOptions":
+    def of(cls, keywords: Mapping[str, Any], variables: Mapping[str, SourceVariable]) -> "FileOptions":
         """Sort keywords, each with a value or a mapping from names to values, where "*" is the rest."""
         asked = cls()
-        for keyword, given in settings.items():
-            if keyword not in KEYWORDS:
-                hint = "; rel_error is ambiguous" * (keyword == "rel_error")
-                raise InputError(f"unknown argument {keyword}{hint}; the bounds are {', '.join(LIMITS)}, lossless")
+        for keyword, given in keywords.items():
+            if keyword not in _BY_NAME:
+                continue
             if keyword == "lossless" and isinstance(given, str | list | tuple | set):
                 given = dict.fromkeys([given] if isinstance(given, str) else given, True)
             by_word = given if isinstance(given, Mapping) else {EVERY: given}
@@ -97,8 +96,8 @@ class FileOptions:
         return asked
 
     def _add(self, keyword: str, word: str, value: Any, variables: Mapping[str, SourceVariable]) -> None:
-        if keyword in LIMITS and value is not None:
-            Bounds(**{keyword: value})
+        if keyword in KINDS and value is not None:
+            not_negative(keyword, value)
         if word == EVERY:
             if value is not None:
                 self.everywhere[keyword] = value
@@ -120,7 +119,7 @@ class FileOptions:
         for qualifier, keyword in QUALIFIERS.items():
             if qualifier in given and keyword not in given:
                 raise InputError(f"{option(qualifier)} needs {option(keyword)}")
-        if not given & {*LIMITS, "lossless"}:
+        if not given & {*KINDS, "lossless"}:
             raise InputError("no bound is assumed: name one, such as --range-error 1e-3, or ask for --lossless")
         axis = self.everywhere.get("range_per")
         if axis is not None and not any(has_axis(variable, axis) for variable in variables.values()):
@@ -146,19 +145,17 @@ class FileOptions:
             return given
         return declared_missing(dtype, {"_FillValue": given}).values
 
-    def bounds(self, variable: SourceVariable) -> Bounds | None:
-        """Return a field's bounds, if any were given."""
+    def bounds(self, variable: SourceVariable) -> dict[str, Any]:
+        """Return the keywords of a field's bounds, which are none if it was given none."""
         own = self.own.get(variable.name, {})
-        has_own = any(own.get(keyword) is not None for keyword in LIMITS)
+        has_own = any(own.get(keyword) is not None for keyword in KINDS)
         if own.get("lossless", self.everywhere.get("lossless") and not has_own):
-            return Bounds(lossless=True)
-        settings = {keyword: self.get(variable.name, keyword) for keyword in (*LIMITS, *QUALIFIERS)}
-        if "range_per" not in own and not has_axis(variable, settings["range_per"]):
-            settings["range_per"] = None
-        for qualifier, keyword in QUALIFIERS.items():
-            if settings[keyword] is None:
-                settings[qualifier] = None
-        return Bounds(**settings) if any(value is not None for value in settings.values()) else None
+            return {"lossless": True}
+        given = {keyword: value for keyword in KINDS if (value := self.get(variable.name, keyword)) is not None}
+        given |= {each: self.get(variable.name, each) for each, keyword in QUALIFIERS.items() if keyword in given}
+        if "range_per" not in own and not has_axis(variable, given.get("range_per")):
+            given.pop("range_per", None)
+        return given
 
 
 def is_pattern(word: str, names: Collection[str]) -> bool:

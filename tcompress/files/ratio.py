@@ -1,12 +1,13 @@
 """Finding the tightest bound at which a file reaches a ratio."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 from tcompress.errors import InputError
+from tcompress.files.keywords import FileKeywords
 from tcompress.files.options import EVERY
 from tcompress.files.plan import Plan, Planner
 from tcompress.files.sampling import Sample, sampled_share
@@ -17,16 +18,16 @@ MOST_TRIES = 16
 USUAL_SLOPE = 0.4  # of log ratio against log bound
 
 
-def with_ratio(settings: Mapping[str, Any], ratio: float | None) -> dict[str, Any]:
+def with_ratio(keywords: FileKeywords, ratio: float | None) -> FileKeywords:
     """Give every field a `range_error`, for the search to vary."""
     if ratio is None:
-        return dict(settings)
-    if not isinstance(ratio, Real) or not 1 <= ratio < math.inf:
+        return keywords
+    if not isinstance(ratio, Real) or not 1 <= ratio <= sys.float_info.max:
         raise InputError(f"the ratio must be a number of at least 1, not {ratio!r}")
-    given, lossless = settings.get("range_error") or {}, settings.get("lossless")
+    given, lossless = keywords.get("range_error") or {}, keywords.get("lossless")
     if not isinstance(given, Mapping) or EVERY in given or lossless is True or EVERY in (lossless or ()):
         raise InputError("--ratio chooses the whole file's --range-error; give one or the other, and no --lossless")
-    return {**settings, "range_error": {EVERY: FIRST, **given}}
+    return {**keywords, "range_error": {EVERY: FIRST, **given}}
 
 
 def search(ratio_at: Callable[[float], float], target: float, start: float, slope: float) -> dict[float, float]:
@@ -74,7 +75,7 @@ class RatioSearch:
         def at(plan: Plan) -> Plan:
             if bound == TIGHTEST:
                 return plan.kept_exact("ratio reached")
-            return plan.with_bounds(replace(plan.settings["bounds"], range_error=bound))
+            return plan.with_bounds(replace(plan.settings.bounds, range_error=bound))
 
         return {name: at(plan) if name in self.free else plan for name, plan in self.plans.items()}
 
@@ -82,7 +83,7 @@ class RatioSearch:
         sample = Sample(self.plans, self.work)
 
         def size(plans: Mapping[str, Plan], names: list[str]) -> float:
-            estimates = sample.estimate({name: [plans[name].settings["bounds"]] for name in names})
+            estimates = sample.estimate({name: [plans[name].settings.bounds] for name in names})
             return sum(estimate.stored_bytes for (estimate,) in estimates.values())
 
         fixed = size(self.plans, [name for name in self.plans if name not in self.free])

@@ -12,10 +12,11 @@ from tcompress.base.threads import ordered_map, share_workers
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.files.plan import Plan
 from tcompress.files.work import Work
-from tcompress.pipeline.chunking import working_bytes
+from tcompress.pipeline.chunking import peak_bytes
 from tcompress.pipeline.chunks import encode_box
 from tcompress.sources.access.tiles import shrunk
 from tcompress.spec.bounds import Bounds
+from tcompress.spec.packing import Packing
 
 # A file of up to this many values is encoded in full; of a larger one, that many or SHARE of it.
 FULL_CELLS = 1 << 25
@@ -35,6 +36,7 @@ class Estimate:
     stored_bytes: float
     max_error: float
     rms_error: float
+    mean_error: float
 
 
 def sampled_share(plans: Mapping[str, Plan]) -> float:
@@ -49,19 +51,19 @@ def scattered(boxes: Sequence[Box], count: int) -> list[Box]:
 
 
 def encode_part(plan: Plan, bounds: Bounds, box: Box, values: Array, workers: int = 1) -> EncodedChunk:
-    recipe = plan.with_bounds(bounds).recipe
-    return encode_box(values, box, recipe.tolerance(plan.survey), recipe.options, workers, plan.points)
+    settings = plan.with_bounds(bounds).settings
+    return encode_box(values, box, settings.tolerance(plan.survey), settings.options, workers, settings.points)
 
 
 def probed_cost(plan: Plan, part: Box, rng: np.random.Generator) -> float:
     """Return a figure that is roughly proportional to a part's encoded size."""
-    shape, recipe, total = shrunk(part.shape, PROBE_CELLS), plan.recipe, 0
+    shape, total = shrunk(part.shape, PROBE_CELLS), 0
     slack = np.subtract(part.shape, shape)
     # A Latin hypercube: along each axis, one probe falls in each stretch.
     places = (rng.permuted(np.tile(np.arange(PROBES_PER_PART), (len(shape), 1)), axis=1).T + 0.5) / PROBES_PER_PART
     for place in places:
         box = Box(tuple((part.start + place * slack).astype(int).tolist()), shape)
-        total += len(encode_part(plan, PROBE_BOUNDS, box, recipe.read(plan.variable.values, box)).data)
+        total += len(encode_part(plan, PROBE_BOUNDS, box, plan.settings.read(plan.variable.values, box)).data)
     return total * part.size / math.prod(shape)
 
 
@@ -104,13 +106,13 @@ class Sample:
             box.size * plan.variable.values.dtype.itemsize * len(asked[plan.variable.name]) for plan, box, _ in parts
         ]
         advance = self.work.stage("sample", sum(sizes))
-        largest = max((working_bytes(box.size, plan.variable.values.dtype) for plan, box, _ in parts), default=1)
+        largest = max((peak_bytes(box.shape, plan.settings) for plan, box, _ in parts), default=1)
         tries = sum(len(asked[plan.variable.name]) for plan, _, _ in parts)
         at_once, each = share_workers(self.work.workers, tries, self.work.codec_memory // largest)
 
         def jobs() -> Iterator[tuple[Plan, int, Box, float, Array]]:
             for plan, box, weight in parts:
-                values = plan.recipe.read(plan.variable.values, box) if box.shape else plan.variable.values[()]
+                values = plan.settings.read(plan.variable.values, box) if box.shape else plan.variable.values[()]
                 yield from ((plan, rung, box, weight, values) for rung in range(len(asked[plan.variable.name])))
 
         def run(job: tuple[Plan, int, Box, float, Array]) -> tuple[str, int, Array]:
@@ -118,20 +120,21 @@ class Sample:
             name = plan.variable.name
             chunk = encode_part(plan, asked[name][rung], box, np.asarray(values), each)
             advance(values.nbytes)
-            norm = chunk.rms_error * math.sqrt(weight * chunk.count)
-            return (
-                name,
-                rung,
-                np.array([weight * (len(chunk.data) + FRAME_BYTES), weight * chunk.count, chunk.max_error, norm]),
-            )
+            size, count = weight * (len(chunk.data) + FRAME_BYTES), weight * chunk.count
+            figures = size, count, chunk.max_error, chunk.rms_error * math.sqrt(count), chunk.mean_error * count
+            return name, rung, np.array(figures)
 
-        found: dict[str, list[list[Array]]] = {name: [[np.zeros(4)] for _ in asked[name]] for name in asked}
+        found: dict[str, list[list[Array]]] = {name: [[np.zeros(5)] for _ in asked[name]] for name in asked}
         for name, rung, figures in ordered_map(run, jobs(), at_once):
             found[name][rung].append(figures)
-        return {name: [combined(np.array(rows), self.plans[name].unit) for rows in found[name]] for name in asked}
+        return {
+            name: [combined(np.array(rows), self.plans[name].settings.packing or Packing()) for rows in found[name]]
+            for name in asked
+        }
 
 
-def combined(rows: Array, unit: float) -> Estimate:
-    sizes, counts, worst, norms = rows.T
+def combined(rows: Array, packing: Packing) -> Estimate:
+    sizes, counts, worst, norms, totals = rows.T
     rms = math.hypot(*norms) / math.sqrt(max(counts.sum(), 1))
-    return Estimate(float(sizes.sum()), float(worst.max()) * unit, rms * unit)
+    mean = float(totals.sum() / max(counts.sum(), 1)) * float(packing.scale)
+    return Estimate(float(sizes.sum()), float(worst.max()) * packing.unit, rms * packing.unit, mean)

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Unpack
 
 import zstandard
 
+from tcompress.base.arguments import not_negative
 from tcompress.errors import InputError
 from tcompress.files.inputs import Inputs, Paths
+from tcompress.files.keywords import FileKeywords
 from tcompress.files.plan import Plan, planning
 from tcompress.files.sampling import Estimate, Sample
 from tcompress.sources.skeleton import Skeletons, skeleton_size
 from tcompress.spec.bounds import Bounds
+from tcompress.spec.keywords import shows_keywords
 
 LADDER = (1e-2, 1e-3, 1e-4, 1e-5)
 SKELETON_SAMPLE = 1 << 23
@@ -27,10 +30,13 @@ class Rung:
     ratio: float
     max_error: float
     rms_error: float
+    mean_error: float  # the bias: decoded less original
 
 
 @dataclass(frozen=True)
 class FieldTuning:
+    """One field, at each bound of the ladder."""
+
     name: str
     units: str
     raw_bytes: int
@@ -40,6 +46,8 @@ class FieldTuning:
 
 @dataclass(frozen=True)
 class Tuning:
+    """What `tune_file` found."""
+
     ladder: list[float]
     ratios: list[float]  # of the whole file, at each rung
     stored_bytes: list[int]
@@ -48,18 +56,18 @@ class Tuning:
     exact: dict[str, str]
 
 
-def tune_file(source: Paths, *, ladder: Sequence[float] = LADDER, **options: Any) -> Tuning:
-    """Estimate each field's ratio and errors at each `range_error` of a ladder.
+@shows_keywords
+def tune_file(source: Paths, *, ladder: Sequence[float] = LADDER, **keywords: Unpack[FileKeywords]) -> Tuning:
+    """Estimate each field's ratio and errors at several bounds.
 
-    The options are those of `encode_file`.
+    Args:
+        source: As for `encode_file`, whose keywords this takes too.
+        ladder: The values of `range_error` to try.
     """
-    ladder = [float(rung) for rung in ladder]
+    ladder = [not_negative("range_error", rung) for rung in ladder]
     if not ladder:
         raise InputError("the ladder needs at least one bound")
-    for rung in ladder:
-        Bounds(range_error=rung)
-    options["range_error"] = ladder[0]
-    with planning(source, **options) as planner:
+    with planning(source, {**keywords, "range_error": ladder[0]}) as planner:
         plans, inputs = planner.plans(), planner.inputs
         sample = Sample(plans, planner.work)
         estimates = sample.estimate({name: rungs_of(plan, ladder) for name, plan in plans.items()})
@@ -75,17 +83,18 @@ def tune_file(source: Paths, *, ladder: Sequence[float] = LADDER, **options: Any
 
 
 def rungs_of(plan: Plan, ladder: Sequence[float]) -> list[Bounds]:
-    bounds = plan.settings["bounds"]
+    bounds = plan.settings.bounds
     return [bounds] if plan.exact else [replace(bounds, range_error=rung) for rung in ladder]
 
 
 def tuned(plan: Plan, ladder: Sequence[float], estimates: Sequence[Estimate]) -> FieldTuning:
     variable = plan.variable
     rungs = [
-        Rung(rung, variable.nbytes / e.stored_bytes, e.max_error, e.rms_error) for rung, e in zip(ladder, estimates)
+        Rung(rung, variable.nbytes / e.stored_bytes, e.max_error, e.rms_error, e.mean_error)
+        for rung, e in zip(ladder, estimates)
     ]
     units = str(variable.attrs.get("units", ""))
-    return FieldTuning(variable.name, units, variable.nbytes, plan.survey.spread * plan.unit, rungs)
+    return FieldTuning(variable.name, units, variable.nbytes, plan.spread, rungs)
 
 
 def structure_bytes(inputs: Inputs) -> float:

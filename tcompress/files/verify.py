@@ -30,6 +30,7 @@ class VariableCheck:
     max_error: float = 0.0
     rms_error: float = 0.0
     reached: dict[str, float] = field(default_factory=dict)  # the figure that each bound limits
+    mean_error: float = 0.0  # the bias: decoded less original
 
 
 @dataclass(frozen=True)
@@ -129,5 +130,5 @@ def check_variable(
     if difference := mismatch(original, stored):
         return VariableCheck(stored.name, bounds.as_dict(), [difference])
     errors = measure(original, stored, work, space, advance)
-    figures = errors.max_error, errors.rms_error, errors.reached(bounds)
-    return VariableCheck(stored.name, bounds.as_dict(), errors.breaches(bounds), *figures)
+    figures = errors.max_error, errors.rms_error, errors.reached(bounds), errors.mean_error
+    return VariableCheck(stored.name, bounds.as_dict(), errors.breaches(bounds, stored.summary.safeguards), *figures)

@@ -4,12 +4,12 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tcompress.base.arguments import positive
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
 from tcompress.errors import InputError
+from tcompress.pipeline.executor import Executor, Threads
 from tcompress.sources.access.tiles import Advance, Workspace
 
 LEAST_MEMORY = 1 << 20
@@ -22,7 +22,7 @@ class Work:
     workers: int
     memory: int
     progress: Progress | None = None
-    cluster: Any = None  # a `plugins.dask.Cluster`, whose workers then read and encode the fields
+    cluster: Executor | None = None  # a `plugins.dask.Cluster`, whose workers then read and encode the fields
 
     @classmethod
     def of(cls, workers: int | None = None, memory: int = DEFAULT_MEMORY, progress: Progress | None = None) -> "Work":
@@ -33,6 +33,10 @@ class Work:
     @property
     def codec_memory(self) -> int:
         return self.memory * 3 // 4
+
+    @property
+    def threads(self) -> Threads:
+        return Threads(self.workers, self.codec_memory)
 
     def space(self, scratch: Path | None = None) -> Workspace:
         return Workspace(self.memory // 4, scratch)

@@ -1,116 +1,107 @@
 """Planned variables into a .tcz file."""
 
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
+from tcompress.base.arrays import Sliceable
 from tcompress.base.boxes import Box
 from tcompress.base.threads import ordered_map
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.loss import EARLIER_NOTE, Loss
 from tcompress.container.format.metadata import Declaration
-from tcompress.container.write.writer import Writer
-from tcompress.files.archives.losses import earlier_losses
-from tcompress.files.archives.origin import NOTE, SKELETON, Origin, seam_note
+from tcompress.container.write.writer import FileWriter
 from tcompress.files.inputs import Inputs, loaded
 from tcompress.files.plan import Plan
 from tcompress.files.work import Work
-from tcompress.pipeline.chunking import working_bytes
-from tcompress.sources.access.tiles import MOST_REPEATS, Advance, Workspace, in_chunks, repeats, tile_along
+from tcompress.pipeline import sequence
+from tcompress.pipeline.chunking import peak_bytes
+from tcompress.pipeline.executor import Executor, Threads
+from tcompress.sources.access.tiles import MOST_REPEATS, Workspace, in_chunks, repeats, tile_along
 from tcompress.sources.skeleton import Skeletons
+from tcompress.spec.points import Coords
 
 # Up to this size, variables are encoded side by side. Above it, the threads share one variable.
 SMALL_VALUES = 1 << 22
 # How many small variables a cluster has at a time, and the least size that is worth the trip.
 CLUSTER_VARIABLES, CLUSTER_VALUES = 32, 1 << 12
-Keywords = Callable[[Plan], dict[str, Any]]
+Encoded = tuple[Declaration, Iterable[tuple[Box, EncodedChunk]]]
+Encoder = Callable[[Plan, Sliceable, Executor], Encoded]
 
 
 def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work) -> None:
     """Write a draft, whose folder takes any scratch files."""
     advance = work.stage("encode", sum(plan.variable.nbytes for plan in plans.values()))
-    described = partial(keywords, inputs=inputs, earlier=earlier_losses(inputs))
-    with Writer(path, workers=work.workers, memory=work.codec_memory) as writer:
-        writer.attrs.update(inputs.whole.groups.get("", {}))
-        writer.groups.update({name: attrs for name, attrs in inputs.whole.groups.items() if name})
+    earlier, space = earlier_losses(inputs), work.space(path.parent)
+
+    def encode(plan: Plan, values: Sliceable, executor: Executor) -> Encoded:
+        """One variable, through the pipeline."""
+        grain, tile = plan.variable.grain, None
+        if repeats(values.shape, plan.chunks, grain) > MOST_REPEATS:
+            tile = tile_along(values, grain, None, space.cells(values.dtype))
+        blocks = executor.blocks(values, plan.settings, plan.chunks, tile)
+        encoding = sequence.encode(blocks, plan.settings, plan.survey, lambda _, count: advance(count))
+        return declaration_of(plan, inputs, earlier), encoding.chunks
+
+    with FileWriter(path, workers=work.workers, memory=work.codec_memory) as writer:
+        writer.about("attrs").update(inputs.whole.groups.get("", {}))
+        writer.about("groups").update({name: attrs for name, attrs in inputs.whole.groups.items() if name})
         if inputs.files:
-            writer.notes[NOTE] = Origin.of_inputs(inputs).as_note()
+            writer.about("notes")[NOTE] = Origin.of_inputs(inputs).as_note()
             writer.write_blob(SKELETON, cast(IO[bytes], Skeletons(inputs.files)))
         for small, group in itertools.groupby(plans.values(), key=lambda plan: is_small(plan, work)):
-            if work.cluster:
-                write_on_cluster(writer, list(group), described, work, advance, small)
-                continue
-            if small:
-                write_small(writer, list(group), described, advance)
-                continue
-            for plan in group:
-                write_large(writer, plan, described, work.space(path.parent), advance)
+            alike = list(group)
+            encoded = side_by_side(alike, encode, work) if small else one_by_one(alike, encode, work, space)
+            for declaration, chunks in encoded:
+                writer.write_encoded(declaration, chunks)
         inputs.check_unchanged()
 
 
 def is_small(plan: Plan, work: Work) -> bool:
     variable = plan.variable
-    fits = (work.workers + 1) * working_bytes(variable.size, variable.values.dtype) <= work.codec_memory
+    fits = (work.workers + 1) * peak_bytes(variable.values.shape, plan.settings) <= work.codec_memory
     one_chunk = fits and variable.size <= SMALL_VALUES and plan.chunks == variable.values.shape
     return not variable.size or not variable.values.shape or one_chunk
 
 
-def keywords(plan: Plan, inputs: Inputs, earlier: Mapping[str, Loss]) -> dict[str, Any]:
-    """Return what `Writer.write` takes beside the name and the values."""
-    variable, seam = plan.variable, inputs.seams.get(plan.variable.name)
+def declaration_of(plan: Plan, inputs: Inputs, earlier: Mapping[str, Loss]) -> Declaration:
+    variable, points, seam = plan.variable, plan.settings.points, inputs.seams.get(plan.variable.name)
     notes = {"exact": plan.exact, "deflate": variable.deflate, "seam": seam and seam_note(seam)}
     notes[EARLIER_NOTE] = variable.name in earlier and earlier[variable.name].to_json()
-    found: dict[str, Any] = {
-        "dims": variable.dims,
-        "attrs": variable.attrs,
-        "chunks": plan.chunks,
-        "survey": plan.survey,
-    }
-    found["notes"] = {key: value for key, value in notes.items() if value}
-    if plan.points is not None:
-        is_table = inputs.whole.variables[plan.coords[0]].values.shape == plan.points.shape
-        found |= {"coords": plan.coords[0] if is_table else plan.coords, "points": plan.points}
-    return found | plan.settings
+    coords: Coords | None = None
+    if points is not None:
+        is_table = inputs.whole.variables[plan.coords[0]].values.shape == points.shape
+        coords = plan.coords[0] if is_table else plan.coords
+    shape = tuple(map(int, variable.values.shape))
+    declared = Declaration.of(variable.name, shape, plan.chunks, plan.settings, variable.dims, variable.attrs, coords)
+    noted = replace(declared, notes={key: value for key, value in notes.items() if value})
+    return noted.settled(plan.survey, plan.settings)
 
 
-def write_small(writer: Writer, plans: list[Plan], described: Keywords, advance: Advance) -> None:
-    at_once = min(writer.workers, len(plans))
+def side_by_side(plans: list[Plan], encode: Encoder, work: Work) -> Iterator[Encoded]:
+    """Encode small variables, several at a time. Those that stay on this machine are read on the calling thread."""
+    at_once = min(CLUSTER_VARIABLES if work.cluster else work.workers, len(plans))
+    here = Threads(max(1, work.workers // at_once), work.codec_memory)
 
-    def encode(plan: Plan) -> tuple[Declaration, list[tuple[Box, EncodedChunk]]]:
-        variable = plan.variable
-        declared, chunks = writer.prepare(
-            variable.name, variable.values, workers=writer.workers // at_once, **described(plan)
-        )
-        return declared, list(chunks)
+    def placed(plan: Plan) -> tuple[Plan, Sliceable, Executor]:
+        if work.cluster and plan.variable.size >= CLUSTER_VALUES:
+            return plan, plan.variable.values, work.cluster
+        return plan, loaded(plan.variable).values, here
 
-    in_memory = (replace(plan, variable=loaded(plan.variable)) for plan in plans)
-    for declared, chunks in ordered_map(encode, in_memory, at_once):
-        advance(writer.write_encoded(declared, chunks).raw_bytes)
+    def finished(job: tuple[Plan, Sliceable, Executor]) -> Encoded:
+        declaration, chunks = encode(*job)
+        return declaration, list(chunks)
 
-
-def write_large(writer: Writer, plan: Plan, described: Keywords, space: Workspace, advance: Advance) -> None:
-    variable = plan.variable
-    with in_chunks(variable.values, variable.grain, plan.chunks, space) as values:
-        writer.write(variable.name, values, progress=lambda _, count: advance(count), **described(plan))
+    return ordered_map(finished, map(placed, plans), at_once)
 
 
-def write_on_cluster(
-    writer: Writer, plans: list[Plan], described: Keywords, work: Work, advance: Advance, small: bool
-) -> None:
-    def encode(plan: Plan) -> tuple[Declaration, Iterable[tuple[Box, EncodedChunk]]]:
-        values, grain = plan.variable.values, plan.variable.grain
-        given = described(plan)
-        given["progress"] = lambda _, count: advance(count)
-        if plan.variable.size < CLUSTER_VALUES:
-            return writer.prepare(plan.variable.name, values, workers=1, **given)
-        if repeats(values.shape, plan.chunks, grain) > MOST_REPEATS:
-            given["tile"] = tile_along(values, grain, None, work.space().cells(values.dtype))
-        declared, chunks = work.cluster.prepare(writer, plan.variable.name, values, **given)
-        return declared, list(chunks) if small else chunks
-
-    at_hand = (replace(p, variable=loaded(p.variable)) if p.variable.size < CLUSTER_VALUES else p for p in plans)
-    for declared, chunks in ordered_map(encode, at_hand, CLUSTER_VARIABLES if small else 1):
-        writer.write_encoded(declared, chunks)
+def one_by_one(plans: Iterable[Plan], encode: Encoder, work: Work, space: Workspace) -> Iterator[Encoded]:
+    """Encode large variables, each with all the workers."""
+    for plan in plans:
+        if work.cluster:
+            yield encode(plan, plan.variable.values, work.cluster)
+            continue
+        with in_chunks(plan.variable.values, plan.variable.grain, plan.chunks, space) as values:
+            yield encode(plan, values, work.threads)

@@ -13,6 +13,7 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.errors import InputError
 from tcompress.filters.snapped import Snapped
+from tcompress.spec.keywords import FilterKeywords
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Chained:
     unfiltered: bool = False  # the user's word that no filter comes before the codec
 
     @classmethod
-    def of(cls, unfiltered: bool = False, **settings: Any) -> "Chained":
-        return cls(Snapped.of("tcompress.create", **settings), bool(unfiltered))
+    def of(cls, unfiltered: bool, keywords: FilterKeywords) -> "Chained":
+        return cls(Snapped.of("tcompress.create", keywords), bool(unfiltered))
 
     def as_dict(self) -> dict[str, Any]:
         """Return the keywords that `of` takes."""

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.base.arrays import Array
+from tcompress.base.arrays import NUMERIC, Array
 from tcompress.base.blas import one_blas_thread
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import MAX_CHUNK_VALUES, MAX_RANK
 from tcompress.container.format.chunks import parse_chunk
 from tcompress.container.format.frames import VERSION, check_version, is_sealed, sealed
 from tcompress.errors import CorruptError
-from tcompress.pipeline.recipe import NUMERIC
 
 MAGIC = b"\x89tf"
 _HEAD = struct.Struct("<3sBBBB")

@@ -43,7 +43,7 @@ def _local(snapped: Snapped, position: int, chunk_shape: Shape, encoded_type: by
     dtype = _dtype(encoded_type)
     if position:
         raise InputError("tcompress must be a dataset's first filter: turn off shuffle, and in netCDF fletcher32")
-    snapped.recipe(dtype, chunk_shape)
+    snapped.settings(dtype, chunk_shape)
     return Local(dtype, math.nan if fill is None else float(np.frombuffer(fill, dtype, 1)[0].real), chunk_shape)
 
 

@@ -17,7 +17,7 @@ from tcompress.filters.libraries import register
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
 from tcompress.pipeline import chunking as plan
-from tcompress.pipeline.recipe import Progress
+from tcompress.pipeline.sequence import Progress
 from tcompress.spec.attributes import packing_of
 from tcompress.spec.bounds import Bounds
 from tcompress.spec.options import Effort

@@ -6,17 +6,44 @@ import numpy as np
 
 from tcompress.base.boxes import Shape
 from tcompress.spec.options import Effort
+from tcompress.spec.settings import Settings
 
 CHUNK_VALUES = 2**24
 AXIS_LENGTH = 1024
 # A chunk's axes pass AXIS_LENGTH only to keep it from falling below this many values.
 FEW_VALUES = 2**20
 _FAST_DEPTH = 10  # of the slabs that the fast effort cuts, along each leading axis
+MESH_NODES = 2**22
+_BYTES_PER_NODE = 300  # while it is coded: its position, its neighbours and their weights
+# The most that a chunk takes while it is encoded, in multiples of its own size. Several models may be tried.
+_PEAKS = {"fast": 5, "default": 5, "best": 12}
 
 
 def working_bytes(values: int, dtype: np.dtype) -> int:
     """Return the memory that a chunk of so many values takes, with its encoder's."""
     return 5 * values * max(dtype.itemsize, 4)
+
+
+def peak_bytes(shape: Shape, settings: Settings) -> int:
+    """Return the memory to set aside for each chunk of this shape that is encoded at the same time as others."""
+    nodes = 0 if settings.points is None else math.prod(shape[1 - settings.points.ndim :])
+    own_size = math.prod(shape) * max(settings.dtype.itemsize, 4)
+    return max(1, _PEAKS[settings.options.effort] * own_size + _BYTES_PER_NODE * nodes)
+
+
+def planned_chunk(shape: Shape, settings: Settings, memory: int) -> Shape:
+    """Return a variable's chunk shape. A mesh stays whole if it can, since neighbours may be stored far apart."""
+    # Large chunks gain nothing without loss, and a lossless chunk may have to be decoded whole.
+    effort: Effort = "fast" if settings.bounds.lossless else settings.options.effort
+    dtype, points = settings.dtype, settings.points
+    if points is None:
+        return chunk_shape(shape, dtype, effort, memory)
+    leading, mesh = shape[: 1 - points.ndim], points.shape[:-1]
+    room = min(memory, working_bytes(min(MESH_NODES, memory // _BYTES_PER_NODE), dtype))
+    if not 0 < working_bytes(math.prod(mesh), dtype) <= room:
+        mesh = chunk_shape(mesh, dtype, effort, room)
+    room = min(memory, working_bytes(CHUNK_VALUES, dtype)) // math.prod(mesh)
+    return *chunk_shape(leading, dtype, effort, room), *mesh
 
 
 def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int) -> Shape:

@@ -1,47 +1,22 @@
-"""The way from a variable to its chunks' bytes and back, which files and blobs share."""
+"""The tasks that the pipeline runs on each chunk. The codec is imported late, since loading it takes time."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-import numpy as np
 import zstandard
 
 from tcompress.base.arrays import Array
 from tcompress.base.blas import one_blas_thread
 from tcompress.base.boxes import Box
 from tcompress.codec.encoded import EncodedChunk
-from tcompress.pipeline.mesh import points_in
 from tcompress.spec.options import Options
+from tcompress.spec.points import points_in
 from tcompress.spec.tolerance import Tolerance
 
 if TYPE_CHECKING:
     from tcompress.codec.models.sharing import Demand
-
-Job = TypeVar("Job")
-
-
-def chunk_tolerance(tolerance: Tolerance, box: Box) -> Tolerance:
-    """Return one chunk's part of its variable's tolerance. An RMS limit that each keeps holds for all."""
-    return tolerance.within(box.slices)
-
-
-def shares_rms(tolerance: Tolerance, dtype: np.dtype, chunks: int) -> bool:
-    """Tell whether a variable's chunks first divide an RMS limit among them, by what each asks of it."""
-    return chunks > 1 and 0 < tolerance.rms < math.inf and dtype.kind in "fiu"
-
-
-def rms_demand(values: Array, tolerance: Tolerance) -> "Demand":
-    from tcompress.codec.chunk import demand
-
-    with one_blas_thread:
-        return demand(values, tolerance)
-
-
-def rms_shares(demands: "Sequence[Demand]", tolerance: Tolerance) -> list[float]:
-    from tcompress.codec.models.sharing import shares
-
-    return shares(demands, tolerance.rms)
 
 
 def encode_box(
@@ -54,4 +29,33 @@ def encode_box(
     from tcompress.codec.chunk import encode_chunk
 
     with one_blas_thread:
-        return encode_chunk(values, chunk_tolerance(tolerance, box), options, workers, points_in(points, box))
+        return encode_chunk(values, tolerance.within(box), options, workers, points_in(points, box))
+
+
+def encode_share(
+    tolerance: Tolerance, shares: Mapping[Box, float], options: Options, points: Array | None,
+    values: Array, box: Box, workers: int,
+) -> EncodedChunk:  # fmt: skip
+    """Encode a box within its own share of the limit on the average error, if it has one."""
+    own = replace(tolerance, rms=shares[box]) if shares else tolerance
+    return encode_box(values, box, own, options, workers, points)
+
+
+def rms_demand(tolerance: Tolerance, values: Array, box: Box, workers: int) -> "Demand":
+    from tcompress.codec.chunk import demand
+
+    with one_blas_thread:
+        return demand(values, tolerance)
+
+
+def rms_shares(demands: "Mapping[Box, Demand]", tolerance: Tolerance) -> dict[Box, float]:
+    from tcompress.codec.models.sharing import shares
+
+    boxes = sorted(demands)
+    return dict(zip(boxes, shares([demands[box] for box in boxes], tolerance.rms)))
+
+
+def unbiased_fineness(tolerance: Tolerance, values: Array, box: Box, workers: int) -> float:
+    from tcompress.codec import order
+
+    return order.unbiased_fineness(values, tolerance)

@@ -3,33 +3,32 @@
 Workers send back only surveys and compressed chunks; the client is the one writer.
 """
 
+import functools
 import itertools
 import math
 import pickle
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
 
 import numpy as np
 
 from tcompress.api.reading import Variable, stored
+from tcompress.api.writing import Writer, file_of
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
-from tcompress.codec.encoded import EncodedChunk
-from tcompress.container.format.metadata import Declaration, Summary
-from tcompress.container.write.writer import Writer
+from tcompress.container.format.metadata import Summary
 from tcompress.errors import Error, InputError
 from tcompress.extras import needs
-from tcompress.pipeline.chunks import encode_box, rms_demand, rms_shares, shares_rms
-from tcompress.pipeline.recipe import Progress, Recipe, reported
-from tcompress.pipeline.surveyor import Surveyor
-from tcompress.spec.survey import Survey, merged
-from tcompress.spec.tolerance import Tolerance
+from tcompress.pipeline.executor import Result, Task
+from tcompress.pipeline.sequence import Progress
+from tcompress.spec.keywords import VariableKeywords, shows_keywords
+from tcompress.spec.settings import Settings
 
 with needs("dask"):
     import cloudpickle
@@ -41,72 +40,68 @@ with needs("dask"):
 _RESULTS_PER_TRIP = 256
 
 
-def write(file: Writer, name: str, source: Any, *, client: Any = None, **keywords: Any) -> Summary:
-    """Like `file.write`, on a cluster: `client`'s, or the current one, or else Dask's own threads.
+@shows_keywords
+def write(
+    file: Writer,
+    name: str,
+    source: Any,
+    *,
+    client: Any = None,
+    progress: Progress | None = None,
+    **keywords: Unpack[VariableKeywords],
+) -> Summary:
+    """Store a variable as `file.write` does, with the work done on a cluster.
 
-    `source` is a Dask array, or a source that pickles, which each worker then slices for itself.
+    Args:
+        file: What `tcompress.create` returned.
+        name: The variable's name.
+        source: A Dask array, or a source that pickles, which each worker then slices for itself.
+        client: A `distributed.Client`; by default the current one, or else Dask's own threads.
+        progress: Called with "survey" or "encode", and the bytes that have just been done.
     """
-    return file.write_encoded(*Cluster(client).prepare(file, name, source, **keywords))
+    return file_of(file).write(name, source, keywords, Cluster(client), progress)
 
 
 class Cluster:
-    """Surveys and encodes through a `distributed.Client`; `encode_file` takes one as `cluster=`."""
+    """The executor that works through a `distributed.Client`. `encode_file` takes one as `cluster=`."""
 
     def __init__(self, client: Any = None) -> None:
         self.client = client or _current_client()
 
-    def prepare(
-        self,
-        file: Writer,
-        name: str,
-        source: Any,
-        *,
-        tile: Shape | None = None,
-        survey: Survey | None = None,
-        progress: Progress | None = None,
-        **keywords: Any,
-    ) -> tuple[Declaration, Iterator[tuple[Box, EncodedChunk]]]:
-        """Like `file.prepare`. With a `tile`, workers read those, and pass the parts among themselves."""
-        file.check()
-        declaration, recipe = file.describe(name, source.shape, source.dtype, file.memory, **keywords)
-        file.catalog.check_new(declaration)
-        array = _as_dask(source, tile or declaration.chunk_shape)
-        survey = survey or self.survey(recipe, array, None, progress)
-        tolerance = recipe.tolerance(survey)
-        array = array.rechunk(declaration.chunk_shape) if array.size else array
-        limits = self._rms_limits(recipe, tolerance, array)
-        chunks = reported(self._map(_encode, array, recipe, tolerance, limits), "encode", recipe.dtype, progress)
-        return declaration.settled(survey, tolerance), chunks
+    def blocks(self, source: Any, settings: Settings, shape: Shape, tile: Shape | None = None) -> "_DaskBlocks":
+        """With a `tile`, workers read those, and pass the parts among themselves."""
+        stored = _as_dask(source, tile or shape)
+        return _DaskBlocks(self.client, stored, stored.rechunk(shape) if stored.size else stored, settings)
 
-    def _rms_limits(self, recipe: Recipe, tolerance: Tolerance, array: da.Array) -> dict[Box, float]:
-        """Return each chunk's own RMS limit, where they share one."""
-        if not shares_rms(tolerance, array.dtype, array.npartitions):
-            return {}
-        demands = dict(self._map(_demand, array, replace(recipe, points=None), tolerance))
-        return dict(zip(demands, rms_shares(list(demands.values()), tolerance)))
 
-    def survey(self, recipe: Recipe, source: Any, tile: Shape | None, progress: Progress | None) -> Survey:
-        """Like `recipe.survey`. A Dask array is surveyed in the blocks that it has."""
-        array = _as_dask(source, tile or recipe.chunk_shape(source.shape))
+@dataclass(frozen=True)
+class _DaskBlocks:
+    client: Any
+    stored: da.Array
+    array: da.Array
+    settings: Settings
 
-        def run(surveyor: Surveyor) -> Survey:
-            parts = self._map(_survey, array, replace(recipe, points=None), surveyor, array.shape)
-            is_first = surveyor.missing == recipe.missing
-            return merged(part for _, part in reported(parts, "survey", recipe.dtype, progress if is_first else None))
+    @property
+    def shape(self) -> Shape:
+        return self.array.shape
 
-        return recipe.gather(run)
+    @property
+    def count(self) -> int:
+        return self.array.npartitions
 
-    def map(self, function: Callable[[Any], Any], source: Any, tile: Shape) -> Iterator[Any]:
-        """Yield `function(values)` for each tile of a source, or each block of a Dask array."""
-        return (result for _, result in self._map(_call, _as_dask(source, tile), function))
+    def as_stored(self) -> "_DaskBlocks":
+        return replace(self, array=self.stored)
 
-    def _map(self, task: Callable[..., Any], array: da.Array, *shared: Any) -> Iterator[tuple[Box, Any]]:
-        """Yield each block's box, and `task(values, box, *shared)`, in C order."""
-        shared = tuple(dask.delayed(each, traverse=False) for each in shared)
+    def reduce(self, results: Iterable[Result], combine: Callable[[Result, Result], Result], neutral: Result) -> Result:
+        return functools.reduce(combine, results, neutral)
+
+    def map(self, task: Task[Result]) -> Iterator[tuple[Box, Result]]:
+        array = self.array
+        shared = dask.delayed((task, replace(self.settings, points=None)), traverse=False)
         axes = [list(zip(itertools.accumulate(lengths, initial=0), lengths)) for lengths in array.chunks]
         boxes = (Box(tuple(s for s, _ in each), tuple(n for _, n in each)) for each in itertools.product(*axes))
         blocks = zip(boxes, array.to_delayed().ravel())
-        tasks = {box: dask.delayed(task)(values, box, *shared) for box, values in blocks if box.size}
+        tasks = {box: dask.delayed(_run)(values, box, shared) for box, values in blocks if box.size}
         block_bytes = math.prod(array.chunksize) * array.dtype.itemsize
         return zip(tasks, self._on_cluster(list(tasks.values()), block_bytes) if self.client else _locally(tasks))
 
@@ -188,18 +183,6 @@ def _locally(tasks: dict[Box, Any]) -> Iterator[Any]:
     yield from dask.compute(*batch)
 
 
-def _call(values: Any, _: Box, function: Callable[[Any], Any]) -> Any:
-    return function(values)
-
-
-def _survey(values: Any, box: Box, recipe: Recipe, surveyor: Surveyor, shape: Shape) -> Survey:
-    return surveyor(recipe.checked(values, box), box.start, shape)
-
-
-def _demand(values: Any, box: Box, recipe: Recipe, tolerance: Tolerance) -> Any:
-    return rms_demand(recipe.checked(values, box), tolerance)
-
-
-def _encode(values: Any, box: Box, recipe: Recipe, tolerance: Tolerance, limits: dict[Box, float]) -> EncodedChunk:
-    tolerance = replace(tolerance, rms=limits.get(box, tolerance.rms))
-    return encode_box(recipe.checked(values, box), box, tolerance, recipe.options, 1, recipe.points)
+def _run(values: Any, box: Box, shared: tuple[Task[Result], Settings]) -> Result:
+    task, settings = shared
+    return task(settings.checked(values, box), box, 1)

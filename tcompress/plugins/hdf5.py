@@ -2,93 +2,104 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import h5py
 
 from tcompress.api.reading import Variable, stored
 from tcompress.base.arguments import positive
-from tcompress.base.arrays import NUMERIC, as_array, storable
-from tcompress.base.boxes import Box, grid
+from tcompress.base.arrays import NUMERIC, as_sliceable, storable
+from tcompress.base.boxes import Box
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
 from tcompress.container.format.index import Entry
 from tcompress.container.format.loss import Loss
-from tcompress.container.format.metadata import Record, describe
+from tcompress.container.format.metadata import Record
+from tcompress.container.write.declaring import declare
 from tcompress.errors import InputError
 from tcompress.files.archives.losses import loss_of
 from tcompress.filters import register, sealed
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
-from tcompress.spec.attributes import declared_missing, packing_of
+from tcompress.pipeline import sequence
+from tcompress.pipeline.executor import Threads
+from tcompress.spec.attributes import declared_missing
+from tcompress.spec.keywords import DatasetKeywords, FilterKeywords, check_names, shows_keywords
 from tcompress.spec.missing import Missing
 
 register()
 
 
 class Filter(h5py.filters.FilterRefBase):
-    """Keywords for `create_dataset`. The bound holds through any partial writes and copies.
-
-    It takes one of `abs_error`, `pointwise_rel_error` (with `floor`) and `lossless=True`, and the
-    options `effort`, `method` and `fill_value`, all as `tcompress.encode` does.
-    """
+    """Keywords for `create_dataset`. The bound holds through any partial writes and copies."""
 
     filter_id = FILTER_ID
 
-    def __init__(self, **settings: Any) -> None:
-        self.filter_options = Parameters(Snapped.of("hdf5.write", **settings)).words()
+    @shows_keywords
+    def __init__(self, **keywords: Unpack[FilterKeywords]) -> None:
+        """Name one bound."""
+        self.filter_options = Parameters(Snapped.of("hdf5.write", keywords)).words()
 
 
+@shows_keywords
 def write(
     group: h5py.Group,
     name: str,
     source: Any,
     *,
-    chunks: Sequence[int] | None = None,
     maxshape: Sequence[int | None] | None = None,
-    attrs: Mapping[str, Any] | None = None,
     workers: int | None = None,
     memory: int = DEFAULT_MEMORY,
-    **settings: Any,
+    **keywords: Unpack[DatasetKeywords],
 ) -> h5py.Dataset:
-    """Store an array, or anything that can be sliced like one, with any bound of `tcompress.encode`.
+    """Store an array as a sealed dataset, under any bound.
 
-    The dataset is sealed: it is as small as in a .tcz file, and whatever is written to it later is
-    stored losslessly. It appears under its name only once it is whole. Missing values are taken
-    from `attrs` and the source's own attributes and `fillvalue` too, and packing from `attrs`.
+    It is as small as in a .tcz file, and whatever is written to it later is stored losslessly. It appears under its
+    name only once it is whole.
+
+    Args:
+        group: An h5py file or group.
+        name: The dataset's name.
+        source: An array, or anything that can be sliced like one. The missing values that its own attributes and
+            `fillvalue` declare are kept too.
+        maxshape: As for `create_dataset`.
+        workers: Threads; by default one for each core.
+        memory: About how many bytes to use.
     """
-    source = source if hasattr(source, "shape") and hasattr(source, "dtype") else as_array(source)
-    workers, memory, attrs = worker_count(workers), positive("memory", memory), dict(attrs or {})
+    check_names(keywords, DatasetKeywords)
+    source, threads = as_sliceable(source), Threads(worker_count(workers), positive("memory", memory))
     if name in group:
         raise InputError(f"{name!r} already exists in {group.name!r}")
-    settings = {"missing": _missing(source, attrs), "packing": packing_of(attrs)} | settings
-    declaration, recipe = describe(name, source.shape, source.dtype, memory, chunks=chunks, **settings)
-    shape = declaration.shape
-    if recipe.dtype not in NUMERIC or not shape:
+    attrs = dict(keywords.get("attrs") or {})
+    declaration, settings = declare(name, source.shape, source.dtype, threads.memory, {**keywords})
+    shape, step = declaration.shape, declaration.chunk_shape
+    if settings.dtype not in NUMERIC or not shape:
         raise InputError(f"HDF5 can filter only arrays of numbers, not {source.dtype} of shape {shape}")
-    planned = sealed.chunk_shape(shape, recipe.dtype, recipe.options.effort, memory)
-    step = planned if chunks is None else declaration.chunk_shape
-    survey = recipe.survey(source, boxes=grid(shape, step))
-    tolerance = recipe.tolerance(survey)
+    if keywords.get("chunks") is None:
+        step = sealed.chunk_shape(shape, settings.dtype, settings.options.effort, threads.memory)
+    own = _missing(source, attrs)
+    settings = replace(
+        settings, missing=replace(own, values=tuple(dict.fromkeys(settings.missing.values + own.values)))
+    )
+    encoding = sequence.encode(threads.blocks(source, settings, step), settings)
     dataset = group.create_dataset(
         None,
         shape,
         source.dtype,
         chunks=step,
         maxshape=maxshape or tuple(length or None for length in shape),
-        fillvalue=next(iter(recipe.missing.values), None),
+        fillvalue=next(iter(settings.missing.values), None),
         compression=FILTER_ID,
         compression_opts=sealed.WORDS,
     )
     dataset.attrs.update(attrs)
-    written = Record(0, replace(declaration, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros))
+    written = Record(0, declaration.settled(encoding.survey, settings))
 
     def noted(box: Box, chunk: Any) -> tuple[Box, bytes]:
         written.top.append(Entry.of(box, chunk))
         return box, chunk.data
 
-    encoded = recipe.encode(source, grid(shape, step), tolerance, workers, memory)
-    sealed.store(dataset, (noted(box, chunk) for box, chunk in encoded))
+    sealed.store(dataset, (noted(box, chunk) for box, chunk in encoding.chunks))
     sealed.record(dataset, written.summary, attrs, _earlier_loss(source, attrs))
     group[name] = dataset
     return group[name]

@@ -1,6 +1,6 @@
 """The numcodecs codec, for zarr format 2 and whatever else takes one. Readers find it by entry point."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from tcompress.extras import needs
 from tcompress.filters.chained import Chained, refuse_float_bits
 from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Layout
+from tcompress.spec.keywords import FilterKeywords, shows_keywords
 
 with needs("zarr"):
     import numcodecs.abc
@@ -20,8 +21,14 @@ class Codec(numcodecs.abc.Codec):
 
     codec_id = "tcompress"
 
-    def __init__(self, **settings: Any) -> None:
-        self._settings = Chained.of(**settings)
+    @shows_keywords
+    def __init__(self, *, unfiltered: bool = False, **keywords: Unpack[FilterKeywords]) -> None:
+        """Name one bound.
+
+        Args:
+            unfiltered: Your word that no filter comes before the codec, without which 1-D chunks are lossless.
+        """
+        self._settings = Chained.of(unfiltered, keywords)
 
     def encode(self, buf: Any) -> bytes:
         values = numcodecs.compat.ensure_ndarray(buf)

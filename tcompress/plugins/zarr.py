@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tcompress.extras import needs
 from tcompress.filters.chained import Chained, refuse_float_bits
 from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Layout
+from tcompress.spec.keywords import FilterKeywords, shows_keywords
 
 with needs("zarr"):
     from zarr.abc.buffer import Buffer, NDBuffer
@@ -28,8 +29,14 @@ class Codec(ArrayBytesCodec):
     settings: Chained
     is_fixed_size = False
 
-    def __init__(self, **settings: Any) -> None:
-        object.__setattr__(self, "settings", Chained.of(**settings))
+    @shows_keywords
+    def __init__(self, *, unfiltered: bool = False, **keywords: Unpack[FilterKeywords]) -> None:
+        """Name one bound.
+
+        Args:
+            unfiltered: Your word that no filter comes before the codec, without which 1-D chunks are lossless.
+        """
+        object.__setattr__(self, "settings", Chained.of(unfiltered, keywords))
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
@@ -43,7 +50,7 @@ class Codec(ArrayBytesCodec):
 
     def evolve_from_array_spec(self, array_spec: ArraySpec) -> Self:
         # The shape here may be the whole array's, so only the dtype can be checked.
-        self.settings.snapped.recipe(array_spec.dtype.to_native_dtype(), ())
+        self.settings.snapped.settings(array_spec.dtype.to_native_dtype(), ())
         return self
 
     def compute_encoded_size(self, input_byte_length: int, chunk_spec: ArraySpec) -> int:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tcompress.errors import InputError
-from tcompress.spec.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,15 @@ class Packing:
     def epsilon(self) -> float:
         return float(np.finfo(np.result_type(self.scale, self.offset, 1.0)).eps)
 
-    def stored_limit(self, limit: float, survey: Survey) -> float:
-        """Return a physical limit in stored units, less what unpacking two values can round away."""
-        largest = abs(self.origin) + max(abs(survey.minimum), abs(survey.maximum))
-        return max(0.0, limit / abs(float(self.scale)) - 2 * self.epsilon * largest)
+    @property
+    def unit(self) -> float:
+        """The physical size of one stored unit."""
+        return abs(float(self.scale))
+
+    def physical(self, stored: Any) -> Any:
+        """Unpack a number or an array, in float64."""
+        return stored * np.float64(self.scale) + np.float64(self.offset)
+
+
+def unit_of(packing: Packing | None) -> float:
+    return packing.unit if packing else 1.0

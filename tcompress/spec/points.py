@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcompress.base.arrays import Array
+from tcompress.base.boxes import Box
 from tcompress.errors import InputError
 
 MAX_DIMENSIONS = 16
+# The variables that hold the points: one whose last axis runs over the dimensions, or one for each dimension.
+Coords = str | tuple[str, ...]
 
 
 def as_points(coords: ArrayLike, shape: tuple[int, ...]) -> Array:
@@ -40,3 +43,7 @@ def digest(points: Array) -> bytes:
     hasher = hashlib.sha256(np.array(points.shape, "<i8").tobytes())
     hasher.update(np.ascontiguousarray(points, "<f8").reshape(-1).data)
     return hasher.digest()[:16]
+
+
+def points_in(points: Array | None, box: Box) -> Array | None:
+    return None if points is None else points[box.slices[1 - points.ndim :]]

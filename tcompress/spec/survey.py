@@ -2,19 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.spec.parts import Parts
 
 MAX_SENTINELS = 3  # on each side of the data
 # An extreme is a sentinel if its distance from the rest is this many times the range of the rest.
 ISOLATED = 10.0
 ISOLATED_IF_CUSTOMARY = 0.5
 DEPTH = MAX_SENTINELS + 1
+MANY = 0.01  # a value that this share of the cells have is kept exact
+# A slab reports only its frequent values, so a count may lack up to this share of the cells.
+UNCOUNTED = 0.0015
+_MOST_FREQUENT = 4096
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,21 @@ class Survey:
     level_axis: int | None = None
     levels: Array | None = None  # two rows: each level's minimum, and its maximum
     imaginary: "Survey | None" = None  # `extremes` and `levels` are then of the real parts
+    frequent: tuple[Array, Array] | None = None  # values that many cells have, ascending, and at least how many
+    parts: Parts | None = None
+    directions: frozenset[int] | None = None  # 1 if any cell rises along time, and -1 if any falls
+
+    @property
+    def has_many_zeros(self) -> bool:
+        return self.zeros > 0 and self.zeros >= MANY * self.count
+
+    @property
+    def piles(self) -> tuple[float, ...]:
+        """The values other than zero that many cells have."""
+        if self.frequent is None:
+            return ()
+        values, counts = self.frequent
+        return tuple(values[(counts >= max((MANY - UNCOUNTED) * self.count, 2)) & (values != 0)].tolist())
 
     @property
     def minimum(self) -> float:
@@ -55,13 +76,6 @@ class Survey:
     def merge(self, other: "Survey") -> "Survey":
         count = self.count + other.count
         shares = [part.magnitude * math.sqrt(part.count / count) for part in (self, other) if part.count]
-        levels = other.levels if self.levels is None else self.levels
-        if self.levels is not None and other.levels is not None:
-            both = np.stack([self.levels, other.levels])
-            levels = np.stack([both[:, 0].min(axis=0), both[:, 1].max(axis=0)])
-        imaginary = self.imaginary or other.imaginary
-        if self.imaginary and other.imaginary:
-            imaginary = self.imaginary.merge(other.imaginary)
         return Survey(
             outermost(self.extremes + other.extremes),
             tuple(sorted({*self.sentinels, *other.sentinels})),
@@ -69,8 +83,11 @@ class Survey:
             self.zeros + other.zeros,
             math.hypot(*shares),
             other.level_axis if self.level_axis is None else self.level_axis,
-            levels,
-            imaginary,
+            _either(self.levels, other.levels, _merged_levels),
+            _either(self.imaginary, other.imaginary, Survey.merge),
+            _either(self.frequent, other.frequent, _merged_counts),
+            _either(self.parts, other.parts, Parts.merge),
+            _either(self.directions, other.directions, frozenset.union),
         )
 
     def without_sentinels(self) -> "Survey":
@@ -92,6 +109,22 @@ class Survey:
 def merged(surveys: Iterable[Survey]) -> Survey:
     parts = iter(surveys)
     return reduce(Survey.merge, parts, next(parts, Survey()))
+
+
+def _either(one: Any, other: Any, merge: Callable[[Any, Any], Any]) -> Any:
+    """Merge two figures, of which either may not have been found."""
+    return other if one is None else one if other is None else merge(one, other)
+
+
+def _merged_levels(one: Array, other: Array) -> Array:
+    return np.stack([np.minimum(one[0], other[0]), np.maximum(one[1], other[1])])
+
+
+def _merged_counts(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
+    values, places = np.unique(np.concatenate([one[0], other[0]]), return_inverse=True)
+    counts = np.bincount(places, np.concatenate([one[1], other[1]]))
+    kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_FREQUENT])
+    return values[kept], counts[kept]
 
 
 def outermost(values: Iterable[float]) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.spec.tolerance import Slicing
+from tcompress.spec.structure import Slicing
 
 
 class Target(NamedTuple):

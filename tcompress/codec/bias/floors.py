@@ -57,7 +57,7 @@ def _is_crowded(field: Field, per_bound: float) -> bool:
     """Tell whether many cells lie near the floor."""
     sample = _sample(field.values)
     near = np.count_nonzero((sample != ABSENT) & (sample <= _NEAR * per_bound))
-    return near > max(_MANY * np.count_nonzero(sample != ABSENT), 1)
+    return bool(near > max(_MANY * np.count_nonzero(sample != ABSENT), 1))
 
 
 @kernel

@@ -18,7 +18,7 @@ from tcompress.codec.bias.balance import Errors, Target
 from tcompress.codec.bias.shifts import LONGEST_SIDE, Layer, Sides, block_places, grid_shape, refined
 from tcompress.codec.models.base import ABSENT, Field, everything
 from tcompress.compiled.jit import kernel
-from tcompress.spec.tolerance import Slicing
+from tcompress.spec.structure import Slicing
 
 _QUANTA = 8  # in a bound
 _LEAST_QUANTA = 2  # a block with less room is left to the smaller blocks within it
@@ -135,8 +135,8 @@ def plan(
     def over(target: Target, sums: Array) -> Array:
         return balance.excess(balance.slice_sums(sums, target.axes), sizes[target], target.aim)
 
-    layers, sides = [], (LONGEST_SIDE,) * len(shape)
-    moved, sums = np.zeros((1,) * len(shape), int32), grids[0].error.astype(float)
+    layers, sides, sums = [], (LONGEST_SIDE,) * len(shape), grids[0].error.astype(float)
+    moved: Array = np.zeros((1,) * len(shape), int32)
     for blocks in grids:
         if not any(over(target, sums).any() for target in sizes):
             break
@@ -144,7 +144,7 @@ def plan(
         # A whole slice moves by just what it needs, since its one entry costs next to nothing.
         quantum = 1 if blocks is grids[0] else max(1, int(per_bound / _QUANTA))
         least = 1 if blocks is grids[0] or blocks is smallest or per_bound < _QUANTA else _LEAST_QUANTA
-        shifts = np.zeros(moved.shape, int32)
+        shifts: Array = np.zeros(moved.shape, int32)
         for target in sizes:
             if (excess := over(target, sums)).any():
                 moves = _moves(blocks, moved, excess, per_bound, quantum, least)

@@ -60,6 +60,6 @@ class LowBits(NamedTuple):
 
     @staticmethod
     def from_bytes(reader: wire.Reader, shape: tuple[int, ...]) -> "LowBits":
-        folded, shift = reader.count((1 << 64) - 1, "base"), reader.count(40, "shift")
+        zigzag, shift = reader.count((1 << 64) - 1, "base"), reader.count(40, "shift")
         bits = plain.decode(reader.sized(), shape, np.min_scalar_type((1 << shift) - 1)) if shift else None
-        return LowBits(folded >> 1 ^ -(folded & 1), shift, bits)
+        return LowBits(zigzag >> 1 ^ -(zigzag & 1), shift, bits)

@@ -16,11 +16,12 @@ from tcompress.container.format.chunks import allocate, parse_chunk, read_chunks
 from tcompress.container.format.frames import MAGIC as FILE_MAGIC
 from tcompress.container.format.frames import VERSION, check_version, inflate, is_sealed, sealed
 from tcompress.errors import CorruptError, InputError
-from tcompress.pipeline.chunking import chunk_shape
-from tcompress.pipeline.mesh import points_in
-from tcompress.pipeline.recipe import Recipe
+from tcompress.pipeline import sequence
+from tcompress.pipeline.chunking import planned_chunk
+from tcompress.pipeline.executor import Threads
 from tcompress.spec.bounds import Bounds
-from tcompress.spec.points import as_points, digest
+from tcompress.spec.points import as_points, digest, points_in
+from tcompress.spec.settings import Settings
 
 MAGIC = b"\x89tc"
 _DIGEST_SIZE = 16
@@ -34,24 +35,20 @@ class Flag(IntFlag):
     MESH = 16  # decoding needs the nodes' coordinates
 
 
-def pack(array: Array, recipe: Recipe, workers: int) -> bytes:
+def pack(array: Array, settings: Settings, workers: int) -> bytes:
     flags = Flag.BIG_ENDIAN if array.dtype.str[0] == ">" else Flag(0)
     shape, mask_part = array.shape, b""
     if is_masked(array):
-        array, recipe, mask_flags, mask_part = _unmask(array, recipe)
+        array, settings, mask_flags, mask_part = _unmask(array, settings)
         flags |= mask_flags
-    step = recipe.chunk_shape(shape)
-    boxes = list(grid(shape, step))
-    # The fast effort's chunks are contiguous slabs, which are the quickest to survey.
-    slabs = list(grid(shape, chunk_shape(shape, recipe.dtype, "fast", DEFAULT_MEMORY))) if len(boxes) > 1 else boxes
-    tolerance = recipe.tolerance(recipe.survey(array, boxes=slabs, workers=max(1, min(workers, len(slabs)))))
+    step = planned_chunk(shape, settings, DEFAULT_MEMORY)
     # The caller holds the whole array, so the chunks in flight may take as much again.
-    memory = DEFAULT_MEMORY + array.nbytes
-    chunks = [chunk.data for _, chunk in recipe.encode(array, boxes, tolerance, workers, memory)]
-    mesh_part = b"" if recipe.points is None else digest(recipe.points)
+    blocks = Threads(workers, DEFAULT_MEMORY + array.nbytes).blocks(array, settings, step)
+    chunks = [chunk.data for _, chunk in sequence.encode(blocks, settings).chunks]
+    mesh_part = b"" if settings.points is None else digest(settings.points)
     flags |= Flag.MESH if mesh_part else 0
-    numbers = [VERSION, NUMERIC.index(recipe.dtype), 0, len(shape), *shape]
-    if len(boxes) > 1:
+    numbers = [VERSION, NUMERIC.index(settings.dtype), 0, len(shape), *shape]
+    if len(chunks) > 1:
         flags |= Flag.SPLIT
         numbers += [*step, *map(len, chunks[:-1])]
     numbers[2] = int(flags)
@@ -124,24 +121,24 @@ def _matching_points(coords: Any, shape: Shape, stored: memoryview) -> Array:
     return points
 
 
-def _unmask(array: Any, recipe: Recipe) -> tuple[Array, Recipe, Flag, bytes]:
-    """Return plain values and their recipe, and the flags and bytes that bring the mask back.
+def _unmask(array: Any, settings: Settings) -> tuple[Array, Settings, Flag, bytes]:
+    """Return plain values and their settings, and the flags and bytes that bring the mask back.
 
     Masked cells take a value that no other cell has, which then counts as missing.
     """
-    dtype, mask, data = recipe.dtype, np.ma.getmaskarray(array), np.asarray(array.data)
+    dtype, mask, data = settings.dtype, np.ma.getmaskarray(array), np.asarray(array.data)
     little = dtype.newbyteorder("<")
     with np.errstate(all="ignore"):
         own = np.asarray(array.fill_value).astype(dtype)[()]
     ends = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(dtype) if dtype.kind in "fc" else None
-    for fill in map(dtype.type, (own, ends.min, ends.max) if ends and not recipe.bounds.lossless else ()):
+    for fill in map(dtype.type, (own, ends.min, ends.max) if ends and not settings.bounds.lossless else ()):
         if np.isfinite(fill) and not np.any((data == fill) & ~mask):
-            missing = replace(recipe.missing, values=(fill.real.item(), *recipe.missing.values))
+            missing = replace(settings.missing, values=(fill.real.item(), *settings.missing.values))
             part = np.asarray(fill, little).tobytes()
-            return np.where(mask, fill, data), replace(recipe, missing=missing), Flag.MASKED, part
+            return np.where(mask, fill, data), replace(settings, missing=missing), Flag.MASKED, part
     packed = zstandard.compress(np.packbits(mask.ravel()).tobytes())
     part = np.asarray(own, little).tobytes() + wire.sized(packed)
-    return data, replace(recipe, bounds=Bounds(lossless=True)), Flag.MASKED | Flag.MASK_STORED, part
+    return data, replace(settings, bounds=Bounds(lossless=True)), Flag.MASKED | Flag.MASK_STORED, part
 
 
 def _parse_mask(data: memoryview, values: Array) -> Array:

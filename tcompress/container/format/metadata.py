@@ -4,7 +4,7 @@ import json
 import math
 import operator
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
@@ -12,24 +12,21 @@ from typing import Any
 import numpy as np
 import zstandard
 
-from tcompress.base.arguments import lengths
-from tcompress.base.arrays import storable
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import MAX_BYTES, MAX_METADATA_BYTES, MAX_RANK, check_chunk_size
 from tcompress.container.format.attributes import from_json, parse_dtype, to_json
 from tcompress.container.format.features import UnknownBounds, unknown
 from tcompress.container.format.frames import inflate
 from tcompress.container.format.index import MAX_HEIGHT, Entry, pack_entries, parse_entries, summed
+from tcompress.container.format.mesh import are_names
 from tcompress.errors import CorruptError, InputError, NewerError
-from tcompress.pipeline.mesh import Coords, are_names
-from tcompress.pipeline.recipe import Recipe
-from tcompress.spec.attributes import declared_missing
 from tcompress.spec.bounds import Bounds
 from tcompress.spec.missing import Missing
 from tcompress.spec.packing import Packing
-from tcompress.spec.points import as_points, digest
+from tcompress.spec.points import Coords, digest
+from tcompress.spec.safeguards import Safeguards
+from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey
-from tcompress.spec.tolerance import Tolerance
 
 _LENGTH = struct.Struct("<I")
 # The keys of a declaration that mean the same whatever features the variable needs.
@@ -56,6 +53,7 @@ class Declaration:
     lost: tuple[Box, ...] = ()  # the regions that `recover` could not save
     coords: Coords | None = None  # the variables that hold its mesh
     points_digest: str | None = None
+    safeguards: Safeguards | None = None
     # What a reader needs. The names of the bounds and of the chunks' models are added when it is stored.
     features: tuple[str, ...] = field(default=(), compare=False)
     verbatim: dict[str, Any] = field(default_factory=dict)  # keys from a newer version, to be stored as they came
@@ -78,9 +76,35 @@ class Declaration:
         if self.role not in ("array", "stream", "blob") or (self.role != "array" and not rank):
             raise InputError(f"{self.name!r} of shape {self.shape} cannot be a {self.role!r}")
 
-    def settled(self, survey: Survey, tolerance: Tolerance) -> "Declaration":
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        shape: Shape,
+        chunk_shape: Shape,
+        settings: Settings,
+        dims: tuple[str, ...] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        coords: Coords | None = None,
+    ) -> "Declaration":
+        return cls(
+            name,
+            shape,
+            settings.dtype,
+            chunk_shape,
+            settings.bounds,
+            dims,
+            dict(attrs or {}),
+            missing=settings.missing,
+            packing=settings.packing,
+            coords=coords,
+            points_digest=None if settings.points is None else digest(settings.points).hex(),
+        )
+
+    def settled(self, survey: Survey, settings: Settings) -> "Declaration":
         """Add what is known only once the values have been surveyed."""
-        return replace(self, sentinels=survey.sentinels, keep_zeros=tolerance.keep_zeros)
+        keep_zeros, safeguards = 0 in settings.kept(survey), settings.safeguards(survey)
+        return replace(self, sentinels=survey.sentinels, keep_zeros=keep_zeros, safeguards=safeguards)
 
     def check_readable(self) -> None:
         if lacking := unknown(self.features):
@@ -106,6 +130,7 @@ class Declaration:
             "lost": self.lost,
             "coords": self.coords,
             "points_digest": self.points_digest,
+            "safeguards": self.safeguards and self.safeguards.to_json(),
             "attrs": to_json(self.attrs),
             "notes": to_json(self.notes, "notes"),
         }
@@ -138,6 +163,7 @@ class Declaration:
     @classmethod
     def _parse(cls, data: dict[str, Any]) -> "Declaration":
         values, valid_min, valid_max = from_json(data["missing"])
+        guards = data.get("safeguards")
         return cls(
             data["name"],
             tuple(data["shape"]),
@@ -155,6 +181,7 @@ class Declaration:
             tuple(Box(tuple(map(int, start)), tuple(map(int, shape))) for start, shape in data["lost"]),
             tuple(data["coords"]) if isinstance(data["coords"], list) else data["coords"],
             data["points_digest"],
+            None if guards is None else Safeguards.from_json(guards, tuple(data["shape"])),
         )
 
 
@@ -176,6 +203,7 @@ class Summary:
     sentinels: tuple[float, ...]
     keep_zeros: bool
     mean_error: float = math.nan  # decoded less original; NaN where it was not recorded, as in format 1
+    safeguards: Safeguards | None = None
 
     @property
     def ratio(self) -> float:
@@ -196,14 +224,14 @@ class Record:
     @property
     def summary(self) -> Summary:
         declared, total = self.declaration, summed(self.top)
-        scale = float(declared.packing.scale) if declared.packing else 1.0
+        packing = declared.packing or Packing()
         return Summary(
             declared.name,
             math.prod(declared.shape) * declared.dtype.itemsize,
             total.nbytes,
             declared.bounds,
-            total.max_error * abs(scale),
-            total.rms_error * abs(scale),
+            total.max_error * packing.unit,
+            total.rms_error * packing.unit,
             total.count,
             total.minimum,
             total.maximum,
@@ -211,7 +239,8 @@ class Record:
             total.chunks,
             declared.sentinels,
             declared.keep_zeros,
-            total.mean_error * scale,
+            total.mean_error * float(packing.scale),
+            declared.safeguards,
         )
 
 
@@ -262,48 +291,6 @@ class Root:
                 root.records[number] = Record(number, declaration, top)
                 at += size
         return root
-
-
-def describe(
-    name: str,
-    shape: Sequence[int],
-    dtype: Any,
-    memory: int,
-    dims: Sequence[str] | None = None,
-    attrs: Mapping[str, Any] | None = None,
-    notes: Mapping[str, Any] | None = None,
-    chunks: Sequence[int] | None = None,
-    coords: Coords | None = None,
-    points: Any = None,
-    **settings: Any,
-) -> tuple[Declaration, Recipe]:
-    """Check what a user says of a new variable, and plan its chunks."""
-    shape = lengths("shape", shape)
-    names = None if dims is None else (dims,) if isinstance(dims, str) else tuple(dims)
-    if attrs and "missing" not in settings:
-        settings["missing"] = declared_missing(storable(dtype), attrs)
-    recipe = Recipe.of(dtype, len(shape), names, **settings)
-    if points is not None:
-        recipe = replace(recipe, points=as_points(points, shape))
-    if chunks is None:
-        chunks = recipe.chunk_shape(shape, memory)
-    elif len(chunks := lengths("chunks", chunks)) == len(shape):
-        chunks = tuple(min(step, max(length, 1)) for step, length in zip(chunks, shape))
-    declaration = Declaration(
-        name,
-        shape,
-        recipe.dtype,
-        tuple(chunks),
-        recipe.bounds,
-        names,
-        dict(attrs or {}),
-        dict(notes or {}),
-        recipe.missing,
-        recipe.packing,
-        coords=coords,
-        points_digest=None if recipe.points is None else digest(recipe.points).hex(),
-    )
-    return declaration, recipe
 
 
 def _are_lengths(values: tuple[Any, ...], least: int) -> bool:

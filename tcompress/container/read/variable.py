@@ -16,14 +16,14 @@ from tcompress.container.format.chunks import allocate, parse_chunk, read_chunks
 from tcompress.container.format.features import unknown
 from tcompress.container.format.frames import Kind, parse_frame
 from tcompress.container.format.index import Entry, parse_chunk_payload, same_description
+from tcompress.container.format.mesh import load_points
 from tcompress.container.format.metadata import Record, Summary
 from tcompress.container.read.selection import Indexer
 from tcompress.container.read.snapshot import Snapshot
 from tcompress.container.read.storage import walk
 from tcompress.errors import CorruptError, InputError, NewerError
-from tcompress.pipeline.mesh import load_points, points_in
 from tcompress.spec.attributes import declared_missing
-from tcompress.spec.points import digest
+from tcompress.spec.points import digest, points_in
 
 # Parsed index entries take about this many times their bytes in the file.
 _PARSED_SIZE = 6

@@ -6,19 +6,21 @@ what earlier runs left unused, the run is encoded again more finely. That is rar
 which then leaves much unused.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.base.boxes import Box, slabs
+from tcompress.base.boxes import Box, Shape, slabs
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.chunks import parse_chunk
 from tcompress.container.streams.running_limits import Run
-from tcompress.pipeline.mesh import points_in
-from tcompress.pipeline.recipe import Recipe
+from tcompress.spec.points import points_in
+from tcompress.spec.settings import Settings
 
 Chunks = Iterable[tuple[Box, EncodedChunk]]
 _PIECE_CELLS = 1 << 16  # summed at once, so that the float64 temporaries stay in the cache
@@ -30,8 +32,8 @@ _STEEP, _PARTS = 0.9, 4
 class Averages:
     """`encode` gives a run's chunks, and `measure` their `step_sums` over the whole of each step."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._bounds = recipe.bounds
+    def __init__(self, settings: Settings) -> None:
+        self._bounds = settings.bounds
         self._spare = 0.0  # the root of the squared error that earlier runs were allowed, and did not make
 
     def keep(
@@ -62,27 +64,24 @@ class Averages:
 
     def _allowances(self, counts: Array, norms: Array) -> Array:
         """Return the squared error that each step may have, in units of the limit's square."""
-        if self._bounds.l2_error is None:
-            return counts
-        return norms if self._bounds.rms_error is None and self._bounds.psnr is None else np.minimum(counts, norms)
+        allowed = (norms if bound.rests_on_magnitude else counts for bound in self._bounds.each if bound.is_average)
+        return functools.reduce(np.minimum, allowed)
 
 
-def step_sums(recipe: Recipe, block: Array, workers: int, run: Run, chunks: Chunks) -> Array:
-    """Return three rows with a sum for each of a run's steps, over the cells that are not missing.
+def step_sums(settings: Settings, values: Array, corner: Shape, run: Run, box: Box, chunk: EncodedChunk) -> Array:
+    """Return three rows with a sum for each of a run's steps, over the cells of one chunk that are not missing.
 
-    They sum (error / the RMS limit)², 1, and (value / the run's magnitude)².
+    They sum (error / the RMS limit)², 1, and (value / the run's magnitude)². `values` lie at `corner`.
     """
-    sums, values = np.zeros((3, run.length)), block[run.start : run.stop]
-    for box, chunk in chunks:
-        decoded = np.empty(box.shape, recipe.dtype)
-        parse_chunk(chunk.data, box.shape, recipe.dtype, points_in(recipe.points, box)).read(None, decoded, workers)
-        for piece in slabs(Box.whole(box.shape), _PIECE_CELLS):
-            place = piece.moved(box.start)
-            sums[:, place.slices[0]] += _sums(recipe, run, values[place.key], decoded[piece.key])
+    sums, decoded = np.zeros((3, run.length)), np.empty(box.shape, settings.dtype)
+    parse_chunk(chunk.data, box.shape, settings.dtype, points_in(settings.points, box)).read(None, decoded)
+    for piece in slabs(Box.whole(box.shape), _PIECE_CELLS):
+        place = piece.moved(tuple(map(operator.sub, box.start, corner)))
+        sums[:, place.slices[0]] += _sums(settings, run, values[place.key], decoded[piece.key])
     return sums
 
 
-def _sums(recipe: Recipe, run: Run, values: Array, decoded: Array) -> Array:
+def _sums(settings: Settings, run: Run, values: Array, decoded: Array) -> Array:
     missing, wide = run.tolerance.missing, np.result_type(values, float)
     present = ~missing.mask(values)
 
@@ -92,5 +91,5 @@ def _sums(recipe: Recipe, run: Run, values: Array, decoded: Array) -> Array:
         return np.einsum("ij,ij->i", rows, rows)
 
     counts = present.reshape(len(values), -1).sum(axis=1)
-    norms = squares(recipe.origin, run.magnitude) if run.magnitude else np.zeros(len(values))
+    norms = squares(settings.origin, run.magnitude) if run.magnitude else np.zeros(len(values))
     return np.array([squares(decoded, run.tolerance.rms), counts, norms])

@@ -15,8 +15,8 @@ import numpy as np
 from tcompress.container.format.index import summed
 from tcompress.container.format.metadata import Record
 from tcompress.errors import InputError
-from tcompress.pipeline.recipe import Recipe
 from tcompress.pipeline.surveyor import Surveyor
+from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey
 from tcompress.spec.tolerance import Tolerance
 
@@ -51,29 +51,29 @@ class Run(NamedTuple):
 class RunningLimits:
     """What a stream has seen so far."""
 
-    def __init__(self, recipe: Recipe, record: Record) -> None:
-        self.recipe = replace(recipe, keep_zeros=bool(recipe.keep_zeros))
+    def __init__(self, settings: Settings, record: Record) -> None:
+        self.settings = settings
         self.sentinels = record.declaration.sentinels
         # The originals of the steps in the file reach at least this far, and at most two errors farther.
         stored = summed(record.top)
         low, high = stored.minimum + stored.max_error, stored.maximum - stored.max_error
-        exact = recipe.dtype.kind == "f" or max(-low, high) < 2.0**53
+        exact = settings.dtype.kind == "f" or max(-low, high) < 2.0**53
         self._seen = Survey(tuple(sorted({low, high})) if exact and low <= high else ())
         self._doubt = 2 * stored.max_error
-        bounds = recipe.bounds
-        self._ranges_grow = bounds.range_error is not None and recipe.level_axis != 0
-        self._rests_on_first_step = self._ranges_grow or bounds.psnr is not None or bounds.l2_error is not None
+        self._rests_on_first_step = any(
+            bound.scales(Survey(level_axis=settings.level_axis)) for bound in settings.bounds.each
+        )
 
     def runs(self, steps: int, survey: SurveySteps, rounded: bool) -> Iterator[Run]:
         """Cut a block into runs.
 
         `rounded` says that the steps were rounded to the dtype, which has used up part of each bound.
         """
-        if self.recipe.bounds.lossless:
-            yield Run(0, steps, self.recipe.tolerance(Survey()))
+        if self.settings.bounds.lossless:
+            yield Run(0, steps, self.settings.tolerance(Survey()))
             return
         start, rest = 0, self._find_sentinels(steps, survey)
-        between = partial(survey, self.recipe.surveyor(self.sentinels))
+        between = partial(survey, Surveyor.of(self.settings, self.sentinels))
         while start < steps:
             stop, own = steps, between(start, steps) if start else rest
             first = between(start, start + 1) if self._rests_on_first_step else own
@@ -87,32 +87,29 @@ class RunningLimits:
 
     def _outgrows(self, first: Survey, run: Survey) -> bool:
         """Tell whether a run's first step would need a much finer tolerance than the others."""
-        bounds, before, after = self.recipe.bounds, self._with(first), self._with(run)
-        compared = []
-        if self._ranges_grow:
-            compared.append((before.level_spreads or [before.spread], after.level_spreads or [after.spread]))
-        if bounds.psnr is not None:
-            compared.append(([before.spread], [after.spread]))
-        if bounds.l2_error is not None:
-            compared.append(([first.magnitude], [run.magnitude]))
-        return any(_growth(old, new) > GROWTH_BITS for old, new in compared)
+        so_far = self._with(first), self._with(run)
+        for bound in self.settings.bounds.each:
+            before, after = map(bound.scales, so_far if bound.rests_on_range else (first, run))
+            if before and _growth(before, after) > GROWTH_BITS:
+                return True
+        return False
 
     def _with(self, survey: Survey) -> Survey:
         """Return what has been seen, and more. Steps as levels share nothing with the earlier ones."""
-        if self.recipe.level_axis == 0:
+        if self.settings.level_axis == 0:
             return replace(survey, extremes=Survey(self._seen.extremes).merge(Survey(survey.extremes)).extremes)
         return self._seen.merge(survey)
 
     def _find_sentinels(self, steps: int, survey: SurveySteps) -> Survey:
         """Return a block's survey without sentinels. What has once counted as data never becomes one."""
-        block = survey(self.recipe.surveyor(self.sentinels), 0, steps)
+        block = survey(Surveyor.of(self.settings, self.sentinels), 0, steps)
         found = self._with(block).without_sentinels().sentinels
         low, high = self._seen.minimum - self._doubt, self._seen.maximum + self._doubt
         new = tuple(value for value in found if not low <= value <= high)
         if not new or len(self.sentinels + new) > MAX_SENTINELS:
             return block
         self.sentinels = tuple(sorted(self.sentinels + new))
-        return survey(self.recipe.surveyor(self.sentinels), 0, steps)
+        return survey(Surveyor.of(self.settings, self.sentinels), 0, steps)
 
     def _end_of_run(self, first: Survey, start: int, steps: int, survey: Callable[[int, int], Survey]) -> int:
         """Bisect for the last stop at which the run has not outgrown its first step."""
@@ -121,7 +118,7 @@ class RunningLimits:
             middle = (fits + grown) // 2
             more = survey(fits, middle)
             # Steps as levels cannot merge with other steps, and have no say in where a run ends.
-            longer = so_far.merge(_without_levels(more) if self.recipe.level_axis == 0 else more)
+            longer = so_far.merge(_without_levels(more) if self.settings.level_axis == 0 else more)
             if self._outgrows(first, longer):
                 grown = middle
             else:
@@ -130,22 +127,21 @@ class RunningLimits:
 
     def _tolerance(self, first: Survey, own: Survey) -> Tolerance:
         known = replace(self._with(own), magnitude=own.magnitude, sentinels=self.sentinels)
-        at_first = self._with(first)
-        tolerance = self.recipe.tolerance(known, ranges=at_first if self._ranges_grow else None)
-        if self.recipe.bounds.psnr is None:
-            return tolerance
-        so_far = replace(known, extremes=at_first.extremes, imaginary=at_first.imaginary)
-        return replace(tolerance, rms=min(tolerance.rms, self.recipe.tolerance(so_far).rms))
+        tolerance = self.settings.tolerance(known, ranges=self._with(first))
+        # A value is kept if it is frequent among the steps so far, or among these alone.
+        return replace(tolerance, kept=tuple(sorted({*tolerance.kept, *self.settings.kept(own)})))
 
     def _less_rounding(self, tolerance: Tolerance, own: Survey) -> Tolerance:
-        dtype, bounds = self.recipe.dtype, self.recipe.bounds
+        dtype, bounds = self.settings.dtype, self.settings.bounds
         half = float(np.finfo(dtype).eps) / 2
         ends = [abs(end) for part in (own, own.imaginary) if part for end in part.extremes]
         rounding = max(half * max(ends, default=0.0), float(np.finfo(dtype).smallest_subnormal))
         rounding *= math.sqrt(2) if own.imaginary else 1.0
-        for name, least in (("abs_error", rounding), ("rms_error", rounding), ("pointwise_rel_error", half)):
-            if (limit := getattr(bounds, name)) is not None and limit < least:
-                raise InputError(f"{name}={limit} is finer than {dtype} can hold these steps: use a wider dtype")
+        for bound in bounds.each:
+            if not bound.survives_rounding(rounding, half):
+                raise InputError(
+                    f"{bound.keyword}={bound.value} is finer than {dtype} can hold these steps: use a wider dtype"
+                )
         # Once for the value itself, and once for each end of the range.
         slack = 3 * rounding
         return replace(

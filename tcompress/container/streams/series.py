@@ -14,26 +14,30 @@ from tcompress.container.format.metadata import Declaration, Record
 from tcompress.container.read.variable import StoredVariable
 from tcompress.container.write.catalog import Catalog
 from tcompress.errors import InputError
-from tcompress.pipeline.recipe import Recipe
 from tcompress.pipeline.surveyor import Surveyor
+from tcompress.spec.attributes import packing_of
+from tcompress.spec.settings import Settings
+from tcompress.spec.structure import LARGE_SLICE, Structure
 
 _MUST_MATCH = ("dtype", "bounds", "missing", "packing", "keep_zeros", "points_digest")
 
 
-def as_stream(block: Declaration, recipe: Recipe) -> Declaration:
-    """Return the declaration of an empty stream, from that of one block of its steps."""
-    if recipe.points is not None and recipe.points.ndim > len(block.shape):
+def start(catalog: Catalog, block: Declaration, settings: Settings) -> tuple[Record, Settings]:
+    """Declare a stream with no steps, given one block of them, or find the file's own, which must be like it."""
+    if settings.points is not None and settings.points.ndim > len(block.shape):
         raise InputError("the coords of a stream must be those of one step")
-    return replace(block, shape=(0, *block.shape[1:]), role="stream", keep_zeros=bool(recipe.keep_zeros))
-
-
-def start(catalog: Catalog, declaration: Declaration) -> Record:
-    """Declare a stream with no steps, or find the one that the file has, which must be like it."""
+    declaration = replace(block, shape=(0, *block.shape[1:]), role="stream", keep_zeros=settings.keep_zeros is True)
+    # However few the steps are so far, a level may yet come to have many cells.
+    settings = replace(settings, slicing=Structure().slicing((LARGE_SLICE, *block.shape[1:]), settings.level_axis))
     record = catalog.find(declaration.name)
     if record is None:
         catalog.keep(record := catalog.declare(declaration))
-        return record
+        return record, settings
     stored = record.declaration
+    if declaration.packing in (None, packing_of(stored.attrs)):  # its bounds go on in the units that they began in
+        declaration, settings = replace(declaration, packing=stored.packing), replace(settings, packing=stored.packing)
+    if settings.keep_zeros == "auto" and stored.keep_zeros:
+        declaration, settings = replace(declaration, keep_zeros=True), replace(settings, keep_zeros=True)
     stored.check_readable()
     if stored.role != "stream":
         raise InputError(f"the file already holds {stored.name!r}, which is not a stream")
@@ -41,10 +45,9 @@ def start(catalog: Catalog, declaration: Declaration) -> Record:
     for name, (old, new) in {"shape": (stored.shape[1:], declaration.shape[1:]), **pairs}.items():
         if old != new:
             raise InputError(f"the stream {stored.name!r} has {name} {old}, and cannot go on with {new}")
-    if declaration.attrs or declaration.notes:
-        attrs, notes = stored.attrs | declaration.attrs, stored.notes | declaration.notes
-        catalog.keep(record := replace(record, declaration=replace(stored, attrs=attrs, notes=notes)))
-    return record
+    if declaration.attrs:
+        catalog.keep(record := replace(record, declaration=replace(stored, attrs=stored.attrs | declaration.attrs)))
+    return record, settings
 
 
 def extend(
@@ -89,7 +92,7 @@ def _shortened(variable: StoredVariable, entry: Entry, length: int) -> tuple[Ent
     box = Box.between(entry.box.start, (length, *entry.box.stop[1:]))
     short = entry._replace(box=box, surplus=entry.encoded_shape[0] - box.shape[0], count=box.size)
     if variable.dtype.kind not in "SUMm":
-        missing = replace(variable.missing, values=variable.missing.values + variable.sentinels)
+        missing = variable.missing.with_values(variable.sentinels)
         survey = Surveyor(missing, counts=True)(np.asarray(variable[box.key]), box.start, variable.shape)
         low, high = (math.nan, math.nan) if survey.imaginary else (survey.minimum, survey.maximum)
         short = short._replace(count=survey.count, minimum=low, maximum=high)

@@ -4,29 +4,30 @@ import os
 from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from tcompress.base.arguments import lengths, positive
 from tcompress.base.arrays import Array, as_array, storable
-from tcompress.base.boxes import Box, Shape, grid, tiles
+from tcompress.base.boxes import Box, Shape, tiles
 from tcompress.base.threads import worker_count
-from tcompress.codec.encoded import EncodedChunk
-from tcompress.container.format.metadata import Declaration, Record, Summary, describe
+from tcompress.container.format.metadata import Declaration, Record, Summary
 from tcompress.container.streams import series
-from tcompress.container.streams.averages import Chunks, step_sums
-from tcompress.container.streams.running_limits import Run
-from tcompress.container.streams.stream import ENCODER_SHARE, BaseStream, Block, block_steps, survey_part
+from tcompress.container.streams.averages import Chunks
+from tcompress.container.streams.block import Block, block_steps
+from tcompress.container.streams.stream import ENCODER_SHARE, BaseStream
+from tcompress.container.write.declaring import declare
 from tcompress.container.write.termination import sigterm
-from tcompress.container.write.writer import Writer, close_open_streams
+from tcompress.container.write.writer import FileWriter, close_open_streams
 from tcompress.errors import InputError
-from tcompress.pipeline.chunks import chunk_tolerance, rms_shares, shares_rms
-from tcompress.pipeline.recipe import Recipe
-from tcompress.pipeline.surveyor import Surveyor
+from tcompress.pipeline import sequence
+from tcompress.pipeline.chunking import planned_chunk
+from tcompress.pipeline.executor import Threads
+from tcompress.plugins.mpi.blocks import RankBlocks
 from tcompress.plugins.mpi.team import Team
-from tcompress.spec.survey import Survey, merged
-from tcompress.spec.tolerance import Tolerance
+from tcompress.spec.keywords import VariableKeywords, check_names, shows_keywords
+from tcompress.spec.settings import Settings
 
 DEFAULT_MEMORY = 2**28
 Region = slice | tuple[slice, ...] | None
@@ -41,53 +42,83 @@ def create(
     workers: int = 1,
     memory: int = DEFAULT_MEMORY,
 ) -> "SharedFile":
-    """Like `tcompress.create`, for all ranks of `comm`. `workers` and `memory` are each rank's own."""
+    """Start one .tcz file for all ranks.
+
+    Args:
+        path: A path that rank 0 can write to.
+        comm: An mpi4py communicator; by default that of all ranks.
+        append: Add to the file if it exists.
+        overwrite: Replace the file if it exists.
+        workers: Each rank's threads.
+        memory: About how many bytes each rank may use.
+    """
     return SharedFile(path, Team(comm), append, overwrite, workers, memory)
 
 
 class SharedFile:
+    """A file that all ranks write together, as `create` returns it."""
+
     def __init__(
         self, path: str | os.PathLike[str], team: Team, append: bool, overwrite: bool, workers: int, memory: int
     ) -> None:
         self.team, self.closed, self._in_with_block = team, False, False
         self.workers, own = team.each("create", lambda: (worker_count(workers), positive("memory", memory)))
         self.memory = min(team.comm.allgather(own))
-        self.writer = team.first("create", lambda: Writer(path, append, overwrite, self.workers, self.memory))
+        self.writer = team.first("create", lambda: FileWriter(path, append, overwrite, self.workers, self.memory))
         # Only rank 0's attributes are stored.
-        self.attrs: MutableMapping[str, Any] = self.writer.attrs if team.is_first else {}
+        self.attrs: MutableMapping[str, Any] = self.writer.about("attrs") if team.is_first else {}
         self.streams: dict[str, SharedStream] = {}
 
-    def write(self, name: str, values: Any, shape: Any = None, region: Region = None, **keywords: Any) -> Summary:
-        """Store a variable of `shape`, of which each rank holds `region`; with no shape, rank 0's values."""
-        team = self.team
+    @shows_keywords
+    def write(
+        self, name: str, values: Any, shape: Any = None, region: Region = None, **keywords: Unpack[VariableKeywords]
+    ) -> Summary:
+        """Store a variable that does not grow.
+
+        Args:
+            name: Its name.
+            values: This rank's part.
+            shape: The whole variable's. Without it, rank 0's values are the whole.
+            region: The slices of the whole that this rank holds, or None. It goes with neither `chunks` nor `coords`.
+        """
+        team, writer = self.team, self.writer
         if shape is None:
-            return team.told(f"write {name} from rank 0", lambda: self.writer.write(name, values, **keywords))
+            return team.told(
+                f"write {name} from rank 0", lambda: writer.write(name, values, keywords, writer.threads())
+            )
         shape, box, largest = self._split(name, shape, region)
         local = team.each(f"read {name}", lambda: as_array(values) if box.size else None)
         dtypes = team.comm.allgather(None if local is None else local.dtype)
         dtype = next((each for each in dtypes if each is not None), float)
-        declaration, recipe = team.told("declare", lambda: self._describe(name, shape, largest, dtype, keywords))
+        declaration, settings = team.told("declare", lambda: self._describe(name, shape, largest, dtype, keywords))
         team.first("check the name", lambda: self.writer.catalog.check_new(declaration))
-        part = team.each("check", lambda: recipe.checked(local, box) if box.size else np.empty(box.shape))
-        survey = recipe.gather(lambda surveyor: self.survey(surveyor, part, box.start, shape))
-        tolerance = recipe.tolerance(survey)
-        chunks = _moved(self.encode(recipe, part, box.start, tolerance), box.start)
-        return team.funnel(
-            chunks, lambda of_all: self.writer.write_encoded(declaration.settled(survey, tolerance), of_all)
-        )
+        part = team.each("check", lambda: settings.checked(local, box) if box.size else np.empty(box.shape))
+        encoding = sequence.encode(self.blocks(part, settings, box.start, shape), settings)
+        settled = declaration.settled(encoding.survey, settings)
+        return team.funnel(list(encoding.chunks), lambda of_all: writer.write_encoded(settled, of_all))
 
-    def stream(self, name: str, shape: Any, dtype: Any, region: Region, **keywords: Any) -> "SharedStream":
-        """Start or resume a variable with steps of `shape`, of which this rank holds `region`, if any."""
+    @shows_keywords
+    def stream(
+        self, name: str, shape: Any, dtype: Any, region: Region, **keywords: Unpack[VariableKeywords]
+    ) -> "SharedStream":
+        """Start a variable that grows by steps, or carry on with the file's stream of that name.
+
+        Args:
+            name: Its name.
+            shape: That of one whole step.
+            dtype: The type of the stored values.
+            region: The slices of a step that this rank holds, or None. It goes with neither `chunks` nor `coords`.
+        """
         shape, box, largest = self._split(name, shape, region)
 
-        def start() -> tuple[Record, Recipe]:
+        def start() -> tuple[Record, Settings]:
             if name in self.streams:
                 raise InputError(f"the stream {name!r} is already open")
             steps = block_steps(largest, storable(dtype), self.memory)
-            block, recipe = self._describe(name, (steps, *shape), (steps, *largest), dtype, keywords)
-            record = series.start(self.writer.catalog, series.as_stream(block, recipe))
+            block, settings = self._describe(name, (steps, *shape), (steps, *largest), dtype, keywords)
+            started = series.start(self.writer.catalog, block, settings)
             self.writer.catalog.publish()
-            return record, recipe
+            return started
 
         self.streams[name] = SharedStream(self, *self.team.told("declare", start), box, largest)
         self._protect_streams()
@@ -105,28 +136,22 @@ class SharedFile:
         return *own, max(boxes, key=lambda box: box.size).shape
 
     def _describe(
-        self, name: str, shape: Shape, largest: Shape, dtype: Any, keywords: dict[str, Any]
-    ) -> tuple[Declaration, Recipe]:
+        self, name: str, shape: Shape, largest: Shape, dtype: Any, keywords: VariableKeywords
+    ) -> tuple[Declaration, Settings]:
         """Declare a variable whose usual chunks are those of its largest part."""
-        for keyword in {"chunks", "coords", "points"} & keywords.keys():
+        for keyword in {"chunks", "coords"} & keywords.keys():
             raise InputError(f"{keyword} cannot be given for a variable that is split between ranks")
-        declaration, recipe = describe(name, shape, dtype, self.memory, **keywords)
-        return replace(declaration, chunk_shape=recipe.chunk_shape(largest, self.memory // ENCODER_SHARE)), recipe
+        check_names(keywords, VariableKeywords)
+        declaration, settings = declare(name, shape, dtype, self.memory, keywords)
+        return replace(
+            declaration, chunk_shape=planned_chunk(largest, settings, self.memory // ENCODER_SHARE)
+        ), settings
 
-    def survey(self, surveyor: Surveyor, values: Array, start: Shape, whole: Shape) -> Survey:
-        own = self.team.each("survey", lambda: survey_part(surveyor, values, start, whole))
-        surveys = self.team.comm.gather(own)
-        return self.team.told("survey", lambda: merged(surveys))
-
-    def encode(self, recipe: Recipe, values: Array, start: Shape, tolerance: Tolerance) -> Chunks:
-        """Encode this rank's values, which lie at `start`. The chunks' boxes count from there."""
-        team, memory, limits = self.team, self.memory // ENCODER_SHARE, None
-        boxes = list(grid(values.shape, recipe.chunk_shape(values.shape, memory)))
-        own = chunk_tolerance(tolerance, Box(start, values.shape))
-        if shares_rms(tolerance, recipe.dtype, team.comm.size):
-            demands = team.each("weigh", lambda: recipe.demands(values, boxes, own, self.workers, memory))
-            limits = team.deal(demands, lambda of_all: rms_shares(of_all, tolerance))
-        return team.each("encode", lambda: list(recipe.encode(values, boxes, own, self.workers, memory, limits)))
+    def blocks(self, values: Array, settings: Settings, origin: Shape, whole: Shape) -> RankBlocks:
+        """Cut this rank's values, which lie at `origin` in an array of shape `whole`, into chunks."""
+        memory = self.memory // ENCODER_SHARE
+        own = Threads(self.workers, memory).blocks(values, settings, planned_chunk(values.shape, settings, memory))
+        return RankBlocks(self.team, replace(own, shape=whole, origin=origin))
 
     def flush(self) -> None:
         """Make every step that has been appended durable."""
@@ -179,8 +204,8 @@ class SharedFile:
 class SharedStream(BaseStream):
     """A variable that grows by steps. Once a block of them has gathered, `append` compresses it."""
 
-    def __init__(self, file: SharedFile, record: Record, recipe: Recipe, box: Box, largest: Shape) -> None:
-        super().__init__(record, recipe)
+    def __init__(self, file: SharedFile, record: Record, settings: Settings, box: Box, largest: Shape) -> None:
+        super().__init__(record, settings)
         self._file, self._box, self._largest = file, box, largest
 
     def append(self, step: Any = None) -> None:
@@ -188,7 +213,7 @@ class SharedStream(BaseStream):
         sigterm.check()
         file, dtype = self._file, self.dtype
         steps = block_steps(self._largest, dtype, file.memory // len(file.streams))
-        block = self._block = self._block or Block(self.name, self._recipe, self._box.shape, steps)
+        block = self._block = self._block or Block(self.name, self._settings, self._box.shape, steps)
         held = block.length
 
         def add() -> None:
@@ -220,36 +245,20 @@ class SharedStream(BaseStream):
         file, block, self._block = self._file, self._block, None
         if not block or not block.length:
             return
-        corner, shape = (0, *self._box.start), self.step_shape
-
-        def survey(surveyor: Surveyor, start: int, stop: int) -> Survey:
-            return file.survey(surveyor, block.values[start:stop], corner, (stop - start, *shape))
-
-        def encode(run: Run) -> Chunks:
-            return file.encode(self._recipe, block.values[run.start : run.stop], corner, run.tolerance)
-
-        def measure(run: Run, own: Chunks) -> Array:
-            sums = file.team.each("measure", lambda: step_sums(self._recipe, block.values, file.workers, run, own))
-            return file.team.comm.bcast(file.team.comm.reduce(sums))
-
-        rounded = any(file.team.comm.allgather(block.rounded))
-        for run in self._limits.runs(block.length, survey, rounded):
-            for part, chunks in self._averages.keep(run, encode, measure):
-                self._extend(part.length, _moved(chunks, corner))
+        self._compress(block, any(file.team.comm.allgather(block.rounded)), (0, *self._box.start))
 
     def _check_complete(self) -> None:
         if self._record.declaration.shape[0] + (self._block.length if self._block else 0) != self._length:
             raise InputError(f"{self.name!r} has lost steps to an earlier error: reopen the file")
 
-    def _extend(self, steps: int, own: list[tuple[Box, EncodedChunk]]) -> None:
+    def _blocks(self, steps: Array) -> RankBlocks:
+        return self._file.blocks(steps, self._settings, (0, *self._box.start), (len(steps), *self.step_shape))
+
+    def _extended(self, steps: int, chunks: Chunks) -> Record:
         file, sentinels = self._file, self._limits.sentinels
-        self._record = file.team.funnel(
-            own, lambda chunks: series.extend(file.writer.catalog, self._record, steps, chunks, sentinels)
+        return file.team.funnel(
+            list(chunks), lambda of_all: series.extend(file.writer.catalog, self._record, steps, of_all, sentinels)
         )
-
-
-def _moved(chunks: Chunks, start: Shape) -> list[tuple[Box, EncodedChunk]]:
-    return [(box.moved(start), chunk) for box, chunk in chunks]
 
 
 def _box(shape: Shape, region: Region) -> tuple[Shape, Box]:

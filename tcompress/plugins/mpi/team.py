@@ -3,7 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,16 +50,6 @@ class Team:
     def told(self, label: str, work: Callable[[], Result]) -> Result:
         """Do some work on rank 0, and give every rank its result."""
         return self.comm.bcast(self.first(label, work))
-
-    def deal(self, items: list[Any], work: Callable[[list[Any]], list[Result]]) -> list[Result]:
-        """Turn all ranks' items into as many results on rank 0, and give each rank those of its own."""
-        gathered = self.comm.gather(items)
-
-        def hands() -> list[list[Result]]:
-            results = iter(work(list(chain(*gathered))))
-            return [list(islice(results, len(own))) for own in gathered]
-
-        return self.comm.scatter(self.first("deal", hands))
 
     def funnel(self, items: list[Any], consume: Callable[[Iterator[Any]], Result]) -> Result:
         """Pass all ranks' items to `consume` on rank 0, which holds only one at a time."""

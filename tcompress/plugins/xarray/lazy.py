@@ -7,6 +7,9 @@ import numpy as np
 import xarray as xr
 
 from tcompress.base.arrays import storable
+from tcompress.base.boxes import Shape
+from tcompress.pipeline.executor import Blocks
+from tcompress.spec.settings import Settings
 
 
 class Lazy:
@@ -33,15 +36,5 @@ class OnCluster:
 
         return cls(cluster) if (cluster := Cluster()).client else None
 
-    def survey(self, recipe: Any, values: Any, *more: Any) -> Any:
-        return self.cluster.survey(recipe, _array(values), *more)
-
-    def map(self, function: Any, values: Any, tile: Any) -> Any:
-        return self.cluster.map(function, _array(values), tile)
-
-    def prepare(self, writer: Any, name: str, values: Any, **keywords: Any) -> Any:
-        return self.cluster.prepare(writer, name, _array(values), **keywords)
-
-
-def _array(values: Any) -> Any:
-    return values.variable.data if isinstance(values, Lazy) else values
+    def blocks(self, source: Any, settings: Settings, shape: Shape, tile: Shape | None = None) -> Blocks:
+        return self.cluster.blocks(source.variable.data if isinstance(source, Lazy) else source, settings, shape, tile)

@@ -5,43 +5,48 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import xarray as xr
 from xarray import conventions
 
-from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.container.read.locations import local_path
 from tcompress.errors import InputError
+from tcompress.files.encode import accepted_plans
 from tcompress.files.inputs import Inputs
-from tcompress.files.plan import Planner
+from tcompress.files.keywords import EncodingKeywords
+from tcompress.files.plan import Planner, work_of
 from tcompress.files.summary import FileSummary, summarize_file
-from tcompress.files.work import Progress, Work
 from tcompress.files.write import write_tcz
 from tcompress.plugins.xarray.lazy import Lazy, OnCluster
 from tcompress.sources.conventions import unpacked_attrs
 from tcompress.sources.model import Source, SourceVariable
 from tcompress.sources.output import PathLike, new_file
+from tcompress.spec.keywords import check_names, shows_keywords
 
 
+@shows_keywords
 def write(
     data: xr.Dataset | xr.DataArray | xr.DataTree,
     path: PathLike,
     *,
-    force: bool = False,
-    workers: int | None = None,
-    memory: int = DEFAULT_MEMORY,
-    progress: Progress | None = None,
-    **settings: Any,
+    overwrite: bool = False,
+    **keywords: Unpack[EncodingKeywords],
 ) -> FileSummary:
-    """Compress the fields, and keep all else exactly. The keywords are those of `tcompress.encode_file`.
+    """Compress the fields, and keep all else exactly, as `tcompress.encode_file` does.
 
     The bounds hold against the values that xarray shows, however their source had packed them.
     Dask arrays are encoded on the current `distributed` cluster, if there is one.
+
+    Args:
+        data: What to store.
+        path: The .tcz file.
+        overwrite: Replace the file if it exists.
     """
+    check_names(keywords, EncodingKeywords)
     path = local_path(path)
-    source, work = Source(path, "xarray", {}, np.empty(0)), Work.of(workers, memory, progress)
+    source, work = Source(path, "xarray", {}, np.empty(0)), work_of(keywords)
     for group, dataset in _groups(data):
         variables, source.groups[group] = _encoded(dataset)
         for name, variable in variables.items():
@@ -50,13 +55,10 @@ def write(
     if any(each.grain for each in source.variables.values()):
         work = replace(work, cluster=OnCluster.current())
     inputs = Inputs([], source, {}, None, None, [])
-    with new_file(path, force) as draft:
-        planner = Planner(inputs, work, **settings)
-        plans = planner.plans()
-        if refusal := planner.refusal(plans):
-            raise InputError(refusal)
-        write_tcz(draft, inputs, plans, work)
-    return summarize_file(path)
+    with new_file(path, overwrite) as draft:
+        planner = Planner(inputs, work, keywords)
+        write_tcz(draft, inputs, plans := accepted_plans(planner), work)
+    return replace(summarize_file(path), notes=planner.notes(plans))
 
 
 def _groups(data: Any) -> Iterator[tuple[str, xr.Dataset]]:

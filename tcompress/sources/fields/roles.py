@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.pipeline.recipe import ZERO_SHARE
 from tcompress.sources.conventions.interface import FIELD
 from tcompress.sources.fields.ordered import all_ordered, ordered_rows
 from tcompress.sources.model import SourceVariable
@@ -72,21 +71,3 @@ def codes_in(block: Array, missing: Missing) -> set[float] | None:
         if np.any(present != np.rint(present)) or len(seen := seen | set(present.tolist())) > MOST_CATEGORIES:
             return None
     return seen
-
-
-def has_offset_zeros(variable: SourceVariable, missing: Missing, survey: Survey, scan: Scan) -> bool:
-    """Tell whether many values unpack to zero from a stored value that is not zero itself."""
-    packing = packing_of(variable.attrs)
-    if packing is None or not packing.offset:
-        return False
-    zero = round(packing.origin) if variable.values.dtype.kind in "iu" else packing.origin
-    if abs(zero - packing.origin) > 1e-3 or not survey.minimum <= zero <= survey.maximum:
-        return False
-    zeros, count = np.sum(list(scan(partial(count_of, value=zero, missing=missing))), axis=0).tolist()
-    return zeros > 0 and zeros >= ZERO_SHARE * count
-
-
-def count_of(block: Array, value: float, missing: Missing) -> tuple[int, int]:
-    """Count the cells that hold a value, and all that are not missing."""
-    present = block[~missing.mask(block)]
-    return int(np.count_nonzero(present == value)), present.size

@@ -13,8 +13,6 @@ from tcompress.errors import InputError
 from tcompress.spec.options import Effort, Method, Options
 from tcompress.tensors.decompositions.folding import sub_grid
 
-__all__ = ["encode", "predicted"]
-
 _FEWEST_CELLS, _FEWEST_BYTES = 1 << 12, 256  # below either, another model has next to nothing to gain
 _MANY_AXES = 5
 _MOST_BITS = 1.5  # a value; a field that takes more has too much detail for a train or a spline to win

@@ -1,0 +1,89 @@
+"""Where the pipeline's work runs: the interface, and the threads of this process. Dask and MPI are plugins."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from tcompress.base.arrays import Array, Sliceable
+from tcompress.base.boxes import Box, Shape, grid, slabs
+from tcompress.base.threads import ordered_map, share_workers
+from tcompress.pipeline.chunking import peak_bytes
+from tcompress.spec.settings import Settings
+
+Result = TypeVar("Result")
+# Takes a block's values, its box in the variable, and how many threads it may use. It must pickle.
+Task = Callable[[Array, Box, int], Result]
+_SLAB_CELLS = 1 << 19
+
+
+class Blocks(Protocol):
+    """A variable's values, cut into blocks that may lie in several processes."""
+
+    @property
+    def shape(self) -> Shape:
+        """Of the whole variable."""
+
+    @property
+    def count(self) -> int:
+        """Of the blocks in all processes."""
+
+    def map(self, task: Task[Result]) -> Iterator[tuple[Box, Result]]:
+        """Yield the box and the result of each block for which this process answers."""
+
+    def reduce(self, results: Iterable[Result], combine: Callable[[Result, Result], Result], neutral: Result) -> Result:
+        """Combine the results of all processes, and return the outcome in each."""
+
+    def as_stored(self) -> "Blocks":
+        """Return the same values in the blocks that are quickest to read, for work to which their shape is nothing."""
+
+
+class Executor(Protocol):
+    def blocks(self, source: Sliceable, settings: Settings, shape: Shape, tile: Shape | None = None) -> Blocks:
+        """Cut a source into blocks of a shape. A `tile` is the shape in which it is best read, if that is another."""
+
+
+@dataclass(frozen=True)
+class ThreadBlocks:
+    """The source is read on the calling thread, and as many blocks are in flight as `memory` allows."""
+
+    source: Sliceable
+    settings: Settings
+    boxes: list[Box]  # in the source
+    workers: int
+    memory: int
+    shape: Shape
+    origin: Shape  # of the source, in the variable
+
+    @property
+    def count(self) -> int:
+        return len(self.boxes)
+
+    def map(self, task: Task[Result]) -> Iterator[tuple[Box, Result]]:
+        room = self.memory // peak_bytes(self.boxes[0].shape, self.settings) if len(self.boxes) > 1 else 1
+        at_once, threads = share_workers(self.workers, len(self.boxes), room)
+        jobs = ((self.settings.read(self.source, box), box.moved(self.origin)) for box in self.boxes)
+        return ordered_map(lambda job: (job[1], task(*job, threads)), jobs, at_once)
+
+    def reduce(self, results: Iterable[Result], combine: Callable[[Result, Result], Result], neutral: Result) -> Result:
+        return functools.reduce(combine, results, neutral)
+
+    def as_stored(self) -> "ThreadBlocks":
+        if not isinstance(self.source, np.ndarray):
+            return self
+        return replace(self, boxes=list(slabs(Box.whole(self.source.shape), _SLAB_CELLS)))
+
+
+@dataclass(frozen=True)
+class Threads:
+    workers: int
+    memory: int
+
+    def blocks(self, source: Sliceable, settings: Settings, shape: Shape, tile: Shape | None = None) -> ThreadBlocks:
+        whole = Box.whole(tuple(source.shape))
+        boxes = list(grid(whole.shape, shape))
+        if len(boxes) == 1:  # then it is read only once
+            source = settings.read(source, whole)
+        return ThreadBlocks(source, settings, boxes, self.workers, self.memory, whole.shape, whole.start)
