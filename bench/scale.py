@@ -16,6 +16,7 @@ import numpy as np
 import tcompress
 from bench.measure import least_seconds
 from datasets import SIMULATIONS, load, simulated
+from tcompress.api.writing import file_of
 from tcompress.base.boxes import grid
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.container.read.file import StoredFile
@@ -54,18 +55,18 @@ def writer_rate(folder: Path) -> None:
     """Time the one writer on chunks of 1 MB that were encoded elsewhere, with its final sync."""
     noise = np.frombuffer(np.random.default_rng(0).bytes(10**6), "u1")
     with tcompress.create(folder / "writer.tcz") as f:
-        declared, ((_, chunk),) = f.prepare("v", noise, lossless=True)
+        declared, ((_, chunk),) = file_of(f).prepare("v", noise, {"lossless": True})
         declared, start = replace(declared, shape=(300 * noise.size,)), time.perf_counter()
-        f.write_encoded(declared, ((box, chunk) for box in grid(declared.shape, noise.shape)))
+        file_of(f).write_encoded(declared, ((box, chunk) for box in grid(declared.shape, noise.shape)))
     print(f"writer: {300 / (time.perf_counter() - start):.0f} MB/s of compressed chunks")
 
 
 def index_costs(name: str, chunk: tuple[int, ...], folder: Path) -> None:
     path, start = folder / f"{name}.tcz", time.perf_counter()
     with tcompress.create(path) as f:
-        declared, ((_, zeros),) = f.prepare("v", np.zeros((1,) * len(SHAPE), "f4"), lossless=True)
+        declared, ((_, zeros),) = file_of(f).prepare("v", np.zeros((1,) * len(SHAPE), "f4"), {"lossless": True})
         declared = replace(declared, shape=SHAPE, chunk_shape=chunk)
-        chunks = f.write_encoded(declared, ((box, zeros) for box in grid(SHAPE, chunk))).chunks
+        chunks = file_of(f).write_encoded(declared, ((box, zeros) for box in grid(SHAPE, chunk))).chunks
     built = time.perf_counter() - start
 
     def look_up(*key: object) -> float:

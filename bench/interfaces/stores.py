@@ -128,7 +128,7 @@ def libraries(large: np.ndarray) -> Jobs:
     yield Job("zarr, read", lambda: zarr.open_array("a.zarr")[...], blosc, "decode")
 
     dataset = xr.Dataset({"a": ([f"axis{n}" for n in range(large.ndim)], large)})
-    write = partial(tcompress.plugins.xarray.write, dataset, "a.tcz", abs_error=error, force=True)
+    write = partial(tcompress.plugins.xarray.write, dataset, "a.tcz", abs_error=error, overwrite=True)
     deflated = partial(dataset.to_netcdf, "a.nc", encoding={"a": {"zlib": True, "complevel": 1}})
     yield Job("xarray, write", write, {"netCDF with zlib": deflated}, "encode")
     inflated = {"netCDF with zlib": partial(xr.load_dataset, "a.nc")}

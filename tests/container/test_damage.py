@@ -13,6 +13,7 @@ import zstandard
 from promises import same_bits, smooth
 
 import tcompress
+from tcompress.api.writing import file_of
 from tcompress.base.boxes import Box
 from tcompress.container.format import frames, index
 from tcompress.container.format.frames import Kind
@@ -153,7 +154,7 @@ def test_recover_saves_whole_steps_that_were_never_flushed(tmp_path):
         stream = f.stream("v", 2, lossless=True, chunks=(2, 1))
         for step in range(6):
             stream.append([step, step])
-        f.background.wait()
+        file_of(f).background.wait()
         killed = (tmp_path / "f.tcz").read_bytes()[:-1]
     losses, saved = recovered(tmp_path, killed)
     assert not losses

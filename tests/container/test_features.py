@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from promises import smooth
 
 import tcompress
+from tcompress.api.writing import file_of
 from tcompress.cli import cli
 from tcompress.container.format import features
 from tcompress.container.format.frames import FRAME_HEAD_SIZE
@@ -44,12 +45,12 @@ def path(request, tmp_path):
     keys = dict(NEWER[request.param])
     needs = (*keys.pop("features", ()), *keys.get("bounds", ()))
     with tcompress.create(tmp_path / "f.tcz") as file:
-        declared, chunks = file.prepare("new", VALUES, abs_error=0.1, chunks=(3, 8))
+        declared, chunks = file_of(file).prepare("new", VALUES, {"abs_error": 0.1, "chunks": (3, 8)})
         if request.param == "model":
             chunks = ((box, replace(chunk, data=b"\x7f", models=("wavelet",))) for box, chunk in chunks)
-        file.write_encoded(replace(declared, features=needs, verbatim=keys), chunks)
-        declared, chunks = file.prepare("old", VALUES, lossless=True)
-        file.write_encoded(replace(declared, verbatim={"hint": [1, {"a": None}]}), chunks)
+        file_of(file).write_encoded(replace(declared, features=needs, verbatim=keys), chunks)
+        declared, chunks = file_of(file).prepare("old", VALUES, {"lossless": True})
+        file_of(file).write_encoded(replace(declared, verbatim={"hint": [1, {"a": None}]}), chunks)
     return tmp_path / "f.tcz"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tcompress
+from tcompress.api.writing import file_of
 from tcompress.container.read.file import StoredFile
 from tcompress.spec.packing import Packing
 
@@ -26,9 +27,9 @@ def test_new_files_and_blobs_are_in_format_2(tmp_path):
 
 def test_the_mean_error_is_weighted_by_count_and_in_physical_units(tmp_path):
     with tcompress.create(tmp_path / "a.tcz") as file:
-        declared, chunks = file.prepare("a", np.arange(133, dtype="i2"), lossless=True, chunks=(2,))
+        declared, chunks = file_of(file).prepare("a", np.arange(133, dtype="i2"), {"lossless": True, "chunks": (2,)})
         biased = ((box, replace(chunk, mean_error=float(box.start[0]))) for box, chunk in chunks)
-        file.write_encoded(replace(declared, packing=Packing(-0.5, 0.0)), biased)
+        file_of(file).write_encoded(replace(declared, packing=Packing(-0.5, 0.0)), biased)
     with tcompress.open(tmp_path / "a.tcz") as file:
         assert file["a"].summary.mean_error == pytest.approx(-0.5 * np.mean(np.arange(133) // 2 * 2))
 

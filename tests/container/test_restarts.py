@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tcompress
+from tcompress.api.writing import file_of
 from tcompress.container.format import index
 from tcompress.container.read.scan import scan
 from tcompress.container.read.storage import Storage
@@ -118,7 +119,7 @@ def test_a_cut_that_was_never_committed_drops_nothing(tmp_path, monkeypatch):
     for step in range(6):
         stream.append(step)
     writer.flush()
-    monkeypatch.setattr(writer.catalog.output, "append", lambda *_: 1 / 0)
+    monkeypatch.setattr(file_of(writer).catalog.output, "append", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         stream.truncate(2)
     writer.abort()

@@ -161,7 +161,7 @@ print("went on")
     "body",
     [
         "signal.raise_signal(signal.SIGTERM)",
-        "wait = g.background.wait; g.background.wait = lambda: (signal.raise_signal(signal.SIGTERM), wait())",
+        "b = g._file.background; wait = b.wait; b.wait = lambda: (signal.raise_signal(signal.SIGTERM), wait())",
     ],
     ids=["while running", "while closing"],
 )

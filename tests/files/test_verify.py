@@ -33,7 +33,7 @@ def complaints(*paths):
 
 
 def encoded(source, target):
-    encode_file(source, target, range_error=1e-3, force=True)
+    encode_file(source, target, range_error=1e-3, overwrite=True)
     return target, source
 
 

@@ -12,7 +12,7 @@ from sample_fields import smooth
 
 import tcompress
 from tcompress.codec.reading import Chunk
-from tcompress.plugins.dask import write
+from tcompress.plugins.xarray import write
 from tcompress.plugins.xarray.lazy import Lazy
 
 SHARED = Path(__file__).parents[3] / "shared" / "files"

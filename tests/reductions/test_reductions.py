@@ -45,7 +45,7 @@ def file(tmp_path_factory):
         writer.write("corrected", spiked(large).astype("f4"), range_error=1e-3, **tucker)
         writer.write("clamped", np.minimum(large, 22.4), range_error=1e-3, **tucker)
         writer.write("floored", np.maximum(large, 18.6), range_error=1e-3, **tucker)
-        writer.write("rms", large, psnr=60, packing=Packing(-2.0, 5.0), **tucker)
+        writer.write("rms", large, psnr=60, attrs={"scale_factor": -2.0, "add_offset": 5.0}, **tucker)
         writer.write("other_rms", waves(LARGE, 1), psnr=70, **tucker)
         writer.write("train", spiked(large), range_error=1e-3, method="tt", dims=DIMS)
         writer.write("rms_train", large[:, None], psnr=60, method="tt")
@@ -55,7 +55,9 @@ def file(tmp_path_factory):
         writer.write("predicted", holed(small, np.nan), abs_error=0.01, method="predict", **cut)
         writer.write("filled", holed(small.astype("f4"), 19.5), abs_error=0.01, fill_value=19.5, **cut)
         writer.write("sentinel", holed(small, -9999), pointwise_rel_error=1e-3, **cut)
-        writer.write("packed", (small * 90).astype("i2"), abs_error=0.1, packing=Packing(-0.01, 3.0), **cut)
+        writer.write(
+            "packed", (small * 90).astype("i2"), abs_error=0.1, attrs={"scale_factor": -0.01, "add_offset": 3.0}, **cut
+        )
         writer.write("complex", holed(small + 1j * waves(SMALL, 1), np.nan), abs_error=0.01, **cut)
         writer.write("flags", small > 20, lossless=True, **cut)
         writer.write("line", small.ravel(), abs_error=0.01, chunks=(500,))
@@ -309,7 +311,7 @@ def test_any_exact_value_can_be_declared_missing(tmp_path):
 def test_packing_in_the_attributes_is_applied(tmp_path):
     packed = (waves(SMALL) * 90).astype("i2")
     with tcompress.create(tmp_path / "a.tcz") as writer:
-        writer.write("a", packed, lossless=True, packing=None, attrs={"scale_factor": -0.01, "add_offset": 280.0})
+        writer.write("a", packed, lossless=True, attrs={"scale_factor": -0.01, "add_offset": 280.0})
     with tcompress.open(tmp_path / "a.tcz") as file:
         a, x = file["a"], packed * -0.01 + 280
         np.testing.assert_allclose([a.mean(), a.max(), a.std()], [x.mean(), x.max(), x.std()])

@@ -75,12 +75,23 @@ class FileWriter:
         self, name: str, source: Any, keywords: VariableKeywords, executor: Executor, progress: Progress | None = None
     ) -> Summary:
         """Store an array, or anything with a shape and a dtype that can be sliced, a chunk at a time."""
+        return self.write_encoded(*self.prepare(name, source, keywords, executor, progress))
+
+    def prepare(
+        self,
+        name: str,
+        source: Any,
+        keywords: VariableKeywords,
+        executor: Executor | None = None,
+        progress: Progress | None = None,
+    ) -> tuple[Declaration, sequence.Chunks]:
+        """Survey a variable, and return its declaration and an iterator that encodes its chunks."""
         self.check()
-        source = as_sliceable(source)
+        source, executor = as_sliceable(source), executor or self.threads()
         declaration, settings = self.declare(name, source.shape, source.dtype, self.memory, keywords)
         self.catalog.check_new(declaration)
         encoding = sequence.encode(executor.blocks(source, settings, declaration.chunk_shape), settings, None, progress)
-        return self.write_encoded(declaration.settled(encoding.survey, settings), encoding.chunks)
+        return declaration.settled(encoding.survey, settings), encoding.chunks
 
     def declare(
         self, name: str, shape: Shape, dtype: Any, memory: int, keywords: VariableKeywords

@@ -17,7 +17,8 @@ import pytest
 from promises import assert_promises, same_bits, smooth
 
 import tcompress
-from tcompress.pipeline import recipe
+from tcompress.api.writing import file_of
+from tcompress.pipeline import chunks as chunk_tasks
 
 TIMES = np.arange(24)[:, None, None]
 HISTORIES = {
@@ -166,8 +167,8 @@ def test_steps_that_do_not_fit_are_refused(tmp_path):
 
 
 def test_append_copies_and_waits_only_when_memory_is_full(tmp_path, monkeypatch):
-    gate, encode_box = threading.Event(), recipe.encode_box
-    monkeypatch.setattr(recipe, "encode_box", lambda *args: gate.wait() and encode_box(*args))
+    gate, encode_box = threading.Event(), chunk_tasks.encode_box
+    monkeypatch.setattr(chunk_tasks, "encode_box", lambda *args: gate.wait() and encode_box(*args))
     step = np.zeros(1000)
 
     def simulate():
@@ -234,8 +235,8 @@ def test_an_interrupt_while_closing_keeps_the_blocks_that_were_written(tmp_path,
 
     with pytest.raises(KeyboardInterrupt), tcompress.create(tmp_path / "f.tcz") as f:
         append_all(f.stream("v", lossless=True, chunks=(2,)), range(4))
-        f.background.wait()
-        monkeypatch.setattr(f.background, "wait", interrupt)
+        file_of(f).background.wait()
+        monkeypatch.setattr(file_of(f).background, "wait", interrupt)
     assert read(tmp_path / "f.tcz").tolist() == [0, 1, 2, 3]
 
 
@@ -249,7 +250,7 @@ def test_a_child_inherits_no_lock_from_the_background(tmp_path):
             time.sleep(0.2)
 
     with tcompress.create(tmp_path / "f.tcz") as f:
-        f.background.submit(job, 0)
+        file_of(f).background.submit(job, 0)
         taken.wait()
         if not (child := os.fork()):
             os._exit(lock.locked())

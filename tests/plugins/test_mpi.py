@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(not (MPIEXEC and find_spec("mpi4py")), reason="n
 def mpiexec(folder, ranks, *arguments, script=HERE / "mpi_ranks.py"):
     command = [MPIEXEC, "-n", str(ranks), sys.executable, "-m", "mpi4py", script, *arguments]
     # All ranks are on this machine, so they need only shared memory.
-    local = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "PYTHONPATH": f"{HERE}:{HERE.parent}"}
+    local = {"UCX_TLS": "self,sm", "FI_PROVIDER": "shm", "PYTHONPATH": f"{HERE.parent}:{HERE.parents[1]}"}
     return subprocess.run(command, cwd=folder, env=os.environ | local, capture_output=True, text=True, timeout=300)
 
 
@@ -59,7 +59,7 @@ def test_sigterm_keeps_every_step(tmp_path):
 
 def test_the_example_restarts(tmp_path):
     for ranks, steps in ((2, "25"), (1, "30")):
-        result = mpiexec(tmp_path, ranks, steps, script=HERE.parent / "examples" / "heat_mpi.py")
+        result = mpiexec(tmp_path, ranks, steps, script=HERE.parents[1] / "examples" / "heat_mpi.py")
         assert result.stdout.startswith(f"{steps} steps"), result.stderr
     with tcompress.open(tmp_path / "heat.tcz") as f:
         heat = f["T"][...].mean(axis=(1, 2, 3))

@@ -15,6 +15,7 @@ from hypothesis.extra import numpy as hnp
 from promises import assert_promises, same_bits, smooth
 
 import tcompress
+from tcompress.api.writing import file_of
 from tcompress.base.boxes import Box, gaps, tiles
 from tcompress.container.format import blob
 from tcompress.pipeline import chunking as plan
@@ -111,7 +112,7 @@ def test_attributes_keep_their_types_and_order(tmp_path):
     with tcompress.create(tmp_path / "f.tcz") as f:
         f.attrs.update(attrs)
         f.groups["a/b"] = attrs
-        f.write("a/b/v", [1, 2], lossless=True, dims="x", attrs=attrs, notes=attrs)
+        f.write("a/b/v", [1, 2], lossless=True, dims="x", attrs=attrs)
         with pytest.raises(tcompress.InputError, match="'bad'"):
             f.write("w", [1], lossless=True, attrs={"bad": object()})
     with tcompress.open(tmp_path / "f.tcz") as f:
@@ -165,12 +166,12 @@ def test_a_lazy_source_is_read_in_boxes_on_the_calling_thread(tmp_path):
 def test_encoded_chunks_must_tile_the_variable(tmp_path):
     values = smooth((8, 8))
     with tcompress.create(tmp_path / "f.tcz") as f:
-        declaration, chunks = f.prepare("v", values, abs_error=1e-3, chunks=(4, 4))
+        declaration, chunks = file_of(f).prepare("v", values, {"abs_error": 1e-3, "chunks": (4, 4)})
         chunks = list(chunks)
         for wrong in (chunks[:3], [*chunks[:3], chunks[0]]):
             with pytest.raises(tcompress.InputError, match="overlap, or do not cover"):
-                f.write_encoded(declaration, wrong)
-        f.write_encoded(declaration, chunks[::-1])
+                file_of(f).write_encoded(declaration, wrong)
+        file_of(f).write_encoded(declaration, chunks[::-1])
     with tcompress.open(tmp_path / "f.tcz") as f:
         assert_promises(values, f["v"][...], abs_error=1e-3)
         assert not f.check()

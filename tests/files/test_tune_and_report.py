@@ -64,7 +64,7 @@ def test_a_ratio_is_reached_or_explained(tmp_path):
     bounds = {each.name: each.bounds.get("range_error") for each in summary.variables}
     assert bounds["T"] == bounds["rain"] != bounds["packed"] == 0.01
     assert verify_file(target, source)
-    assert "with no loss" in encode_file(source, target, ratio=1, force=True).notes[0]
+    assert "with no loss" in encode_file(source, target, ratio=1, overwrite=True).notes[0]
     with pytest.raises(InputError, match=r"out of reach.*lat"):
         encode_file(source, tmp_path / "never.tcz", ratio=1000)
     assert not (tmp_path / "never.tcz").exists()

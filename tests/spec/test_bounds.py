@@ -15,7 +15,6 @@ import tcompress
 from tcompress.base.boxes import grid
 from tcompress.pipeline.surveyor import Surveyor
 from tcompress.spec.missing import Missing
-from tcompress.spec.packing import Packing
 from tcompress.spec.survey import merged
 
 DTYPES = ["f4", "f4", "f8", "f8", "f2", "c8", "c16", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "?"]
@@ -162,6 +161,6 @@ def test_bounds_on_packed_integers_are_physical(tmp_path, number, bounds, offset
     stored = (smooth((40, 50), noise=0.01) * 3000).astype("i2")
     scale, offset = number(0.01), number(offset)
     with tcompress.create(tmp_path / "f.tcz") as f:
-        f.write("v", stored, packing=Packing(scale, offset), **bounds)
+        f.write("v", stored, attrs={"scale_factor": scale, "add_offset": offset}, **bounds)
     with tcompress.open(tmp_path / "f.tcz") as f:
         assert_promises(stored * scale + offset, f["v"][...] * scale + offset, **bounds)
