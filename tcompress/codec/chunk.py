@@ -15,10 +15,11 @@ from dataclasses import replace
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.codec import components, labels, lossless, order, plain, wire
+from tcompress.codec import components, labels, order, plain, wire
 from tcompress.codec.audit import Auditor
 from tcompress.codec.bias import floors, removal
 from tcompress.codec.encoded import EncodedChunk
+from tcompress.codec.exact import lossless
 from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices import exact

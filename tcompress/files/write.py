@@ -13,6 +13,8 @@ from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.loss import EARLIER_NOTE, Loss
 from tcompress.container.format.metadata import Declaration
 from tcompress.container.write.writer import FileWriter
+from tcompress.files.archives.losses import earlier_losses
+from tcompress.files.archives.origin import NOTE, SKELETON, Origin, seam_note
 from tcompress.files.inputs import Inputs, loaded
 from tcompress.files.plan import Plan
 from tcompress.files.work import Work

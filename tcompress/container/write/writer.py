@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cache
-from multiprocessing.util import Finalize
 from typing import IO, Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from tcompress.base.arguments import positive
 from tcompress.base.arrays import as_sliceable
 from tcompress.base.boxes import Box, Shape, grid
 from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.base.private import at_child_exit
 from tcompress.base.threads import worker_count
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.attributes import Storable
@@ -215,7 +215,7 @@ def _close_all(writers: list[FileWriter]) -> None:
 @cache
 def _close_at_child_exit(process: int) -> None:
     """Once for each process: one that `multiprocessing` has forked ends without running `atexit`."""
-    Finalize(None, _close_open_writers, exitpriority=0)
+    at_child_exit(_close_open_writers)
 
 
 def _settle_open_writers() -> None:

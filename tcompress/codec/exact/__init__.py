@@ -1,0 +1,1 @@
+"""Chunks that come back bit for bit."""
