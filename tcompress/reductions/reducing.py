@@ -95,7 +95,7 @@ class Reduction:
         return [each[side] for each, side in zip(self.groupings, place.slices)]
 
     def _slices(self, place: Box, corner: Shape) -> tuple[slice, ...]:
-        """Return the cells at a place in the indexer, counted from a corner."""
+        """Return the cells at a place among the selected cells, counted from a corner."""
         parts = (axis[side] for axis, side in zip(self.indexer.axes, place.slices))
         return tuple(slice(p[0] - low, p[-1] + 1 - low, p.step) for p, low in zip(parts, corner))  # type: ignore[union-attr]
 
