@@ -38,8 +38,8 @@ class FactoredBlock:
     places: Array  # of the corrections: flat, and ascending
     corrections: Array
     clamping: Array  # for each row, how much it was raised and lowered in all; empty if not recorded
-    shifts: TuckerFactors | None = None  # so small outside `to_decode` that `products` may leave them out
-    to_decode: Box | None = None  # the cells of the block that the factors do not give closely enough
+    far_shifted: Array  # for each row, whether its shifts are so large that it has to be decoded
+    shifts: TuckerFactors | None = None  # in the other rows, so small that `products` may leave them out
 
     @property
     def axis(self) -> int:
@@ -69,11 +69,11 @@ class FactoredBlock:
     def rows_for_sums(self, slices: tuple[slice, ...], groupings: Groupings) -> Array:
         """Tell for each selected row whether `sums` is right for it."""
         unclamped = self.clamping[slices[self.axis]].sum(axis=1) == 0
-        return unclamped | self._sums_whole_rows(groupings)
+        return (unclamped | self._sums_whole_rows(groupings)) & ~self.far_shifted[slices[self.axis]]
 
     def rows_for_products(self, slices: tuple[slice, ...]) -> Array:
         """Tell for each selected row whether `products` is right for it: it knows no clamping and no corrections."""
-        plain = self.clamping.sum(axis=1) == 0
+        plain = (self.clamping.sum(axis=1) == 0) & ~self.far_shifted
         plain[self.places // math.prod(self.shape[self.axis + 1 :])] = False
         return plain[slices[self.axis]]
 
@@ -143,7 +143,7 @@ def approximation(content: Any, model: Any, shape: Shape) -> FactoredBlock | Non
         return None
     tensor, middle = found
     none = np.zeros(0, np.intp)
-    return FactoredBlock(shape, tensor, lattice.unit, (middle + lattice.base) * lattice.unit, none, none, none)
+    return FactoredBlock(shape, tensor, lattice.unit, (middle + lattice.base) * lattice.unit, none, none, none, none)
 
 
 def factored(entry: Entry, content: Any, box: Box, model: Any, dtype: np.dtype) -> FactoredBlock | None:
@@ -160,7 +160,13 @@ def factored(entry: Entry, content: Any, box: Box, model: Any, dtype: np.dtype) 
     if len(model.clamping) != box.shape[block.axis] or not room >= 0:
         return None
     places, steps = model.listed
-    block = replace(block, places=places, corrections=steps * float(frame.step), clamping=model.clamping)
+    block = replace(
+        block,
+        places=places,
+        corrections=steps * float(frame.step),
+        clamping=model.clamping,
+        far_shifted=np.zeros(len(model.clamping), bool),
+    )
     in_chunk = box.moved(tuple(-low for low in entry.box.start))
     if content.shifts and not (block := _with_shifts(block, content.shifts, in_chunk, room)):
         return None
@@ -178,7 +184,7 @@ def _with_shifts(block: FactoredBlock, shifts: Shifts, in_chunk: Box, room: floa
     """Add the shifts, as a Tucker tensor whose core is their grid and whose factors pick each index's place in it.
 
     The decoder clamps shifted numbers, and does not record by how much. So a shift may be off by its own size,
-    and the cells whose shift is larger than `room` are left to be decoded.
+    and the rows with a shift larger than `room` are left to be decoded.
     """
     sides, _, grid = shifts._summed
     picks = [np.arange(low, high) >> side for low, high, side in zip(in_chunk.start, in_chunk.stop, sides)]
@@ -187,8 +193,5 @@ def _with_shifts(block: FactoredBlock, shifts: Shifts, in_chunk: Box, room: floa
     if max(len(each) * count for each, count in zip(picks, grid.shape)) > _LARGEST_FACTOR:
         return None
     factors = [(each[:, None] == np.arange(count)).astype(float) for each, count in zip(picks, grid.shape)]
-    block, large = replace(block, shifts=TuckerFactors(grid, factors)), np.nonzero(np.abs(grid) > room)
-    if not large[0].size:
-        return block
-    ends = [each.searchsorted([places.min(), places.max() + 1]).tolist() for each, places in zip(picks, large)]
-    return replace(block, to_decode=Box.between(*zip(*ends)))
+    largest = np.abs(np.moveaxis(grid, block.axis, 0)).reshape(grid.shape[block.axis], -1).max(axis=1)
+    return replace(block, shifts=TuckerFactors(grid, factors), far_shifted=(largest > room)[picks[block.axis]])

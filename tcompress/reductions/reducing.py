@@ -8,7 +8,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.blas import one_blas_thread
-from tcompress.base.boxes import Box, Shape, gaps, hull, overlap, slabs
+from tcompress.base.boxes import Box, Shape, slabs
 from tcompress.base.threads import ordered_map, share_workers
 from tcompress.container.format.index import Entry
 from tcompress.container.read.selection import Indexer
@@ -17,6 +17,7 @@ from tcompress.pipeline.chunking import working_bytes
 from tcompress.reductions.aggregations import Aggregation, Partial
 from tcompress.reductions.blocks import FactoredBlock, blocks, factored, uncut
 from tcompress.reductions.groupings import Grouping, Groupings
+from tcompress.spec.packing import Packing
 
 _SLAB_CELLS = 1 << 22  # decoded at once; large, because each read of a Tucker chunk passes over its whole core
 _PIECE_CELLS = 1 << 17  # reduced at once, so that the float64 temporaries stay in the cache
@@ -29,6 +30,11 @@ class Operand:
     variable: StoredVariable
     scale: float
     offset: float
+
+    @classmethod
+    def of(cls, variable: StoredVariable, packing: Packing, unit: float) -> "Operand":
+        """Count the physical values in a unit. It divides the scale first, so that unpacking cannot overflow."""
+        return cls(variable, float(packing.scale) / unit, float(packing.offset) / unit)
 
     def values(self, stored: Array, complete: bool) -> tuple[Array, Array | None]:
         """Return the values in double precision, and where they are missing."""
@@ -118,17 +124,6 @@ class Reduction:
         if not own or len(others) < len(self.operands) - 1:
             return [place]
         operands = [own, *others]
-        left_out = [each.to_decode.moved(box.start) for each in operands if each.to_decode]
-        rest = self.indexer.place(hull(left_out)) if left_out else None
-        if rest is None or not overlap(rest, place):
-            return self._from_rows(operands, box, place, totals)
-        rest = Box.between(rest.start, map(min, rest.stop, place.stop))  # a stream may have been cut within it
-        if 2 * rest.size > place.size:
-            return [place]
-        return [rest, *(rows for part in gaps([rest], place) for rows in self._from_rows(operands, box, part, totals))]
-
-    def _from_rows(self, operands: list[FactoredBlock], box: Box, place: Box, totals: Totals) -> list[Box]:
-        """Aggregate the rows that the factors can give, and return the runs of other rows."""
         slices, groupings, axis = self._slices(place, box.start), self._groupings(place), operands[0].axis
         rows = self.kind.rows(operands, slices, groupings)
         # A pass over the core costs about as much as decoding a few rows, so it must spare more than a few.

@@ -204,7 +204,8 @@ class Reductions:
                 f"{box} of {variable.name!r} is no decomposition of its values (its chunk uses "
                 f"{', '.join(entry.models)}); encode it with method='tucker' and an absolute or range bound"
             )
-        block, kept = block.mapped(*_packing(variable)), uncut(box, entry)
+        packing = _packing(variable)
+        block, kept = block.mapped(float(packing.scale), float(packing.offset)), uncut(box, entry)
         tensor, corner = block.tensor, Box.whole(kept.shape).slices
 
         def arrange(full: Array) -> Array:
@@ -213,9 +214,8 @@ class Reductions:
         return Factors(tensor.format, tensor.affine(block.scale, block.offset), kept.slices, arrange)
 
 
-def _packing(variable: StoredVariable) -> tuple[float, float]:
-    packing = variable.packing or packing_of(variable.attrs) or Packing()
-    return float(packing.scale), float(packing.offset)
+def _packing(variable: StoredVariable) -> Packing:
+    return variable.packing or packing_of(variable.attrs) or Packing()
 
 
 def _query(variable: Any, *arguments: Any, **keywords: Any) -> Query:
@@ -260,7 +260,7 @@ def _run(
 ) -> Partial:
     from tcompress.reductions.reducing import Operand, Reduction
 
-    operands = [Operand(each, *(x / unit for x in _packing(each))) for each in (query.variable, *others)]
+    operands = [Operand.of(each, _packing(each), unit) for each in (query.variable, *others)]
     entries = query.variable.entries(query.key) if entries is None else entries
     return Reduction(kind, operands, query.indexer, query.groupings).run(entries)
 
@@ -281,10 +281,10 @@ def _extreme(pick: Any, query: Query) -> Any:
         raise InputError(f"{variable.name!r} is complex, and so has no least or greatest value")
     if any(each.size != 1 for each in query.groupings):
         return query.shaped(_run(Extreme(pick), query)[0])
-    scale, offset = _packing(variable)
+    physical = _packing(variable).physical
 
     def known(entry: Entry) -> float:
-        return pick(entry.minimum * scale + offset, entry.maximum * scale + offset)
+        return pick(physical(entry.minimum), physical(entry.maximum))
 
     def may_hold_sentinels(entry: Entry) -> bool:
         return bool(variable.sentinels) and (entry.count < entry.box.size or entry.surplus > 0)
@@ -292,7 +292,7 @@ def _extreme(pick: Any, query: Query) -> Any:
     def limit(entry: Entry) -> float:
         """Return the most extreme value that a chunk may hold: the index leaves sentinels out."""
         sentinels = variable.sentinels if may_hold_sentinels(entry) else ()
-        return pick.reduce([known(entry), *(value * scale + offset for value in sentinels)])
+        return pick.reduce([known(entry), *map(physical, sentinels)])
 
     def is_known(entry: Entry) -> bool:
         is_whole = not entry.surplus and query.indexer.place(entry.box).size == entry.box.size

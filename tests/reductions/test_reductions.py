@@ -104,6 +104,13 @@ def content(variable):
     return stored(variable).chunk(stored(variable).entries()[0]).content
 
 
+def far_shifted_cells(variable):
+    """Count the cells of the steps in which a shift takes most of the slack."""
+    own, middle = content(variable), np.full(variable.shape, content(variable).frame.top // 2, "i4")
+    moves = np.abs(own.shifts.apply(middle, tuple(map(np.arange, variable.shape))) - middle).reshape(LARGE)
+    return np.count_nonzero((moves.max((1, 2)) + 1.5) * own.lattice.unit > slack(variable)) * moves[0].size
+
+
 def slack(variable):
     """How far one value, as a reduction sees it, may be from the decoded one."""
     return TOLERANCE * variable.summary.max_error if variable.size > 1e6 else 1e-9 if variable.sentinels else 1e-11
@@ -189,7 +196,7 @@ def decoded_cells(monkeypatch):
 def test_means_and_extremes_decode_only_large_shifts(file, decoded_cells, name):
     variable = file[name]
     variable.mean(), variable.mean((-2, -1)), variable.min(), variable.max()
-    assert sum(decoded_cells) <= (variable.size if content(variable).shifts else 0)
+    assert sum(decoded_cells) <= 2 * far_shifted_cells(variable) < 1.5 * variable.size
 
 
 @pytest.mark.parametrize("name", FACTORED)
@@ -199,11 +206,11 @@ def test_a_mean_from_the_factors_is_as_free_of_bias_as_the_decoded_values(file, 
     assert_close(variable.mean((-2, -1)), decoded.mean((-2, -1)), slack(variable) / 50)
 
 
-def test_other_reductions_decode_only_the_clamped_rows(file, decoded_cells):
+def test_other_reductions_decode_only_the_clamped_and_shifted_rows(file, decoded_cells):
     rms = file["rms"]
     file["corrected"].preview((10, 42, 40)), rms.var(), rms.norm("t"), rms.dot(file["other_rms"])
     file["rms_train"].var((1, 2, 3)), file["train"].preview((10, 42, 40))
-    assert sum(decoded_cells) < 1.5 * rms.size  # of the 7 that decoding would take
+    assert sum(decoded_cells) < 3.5 * rms.size  # of the 7 that decoding would take
 
 
 def test_the_fixtures_hold_what_their_names_say(file):
@@ -232,7 +239,7 @@ def test_stragglers_that_replace_clamped_or_corrected_cells(file, decoded_cells,
     monkeypatch.setattr(own.stragglers, "places", places)
     monkeypatch.setattr(own.stragglers, "values", np.arange(len(places)) * 1e3)
     totals = variable.sum((1, 2))
-    assert not decoded_cells
+    assert sum(decoded_cells) <= far_shifted_cells(variable)
     assert_close(totals, physical(variable).sum((1, 2)), slack(variable) * math.sqrt(variable.size))
 
 

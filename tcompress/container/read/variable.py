@@ -87,7 +87,7 @@ class StoredVariable:
                     f"{value:g} was not kept exactly in {self.name!r}, so its cells cannot be told from others; "
                     "declare it when encoding"
                 )
-        missing = replace(declared.missing, values=tuple(sorted({*declared.missing.values, *added})))
+        missing = declared.missing.with_values(sorted(added))
         sentinels = tuple(value for value in declared.sentinels if value not in added)
         declared = replace(declared, missing=missing, sentinels=sentinels)
         return StoredVariable(self.file, replace(self.record, declaration=declared))
