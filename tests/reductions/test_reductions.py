@@ -108,7 +108,8 @@ def far_shifted_cells(variable):
     """Count the cells of the steps in which a shift takes most of the slack."""
     own, middle = content(variable), np.full(variable.shape, content(variable).frame.top // 2, "i4")
     moves = np.abs(own.shifts.apply(middle, tuple(map(np.arange, variable.shape))) - middle).reshape(LARGE)
-    return np.count_nonzero((moves.max((1, 2)) + 1.5) * own.lattice.unit > slack(variable)) * moves[0].size
+    room = TOLERANCE * stored(variable).entries()[0].max_error / own.lattice.unit  # before unpacking
+    return np.count_nonzero(moves.max((1, 2)) + 1.5 > room) * moves[0].size
 
 
 def slack(variable):
