@@ -1,5 +1,6 @@
 """From a chunk's bytes to any selection of its values."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,7 +9,7 @@ from tcompress.base.arrays import Array, Selection
 from tcompress.base.threads import each
 from tcompress.codec import labels, plain, repeats, wire
 from tcompress.codec.bias.shifts import Shifts
-from tcompress.codec.components import Stack, mesh_of
+from tcompress.codec.components import Part, Stack, mesh_of
 from tcompress.codec.exceptions import Holes, Stragglers
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices.mantissas import Mantissas
@@ -24,8 +25,10 @@ from tcompress.codec.models.base import (
     everything,
     select,
 )
+from tcompress.codec.recast import registry as recast
 
 CONSTANT, PLAIN, MODELLED, COMPLEX, REPEATS, SHIFTED, COMPONENTS = range(7)
+_LAST_KIND = max([COMPONENTS, *recast.PARSERS])
 
 
 def model_shape(shape: tuple[int, ...], coords: Array | None) -> tuple[int, ...]:
@@ -104,8 +107,8 @@ class Complex:
 
 
 def _parse(
-    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, last_kind: int = COMPONENTS
-) -> Stored | Modelled | Complex | Stack:
+    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, last_kind: int = _LAST_KIND
+) -> Part:
     reader = wire.Reader(data)
     kind = reader.count(last_kind, "kind")
     wire.require(kind not in ((MODELLED, SHIFTED) if dtype.kind == "c" else (COMPLEX,)), "kind")
@@ -118,6 +121,9 @@ def _parse(
         distinct = np.empty(size, dtype)
         _parse(reader.rest(), (size,), dtype, None, MODELLED).read(everything((size,)), distinct, 1)
         return Stored(repeats.join(distinct, pointers, shape))
+    if kind > COMPONENTS:
+        wire.require(kind in recast.PARSERS, "kind")
+        return recast.PARSERS[kind](reader, shape, dtype, coords, functools.partial(_parse, last_kind=SHIFTED))
     if kind == COMPONENTS:
         return Stack(reader, shape, lambda data, own: _parse(data, own, dtype, mesh_of(own, coords), SHIFTED))
     if kind == COMPLEX:

@@ -10,6 +10,7 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, grid
 from tcompress.base.threads import ordered_map
+from tcompress.files.archives.interface import ArchivedVariable
 from tcompress.files.work import Work
 from tcompress.sources.access.tiles import Advance, Workspace, grow, readable_in, tile_along
 from tcompress.sources.model import SourceVariable
@@ -21,7 +22,9 @@ from tcompress.spec.structure import Components
 PIECE_CELLS = 1 << 17
 
 
-def paired_tiles(original: SourceVariable, stored: Any, space: Workspace) -> Iterator[tuple[Box, Array, Array]]:
+def paired_tiles(
+    original: SourceVariable, stored: ArchivedVariable, space: Workspace
+) -> Iterator[tuple[Box, Array, Array]]:
     """Yield each tile's box, its original values and its decoded values."""
     tile = tile_along(original.values, stored.chunk_shape, original.grain, space.cells(stored.dtype) // 2)
     with readable_in(tile, original.values, original.grain, space) as values:
@@ -29,12 +32,12 @@ def paired_tiles(original: SourceVariable, stored: Any, space: Workspace) -> Ite
             yield box, np.asarray(values[box.slices], stored.dtype), np.asarray(stored[box.slices], stored.dtype)
 
 
-def holes(values: Array, stored: Any) -> Array:
+def holes(values: Array, stored: ArchivedVariable) -> Array:
     """Mark the missing values and the sentinels."""
     return stored.missing.with_values(stored.sentinels).mask(values)
 
 
-def physical(values: Array, stored: Any) -> Array:
+def physical(values: Array, stored: ArchivedVariable) -> Array:
     wide = values.astype(np.result_type(values.dtype, np.float64))
     return stored.packing.physical(wide) if stored.packing else wide
 
@@ -143,7 +146,7 @@ def ends_of(values: Array, where: Any = True, axes: tuple[int, ...] | None = Non
     return np.array(found * (3 - len(found)))
 
 
-def compare(original: Array, decoded: Array, corner: tuple[int, ...], stored: Any) -> Errors:
+def compare(original: Array, decoded: Array, corner: tuple[int, ...], stored: ArchivedVariable) -> Errors:
     """Measure one piece, which lies at `corner` in its variable."""
     bounds = stored.bounds
     if bounds.lossless:
@@ -211,7 +214,9 @@ class ErrorPiece(NamedTuple):
             yield component, self.present & (owners == component).reshape(-1, *[1] * (self.values.ndim - 1 - axis))
 
 
-def measure(original: SourceVariable, stored: Any, work: Work, space: Workspace, advance: Advance) -> Errors:
+def measure(
+    original: SourceVariable, stored: ArchivedVariable, work: Work, space: Workspace, advance: Advance
+) -> Errors:
     total, guards = Errors(), stored.summary.safeguards
     axis = guards.structure.time_axis if guards else None
     for box, before, after in paired_tiles(original, stored, space):
@@ -228,7 +233,7 @@ def measure(original: SourceVariable, stored: Any, work: Work, space: Workspace,
     return total
 
 
-def turns(before: Array, after: Array, axis: int, stored: Any) -> int:
+def turns(before: Array, after: Array, axis: int, stored: ArchivedVariable) -> int:
     """Count the cells that go up or down along an axis where their originals do not."""
     before, after, present = (np.moveaxis(each, axis, 0) for each in (before, after, ~holes(before, stored)))
     rises, falls = (
@@ -238,7 +243,7 @@ def turns(before: Array, after: Array, axis: int, stored: Any) -> int:
     return int(np.count_nonzero((rises | falls) & present[1:] & present[:-1]))
 
 
-def measure_tile(box: Box, before: Array, after: Array, stored: Any, workers: int) -> Errors:
+def measure_tile(box: Box, before: Array, after: Array, stored: ArchivedVariable, workers: int) -> Errors:
     def measure_piece(piece: Box) -> Errors:
         corner = piece.moved(box.start).start
         return compare(np.asarray(before[piece.slices]), np.asarray(after[piece.slices]), corner, stored)

@@ -29,11 +29,11 @@ class Safeguards:
         def axis(given: Any) -> Any:
             return None if given is None else range(len(shape)).index(given)
 
-        components = None
+        data, components = dict(data), None
         if "components" in data:
             along, names, runs = data["components"]
             components = Components(axis(along), tuple(map(str, names)), runs and tuple(map(int, runs)))
             if not names or (sum(runs) if runs else len(names)) != shape[along]:
                 raise ValueError("the components do not fill their axis")
-        structure = Structure(axis(dict(data).get("vertical")), axis(data.get("ordered")), components)
+        structure = Structure(axis(data.get("vertical")), axis(data.get("ordered")), components)
         return cls(tuple(map(float, data.get("piles", ()))), structure)

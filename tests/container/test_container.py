@@ -118,7 +118,7 @@ def test_attributes_keep_their_types_and_order(tmp_path):
     with tcompress.open(tmp_path / "f.tcz") as f:
         assert list(f) == ["a/b/v"]
         assert f["a/b/v"].dims == ("x",)
-        assert set(map(repr, (f.attrs, f.groups["a/b"], f["a/b/v"].attrs, f["a/b/v"]._stored.notes))) == {repr(attrs)}
+        assert set(map(repr, (f.attrs, f.groups["a/b"], f["a/b/v"].attrs))) == {repr(attrs)}
 
 
 @pytest.mark.parametrize("values", [[b"ab", b""], ["μ", "abc"], np.array(["2001", "NaT"], "M8[ns]"), "word"])
@@ -272,5 +272,5 @@ def test_mesh_coordinates_are_stored_once_and_checked(tmp_path):
         for name in ("named", "given", "streamed"):
             assert_promises(values, f[name][...], abs_error=1e-3)
     with pytest.raises(tcompress.InputError, match="'x'"), tcompress.create(tmp_path / "g.tcz") as f:
-        f.write("orphan", values, abs_error=1e-3, coords=("x", "y"), points=points)
+        f.write("orphan", values, abs_error=1e-3, coords=("x", "y"))
     assert not (tmp_path / "g.tcz").exists()

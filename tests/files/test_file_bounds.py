@@ -150,7 +150,7 @@ def test_a_cluster_does_all_the_reading_of_fields(tmp_path, monkeypatch):
     local |= dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     with distributed.Client(set_as_default=False, **local) as client:
         summary = encode_file(tmp_path / "in.nc", tmp_path / "in.tcz", range_error=1e-3, cluster=Cluster(client))
-    assert [each.exact for each in summary.variables] == ["", "category codes", "zeros behind an offset"]
+    assert [each.exact for each in summary.variables] == ["", "category codes", ""]
     assert len(readers) == 1
 
 

@@ -76,7 +76,7 @@ def test_the_reports_figures_agree_with_numpy(tmp_path):
     with tcompress.create(tmp_path / "a.tcz") as file:
         file.write("v", values, abs_error=0.02, chunks=(20, 35, 650))
     with tcompress.open(tmp_path / "a.tcz") as file:
-        loss = gather(SourceVariable("v", values), file["v"], Work.of(memory=2**20), lambda _: None)
+        loss = gather(SourceVariable("v", values), file["v"]._stored, Work.of(memory=2**20), lambda _: None)
         decoded = file["v"][...]
     error = decoded - values
     assert np.array_equal(loss.section.values[:, 0], np.stack([values, decoded])[:, 10, :, ::3], equal_nan=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import click
 
-from tcompress.cli import printable
+from tcompress.cli import options, printable
 from tcompress.cli.fit.table import Table
 from tcompress.errors import InputError
 
@@ -33,7 +33,7 @@ COUNT = click.IntRange(min=1)
 @click.option("--folds", type=click.IntRange(min=2), default=5, show_default=True, help="Cross-validation folds.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where it is in doubt.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
-@click.option("--force", is_flag=True, help="Overwrite the output.")
+@options.overwrite_option
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 def fit(
     table: Path,
