@@ -12,13 +12,13 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.errors import InputError
+from tcompress.files.chunks import Chunking
 from tcompress.files.inputs import Inputs, Paths, as_paths, loaded, open_inputs, raw_layout
 from tcompress.files.keywords import FileKeywords, WorkKeywords
 from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, find
 from tcompress.files.work import Work
-from tcompress.filters import sealed
 from tcompress.pipeline import sequence
-from tcompress.pipeline.chunking import chunk_shape, planned_chunk
+from tcompress.pipeline.chunking import planned_chunk
 from tcompress.pipeline.executor import Threads
 from tcompress.sources.access.tiles import Advance, Workspace, block_shape, tile_along
 from tcompress.sources.conventions import Reinterpreted
@@ -78,6 +78,7 @@ class Planner:
     def __init__(self, inputs: Inputs, work: Work, keywords: FieldKeywords, filtered: str | None = None) -> None:
         self.inputs, self.variables, self.filtered, self.work = inputs, inputs.whole.variables, filtered, work
         self.asked = FileOptions.of(keywords, self.variables)
+        self.chunking = Chunking(keywords, self.variables, bool(filtered))
         self._model = {name: value for name, value in keywords.items() if name in declared(ModelKeywords)}
         self._points: dict[tuple[str, ...], Array] = {}
         self.conventions = Conventions(inputs.whole)
@@ -131,8 +132,7 @@ class Planner:
             settings = Settings.of(values.dtype, values.shape, keywords, *described, self.meanings[name].structure)
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
-        plan_chunks = sealed.chunk_shape if self.filtered else chunk_shape
-        chunks = plan_chunks(values.shape, values.dtype, settings.options.effort, self.work.codec_memory)
+        chunks = self.chunking.shape(variable, settings, self.work.codec_memory)
         return Plan(variable, settings, chunks, exact)
 
     def _unfit_for_filter(self, variable: SourceVariable) -> str:
