@@ -11,6 +11,7 @@ from tcompress.sources.formats.hdf5.format import Hdf5, Netcdf4
 from tcompress.sources.formats.interface import Format, UnknownFormat
 from tcompress.sources.formats.npy import Npy
 from tcompress.sources.formats.raw import Raw
+from tcompress.sources.formats.zarr.store import is_store
 from tcompress.sources.model import RawLayout, Source
 
 RAW = Raw()
@@ -47,6 +48,11 @@ def head_of(path: Path) -> bytes:
 
 def recognise(path: Path, head: bytes) -> Format | None:
     return next((each for each in FORMATS if each.recognises(path, head)), None)
+
+
+def is_source(path: Path) -> bool:
+    """Tell whether a file, or a folder as a whole, is of a format that is read with no options."""
+    return is_store(path) if path.is_dir() else path.is_file() and recognise(path, head_of(path)) is not None
 
 
 def open_source(path: Path, layout: RawLayout | None = None) -> Source:

@@ -1,0 +1,1 @@
+"""zarr stores of formats 2 and 3, which are folders."""
