@@ -119,7 +119,7 @@ for limit in (0.1, 1e-4, 1e-7):
 def test_blas_is_held_to_one_thread_from_any_thread_and_let_go_again():
     code = """
 from concurrent.futures import ThreadPoolExecutor
-from tcompress.container import pool
+from tcompress.base import blas as pool
 
 def counts():
     return {library.num_threads for library in pool._blas().lib_controllers}

@@ -27,6 +27,7 @@ def evaluate(source: Variable | bytes, points: ArrayLike, *, index: Any = (), co
     Args:
         source: a variable of an open file, or the bytes from `encode`, which need their `coords`.
         points: of shape (..., d).
+        coords: the points of the mesh, for bytes.
         index: selects along the axes before the mesh's, as in NumPy.
 
     Returns:

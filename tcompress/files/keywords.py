@@ -1,9 +1,10 @@
 """The keywords that the functions on whole files share."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal
 
 from numpy.typing import DTypeLike
+from typing_extensions import TypedDict
 
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.files.work import Progress

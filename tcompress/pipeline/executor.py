@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 # Takes a block's values, its box in the variable, and how many threads it may use. It must pickle.
 Task = Callable[[Array, Box, int], Result]
 _SLAB_CELLS = 1 << 19
+_PART_CELLS = 1 << 22  # the most that a model gives to one thread
 
 
 class Blocks(Protocol):
@@ -62,10 +63,18 @@ class ThreadBlocks:
         return len(self.boxes)
 
     def map(self, task: Task[Result]) -> Iterator[tuple[Box, Result]]:
-        room = self.memory // peak_bytes(self.boxes[0].shape, self.settings) if len(self.boxes) > 1 else 1
-        at_once, threads = share_workers(self.workers, len(self.boxes), room)
+        at_once, threads = self._sharing() if self.workers > 1 and self.boxes else (1, 1)
         jobs = ((self.settings.read(self.source, box), box.moved(self.origin)) for box in self.boxes)
         return ordered_map(lambda job: (job[1], task(*job, threads)), jobs, at_once)
+
+    def _sharing(self) -> tuple[int, int]:
+        """Return how many blocks are in flight, and the threads of each."""
+        largest = self.boxes[0]
+        peak = peak_bytes(largest.shape, self.settings)
+        at_once, threads = share_workers(self.workers, len(self.boxes), self.memory // peak)
+        # Each further thread works on a part of the block. Together they may add half as much memory again.
+        per_thread = peak * min(1, _PART_CELLS / largest.size)
+        return at_once, min(threads, 1 + int(self.memory / at_once / 2 / per_thread))
 
     def reduce(self, results: Iterable[Result], combine: Callable[[Result, Result], Result], neutral: Result) -> Result:
         return functools.reduce(combine, results, neutral)

@@ -36,6 +36,8 @@ with needs("dask"):
     import dask.array as da
     import distributed
 
+__all__ = ["Cluster", "to_dask", "write"]
+
 # A trip to the cluster takes milliseconds, so one fetches many results.
 _RESULTS_PER_TRIP = 256
 
@@ -69,7 +71,7 @@ class Cluster:
         self.client = client or _current_client()
 
     def blocks(self, source: Any, settings: Settings, shape: Shape, tile: Shape | None = None) -> "_DaskBlocks":
-        """With a `tile`, workers read those, and pass the parts among themselves."""
+        # With a tile, workers read those, and pass the parts among themselves.
         stored = _as_dask(source, tile or shape)
         return _DaskBlocks(self.client, stored, stored.rechunk(shape) if stored.size else stored, settings)
 
@@ -129,7 +131,11 @@ def connect(address: str) -> Iterator[Cluster]:
 
 
 def to_dask(variable: Variable) -> da.Array:
-    """Return a variable as a lazy Dask array whose blocks follow its chunks. Workers open the file anew."""
+    """Return a variable as a lazy Dask array whose blocks follow its chunks. Workers open the file anew.
+
+    Args:
+        variable: A variable of an open file.
+    """
     return da.from_array(
         stored(variable).reopened(workers=1),
         stored(variable).block_lengths(),

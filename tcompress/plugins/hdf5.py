@@ -27,6 +27,8 @@ from tcompress.spec.attributes import declared_missing
 from tcompress.spec.keywords import DatasetKeywords, FilterKeywords, check_names, shows_keywords
 from tcompress.spec.missing import Missing
 
+__all__ = ["Filter", "write"]
+
 register()
 
 

@@ -15,6 +15,8 @@ with needs("zarr"):
     import numcodecs.abc
     import numcodecs.compat
 
+__all__ = ["Codec"]
+
 
 class Codec(numcodecs.abc.Codec):
     """A compressor with the keywords of `hdf5.Filter`, and `unfiltered`. It is not told an array's `fill_value`."""

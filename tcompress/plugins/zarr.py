@@ -19,6 +19,8 @@ with needs("zarr"):
     from zarr.core.array_spec import ArraySpec
     from zarr.registry import register_codec
 
+__all__ = ["Codec"]
+
 NAME = "tcompress"
 
 

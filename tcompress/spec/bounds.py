@@ -71,7 +71,7 @@ class Bounds:
 
     @cached_property
     def each(self) -> tuple[Bound, ...]:
-        """The bounds that were named, other than `lossless`."""
+        # The bounds that were named, other than `lossless`.
         return tuple(
             kind(getattr(self, keyword), kind.qualifier and getattr(self, kind.qualifier))
             for keyword, kind in KINDS.items()
@@ -79,10 +79,7 @@ class Bounds:
         )
 
     def tolerance(self, survey: Survey, packing: Packing | None = None, ranges: Survey | None = None) -> Tolerance:
-        """Return the limits, in stored units, that keep every bound on the surveyed values.
-
-        Ranges are taken from `ranges`, if that is given.
-        """
+        # The limits, in stored units, that keep every bound on the surveyed values. Ranges come from any `ranges`.
         if self.lossless or not survey.extremes:
             return LOSSLESS
         return Tolerance.of_all(bound.limits(survey, ranges or survey, packing) for bound in self.each)

@@ -11,9 +11,10 @@ import operator
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import UnionType
-from typing import Annotated, Any, Generic, Literal, NamedTuple, Never, TypedDict, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Generic, Literal, NamedTuple, Never, TypeVar, Union, get_args, get_origin
 
 from numpy.typing import ArrayLike
+from typing_extensions import TypedDict
 
 from tcompress.errors import InputError
 from tcompress.spec.options import Effort, Method

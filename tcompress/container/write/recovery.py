@@ -48,6 +48,11 @@ def recover(source: Location, target: str | os.PathLike[str], *, overwrite: bool
     """Copy every intact chunk of `source` to a new file with a new index, and return what is missing.
 
     Lost regions hold the variable's fill value or NaN; where it can have neither, reading them raises.
+
+    Args:
+        source: The damaged file.
+        target: The new file.
+        overwrite: Replace `target` if it exists.
     """
     storage = Storage(source)
     try:
