@@ -52,8 +52,11 @@ class Settings:
     ) -> "Settings":
         """Check the values of a user's keywords, and read the attributes. Every way into tcompress comes through here.
 
-        `default_fill` is what the source's format puts in cells that nobody wrote.
+        `default_fill` is what the source's format puts in cells that nobody wrote. Only a file's variable has a
+        `structure`.
         """
+        if structure == Structure() and dims is None and len(shape) > 1:  # then a file's steps are likely to come first
+            structure = Structure(time_axis=0)
         dtype, attrs, structure = storable(dtype), attrs or {}, structure or Structure()
         if len(shape) > MAX_RANK:
             raise InputError(f"an array can have at most {MAX_RANK} axes, not {len(shape)}")

@@ -83,6 +83,11 @@ def test_a_running_total_has_no_bias_at_any_step():
     assert abs(shares.mean()) <= 0.01 and np.abs(shares.mean((1, 2))).max() <= 0.03
 
 
+def test_the_first_of_unnamed_axes_counts_as_time():
+    np.save("a.npy", total())
+    assert np.diff(back("a.npy", "data", range_error=1e-2), axis=0).min() >= 0
+
+
 def test_packed_integers_keep_their_order():
     write((300 * total()).astype("i2"), scale_factor=0.01)
     assert np.diff(back(range_error=1e-2), axis=0).min() >= 0

@@ -148,7 +148,7 @@ class SharedFile:
         ), settings
 
     def blocks(self, values: Array, settings: Settings, origin: Shape, whole: Shape) -> RankBlocks:
-        """Cut this rank's values, which lie at `origin` in an array of shape `whole`, into chunks."""
+        # This rank's values lie at `origin` in an array of shape `whole`.
         memory = self.memory // ENCODER_SHARE
         own = Threads(self.workers, memory).blocks(values, settings, planned_chunk(values.shape, settings, memory))
         return RankBlocks(self.team, replace(own, shape=whole, origin=origin))
