@@ -13,7 +13,9 @@ from tcompress.files.decoding.decode import decode_file
 from tcompress.files.decoding.selection import FillValues
 from tcompress.files.decoding.subsets import Picks
 from tcompress.files.summary import summarize_file
+from tcompress.sources.formats.registry import format_named
 from tcompress.sources.formats.suffixes import EXPORTS, format_of_suffix
+from tcompress.sources.formats.zarr.store import is_plain_folder, size_and_time
 
 
 def parse_slices(given: tuple[str, ...]) -> dict[str | int, slice | int]:
@@ -62,6 +64,7 @@ fill_value_option = options.per_variable("fill_value", "A value to leave out, wh
 @options.output_option("The file to write or, with --split, the folder.")
 @options.variables_option("Only this variable, with its coordinates.")
 @slice_option
+@options.sel_option
 @click.option(
     "--coarsen",
     multiple=True,
@@ -81,6 +84,7 @@ def decode(
     output: Path | None,
     variables: list[str] | None,
     slices: Picks | None,
+    sel: dict[str, Any] | None,
     coarsen: Coarsening | None,
     fill_value: FillValues,
     format: str | None,
@@ -94,8 +98,8 @@ def decode(
     """Restore the original file, or write a part of it."""
     if split:
         output = output or source.parent
-    elif output is None or output.is_dir():
-        if any(given is not None for given in (variables, slices, coarsen)):
+    elif output is None or is_plain_folder(output):
+        if any(given is not None for given in (variables, slices, sel, coarsen)):
             raise InputError("give -o a name for the part, so that nobody takes it for the whole")
         output = (output or source.parent) / default_name(source, format)
         if output.exists() and not overwrite:
@@ -106,6 +110,7 @@ def decode(
             output,
             variables=variables,
             slices=slices,
+            sel=sel,
             coarsen=coarsen,
             fill_value=fill_value,
             format=format,
@@ -116,7 +121,7 @@ def decode(
             memory=memory,
             progress=progress,
         )
-    size = sum(path.stat().st_size for path in paths)
+    size = sum(size_and_time(path)[0] for path in paths)
     if as_json:
         show.print_json({"paths": list(map(str, paths)), "bytes": size})
     else:
@@ -127,7 +132,8 @@ def default_name(source: Path, format: str | None) -> str:
     """Put the original's suffix in the place of .tcz."""
     if format:
         return source.stem + EXPORTS[format].suffixes[0]
-    names = summarize_file(source).source_files
+    summary = summarize_file(source)
+    names = summary.source_files if summary.source_format and format_named(summary.source_format).is_restored else []
     if names and not format_of_suffix(Path(names[0])):
         return source.stem
     return source.stem + (Path(names[0]).suffix if names else ".nc")

@@ -9,7 +9,9 @@ from typing import Any, get_args
 import click
 
 from tcompress.files.keywords import FileKeywords
+from tcompress.files.labels.dates import DATE
 from tcompress.files.options import EVERY, option
+from tcompress.sources.formats.zarr import store
 from tcompress.spec.bound_kinds import KINDS
 from tcompress.spec.keywords import declared
 from tcompress.spec.options import Effort, Method
@@ -45,7 +47,7 @@ def parse_output(text: str) -> Path:
     if text == "-":
         raise ValueError("the output must be a file, and cannot be piped")
     path = Path(text)
-    if text.endswith("/") and not path.exists():
+    if text.endswith("/") and not path.exists() and path.suffix.lower() != store.SUFFIX:
         if not path.parent.is_dir():
             raise ValueError(f"there is no folder {path.parent}")
         path.mkdir()
@@ -130,6 +132,27 @@ def split_names(given: tuple[str, ...]) -> list[str]:
     return [name.strip() for text in given for name in text.split(",") if name.strip()]
 
 
+def parse_labels(given: tuple[str, ...]) -> dict[str, Any]:
+    """
+    >>> parse_labels(("lat=-30:30,time=2030-01-01T06:00",))
+    {'lat': slice('-30', '30', None), 'time': '2030-01-01T06:00'}
+    >>> parse_labels(("time=2030-01-01T06:00:2030-01-02 12:30:15",))
+    {'time': slice('2030-01-01T06:00', '2030-01-02 12:30:15', None)}
+    """
+    labels: dict[str, Any] = {}
+    for word in split_names(given):
+        name, _, text = (part.strip() for part in word.partition("="))
+        if name in labels:
+            raise ValueError(f"{name} is selected twice")
+        # Colons within a date belong to its time of day.
+        ends = re.fullmatch(rf"(?P<low>(?>{DATE}(?=\s*(?::|$)))|[^:]*)(?:\s*:\s*(?P<high>{DATE}|[^:]*))?", text)
+        if not (name and text and ends):
+            raise ValueError(f"{word!r} is not a coordinate's value or range, such as lev=850 or lat=40:60")
+        low, high = ends["low"].strip(), ends["high"]
+        labels[name] = low if high is None else slice(low or None, high or None)
+    return labels
+
+
 def variables_option(help: str) -> Decorator:
     return click.option("--var", "variables", multiple=True, metavar="VAR", callback=parsed(split_names), help=help)
 
@@ -175,6 +198,8 @@ source_options = together(
         default="C",
         help="Of raw binary: F if the first axis runs fastest.",
     ),
+    click.option("--offset", callback=parsed(parse_size), metavar="BYTES", help="Of raw binary: its header's length."),
+    click.option("--engine", metavar="NAME", help=HELP["engine"]),
     click.option(
         "--effort", type=click.Choice(get_args(Effort), False), default="default", help="Trade time for size."
     ),
@@ -190,6 +215,13 @@ work_options = together(
         callback=parsed(parse_size),
         help="About how much to use.",
     ),
+)
+sel_option = click.option(
+    "--sel",
+    multiple=True,
+    metavar="COORD=A:B,...",
+    callback=parsed(parse_labels),
+    help="Only these coordinates, ends included, as in time=2030-01:2030-03,lat=40:60.",
 )
 overwrite_option = click.option("-f", "--force", "--overwrite", "overwrite", is_flag=True, help="Overwrite the output.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

@@ -28,6 +28,7 @@ from tcompress.sources.formats.hdf5.storage import hdf5_errors
 from tcompress.sources.formats.hdf5.write.rewrite import rewrite, with_tail_of, without_filters
 from tcompress.sources.formats.netcdf.export import NetcdfBuilder
 from tcompress.sources.formats.registry import format_named
+from tcompress.sources.layout import layout_note
 from tcompress.sources.model import without_attrs
 
 
@@ -94,8 +95,9 @@ def define_netcdf(
 
 def sources_note(inputs: Inputs) -> dict[str, Any]:
     """Tell `verify` how to open originals that do not tell it themselves."""
-    layout = inputs.layout
-    raw = layout and [layout.shape, layout.dtype.str, "F" if layout.fortran else "C"]
+    raw = layout_note(inputs.layout)
+    if isinstance(raw, list):
+        raw[2] = "F" if raw[2] else "C"
     noted = {"count": len(inputs.files), "concat": inputs.concat, "raw": raw}
     return {"sources": noted} if inputs.concat or raw else {}
 

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from tcompress.base.arguments import lengths
 from tcompress.base.boxes import Box
 from tcompress.errors import InputError
 from tcompress.sources.formats.registry import format_named, open_source
+from tcompress.sources.formats.zarr.store import size_and_time
 from tcompress.sources.joined import Seam, join, natural_order
-from tcompress.sources.model import RawLayout, Source, SourceVariable
+from tcompress.sources.layout import Layout
+from tcompress.sources.model import Source, SourceVariable
 from tcompress.sources.output import PathLike
 
 Paths = PathLike | Sequence[PathLike]
@@ -26,7 +26,7 @@ class Inputs:
     whole: Source  # the only file, or all of them joined
     seams: dict[str, Seam]
     concat: str | None
-    layout: RawLayout | None
+    layout: Layout | None
     stamps: list[tuple[int, int]]
 
     @property
@@ -40,13 +40,8 @@ class Inputs:
 
     def check_unchanged(self) -> None:
         for path, before in zip(self.paths, self.stamps):
-            if stamp(path) != before:
+            if size_and_time(path) != before:
                 raise InputError(f"{path} changed while it was being read; wait until its writer has finished")
-
-
-def stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -61,30 +56,12 @@ def as_paths(paths: Paths) -> list[Path]:
     return listed
 
 
-def raw_layout(shape: Sequence[int] | None, dtype: Any, order: str = "C") -> RawLayout | None:
-    if shape is None and dtype is None and order == "C":
-        return None
-    if shape is None or dtype is None:
-        raise InputError("raw binary needs both --shape and --dtype")
-    if order not in ("C", "F"):
-        raise InputError(f"order must be 'C' or 'F', not {order!r}")
-    try:
-        parsed = np.dtype(dtype)
-    except (TypeError, SyntaxError, ValueError) as error:
-        raise InputError(f"{dtype!r} is not a type; try float32, float64 or, for big-endian, '>f4'") from error
-    if parsed.kind not in "biufc" or parsed.char in "gG":
-        raise InputError(f"raw binary must hold numbers of up to 64 bits, not {parsed}")
-    if any(length < 0 for length in lengths("shape", shape)):
-        raise InputError(f"the shape {tuple(shape)} has a negative length")
-    return RawLayout(lengths("shape", shape), parsed, order == "F")
-
-
 @contextmanager
 def open_inputs(
     paths: Paths,
     concat: str | None = None,
-    layout: RawLayout | None = None,
-    opener: Callable[[Path, RawLayout | None], Source] = open_source,
+    layout: Layout | None = None,
+    opener: Callable[[Path, Layout | None], Source] = open_source,
 ) -> Iterator[Inputs]:
     listed = as_paths(paths)
     if len(listed) > 1 and concat is None:
@@ -92,7 +69,7 @@ def open_inputs(
     with ExitStack() as stack:
         files, stamps = [], []
         for path in listed:
-            stamps.append(stamp(path) if path.exists() else (0, 0))
+            stamps.append(size_and_time(path) if path.exists() else (0, 0))
             files.append(opener(path, layout))
             stack.callback(files[-1].release)
         joined, seams = (files[0], {}) if concat is None else join(files, concat)

@@ -27,6 +27,8 @@ class FileKeywords(EncodingKeywords, total=False):
     shape: Annotated[Sequence[int] | None, Doc("The shape of a raw file's array.")]
     dtype: Annotated[DTypeLike | None, Doc("The type of a raw file's values, with their byte order.")]
     order: Annotated[Literal["C", "F"], Doc('"F" if the first axis of a raw file runs fastest.', "C")]
+    offset: Annotated[int, Doc("How many bytes of header come first in a raw file.", 0)]
+    engine: Annotated[str | None, Doc("Read the source with this xarray backend. It then decodes to netCDF.")]
     cluster: Annotated[
         Executor | None, Doc("A `tcompress.plugins.dask.Cluster`, whose workers see the source under the same path.")
     ]

@@ -13,7 +13,7 @@ from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.errors import InputError
 from tcompress.files.chunks import Chunking
-from tcompress.files.inputs import Inputs, Paths, as_paths, loaded, open_inputs, raw_layout
+from tcompress.files.inputs import Inputs, Paths, as_paths, loaded, open_inputs
 from tcompress.files.keywords import FileKeywords, WorkKeywords
 from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, find
 from tcompress.files.work import Work
@@ -26,6 +26,7 @@ from tcompress.sources.conventions.interface import CATEGORY_CODES, MESH_GEOMETR
 from tcompress.sources.conventions.mesh import lies_on, mesh_coordinates
 from tcompress.sources.conventions.registry import Conventions
 from tcompress.sources.fields import roles
+from tcompress.sources.layout import LAYOUT_KEYWORDS, layout_of
 from tcompress.sources.meanings import meanings
 from tcompress.sources.model import SourceVariable
 from tcompress.spec.bounds import Bounds
@@ -203,6 +204,6 @@ def planning(source: Paths, keywords: FileKeywords, filtered: str | None = None)
     work, paths = replace(work_of(keywords), cluster=keywords.get("cluster")), as_paths(source)
     if work.cluster:
         paths = [path.absolute() for path in paths]
-    layout = raw_layout(keywords.get("shape"), keywords.get("dtype"), keywords.get("order", "C"))
+    layout = layout_of(**{name: cast(Any, value) for name, value in keywords.items() if name in LAYOUT_KEYWORDS})
     with open_inputs(paths, keywords.get("concat"), layout) as inputs:
         yield Planner(inputs, work, keywords, filtered)

@@ -53,15 +53,6 @@ class SourceVariable:
         return self.size * self.values.dtype.itemsize
 
 
-@dataclass(frozen=True)
-class RawLayout:
-    """What a raw file does not say of itself."""
-
-    shape: Shape
-    dtype: np.dtype
-    fortran: bool = False
-
-
 @dataclass
 class Source:
     """An open file: its arrays, and where its skeleton, which is all its other bytes, lies."""
@@ -78,6 +69,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # why `verify` could not read it with the usual library
     patches: dict[int, bytes] = field(default_factory=dict)  # pieces whose bytes are not the file's, by offset
+    bundle: Sliceable | None = None  # bytes that stand for a source that is no one file; `pieces` lie in those
     release: Callable[[], None] = lambda: None  # closes the file; a later read reopens it
 
 

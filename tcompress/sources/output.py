@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tcompress.base import disk, locks
 from tcompress.errors import InputError
+from tcompress.sources.formats.zarr import store
 
 PathLike = str | os.PathLike[str]
 _REMEDY = "--force (overwrite=True) overwrites it"
@@ -18,6 +19,11 @@ def check_target(path: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
     """Refuse an output that would destroy something."""
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"the output {path} is also an input; choose another name")
+    store.refuse_nesting(path, inputs)
+    if overwrite and store.is_store(path):
+        return
+    if store.is_store(path):
+        raise InputError(f"{path} exists; {_REMEDY}")
     disk.check_target(path, overwrite, _REMEDY)
     locks.check_no_writer(path)
 
@@ -42,6 +48,9 @@ def new_files(paths: Sequence[Path], overwrite: bool = False, inputs: Iterable[P
             disk.sync(draft)
             check_target(path, overwrite, sources)
         for draft, path in zip(drafts, paths):
+            if draft.is_dir() or path.is_dir():
+                store.publish(draft, path)
+                continue
             with locks.without_writers(path):
                 disk.check_target(path, overwrite, _REMEDY)
                 draft.replace(path)

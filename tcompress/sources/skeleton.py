@@ -33,7 +33,13 @@ def parts(path: Path, pieces: Array) -> Iterator[tuple[FlatArray, Box]]:
 
 
 def part_of(source: Source, piece: FlatArray, box: Box) -> bytes:
+    if source.bundle is not None:
+        return source.bundle[(slice(piece.offset + box.start[1], piece.offset + box.stop[1]),)].tobytes()
     return source.patches.get(piece.offset) or piece[box.slices].tobytes()
+
+
+def file_size(source: Source) -> int:
+    return source.path.stat().st_size if source.bundle is None else source.bundle.shape[0]
 
 
 def skeleton_size(source: Source) -> int:
@@ -41,7 +47,7 @@ def skeleton_size(source: Source) -> int:
 
 
 def skeleton_bytes(source: Source) -> Iterator[bytes]:
-    yield np.append([source.path.stat().st_size, len(source.pieces)], source.pieces).astype(WORD).tobytes()
+    yield np.append([file_size(source), len(source.pieces)], source.pieces).astype(WORD).tobytes()
     for piece, box in parts(source.path, source.pieces):
         yield part_of(source, piece, box)
 
@@ -102,6 +108,6 @@ class StoredSkeleton:
 
     def matches(self, source: Source) -> bool:
         """Tell whether a file is the same as the source was, apart from its arrays' values."""
-        if source.path.stat().st_size != self.size:
+        if file_size(source) != self.size:
             return False
         return all(part_of(source, piece, box) == stored.tobytes() for piece, box, stored in self._parts(source.path))

@@ -9,7 +9,7 @@ from sample_files import wave
 from tcompress import InputError, decode_file, encode_file, verify_file
 from tcompress.sources.formats import registry
 from tcompress.sources.formats.single_array import SingleArray, single_array
-from tcompress.sources.model import RawLayout
+from tcompress.sources.layout import RawLayout
 
 SHAPE, MAGIC = (70, 80), b"PLANE\0\0\0"
 

@@ -19,7 +19,7 @@ from tcompress.files.archives.filtered_variable import FilteredVariable
 from tcompress.files.archives.interface import Archive, Joining
 from tcompress.files.archives.losses import marks_of
 from tcompress.files.archives.view import View
-from tcompress.files.inputs import Inputs, raw_layout
+from tcompress.files.inputs import Inputs
 from tcompress.files.work import Work
 from tcompress.filters import sealed
 from tcompress.sources.access.tiles import blocks, copy
@@ -32,6 +32,7 @@ from tcompress.sources.formats.hdf5.write.refill import ChunkedSlot
 from tcompress.sources.formats.hdf5.write.rewrite import rewrite, with_tail_of, without_filters
 from tcompress.sources.formats.netcdf.comparison import header_differences
 from tcompress.sources.formats.registry import format_named, open_source
+from tcompress.sources.layout import noted_layout
 from tcompress.sources.model import Attrs, Source, without_attrs
 
 
@@ -80,7 +81,7 @@ class FilteredArchive(Archive):
         for variable in self.variables.values():
             with suppress(KeyError, TypeError, ValueError):  # Only one field's note has this, if any does.
                 noted = json.loads(variable.attrs[ATTRIBUTE])["sources"]
-                return Joining(noted["count"], noted["concat"], raw_layout(*noted["raw"]) if noted["raw"] else None)
+                return Joining(noted["count"], noted["concat"], noted_layout(noted["raw"]))
         return Joining()
 
     def loss(self, name: str) -> Loss:

@@ -14,7 +14,8 @@ from tcompress.container.format.metadata import Summary
 from tcompress.container.read.variable import StoredVariable
 from tcompress.files.archives.origin import Origin
 from tcompress.files.inputs import Inputs
-from tcompress.sources.model import Attrs, RawLayout
+from tcompress.sources.layout import Layout
+from tcompress.sources.model import Attrs
 from tcompress.spec.bounds import Bounds
 from tcompress.spec.missing import Missing
 from tcompress.spec.packing import Packing
@@ -56,7 +57,7 @@ class Joining(NamedTuple):
 
     file_count: int = 1
     concat: str | None = None
-    layout: RawLayout | None = None
+    layout: Layout | None = None
 
 
 class Archive(Protocol):

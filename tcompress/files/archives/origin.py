@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import CorruptError
@@ -16,7 +14,7 @@ from tcompress.files.inputs import Inputs
 from tcompress.sources.formats.interface import Format
 from tcompress.sources.formats.registry import format_named
 from tcompress.sources.joined import Seam
-from tcompress.sources.model import RawLayout
+from tcompress.sources.layout import Layout, layout_note, noted_layout
 from tcompress.sources.skeleton import StoredSkeleton, skeleton_size
 
 NOTE = "origin"
@@ -40,7 +38,7 @@ class Origin:
     files: list[OriginalFile]
     variables: int  # how many came from those; a writer may append others
     concat: str | None
-    raw: list[Any] | None  # shape, dtype, and whether in Fortran's order
+    raw: Any  # the `layout_note`
     dimensions: dict[str, int]
     unlimited: list[str]
     carried: dict[str, str]
@@ -53,14 +51,13 @@ class Origin:
             OriginalFile(name, source.format, size, start)
             for name, source, (size, _), start in zip(plain_names(inputs.paths), inputs.files, inputs.stamps, starts)
         ]
-        whole, layout = inputs.whole, inputs.layout
-        raw = layout and [list(layout.shape), layout.dtype.str, layout.fortran]
+        whole = inputs.whole
         carried = {name: why for source in inputs.files for name, why in source.carried.items()}
         return cls(
             files,
             len(whole.variables),
             inputs.concat,
-            raw or None,
+            layout_note(inputs.layout),
             whole.dimensions,
             list(whole.unlimited),
             carried,
@@ -87,8 +84,8 @@ class Origin:
         return format_named(self.files[0].format)
 
     @property
-    def layout(self) -> RawLayout | None:
-        return RawLayout(tuple(self.raw[0]), np.dtype(self.raw[1]), self.raw[2]) if self.raw else None
+    def layout(self) -> Layout | None:
+        return noted_layout(self.raw)
 
     def skeleton(self, file: StoredFile, index: int) -> StoredSkeleton:
         if SKELETON not in file.blobs:

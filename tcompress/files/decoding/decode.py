@@ -13,6 +13,7 @@ from tcompress.files.archives.opening import open_archive
 from tcompress.files.archives.origin import Origin, distinct
 from tcompress.files.decoding.coarse import Coarsening, coarsened
 from tcompress.files.decoding.selection import FillValues, Picks, contents_of, refuse_to_drop, select, with_fill_values
+from tcompress.files.labels.picking import Labels, with_labels
 from tcompress.files.options import find
 from tcompress.files.work import Progress, Work
 from tcompress.sources.access.tiles import copy
@@ -28,6 +29,7 @@ def decode_file(
     *,
     variables: Sequence[str] | None = None,
     slices: Picks | None = None,
+    sel: Labels | None = None,
     coarsen: Coarsening | None = None,
     fill_value: FillValues = None,
     format: str | None = None,
@@ -45,9 +47,10 @@ def decode_file(
         target: the file to write or, with `split`, the folder.
         variables: names or patterns; their coordinates come along.
         slices: a slice or an index for each dimension's name or axis's number.
+        sel: a slice or one value for each coordinate's name, as in xarray; both ends of a slice count.
         coarsen: average boxes of so many cells, along every dimension of the fields or those named.
         fill_value: a missing value that the file does not declare, for `coarsen` to leave out.
-        format: "netcdf", "hdf5", "npy" or "raw". By default the suffix tells, or else the source's format.
+        format: "netcdf", "hdf5", "zarr", "npy" or "raw". By default the suffix tells, or else the source's format.
         split: give files that were joined back one by one, in the folder `target`.
         allow_lost: write a recovered file, though it holds missing values where data was lost.
         overwrite: replace `target` if it exists.
@@ -61,6 +64,7 @@ def decode_file(
         raise InputError("--fill-value tells --coarsen what to leave out, and goes only with that")
     with open_archive(source, work, or_marked=True) as archive:
         file, origin = archive.variables, archive.origin
+        slices = with_labels(slices, sel, file, words)
         is_whole = not words and not slices and coarsen is None
         if not allow_lost:
             refuse_lost([name for word in words for name in find(word, file)] if words else file, file)
@@ -105,7 +109,12 @@ def output_family(target: Path, format: str | None, origin: Origin | None) -> st
         raise InputError(f"{target} would hold decoded data; give it another suffix")
     if format is not None and format not in EXPORTS:
         raise InputError(f"format must be one of {', '.join(EXPORTS)}, not {format!r}")
-    if origin and suffix == Path(origin.files[0].name).suffix.lower() and format in (None, own):
+    if (
+        origin
+        and origin.format.is_restored
+        and suffix == Path(origin.files[0].name).suffix.lower()
+        and format in (None, own)
+    ):
         return origin.format.family
     if format and family not in (None, format) and suffix not in GENERIC_SUFFIXES:
         raise InputError(f"{target} would hold {format}, which its suffix denies; use {EXPORTS[format].suffixes[0]}")

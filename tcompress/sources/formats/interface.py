@@ -11,8 +11,9 @@ from typing import cast
 from tcompress.container.format.loss import Loss
 from tcompress.errors import InputError
 from tcompress.sources.formats.export import ExportContents
+from tcompress.sources.layout import Layout
 from tcompress.sources.marks import Mark
-from tcompress.sources.model import RawLayout, Slot, Source
+from tcompress.sources.model import Slot, Source
 
 
 class Format(ABC):
@@ -24,12 +25,13 @@ class Format(ABC):
     suffixes: tuple[str, ...] = ()  # those that ask for `export`, the usual one first
     dialect_suffixes: tuple[str, ...] = ()  # of formats built on it, which a file is only if its source was
     is_single_array = False  # a file holds one array, and no name for it
+    is_restored = True  # else only the variables come back, in a file of its `family`
     is_netcdf = False
     has_filters = False  # its files can hold the tcompress HDF5 filter
     has_records = False  # files can be joined by `set_record_count`
 
     def belongs_to(self, family: str) -> bool:
-        return family in (self.family, *self.also_readable_as)
+        return self.is_restored and family in (self.family, *self.also_readable_as)
 
     # Reading
 
@@ -38,7 +40,7 @@ class Format(ABC):
         """Tell by its content whether a file is of this format. `head` is its first 16 bytes."""
 
     @abstractmethod
-    def open(self, path: Path, layout: RawLayout | None) -> Source:
+    def open(self, path: Path, layout: Layout | None) -> Source:
         """List a file's variables, whose values are then read a box at a time."""
 
     def losses(self, source: Source) -> dict[str, Loss | None]:
@@ -48,7 +50,7 @@ class Format(ABC):
     # Verifying
 
     @abstractmethod
-    def through_library(self, source: Source, layout: RawLayout | None) -> Source:
+    def through_library(self, source: Source, layout: Layout | None) -> Source:
         """Read the same file with the format's usual library, so that a fault in `open` cannot hide itself."""
 
     def lost_part(self, original: Source, skeleton: Path) -> str:
@@ -65,7 +67,7 @@ class Format(ABC):
         raise InputError(f"{self.family} files have no records")
 
     def slots(
-        self, path: Path, layout: RawLayout | None, names: Collection[str], pool: Executor
+        self, path: Path, layout: Layout | None, names: Collection[str], pool: Executor
     ) -> AbstractContextManager[dict[str, Slot]]:
         """Open a skeleton for the named variables' values. By default the arrays that `open` gives take them."""
         variables = self.open(path, layout).variables
@@ -90,8 +92,8 @@ class UnknownFormat(Format):
     def recognises(self, path: Path, head: bytes) -> bool:
         return False
 
-    def open(self, path: Path, layout: RawLayout | None) -> Source:
+    def open(self, path: Path, layout: Layout | None) -> Source:
         raise InputError(f"the format {self.names[0]} needs a newer tcompress")
 
-    def through_library(self, source: Source, layout: RawLayout | None) -> Source:
+    def through_library(self, source: Source, layout: Layout | None) -> Source:
         return self.open(source.path, layout)

@@ -10,7 +10,8 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.sources.formats.single_array import NAME, SingleArray, single_array
-from tcompress.sources.model import RawLayout, Source, pieces_around
+from tcompress.sources.layout import Layout, RawLayout
+from tcompress.sources.model import Source, pieces_around
 
 ARRAY_KINDS = "biufcSUMm"
 
@@ -23,7 +24,7 @@ class Npy(SingleArray):
     def recognises(self, path: Path, head: bytes) -> bool:
         return head.startswith(np.lib.format.MAGIC_PREFIX)
 
-    def open(self, path: Path, layout: RawLayout | None) -> Source:
+    def open(self, path: Path, layout: Layout | None) -> Source:
         try:
             # Mapping reads only the header, checks the length, and refuses pickled objects.
             with np.errstate(over="raise"):
@@ -36,7 +37,7 @@ class Npy(SingleArray):
         layout = RawLayout(mapped.shape, mapped.dtype, not mapped.flags.c_contiguous)
         return single_array(path, "NPY", mapped.offset, layout)
 
-    def map(self, path: Path, layout: RawLayout | None) -> Array:
+    def map(self, path: Path, layout: Layout | None) -> Array:
         return np.load(path, mmap_mode="r")
 
     def header(self, shape: Shape, dtype: np.dtype) -> bytes:

@@ -9,7 +9,8 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.sources.formats.single_array import SingleArray, single_array
-from tcompress.sources.model import RawLayout, Source
+from tcompress.sources.layout import Layout, RawLayout
+from tcompress.sources.model import Source
 
 
 class Raw(SingleArray):
@@ -20,7 +21,7 @@ class Raw(SingleArray):
     def recognises(self, path: Path, head: bytes) -> bool:
         return False
 
-    def open(self, path: Path, layout: RawLayout | None) -> Source:
+    def open(self, path: Path, layout: Layout | None) -> Source:
         layout = required(layout)
         size, expected = path.stat().st_size, math.prod(layout.shape) * layout.dtype.itemsize
         if size != expected:
@@ -29,7 +30,7 @@ class Raw(SingleArray):
             raise InputError(f"{path} has {size:,} bytes, but {shape} of {layout.dtype} takes {expected:,}{hint}")
         return single_array(path, "RAW", 0, layout)
 
-    def map(self, path: Path, layout: RawLayout | None) -> Array:
+    def map(self, path: Path, layout: Layout | None) -> Array:
         layout = required(layout)
         if 0 in layout.shape:  # An empty file cannot be mapped.
             return np.empty(layout.shape, layout.dtype)
@@ -39,7 +40,7 @@ class Raw(SingleArray):
         return b""
 
 
-def required(layout: RawLayout | None) -> RawLayout:
-    if layout is None:
+def required(layout: Layout | None) -> RawLayout:
+    if not isinstance(layout, RawLayout):
         raise InputError("raw binary needs both --shape and --dtype")
     return layout

@@ -12,7 +12,8 @@ from tcompress.sources.formats.interface import Format, UnknownFormat
 from tcompress.sources.formats.npy import Npy
 from tcompress.sources.formats.raw import Raw
 from tcompress.sources.formats.zarr.store import is_store
-from tcompress.sources.model import RawLayout, Source
+from tcompress.sources.layout import Layout
+from tcompress.sources.model import Source
 
 RAW = Raw()
 # The first to recognise a file opens it. HDF5's signature may lie deep in a file, so it is looked for last.
@@ -55,7 +56,7 @@ def is_source(path: Path) -> bool:
     return is_store(path) if path.is_dir() else path.is_file() and recognise(path, head_of(path)) is not None
 
 
-def open_source(path: Path, layout: RawLayout | None = None) -> Source:
+def open_source(path: Path, layout: Layout | None = None) -> Source:
     """Describe a file of any registered format, or a raw one of the given layout."""
     head = head_of(path)
     if format := recognise(path, head):
@@ -70,7 +71,7 @@ def open_source(path: Path, layout: RawLayout | None = None) -> Source:
     raise InputError(f"{path} is {next(known, unknown)}")
 
 
-def open_ordinary(path: Path, layout: RawLayout | None = None) -> Source:
+def open_ordinary(path: Path, layout: Layout | None = None) -> Source:
     """Like `open_source`, but the values are read by the format's usual library, as `verify` needs."""
     source = open_source(path, layout)
     return format_named(source.format).through_library(source, layout)

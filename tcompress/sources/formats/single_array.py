@@ -14,7 +14,8 @@ from tcompress.errors import InputError
 from tcompress.sources.access.flat import FlatArray, packed_strides
 from tcompress.sources.formats.export import ExportContents
 from tcompress.sources.formats.interface import Format
-from tcompress.sources.model import RawLayout, Slot, Source, SourceVariable, listing, pieces_around
+from tcompress.sources.layout import Layout, RawLayout
+from tcompress.sources.model import Slot, Source, SourceVariable, listing, pieces_around
 
 NAME = "data"
 MAPPED_BYTES = 1 << 24
@@ -26,14 +27,14 @@ class SingleArray(Format):
     is_single_array = True
 
     @abstractmethod
-    def map(self, path: Path, layout: RawLayout | None) -> Array:
+    def map(self, path: Path, layout: Layout | None) -> Array:
         """Map a file's values with NumPy."""
 
     @abstractmethod
     def header(self, shape: Shape, dtype: np.dtype) -> bytes:
         """Return what comes before the values in a new file."""
 
-    def through_library(self, source: Source, layout: RawLayout | None) -> Source:
+    def through_library(self, source: Source, layout: Layout | None) -> Source:
         def mapped() -> Array:
             return self.map(source.path, layout)
 

@@ -9,8 +9,9 @@ from tcompress.sources.formats.classic.ordinary import NO_LIBRARY, through_netcd
 from tcompress.sources.formats.classic.read import VARIANTS, open_classic, set_record_count
 from tcompress.sources.formats.interface import Format
 from tcompress.sources.formats.netcdf.comparison import header_differences
+from tcompress.sources.layout import Layout
 from tcompress.sources.marks import Mark
-from tcompress.sources.model import RawLayout, Source
+from tcompress.sources.model import Source
 
 
 class Classic(Format):
@@ -24,10 +25,10 @@ class Classic(Format):
     def recognises(self, path: Path, head: bytes) -> bool:
         return head[:4] in VARIANTS
 
-    def open(self, path: Path, layout: RawLayout | None) -> Source:
+    def open(self, path: Path, layout: Layout | None) -> Source:
         return open_classic(path)
 
-    def through_library(self, source: Source, layout: RawLayout | None) -> Source:
+    def through_library(self, source: Source, layout: Layout | None) -> Source:
         try:
             return through_netcdf4(source)
         except UnicodeDecodeError:

@@ -10,8 +10,9 @@ from tcompress.sources.formats.export import ExportContents
 from tcompress.sources.formats.hdf5.disk import is_hdf5
 from tcompress.sources.formats.interface import Format
 from tcompress.sources.formats.netcdf.export import new_netcdf
+from tcompress.sources.layout import Layout
 from tcompress.sources.marks import Mark
-from tcompress.sources.model import RawLayout, Slot, Source
+from tcompress.sources.model import Slot, Source
 
 
 class Hdf5(Format):
@@ -27,7 +28,7 @@ class Hdf5(Format):
     def recognises(self, path: Path, head: bytes) -> bool:
         return is_hdf5(path)
 
-    def open(self, path: Path, layout: RawLayout | None) -> Source:
+    def open(self, path: Path, layout: Layout | None) -> Source:
         """Only a look at all of its datasets tells whether a file is netCDF-4. The source's `format` says so."""
         from tcompress.sources.formats.hdf5.read.scan import open_hdf5
 
@@ -39,7 +40,7 @@ class Hdf5(Format):
         is_chunked = any(each.grain for each in source.variables.values())
         return filtered_losses(source, self.is_netcdf) if is_chunked else super().losses(source)
 
-    def through_library(self, source: Source, layout: RawLayout | None) -> Source:
+    def through_library(self, source: Source, layout: Layout | None) -> Source:
         from tcompress.sources.formats.hdf5.check.ordinary import through_h5py
 
         return through_h5py(source, self.is_netcdf)
@@ -50,7 +51,7 @@ class Hdf5(Format):
         return skeleton_difference(original, skeleton, self.is_netcdf)
 
     def slots(
-        self, path: Path, layout: RawLayout | None, names: Collection[str], pool: Executor
+        self, path: Path, layout: Layout | None, names: Collection[str], pool: Executor
     ) -> AbstractContextManager[dict[str, Slot]]:
         from tcompress.sources.formats.hdf5.write.slots import hdf5_slots
 

@@ -1,0 +1,1 @@
+"""Selecting by the values of coordinates."""
