@@ -84,7 +84,7 @@ def encode(symbols: Array) -> bytes:
     ones = np.rint((counts[:, 1] + 0.2) / (counts.sum(axis=1) + 0.4) * _SLOTS).clip(1, _SLOTS - 1)
     bits = -stride * (counts[:, 1] @ np.log2(ones / _SLOTS) + counts[:, 0] @ np.log2(1 - ones / _SLOTS))
     # Even a short stream gets two sets of states, if it has many vectors.
-    sets, words = states.fresh(max(bits / 8, symbols.size / 32)), np.empty(symbols.size + 2 * WIDTH, int32)
+    sets, words = states.fresh(max(bits / 8, symbols.size / 32)), np.empty(symbols.size + 3 * WIDTH, int32)
     start = _encode_backwards(symbols, ones.astype(float32), sets, words)
     return wire.counts(*ones.astype(int).tolist()) + states.to_bytes(sets, words[start:-WIDTH])
 

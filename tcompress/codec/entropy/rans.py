@@ -52,6 +52,7 @@ _RECORDED = 11
 _LEVEL_SHIFT, _LEVEL_ZERO = 21, 4 * 127 - 32
 # Where a magnitude of 8 or more is expected, the low bits are stored as they are.
 _FIRST_SHIFTED_OCTAVE = 11
+_PENDING_ITEMS = 3 * WIDTH
 
 
 class Coder(NamedTuple):
@@ -64,6 +65,7 @@ class Coder(NamedTuple):
     runs: Array  # of quiet vectors that hold only zeros; the current one counts up, or down
     states: Array  # encoding: the further plain bits, for the vectors that have any
     entries: Array  # encoding: four counts for each symbol, so that a run does not wait on itself
+    pending: Array  # decoding: the place, entries and shifts of each vector that is looked up but not yet read
     lowest: int
     per_kind: int
     sharing: int
@@ -114,16 +116,20 @@ def _take_bits(words: Array, position: int, state: Vector, length: Vector) -> tu
 
 
 @inline
-def _decode(
-    coder: Coder, vector: int, position: int, expected: Vector, kind: Vector, active: Vector
-) -> tuple[Vector, int]:
+def _look_up(coder: Coder, vector: int, expected: Vector, kind: Vector, active: Vector) -> tuple[Vector, Vector]:
+    """Return each lane's table entry, and its shift, which is -1 in an idle lane."""
     level, shift = _level_and_shift(expected)
     table = lesser(greater((level >> coder.sharing) - coder.lowest, 0), coder.per_kind - 1)
     table += kind * coder.per_kind
+    state = load(coder.states, vector * WIDTH & coder.states.size - 1)
+    return gather(coder.entries, table << PRECISION | state & SLOTS - 1, active), where(active, shift, -1)
+
+
+@inline
+def _read(coder: Coder, vector: int, position: int, entry: Vector, shift: Vector) -> tuple[Vector, int]:
     state_set = vector * WIDTH & coder.states.size - 1
     position = min(position, coder.words.size - states.MARGIN)
-    state = load(coder.states, state_set)
-    entry = gather(coder.entries, table << PRECISION | state & SLOTS - 1, active)
+    state, active, shift = load(coder.states, state_set), shift >= 0, greater(shift, 0)
     quotient = reinterpret(reinterpret(state, uint32) >> PRECISION, int32)
     advanced = (entry >> PRECISION & SLOTS - 1) * quotient + (quotient + (entry & SLOTS - 1))
 
@@ -148,30 +154,62 @@ def _decode(
 
 
 @inline
-def code(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
-    """Record values[start:stop], or decode into it. Lanes with `expected` 0 are idle, and decode as 0."""
+def _decode(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
+    """Look up a vector for each set of states, and only then read them, so that the look-ups overlap in time."""
     vector, position, run = coder.cursor[0], coder.cursor[1], coder.cursor[2]
+    pending, lane = coder.pending, start
+    while lane < stop:
+        waiting = 0
+        while lane < stop and waiting * WIDTH < coder.states.size:
+            scale = load(expected, lane)
+            active, coded = scale > 0, count(scale >= QUIET) > 0
+            if not coded and count(active):
+                if coder.runs[run] > 0:
+                    coder.runs[run] -= 1
+                else:
+                    run, scale, coded = min(run + 1, coder.runs.size - 1), full(_STIRRED, float32), True
+            if coded:
+                entry, shift = _look_up(coder, vector + waiting, scale, load(kinds, lane), active)
+                at = waiting * _PENDING_ITEMS
+                pending[uint64(at)] = lane
+                store(pending, at + WIDTH, entry)
+                store(pending, at + 2 * WIDTH, shift)
+                waiting += 1
+            else:
+                store(values, lane, 0)
+            lane += WIDTH
+        for at in range(0, waiting * _PENDING_ITEMS, _PENDING_ITEMS):
+            value, position = _read(coder, vector, position, load(pending, at + WIDTH), load(pending, at + 2 * WIDTH))
+            store(values, pending[uint64(at)], value)
+            vector += 1
+    coder.cursor[0], coder.cursor[1], coder.cursor[2] = vector, position, run
+
+
+@inline
+def _encode(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
+    vector, kept, run = coder.cursor[0], coder.cursor[1], coder.cursor[2]
     for lane in range(start, stop, WIDTH):
-        scale, kind = load(expected, lane), load(kinds, lane)
+        scale, value = load(expected, lane), load(values, lane)
         active = scale > 0
         if not count(scale >= QUIET):
-            if not count(active):
+            if not count(active & (value != 0)):
+                coder.runs[run] += count(active) > 0
                 store(values, lane, 0)
                 continue
-            if coder.runs[run] > 0 if coder.decoding else not count(active & (load(values, lane) != 0)):
-                coder.runs[run] += -1 if coder.decoding else 1
-                store(values, lane, 0)
-                continue
-            run, scale = min(run + 1, coder.runs.size - 1), full(_STIRRED, float32)
-        if coder.decoding:
-            value, position = _decode(coder, vector, position, scale, kind, active)
-            store(values, lane, value)
-        else:
-            position = _record(coder, vector, position, load(values, lane), scale, kind, active)
+            run, scale = run + 1, full(_STIRRED, float32)
+        kept = _record(coder, vector, kept, value, scale, load(kinds, lane), active)
         vector += 1
-    if not coder.decoding:
-        _count_symbols(coder.words, coder.cursor[0], vector, coder.entries)
-    coder.cursor[0], coder.cursor[1], coder.cursor[2] = vector, position, run
+    _count_symbols(coder.words, coder.cursor[0], vector, coder.entries)
+    coder.cursor[0], coder.cursor[1], coder.cursor[2] = vector, kept, run
+
+
+@inline
+def code(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
+    """Record values[start:stop], or decode into it. Lanes with `expected` 0 are idle, and decode as 0."""
+    if coder.decoding:
+        _decode(coder, values, expected, kinds, start, stop)
+    else:
+        _encode(coder, values, expected, kinds, start, stop)
 
 
 @kernel
@@ -222,7 +260,7 @@ def recorder(vectors: int, kinds: int, signed: bool) -> Coder:
     """Return a coder with room to record this many vectors."""
     records, further = aligned(WIDTH * vectors, int32), np.empty(WIDTH * vectors, int32)
     runs, counts = np.zeros(vectors + 1, int32), np.zeros(4 * (kinds * LEVELS * TOKENS + 1), int32)
-    return Coder(False, signed, np.zeros(3, np.int64), records, runs, further, counts, 0, 0, 0)
+    return Coder(False, signed, np.zeros(3, np.int64), records, runs, further, counts, runs[:0], 0, 0, 0)
 
 
 class _Tables(NamedTuple):
@@ -288,7 +326,8 @@ def decoder(data: wire.Buffer, kinds: int, signed: bool) -> Coder:
     run_count = reader.count(LARGEST, "run count", least=1)
     runs = golomb.decode(reader.sized(), run_count)
     sets, words = states.from_bytes(reader)
-    return Coder(True, signed, np.zeros(3, np.int64), words, runs, sets, entries, lowest, per_kind, sharing)
+    pending = np.empty(sets.size // WIDTH * _PENDING_ITEMS, int32)
+    return Coder(True, signed, np.zeros(3, np.int64), words, runs, sets, entries, pending, lowest, per_kind, sharing)
 
 
 def check_end(coder: Coder) -> None:

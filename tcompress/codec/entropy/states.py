@@ -10,7 +10,8 @@ from numpy import float32, int32, uint32
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.compiled.jit import inline
-from tcompress.compiled.lanes import WIDTH, Vector, compress, convert, count, expand, reinterpret, where
+from tcompress.compiled.lanes import WIDTH, Vector, convert, count, expand, reinterpret, where
+from tcompress.compiled.permutes import prepend
 
 WORD = 16  # bits
 # The zeros that follow a decoder's words. One vector may read this many, so no read leaves the array.
@@ -29,9 +30,9 @@ def refill(words: Array, position: int, state: Vector) -> tuple[Vector, int]:
 
 @inline
 def spill(words: Array, position: int, state: Vector, high: Vector) -> tuple[Vector, int]:
-    """The reverse of `refill`: write a word of each `high` state, just before `position`."""
+    """The reverse of `refill`: write a word of each `high` state, just before `position`. Earlier words are spoilt."""
     position -= count(high)
-    compress(words, position, reinterpret(state, int32), high)
+    prepend(words, position, reinterpret(state, int32), high)
     return where(high, state >> WORD, state), position
 
 

@@ -25,9 +25,11 @@ from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
     convert,
+    count,
     fma,
     full,
     gather,
+    has_wide_registers,
     lane_numbers,
     load,
     look_up,
@@ -37,6 +39,7 @@ from tcompress.compiled.lanes import (
     total,
     where,
 )
+from tcompress.compiled.permutes import HALF, look_up_low
 
 MOST_TAPS = 96
 CLASSES = WIDTH
@@ -49,8 +52,9 @@ class Weights(NamedTuple):
     # The number of nearest taps that may serve as the base.
     bases: int
     distances: Array  # of the taps, in the sheet; an even number
-    probes: Array  # distances; the last one that is missing gives the class, counted from 1
-    table: Array  # [tap * CLASSES + class]
+    probes: Array  # distances; the last one that is missing gives the class
+    columns: Array  # of the table, for each probe's class; that of a cell that lacks no probe is 0
+    table: Array  # [tap * CLASSES + column]
 
 
 class Linear(NamedTuple):
@@ -75,43 +79,61 @@ class Linear(NamedTuple):
         return Linear(taps, probes, precisions, multiples)
 
     def weights(self, distances: Array, axes: int) -> Weights:
+        # The furthest probes are missing least often, so they get the columns that take longest to look up.
+        probes = distances[list(self.probes)]
+        columns = np.append(0, np.argsort(np.argsort(-probes)) + 1).astype(int32)
         table = np.zeros((self.taps + self.taps % 2, CLASSES), float32)
-        table[: self.taps, : len(self.precisions)] = np.ldexp(self.multiples.T, -self.precisions)
+        table[: self.taps, columns] = np.ldexp(self.multiples.T, -self.precisions)
         paired = np.append(distances, distances[:1]) if self.taps % 2 else distances
-        return Weights(min(self.taps, axes), paired, distances[list(self.probes)], table.reshape(-1))
+        return Weights(min(self.taps, axes), paired, probes, columns[1:], table.reshape(-1))
 
 
+# Values are never negative, so the sign alone tells a cell that is ABSENT, and that saves a comparison.
 @inline
 def base_and_class(weights: Weights, sheet: Array, at: int, fallback: Vector) -> tuple[Vector, Vector]:
+    """Return the base, and the column of the class."""
     base, kind = fallback, full(0, int32)
     for tap in range(weights.bases - 1, -1, -1):
-        neighbour = load(sheet, at + weights.distances[tap])
-        base = where(neighbour != ABSENT, neighbour, base)
+        neighbour = load(sheet, at + weights.distances[np.uint64(tap)])
+        base = where(neighbour < 0, base, neighbour)
     for probe in range(weights.probes.size):
-        kind = where(load(sheet, at + weights.probes[probe]) == ABSENT, probe + 1, kind)
+        kind = where(load(sheet, at + weights.probes[probe]) < 0, weights.columns[probe], kind)
     return base, kind
 
 
 @inline
 def difference(sheet: Array, at: int, base: Vector) -> Vector:
     neighbour = load(sheet, at)
-    return convert(where(neighbour != ABSENT, neighbour - base, 0), float32)
+    return convert(where(neighbour < 0, base, neighbour) - base, float32)
+
+
+@inline
+def _weight(table: Array, tap: int, kind: Vector, columns: int) -> Vector:
+    if columns == 1:
+        return full(table[np.uint64(tap * CLASSES)], float32)
+    return look_up_low(table, tap * CLASSES, kind) if columns == HALF else look_up(table, tap * CLASSES, kind)
+
+
+@inline
+def _weighted_sum(weights: Weights, sheet: Array, at: int, base: Vector, kind: Vector, columns: int) -> Vector:
+    """Every lane's class is among the table's first `columns`."""
+    even = odd = full(0, float32)
+    table, distances = weights.table, weights.distances
+    for pair in range(distances.size >> 1):
+        tap = 2 * pair
+        even = fma(_weight(table, tap, kind, columns), difference(sheet, at + distances[tap], base), even)
+        odd = fma(_weight(table, tap + 1, kind, columns), difference(sheet, at + distances[tap + 1], base), odd)
+    return even + odd
 
 
 @inline
 def predict(weights: Weights, sheet: Array, at: int, base: Vector, kind: Vector) -> Vector:
     """Return the prediction less the base: the sum over the even taps plus that over the odd ones."""
-    even = odd = full(0, float32)
-    for pair in range(weights.distances.size >> 1):
-        tap = 2 * pair
-        even = fma(
-            look_up(weights.table, tap * CLASSES, kind), difference(sheet, at + weights.distances[tap], base), even
-        )
-        tap += 1
-        odd = fma(
-            look_up(weights.table, tap * CLASSES, kind), difference(sheet, at + weights.distances[tap], base), odd
-        )
-    return even + odd
+    if has_wide_registers() or count(kind >= HALF):
+        return _weighted_sum(weights, sheet, at, base, kind, CLASSES)
+    if count(kind > 0):
+        return _weighted_sum(weights, sheet, at, base, kind, HALF)
+    return _weighted_sum(weights, sheet, at, base, kind, 1)
 
 
 @kernel
@@ -148,19 +170,23 @@ def _sample(
 
 @inline
 def _add_outer_products(rows: Array, weights: Array, columns: int, gram: Array) -> None:
-    """Set the lower triangle of gram to the weighted sum over the rows, four of its lines at a time."""
-    pitch, flat = rows.shape[1], rows.reshape(-1)
-    for line in range(0, columns, 4):
+    """Set the lower triangle of gram to the weighted sum over the rows, as many lines at a time as registers hold."""
+    pitch, flat, wide = rows.shape[1], rows.reshape(-1), has_wide_registers()
+    for line in range(0, columns, 4 if wide else 2):
         for start in range(0, line + 1, WIDTH):
             a = b = c = d = full(0, np.float64)
             for sample in range(weights.size):
-                row, weighted = rows[sample], load(flat, sample * pitch + start) * weights[sample]
-                a, b = fma(weighted, row[line], a), fma(weighted, row[line + 1], b)
-                c, d = fma(weighted, row[line + 2], c), fma(weighted, row[line + 3], d)
+                at, weight = np.uint64(sample * pitch + line), weights[sample]
+                values = load(flat, sample * pitch + start)
+                a, b = fma(values, flat[at] * weight, a), fma(values, flat[at + np.uint64(1)] * weight, b)
+                if wide:
+                    c = fma(values, flat[at + np.uint64(2)] * weight, c)
+                    d = fma(values, flat[at + np.uint64(3)] * weight, d)
             store(gram[line], start, a)
             store(gram[line + 1], start, b)
-            store(gram[line + 2], start, c)
-            store(gram[line + 3], start, d)
+            if wide:
+                store(gram[line + 2], start, c)
+                store(gram[line + 3], start, d)
 
 
 @inline
@@ -195,11 +221,11 @@ def _fit_class(
     for round_ in range(rounds):
         typical = 0.0
         for sample in range(samples):
-            typical += abs(misses[sample]) / samples if round_ else 0.0
+            typical += abs(misses[sample]) * (1 / samples) if round_ else 0.0
         for sample in range(samples):
             activity = 0.5
             for tap in range(near):
-                activity += abs(rows[sample, tap]) / near
+                activity += abs(rows[sample, tap]) * (1 / near)
             trust[sample] = 1 / (activity * (abs(misses[sample]) + 0.3 * typical + 0.2 if round_ else activity))
         _add_outer_products(rows, trust, taps + 1, gram)
         _factorise(gram, taps + 1, 1.0)
@@ -248,9 +274,10 @@ def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: 
     taps, samples, probes = len(offsets), cells.shape[1], _probes(offsets)
     linear = Linear(taps, probes, np.zeros(len(probes) + 1, np.int64), np.zeros((len(probes) + 1, taps), int32))
     rows, kinds = np.zeros((samples, padded(taps + 1))), np.empty(samples, int32)
+    blank = linear.weights(np.arange(taps) * WIDTH, len(sweep.shape))
     _sample(
         field.values.reshape(-1), step, np.array(sweep.shape), np.array([*offsets, (0,) * len(sweep.shape)]),
-        cells.reshape(-1), linear.weights(np.arange(taps) * WIDTH, len(sweep.shape)),
+        cells.reshape(-1), blank._replace(columns=np.arange(1, len(probes) + 1, dtype=int32)),
         np.empty((taps + 1) * WIDTH, int32), rows, kinds,
     )  # fmt: skip
     by_class = np.argsort(kinds.astype(np.int8), kind="stable")

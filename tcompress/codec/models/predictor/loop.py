@@ -32,7 +32,6 @@ from tcompress.compiled.lanes import (
     magnitude,
     nearest,
     store,
-    store_where,
     where,
 )
 from tcompress.compiled.rough import rough_exp2, rough_log2
@@ -89,7 +88,7 @@ def _predict_linearly(state: State, sheet: Array, at: int, start: int, stop: int
         base, kind = linear.base_and_class(state.weights, sheet, at + lane, load(line.bases, lane))
         change = linear.predict(state.weights, sheet, at + lane, base, kind)
         usual = where(present, context.expect(state.near, lane), 0)
-        store_where(line.bases, lane, base, present)
+        store(line.bases, lane, where(present, base, load(line.bases, lane)))
         store(line.kinds, lane, kind)
         store(line.changes, lane, change)
         store(line.refined, lane, change)
@@ -188,7 +187,7 @@ def _reconstruct(state: State, sheet: Array, at: int, start: int, stop: int, nea
         else:
             jump = code * state.step
         value = lesser(greater(load(line.centres, lane) + jump, 0), state.top)
-        store_where(sheet, at + lane, value, usual > 0)
+        store(sheet, at + lane, where(usual > 0, value, load(sheet, at + lane)))
         store(line.bases, lane, where(usual > 0, value, base))
         miss = (convert(value - base, float32) - load(line.changes, lane)) * (1 / state.step)
         if state.step > 1:

@@ -6,7 +6,7 @@ the hidden units. The first two units are linear, and the others are rectified.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, int32
@@ -23,6 +23,7 @@ from tcompress.compiled.lanes import (
     fma,
     full,
     greater,
+    has_wide_registers,
     lesser,
     load,
     magnitude,
@@ -61,18 +62,34 @@ def weight_count(inputs: int, units: int) -> int:
 
 
 @inline
+def _add_four(sums: Any, x: Vector, weights: Array, at: int) -> Any:
+    (a, b, c, d), w = sums, np.uint64(at)
+    a, b = fma(x, weights[w], a), fma(x, weights[w + np.uint64(1)], b)
+    return a, b, fma(x, weights[w + np.uint64(2)], c), fma(x, weights[w + np.uint64(3)], d)
+
+
+@inline
+def _group_sums(network: Network, rows: Array, at: int, unit: int) -> Any:
+    """Return the weighted sums of a group's units. Sixteen short registers hold only half of them at a time."""
+    zero, first = full(0, float32), unit * network.inputs
+    low = high = (zero, zero, zero, zero)
+    for row in range(network.inputs):
+        x = load(rows, at + row * WIDTH)
+        low = _add_four(low, x, network.weights, first + row * GROUP)
+        if has_wide_registers():
+            high = _add_four(high, x, network.weights, first + row * GROUP + 4)
+    for row in range(0 if has_wide_registers() else network.inputs):
+        high = _add_four(high, load(rows, at + row * WIDTH), network.weights, first + row * GROUP + 4)
+    return low + high
+
+
+@inline
 def run(network: Network, rows: Array, at: int, keep: bool) -> tuple[Vector, Vector]:
     """Return the outputs for the inputs that start at rows[at]; `keep` puts the hidden units after those."""
     weights, inputs = network.weights, network.inputs
     shift = spread = full(0, float32)
     for unit in range(0, network.units, GROUP):
-        a = b = c = d = e = f = g = h = full(0, float32)
-        for row in range(inputs):
-            x, w = load(rows, at + row * WIDTH), np.uint64(unit * inputs + row * GROUP)
-            a, b = fma(x, weights[w], a), fma(x, weights[w + np.uint64(1)], b)
-            c, d = fma(x, weights[w + np.uint64(2)], c), fma(x, weights[w + np.uint64(3)], d)
-            e, f = fma(x, weights[w + np.uint64(4)], e), fma(x, weights[w + np.uint64(5)], f)
-            g, h = fma(x, weights[w + np.uint64(6)], g), fma(x, weights[w + np.uint64(7)], h)
+        a, b, c, d, e, f, g, h = _group_sums(network, rows, at, unit)
         if unit:
             a, b = greater(a, 0), greater(b, 0)
         hidden = (a, b, greater(c, 0), greater(d, 0), greater(e, 0), greater(f, 0), greater(g, 0), greater(h, 0))
@@ -113,17 +130,23 @@ def _add_weight_gradients(network: Network, rows: Array, errors: Array, batch: i
     """errors holds, per vector of the batch, a row for each hidden unit and then for each output."""
     inputs, units = network.inputs, network.units
     pitch, error_pitch = (inputs + units) * WIDTH, (units + 2) * WIDTH
-    for unit in range(0, units, GROUP):
+    wide = has_wide_registers()
+    for unit in range(0, units, GROUP if wide else GROUP // 2):
         for row in range(inputs):
             a = b = c = d = e = f = g = h = full(0, float32)
             for vector in range(batch):
                 x, at = load(rows, vector * pitch + row * WIDTH), vector * error_pitch + unit * WIDTH
                 a, b = fma(x, load(errors, at), a), fma(x, load(errors, at + WIDTH), b)
                 c, d = fma(x, load(errors, at + 2 * WIDTH), c), fma(x, load(errors, at + 3 * WIDTH), d)
-                e, f = fma(x, load(errors, at + 4 * WIDTH), e), fma(x, load(errors, at + 5 * WIDTH), f)
-                g, h = fma(x, load(errors, at + 6 * WIDTH), g), fma(x, load(errors, at + 7 * WIDTH), h)
-            for index, value in enumerate((a, b, c, d, e, f, g, h)):
-                gradient[np.uint64(unit * inputs + row * GROUP + index)] = total(value)
+                if wide:
+                    e, f = fma(x, load(errors, at + 4 * WIDTH), e), fma(x, load(errors, at + 5 * WIDTH), f)
+                    g, h = fma(x, load(errors, at + 6 * WIDTH), g), fma(x, load(errors, at + 7 * WIDTH), h)
+            first = (unit - unit % GROUP) * inputs + row * GROUP + unit % GROUP
+            for index, value in enumerate((a, b, c, d)):
+                gradient[np.uint64(first + index)] = total(value)
+            if wide:
+                for index, value in enumerate((e, f, g, h)):
+                    gradient[np.uint64(first + 4 + index)] = total(value)
     for unit in range(units):
         a = b = full(0, float32)
         for vector in range(batch):
