@@ -33,9 +33,25 @@ from tcompress.compiled.lanes import (
 Array = NDArray[Any]
 Pair = tuple[Vector, Vector]
 _NARROW = 8
+_IN_ORDER = np.zeros(0, np.uint32)
 _PANEL_ITEMS = 1 << 15
 _WORTH_A_THREAD = 1 << 18  # cells
-_ROWS, _COLUMNS = 6, 2 * WIDTH  # of a tile of the output, which stays in registers
+
+
+@inline
+def _tile_rows() -> int:
+    """A tile of the output stays in registers, and so is smaller where those are sixteen short ones."""
+    return 6 if has_wide_registers() else 4
+
+
+@inline
+def _tile_columns() -> int:
+    return 2 * WIDTH if has_wide_registers() else WIDTH
+
+
+@kernel
+def _tile_shape() -> tuple[int, int]:
+    return _tile_rows(), _tile_columns()
 
 
 @inline
@@ -45,12 +61,13 @@ def _add(sums: Pair, weight: float, values: Pair, wide: bool) -> Pair:
 
 @inline
 def _panel_row(panel: Array, k: int, wide: bool) -> Pair:
-    first = load(panel, k * np.uint64(_COLUMNS))
-    return first, load(panel, k * np.uint64(_COLUMNS) + np.uint64(WIDTH)) if wide else first
+    first = load(panel, k * np.uint64(_tile_columns()))
+    return first, load(panel, k * np.uint64(_tile_columns()) + np.uint64(WIDTH)) if wide else first
 
 
 @inline
-def _six_rows(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
+def _sums(left: Array, row: int, panel: Array, terms: Array, height: int, wide: bool) -> Any:
+    """Return six rows of sums, of which the first `height` are computed. Rows beyond the last repeat it."""
     end = left.shape[0] - 1
     a, b, c = left[row], left[min(row + 1, end)], left[min(row + 2, end)]
     d, e, f = left[min(row + 3, end)], left[min(row + 4, end)], left[min(row + 5, end)]
@@ -59,71 +76,73 @@ def _six_rows(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> 
     for term in range(terms.size):
         k = np.uint64(terms[term])
         values = _panel_row(panel, k, wide)
-        p, q, r = _add(p, a[k], values, wide), _add(q, b[k], values, wide), _add(r, c[k], values, wide)
-        s, t, u = _add(s, d[k], values, wide), _add(t, e[k], values, wide), _add(u, f[k], values, wide)
+        p, q = _add(p, a[k], values, wide), _add(q, b[k], values, wide)
+        if height > 2:
+            r, s = _add(r, c[k], values, wide), _add(s, d[k], values, wide)
+        if height > 4:
+            t, u = _add(t, e[k], values, wide), _add(u, f[k], values, wide)
     return p, q, r, s, t, u
 
 
 @inline
-def _two_rows(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> tuple[Pair, Pair]:
-    a, b = left[min(row, left.shape[0] - 1)], left[min(row + 1, left.shape[0] - 1)]
-    zero = full(0, panel.dtype)
-    p = q = (zero, zero)
-    for term in range(terms.size):
-        k = np.uint64(terms[term])
-        values = _panel_row(panel, k, wide)
-        p, q = _add(p, a[k], values, wide), _add(q, b[k], values, wide)
-    return p, q
-
-
-@inline
-def _narrow_rows(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> tuple[Pair, Pair]:
-    """Like `_two_rows`, with no more sums at a time than sixteen short registers hold."""
-    if wide and panel.itemsize == 4:
-        return _two_rows(left, row, panel, terms, True)
-    p, q = _two_rows(left, row, panel, terms, False)
-    r, s = _two_rows(left, row, panel[WIDTH:], terms, False) if wide else (p, q)
-    return (p[0], r[0]), (q[0], s[0])
-
-
-@inline
 def _tile(left: Array, row: int, panel: Array, terms: Array, wide: bool) -> Any:
-    if has_wide_registers():
-        return _six_rows(left, row, panel, terms, True) if wide else _six_rows(left, row, panel, terms, False)
-    upper, middle = _narrow_rows(left, row, panel, terms, wide), _narrow_rows(left, row + 2, panel, terms, wide)
-    return upper + middle + _narrow_rows(left, row + 4, panel, terms, wide)
+    if has_wide_registers() and wide:
+        return _sums(left, row, panel, terms, 6, True)
+    if has_wide_registers() or np.finfo(panel.dtype).bits == 32:
+        return _sums(left, row, panel, terms, _tile_rows(), False)
+    return _sums(left, row, panel, terms, 2, False)[:2] + _sums(left, row + 2, panel, terms, 2, False)[:4]
 
 
 @inline
-def _put(out: Array, at: int, sums: Pair, room: int, wanted: bool) -> None:
-    if wanted:
-        store_where(out, at, sums[0], lane_numbers() < room)
+def _put(out: Array, at: int, sums: Pair, room: int) -> None:
+    if room >= WIDTH and not has_wide_registers():
+        store(out, at, sums[0])
+        return
+    store_where(out, at, sums[0], lane_numbers() < room)
+    if has_wide_registers():
         store_where(out, at + WIDTH, sums[1], lane_numbers() < room - WIDTH)
 
 
 @inline
 def _pack(source: Array, at: int, room: int, panels: Array, row: int, depths: Array) -> None:
     """Copy a run of a row of the right matrix into its tiles' panels, noting each one's last row that is not 0."""
-    for column in range(0, room, _COLUMNS):
-        tile, rest = column // _COLUMNS, room - column
-        first = load_where(source, at + column, lane_numbers() < rest)
-        second = load_where(source, at + column + WIDTH, lane_numbers() < rest - WIDTH)
-        store(panels[tile], row * _COLUMNS, first)
-        store(panels[tile], row * _COLUMNS + WIDTH, second)
-        depths[tile] = row if count((first != 0) | (second != 0)) else depths[tile]
+    width = _tile_columns()
+    for tile in range((room + width - 1) // width):
+        start, rest = at + tile * width, room - tile * width
+        whole = rest >= WIDTH and not has_wide_registers()
+        first = load(source, start) if whole else load_where(source, start, lane_numbers() < rest)
+        store(panels[tile], row * width, first)
+        nonzero = first != 0
+        if has_wide_registers():
+            second = load_where(source, start + WIDTH, lane_numbers() < rest - WIDTH)
+            store(panels[tile], row * width + WIDTH, second)
+            nonzero |= second != 0
+        depths[tile] = row if count(nonzero) else depths[tile]
+
+
+@inline
+def _row_starts(places: Array, row: int, rows: int, columns: int) -> Any:
+    """Return where a tile's rows go. Those beyond the last repeat it, as their sums do."""
+
+    def start(offset: int) -> int:
+        own = min(row + offset, rows - 1)
+        return (np.int64(places[own]) if places.size else own) * columns
+
+    return start(0), start(1), start(2), start(3), start(4), start(5)
 
 
 @kernel
 def _multiply(
     left: Array, right: Array, out: Array, columns: int, used: Array, starts: Array, terms: Array, by_column: bool,
-    panels: Array, depths: Array, first: int, last: int,
+    places: Array, panels: Array, depths: Array, first: int, last: int,
 ) -> None:  # fmt: skip
-    """out[batch] = left @ right[batch], both flat, for the strips of columns from `first` to `last`.
+    """out[batch, places] = left @ right[batch], both flat, for the strips of columns from `first` to `last`.
 
     Tile t sums over terms[starts[t] : starts[t + 1]]. A strip is copied into `panels` row by row,
-    so that memory is read in long runs whatever its stride.
+    so that memory is read in long runs whatever its stride. Without `places`, the rows keep their order.
     """
-    (rows, depth), width = left.shape, len(panels) * _COLUMNS
+    (rows, depth), across = left.shape, _tile_columns()
+    width = len(panels) * across
     strips = (columns + width - 1) // width
     for strip in range(first, last):
         batch, origin = strip // strips, strip % strips * width
@@ -131,23 +150,34 @@ def _multiply(
         depths[:] = -1
         for k in used:
             _pack(right, (batch * depth + k) * columns + origin, room, panels, k, depths)
-        for row in range(0, rows, _ROWS):
-            for column in range(0, room, _COLUMNS):
-                tile, rest = (origin + column) // _COLUMNS if by_column else row // _ROWS, room - column
-                start, stop, deepest = starts[tile], starts[tile + 1], depths[column // _COLUMNS]
+        for row in range(0, rows, _tile_rows()):
+            a, b, c, d, e, f = _row_starts(places, row, rows, columns)
+            for number in range((room + across - 1) // across):
+                column = origin + number * across
+                tile, rest = np.uint64(column // across if by_column else row // _tile_rows()), origin + room - column
+                start, stop, deepest = starts[tile], starts[tile + np.uint64(1)], depths[number]
                 if stop - start == depth:
                     stop = start + deepest + 1
-                while stop > start and terms[stop - 1] > deepest:
+                while stop > start and terms[np.uint64(stop - 1)] > deepest:
                     stop -= 1
-                panel, chosen = panels[column // _COLUMNS], terms[start:stop]
-                sums = _tile(left, row, panel, chosen, rest > WIDTH)
-                at = (batch * rows + row) * columns + origin + column
-                _put(out, at, sums[0], rest, True)
-                _put(out, at + columns, sums[1], rest, row + 1 < rows)
-                _put(out, at + 2 * columns, sums[2], rest, row + 2 < rows)
-                _put(out, at + 3 * columns, sums[3], rest, row + 3 < rows)
-                _put(out, at + 4 * columns, sums[4], rest, row + 4 < rows)
-                _put(out, at + 5 * columns, sums[5], rest, row + 5 < rows)
+                sums = _tile(left, row, panels[number], terms[start:stop], rest > WIDTH)
+                at = batch * rows * columns + column
+                _put(out, at + a, sums[0], rest)
+                _put(out, at + b, sums[1], rest)
+                _put(out, at + c, sums[2], rest)
+                _put(out, at + d, sums[3], rest)
+                if _tile_rows() > 4:
+                    _put(out, at + e, sums[4], rest)
+                    _put(out, at + f, sums[5], rest)
+
+
+@kernel
+def _move_columns(matrix: Array, places: Array, line: Array) -> None:
+    for row in matrix:
+        for column in range(line.size):
+            line[column] = row[column]
+        for column in range(line.size):
+            row[places[column]] = line[column]
 
 
 @kernel
@@ -165,26 +195,32 @@ def _list_terms(nonzero: Array, height: int, starts: Array, terms: Array, seen: 
 
 
 class Operator:
-    """A float32 or float64 matrix, ready to be applied along an axis of many tensors."""
+    """A float32 or float64 matrix, ready to be applied along an axis of many tensors.
 
-    def __init__(self, matrix: Array) -> None:
+    Rows are computed a few at a time, over every column that any of them uses. An `order` that brings
+    rows with the same zeros together therefore saves time. It does not change the result.
+    """
+
+    def __init__(self, matrix: Array, order: Array | None = None) -> None:
         self.matrix = np.ascontiguousarray(matrix)
+        self._order = _IN_ORDER if order is None else order.astype(np.uint32)
+        self._sorted = self.matrix if order is None else self.matrix[order]
 
     def _terms(self, height: int) -> tuple[Array, Array, Array]:
         rows, depth = self.matrix.shape
         starts = np.zeros(-(-rows // height) + 1, np.int32)
         terms = np.empty(len(starts) * depth, np.int32)
-        nonzero = self.matrix != 0
+        nonzero = self._sorted != 0
         _list_terms(nonzero, height, starts, terms, np.empty(depth, np.bool_))
         return np.flatnonzero(nonzero.any(axis=0)), starts, terms
 
     @functools.cached_property
     def _from_left(self) -> tuple[Array, Array, Array]:
-        return self._terms(_ROWS)
+        return self._terms(_tile_shape()[0])
 
     @functools.cached_property
     def _from_right(self) -> tuple[Array, tuple[Array, Array, Array]]:
-        return self.matrix.T.flatten(), self._terms(_COLUMNS)
+        return self._sorted.T.flatten(), self._terms(_tile_shape()[1])
 
     def apply(self, tensor: Array, axis: int, workers: int = 1, spend: bool = False) -> Array:
         """Return the tensor with each fibre v along `axis` replaced by matrix @ v; `spend` allows overwriting it.
@@ -210,22 +246,25 @@ class Operator:
         out = flat[:size] if in_place else aligned(size, dtype)
         by_column, columns = trailing == 1, trailing if trailing > 1 else rows
         right, terms = self._from_right if by_column else (flat, self._from_left)
-        tiles = min(-(-columns // _COLUMNS), max(4, _PANEL_ITEMS // (len(terms[0]) * _COLUMNS + 1)))
-        strips = -(-columns // (tiles * _COLUMNS)) * (1 if by_column else math.prod(shape[:axis]))
+        across = _tile_shape()[1]
+        tiles = min(-(-columns // across), max(8 * WIDTH // across, _PANEL_ITEMS // (len(terms[0]) * across + 1)))
+        strips = -(-columns // (tiles * across)) * (1 if by_column else math.prod(shape[:axis]))
 
         parts = max(1, min(workers, size // _WORTH_A_THREAD))
 
         def run(part: int) -> None:
             # One more row than needed keeps the panels from sharing cache sets.
-            scratch = (aligned(tiles * (depth | 1) * _COLUMNS, dtype).reshape(tiles, -1), np.empty(tiles, np.int64))
+            scratch = (aligned(tiles * (depth | 1) * across, dtype).reshape(tiles, -1), np.empty(tiles, np.int64))
             if by_column:
                 start, stop = (flat.size // depth * end // parts for end in (part, part + 1))
                 left = flat[start * depth : stop * depth].reshape(-1, depth)
                 own = out[start * rows : stop * rows]
-                _multiply(left, right, own, columns, *terms, True, *scratch, 0, strips)
+                _multiply(left, right, own, columns, *terms, True, _IN_ORDER, *scratch, 0, strips)
+                if self._order.size:
+                    _move_columns(own.reshape(-1, rows), self._order, np.empty(rows, dtype))
             else:
                 first, last = strips * part // parts, strips * (part + 1) // parts
-                _multiply(self.matrix, right, out, columns, *terms, False, *scratch, first, last)
+                _multiply(self._sorted, right, out, columns, *terms, False, self._order, *scratch, first, last)
 
         each(run, range(parts), parts)
         return out.reshape(shape)

@@ -187,7 +187,7 @@ def _reconstruct(state: State, sheet: Array, at: int, start: int, stop: int, nea
         else:
             jump = code * state.step
         value = lesser(greater(load(line.centres, lane) + jump, 0), state.top)
-        store(sheet, at + lane, where(usual > 0, value, load(sheet, at + lane)))
+        store(sheet, at + lane, where(usual > 0, value, ABSENT))
         store(line.bases, lane, where(usual > 0, value, base))
         miss = (convert(value - base, float32) - load(line.changes, lane)) * (1 / state.step)
         if state.step > 1:

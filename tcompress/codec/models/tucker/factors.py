@@ -38,14 +38,13 @@ def fixed(kind: int, length: int) -> transforms.Transform:
 
 
 @functools.lru_cache(maxsize=24)
-def _fixed_analysis(kind: int, length: int, dtype: Any) -> tuple[Operator, Array | None]:
-    """Long banded matrices get their rows sorted by place, so that a tile of them is narrow too."""
+def _fixed_analysis(kind: int, length: int, dtype: Any) -> Operator:
+    """Banded matrices get their rows computed in order of place, so that a tile of them is narrow too."""
     matrix = fixed(kind, length).analysis.astype(dtype)
-    if length <= 200 or kind == COSINE:
-        return Operator(matrix), None
+    if length <= 64 or kind in (IDENTITY, COSINE):
+        return Operator(matrix)
     nonzero = matrix != 0
-    order = np.lexsort((nonzero.argmax(axis=1), nonzero.sum(axis=1) > 72))
-    return Operator(matrix[order]), np.argsort(order)
+    return Operator(matrix, np.lexsort((nonzero.argmax(axis=1), nonzero.sum(axis=1) > 72)))
 
 
 @functools.lru_cache(maxsize=24)
@@ -124,9 +123,7 @@ class Factor:
         if self.rank < self.length:
             matrix = fixed(self.kind, self.length).analysis[: self.rank]
             return Operator(matrix.astype(tensor.dtype)).apply(tensor, axis, workers, spend)
-        operator, order = _fixed_analysis(self.kind, self.length, tensor.dtype)
-        coefficients = operator.apply(tensor, axis, workers, spend)
-        return coefficients if order is None else coefficients.take(order, axis)
+        return _fixed_analysis(self.kind, self.length, tensor.dtype).apply(tensor, axis, workers, spend)
 
     def cropped(self, rank: int) -> "Factor":
         factor = replace(self, rank=rank, directions=None if self.directions is None else self.directions[:rank])
