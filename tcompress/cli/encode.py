@@ -14,12 +14,35 @@ from tcompress.sources.formats.suffixes import format_of_suffix
 from tcompress.sources.output import check_target
 
 
+def parse_chunks(text: str) -> dict[str, int] | tuple[int, ...]:
+    """
+    >>> parse_chunks("time=1, lev=10"), parse_chunks("1,90,180")
+    ({'time': 1, 'lev': 10}, (1, 90, 180))
+    """
+    if "=" not in text:
+        return options.parse_shape(text)
+    chunks: dict[str, int] = {}
+    for word in text.split(","):
+        dim, _, length = map(str.strip, word.rpartition("="))
+        if not dim or not length.isdecimal():
+            raise ValueError(f"{word.strip()!r} is not a dimension with a length, as in time=1")
+        if chunks.setdefault(dim, int(length)) != int(length):
+            raise ValueError(f"there are two lengths for {dim}")
+    return chunks
+
+
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=options.PATH)
 @options.output_option("A .tcz file, a filtered .nc or .h5 file, or a folder.")
 @options.bound_options
 @click.option("--ratio", type=float, help="Find the tightest --range-error that reaches this ratio.")
 @options.source_options
+@click.option(
+    "--chunks",
+    metavar="DIM=N,...",
+    callback=options.parsed(parse_chunks),
+    help="A chunk's lengths, as in time=1,lev=10, or one for each axis, as in 1,90,180.",
+)
 @options.work_options
 @click.option("--scheduler", metavar="ADDRESS", help="Encode on this Dask cluster, which sees the same files.")
 @click.option("-n", "--dry-run", is_flag=True, help="Show what each variable would get, and write nothing.")

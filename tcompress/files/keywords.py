@@ -1,6 +1,6 @@
 """The keywords that the functions on whole files share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 from numpy.typing import DTypeLike
@@ -20,6 +20,11 @@ class WorkKeywords(TypedDict, total=False):
 
 class EncodingKeywords(FieldKeywords, WorkKeywords, total=False):
     """How some variables are to be encoded, wherever they come from."""
+
+    chunks: Annotated[
+        Mapping[str, int] | Sequence[int] | None,
+        Doc("A chunk's length along some dimensions, by their names, or along each axis of the fields of that rank."),
+    ]
 
 
 class FileKeywords(EncodingKeywords, total=False):

@@ -11,6 +11,7 @@ import numpy as np
 from tcompress.base.boxes import Shape
 from tcompress.errors import CorruptError, Error, InputError
 from tcompress.filters.cores import with_share_of_cores
+from tcompress.filters.decoded import CACHE_BYTES, DecodedChunks
 from tcompress.filters.framing import Layout
 from tcompress.filters.parameters import OPAQUE, Local, Parameters
 from tcompress.filters.snapped import Snapped
@@ -19,6 +20,7 @@ from tcompress.spec.bounds import Bounds
 REVERSE = 0x100  # H5Z_FLAG_REVERSE
 _LAST_WORD_ONLY = Parameters(Snapped(Bounds(lossless=True)), inherited=True)
 _parse = lru_cache(maxsize=256)(Parameters.parse)
+_decoded = DecodedChunks(CACHE_BYTES)
 
 
 def localise(
@@ -66,20 +68,21 @@ def apply(flags: int, words: Sequence[int], data: Any, allocate: Callable[[int],
     parameters = _parse(tuple(words))
     if not (local := parameters.local):
         raise InputError("tcompress compresses plain numbers, which this dataset does not hold")
-    if flags & REVERSE:
-        layout, coded = Layout.parse(data)
+
+    def allocate_values(layout: Layout) -> Any:
         if layout.dtype != local.dtype or layout.fortran or not (local.is_opaque or layout.nbytes == local.nbytes):
             raise CorruptError(f"a chunk holds {layout.dtype} {layout.shape}, not {local.dtype} {local.chunk_shape}")
-        result = allocate(layout.nbytes)
-        with_share_of_cores(layout.decode, coded, result)
+        return allocate(layout.nbytes)
+
+    if flags & REVERSE:
+        return _decoded.decode(data, allocate_values)
+    values = np.frombuffer(data, local.dtype).reshape(-1 if local.is_opaque else local.chunk_shape)
+    if parameters.inherited:
+        chunk = with_share_of_cores(parameters.snapped.encode_exactly, values)
     else:
-        values = np.frombuffer(data, local.dtype).reshape(-1 if local.is_opaque else local.chunk_shape)
-        if parameters.inherited:
-            chunk = with_share_of_cores(parameters.snapped.encode_exactly, values)
-        else:
-            chunk = with_share_of_cores(parameters.snapped.encode, values, local.fill_value)
-        result = allocate(len(chunk))
-        result[:] = chunk
+        chunk = with_share_of_cores(parameters.snapped.encode, values, local.fill_value)
+    result = allocate(len(chunk))
+    result[:] = chunk
     return result
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.base.boxes import Box, Shape
+from tcompress.base.boxes import Box
 from tcompress.base.private import define_netcdf_filter
 from tcompress.container.format.loss import ATTRIBUTE, Loss, mark_of
 from tcompress.container.format.metadata import Summary
@@ -16,21 +16,12 @@ from tcompress.filters.framing import Layout
 from tcompress.filters.libraries import register
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
-from tcompress.pipeline import chunking as plan
 from tcompress.pipeline.sequence import Progress
 from tcompress.spec.attributes import packing_of
 from tcompress.spec.bounds import Bounds
-from tcompress.spec.options import Effort
 from tcompress.spec.packing import Packing
 
 WORDS = Parameters(Snapped(Bounds(lossless=True)), sealed=True).words()
-# netCDF grows a variable's chunk cache to this at most; a larger chunk is decoded anew for every row.
-MAX_CHUNK_BYTES = 2**26
-
-
-def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int) -> Shape:
-    most = plan.working_bytes(MAX_CHUNK_BYTES // dtype.itemsize, dtype)
-    return plan.chunk_shape(shape, dtype, effort, min(memory, most))
 
 
 def define(variable: Any) -> None:

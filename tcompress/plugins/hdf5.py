@@ -18,7 +18,7 @@ from tcompress.container.format.metadata import Record
 from tcompress.container.write.declaring import declare
 from tcompress.errors import InputError
 from tcompress.files.archives.losses import loss_of
-from tcompress.filters import register, sealed
+from tcompress.filters import register, sealed, stepwise
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
 from tcompress.pipeline import sequence
@@ -56,8 +56,8 @@ def write(
 ) -> h5py.Dataset:
     """Store an array as a sealed dataset, under any bound.
 
-    It is as small as in a .tcz file, and whatever is written to it later is stored losslessly. It appears under its
-    name only once it is whole.
+    It is as small as in a .tcz file with the same chunks, which by default suit a loop over its first axis. Whatever
+    is written to it later is stored losslessly. It appears under its name only once it is whole.
 
     Args:
         group: An h5py file or group.
@@ -78,7 +78,7 @@ def write(
     if settings.dtype not in NUMERIC or not shape:
         raise InputError(f"HDF5 can filter only arrays of numbers, not {source.dtype} of shape {shape}")
     if keywords.get("chunks") is None:
-        step = sealed.chunk_shape(shape, settings.dtype, settings.options.effort, threads.memory)
+        step = stepwise.chunk_shape(stepwise.band_shape(shape, settings), settings, threads.memory)
     own = _missing(source, attrs)
     settings = replace(
         settings, missing=replace(own, values=tuple(dict.fromkeys(settings.missing.values + own.values)))

@@ -123,7 +123,7 @@ def test_padding_does_not_loosen_the_bound(store, fill):
 def test_a_smooth_cube_is_not_flattened_and_its_padding_is_free(store):
     cube = smooth((40, 44, 48)).astype("f4")
     round_trip(store, cube, (48, 48, 64), abs_error=1e-4)
-    direct, flat = (len(Snapped.of("", abs_error=1e-4).encode(each)) for each in (cube, cube.ravel()))
+    direct, flat = (len(Snapped.of("", {"abs_error": 1e-4}).encode(each)) for each in (cube, cube.ravel()))
     assert store.stored_size() <= 1.1 * direct < 0.8 * flat
 
 
@@ -233,7 +233,7 @@ def test_random_writes_resizes_and_reopenings_keep_the_bound(kind):
 def test_patching_decoded_values_never_adds_error(dtype, offset, size, bound, limit, seed):
     rng, floor = np.random.default_rng(seed), 0.3 * size * (bound == "floor")
     bounds = {"pointwise_rel_error": limit, "floor": floor} if floor else {bound: limit}
-    snapped, (truth, held) = Snapped.of("", **bounds), np.zeros((2, 12, 20), dtype)
+    snapped, (truth, held) = Snapped.of("", bounds), np.zeros((2, 12, 20), dtype)
     for turn in range(5):
         fresh = offset + size * (smooth(truth.shape, turn) + rng.normal(0, 0.05, truth.shape))
         fresh = fresh + 1j * fresh[::-1] if dtype == "c8" else np.abs(fresh) % 256 if dtype == "u1" else fresh
@@ -365,7 +365,7 @@ def test_zarr_refuses_what_is_not_numbers():
 
 
 def test_every_cut_and_flipped_bit_of_a_chunk_is_noticed():
-    chunk = Snapped.of("", abs_error=0.01).encode(smooth((5, 6)))
+    chunk = Snapped.of("", {"abs_error": 0.01}).encode(smooth((5, 6)))
     flips = [(int.from_bytes(chunk) ^ 1 << bit).to_bytes(len(chunk)) for bit in range(8 * len(chunk))]
     for damaged in [chunk[:end] for end in range(len(chunk))] + flips:
         with pytest.raises(tcompress.CorruptError):
@@ -375,14 +375,14 @@ def test_every_cut_and_flipped_bit_of_a_chunk_is_noticed():
 def test_a_chunk_that_claims_too_much_is_refused():
     with pytest.raises(tcompress.CorruptError, match="claims"):
         Layout.parse(Layout(np.dtype("f4"), (2**31, 2**31), (1, 1), bytes(4)).pack(b""))
-    chunk = Snapped.of("", lossless=True).encode(np.ones(3))
+    chunk = Snapped.of("", {"lossless": True}).encode(np.ones(3))
     with pytest.raises(tcompress.InputError, match="upgrade"):
         Layout.parse(sealed(chunk[:3] + b"\x09" + chunk[4:-4]))
 
 
 def test_chunks_are_written_as_version_2_and_version_1_is_read():
     values = smooth((5, 6))
-    chunk = Snapped.of("", lossless=True).encode(values)
+    chunk = Snapped.of("", {"lossless": True}).encode(values)
     assert chunk[3] == 2
     layout, data = Layout.parse(sealed(chunk[:3] + b"\x01" + chunk[4:-4]))
     np.testing.assert_array_equal(layout.decode(data), values)
