@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 from tcompress.spec.packing import Packing, unit_of
+from tcompress.spec.parts import with_levels_apart
 from tcompress.spec.survey import Survey
 from tcompress.spec.tolerance import MOST_COMPONENTS, Tolerance
 
@@ -101,7 +102,7 @@ class RangeBound(Bound):
         # Each step of a stream that is a level has all of its own range at once.
         ranges = survey if survey.level_axis == 0 else ranges
         if (parts := ranges.parts) is None:
-            return of_levels(ranges.level_axis, ranges.level_spreads or [ranges.spread])
+            return Tolerance(absolute=limit(ranges.spread))
         own = []
         for whole, by_level, by_height in zip(*parts.spreads()):
             tolerance = of_levels(parts.level_axis, by_level)
@@ -110,7 +111,7 @@ class RangeBound(Bound):
                 tolerance &= Tolerance(level_axis=parts.vertical_axis, level_errors=tuple(heights))
             own.append(tolerance)
         if parts.components is None:
-            return own[0]
+            return with_levels_apart(own[0]) if (survey.parts or parts).has_unlike_levels() else own[0]
         groups = tuple(Tolerance.of_all(own[first::MOST_COMPONENTS]) for first in range(min(len(own), MOST_COMPONENTS)))
         return Tolerance(absolute=limit(ranges.spread), components=parts.components, component_limits=groups)
 

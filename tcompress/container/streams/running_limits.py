@@ -16,6 +16,7 @@ from tcompress.container.format.index import summed
 from tcompress.container.format.metadata import Record
 from tcompress.errors import InputError
 from tcompress.pipeline.surveyor import Surveyor
+from tcompress.spec.parts import with_limits
 from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey
 from tcompress.spec.tolerance import Tolerance
@@ -44,7 +45,8 @@ class Run(NamedTuple):
         """Return some of the steps, which take their own limits along if each has one."""
         tolerance = self.tolerance
         if tolerance.level_axis == 0:
-            tolerance = replace(tolerance, level_errors=tolerance.level_errors[start - self.start : stop - self.start])
+            own = tolerance.level_errors[start - self.start : stop - self.start]
+            tolerance = with_limits(tolerance, level_errors=own)
         return Run(start, stop, tolerance, self.magnitude)
 
 
@@ -144,7 +146,7 @@ class RunningLimits:
                 )
         # Once for the value itself, and once for each end of the range.
         slack = 3 * rounding
-        return replace(
+        return with_limits(
             tolerance,
             absolute=max(0.0, tolerance.absolute - slack),
             rms=max(0.0, tolerance.rms - slack),
@@ -154,7 +156,7 @@ class RunningLimits:
 
 
 def _without_levels(survey: Survey) -> Survey:
-    return replace(survey, levels=None, imaginary=survey.imaginary and _without_levels(survey.imaginary))
+    return replace(survey, levels=None, parts=None, imaginary=survey.imaginary and _without_levels(survey.imaginary))
 
 
 def _growth(before: list[float], after: list[float]) -> float:
