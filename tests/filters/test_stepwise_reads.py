@@ -88,7 +88,7 @@ def test_the_cache_is_bounded_and_serves_only_the_very_same_bytes(decodings):
         read(chunks[0][:40] + bytes([chunks[0][40] ^ 1]) + chunks[0][41:])
     for n in (2, 1, 0):
         assert read(chunks[n]) == arrays[n].tobytes()
-    assert len(decodings) == 6
+    assert len(decodings) == 7
 
 
 def test_steps_appended_with_no_chunk_cache_take_less_than_a_chunk_for_each():

@@ -45,7 +45,7 @@ def test_stacked_species_are_no_larger_than_separate_ones(axis):
 
 def test_stacked_species_in_a_file(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as f:
-        f["Y"] = SPECIES
+        f["species"] = SPECIES
     tcompress.encode_file(tmp_path / "a.h5", tmp_path / "a.tcz", range_error=1e-3, range_per=0)
     assert (tmp_path / "a.tcz").stat().st_size <= 1.1 * apart()
     assert tcompress.verify_file(tmp_path / "a.tcz", tmp_path / "a.h5")

@@ -136,9 +136,15 @@ class RunningLimits:
     def _less_rounding(self, tolerance: Tolerance, own: Survey) -> Tolerance:
         dtype, bounds = self.settings.dtype, self.settings.bounds
         half = float(np.finfo(dtype).eps) / 2
-        ends = [abs(end) for part in (own, own.imaginary) if part for end in part.extremes]
-        rounding = max(half * max(ends, default=0.0), float(np.finfo(dtype).smallest_subnormal))
-        rounding *= math.sqrt(2) if own.imaginary else 1.0
+        parts = [part for part in (own, own.imaginary) if part]
+
+        def rounding_of(largest: float) -> float:
+            return max(half * largest, float(np.finfo(dtype).smallest_subnormal)) * math.sqrt(len(parts))
+
+        rounding = rounding_of(max((abs(end) for part in parts for end in part.extremes), default=0.0))
+        # A trace species is rounded far less than the largest one.
+        level_ends = [np.nan_to_num(np.abs(part.levels), posinf=0.0) for part in parts if part.levels is not None]
+        by_level = np.max(level_ends, axis=(0, 1)).tolist() if level_ends else []
         for bound in bounds.each:
             if not bound.survives_rounding(rounding, half):
                 raise InputError(
@@ -151,7 +157,10 @@ class RunningLimits:
             absolute=max(0.0, tolerance.absolute - slack),
             rms=max(0.0, tolerance.rms - slack),
             relative=max(0.0, tolerance.relative * (1 - 2 * half) - 2 * half),
-            level_errors=tuple(max(0.0, limit - slack) for limit in tolerance.level_errors),
+            level_errors=tuple(
+                max(0.0, limit * (1 - 4 * half) - 3 * rounding_of(largest))
+                for limit, largest in zip(tolerance.level_errors, by_level)
+            ),
         )
 
 
