@@ -1,10 +1,10 @@
 """Planned variables into a .tcz file."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, cast
+from typing import Any
 
 from tcompress.base.arrays import Sliceable
 from tcompress.base.boxes import Box
@@ -12,9 +12,10 @@ from tcompress.base.threads import ordered_map
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.loss import EARLIER_NOTE, Loss
 from tcompress.container.format.metadata import Declaration
-from tcompress.container.write.writer import FileWriter
+from tcompress.container.write.draft import Draft
 from tcompress.files.archives.losses import earlier_losses
-from tcompress.files.archives.origin import NOTE, SKELETON, Origin, seam_note
+from tcompress.files.archives.origin import NOTE, Origin, seam_note
+from tcompress.files.archives.skeletons import SkeletonBlob
 from tcompress.files.inputs import Inputs, loaded
 from tcompress.files.plan import Plan
 from tcompress.files.work import Work
@@ -22,14 +23,15 @@ from tcompress.pipeline import sequence
 from tcompress.pipeline.chunking import peak_bytes
 from tcompress.pipeline.executor import Executor, Threads
 from tcompress.sources.access.tiles import MOST_REPEATS, Workspace, in_chunks, repeats, tile_along
-from tcompress.sources.skeleton import Skeletons
 from tcompress.spec.points import Coords
 
 # Up to this size, variables are encoded side by side. Above it, the threads share one variable.
 SMALL_VALUES = 1 << 22
 # How many small variables a cluster has at a time, and the least size that is worth the trip.
 CLUSTER_VARIABLES, CLUSTER_VALUES = 32, 1 << 12
-Encoded = tuple[Declaration, Iterable[tuple[Box, EncodedChunk]]]
+# Variables of up to TINY_BYTES are encoded first, and wait in memory. The root holds those that come to HELD_BYTES.
+TINY_BYTES, ALL_TINY_BYTES, HELD_BYTES = 1 << 14, 1 << 24, 512
+Encoded = tuple[str, Iterable[tuple[Box, EncodedChunk]]]
 Encoder = Callable[[Plan, Sliceable, Executor], Encoded]
 
 
@@ -45,20 +47,46 @@ def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work)
             tile = tile_along(values, grain, None, space.cells(values.dtype))
         blocks = executor.blocks(values, plan.settings, plan.chunks, tile)
         encoding = sequence.encode(blocks, plan.settings, plan.survey, lambda _, count: advance(count))
-        return declaration_of(plan, inputs, earlier), encoding.chunks
+        return plan.variable.name, encoding.chunks
 
-    with FileWriter(path, workers=work.workers, memory=work.codec_memory) as writer:
-        writer.about("attrs").update(inputs.whole.groups.get("", {}))
-        writer.about("groups").update({name: attrs for name, attrs in inputs.whole.groups.items() if name})
-        if inputs.files:
-            writer.about("notes")[NOTE] = Origin.of_inputs(inputs).as_note()
-            writer.write_blob(SKELETON, cast(IO[bytes], Skeletons(inputs.files)))
-        for small, group in itertools.groupby(plans.values(), key=lambda plan: is_small(plan, work)):
+    def encoded(chosen: Iterable[Plan]) -> Iterator[Encoded]:
+        for small, group in itertools.groupby(chosen, key=lambda plan: is_small(plan, work)):
             alike = list(group)
-            encoded = side_by_side(alike, encode, work) if small else one_by_one(alike, encode, work, space)
-            for declaration, chunks in encoded:
-                writer.write_encoded(declaration, chunks)
+            yield from side_by_side(alike, encode, work) if small else one_by_one(alike, encode, work, space)
+
+    skeleton = SkeletonBlob(inputs)
+    numbers = {name: number for number, name in enumerate(plans)}
+    declarations = [declaration_of(plan, inputs, earlier) for plan in plans.values()]
+    early = {numbers[name]: list(chunks) for name, chunks in encoded(tiny_plans(plans.values()))}
+    held = {number: chunks[0][1] for number, chunks in early.items() if is_held(chunks)}
+    with Draft(path, about(inputs)) as draft:
+        if skeleton.is_held:
+            ((_, held[len(plans)]),) = skeleton.chunks()
+        draft.begin(declarations + [skeleton.declaration] * bool(inputs.files), held)
+        if inputs.files and not skeleton.is_held:
+            draft.write(len(plans), skeleton.chunks())
+        for number in sorted(early.keys() - held.keys()):
+            draft.write(number, early[number])
+        for name, chunks in encoded(plan for name, plan in plans.items() if numbers[name] not in early):
+            draft.write(numbers[name], chunks)
         inputs.check_unchanged()
+
+
+def about(inputs: Inputs) -> dict[str, dict[str, Any]]:
+    groups = dict(inputs.whole.groups)
+    notes = {NOTE: Origin.of_inputs(inputs).as_note()} if inputs.files else {}
+    return {"attrs": groups.pop("", {}), "groups": groups, "notes": notes}
+
+
+def tiny_plans(plans: Iterable[Plan]) -> list[Plan]:
+    """Choose the variables to encode first, since the root may hold them."""
+    tiny = [plan for plan in plans if 0 < plan.variable.nbytes <= TINY_BYTES]
+    totals = itertools.accumulate(plan.variable.nbytes for plan in tiny)
+    return [plan for plan, total in zip(tiny, totals) if total <= ALL_TINY_BYTES]
+
+
+def is_held(chunks: Sequence[tuple[Box, EncodedChunk]]) -> bool:
+    return len(chunks) == 1 and len(chunks[0][1].data) <= HELD_BYTES
 
 
 def is_small(plan: Plan, work: Work) -> bool:
@@ -93,8 +121,8 @@ def side_by_side(plans: list[Plan], encode: Encoder, work: Work) -> Iterator[Enc
         return plan, loaded(plan.variable).values, here
 
     def finished(job: tuple[Plan, Sliceable, Executor]) -> Encoded:
-        declaration, chunks = encode(*job)
-        return declaration, list(chunks)
+        name, chunks = encode(*job)
+        return name, list(chunks)
 
     return ordered_map(finished, map(placed, plans), at_once)
 

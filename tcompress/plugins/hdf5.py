@@ -12,7 +12,7 @@ from tcompress.base.arrays import NUMERIC, as_sliceable, storable
 from tcompress.base.boxes import Box
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
-from tcompress.container.format.index import Entry
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.loss import Loss
 from tcompress.container.format.metadata import Record
 from tcompress.container.write.declaring import declare

@@ -14,7 +14,7 @@ from tcompress.codec.bias.shifts import Shifts
 from tcompress.codec.lattices.even import Even
 from tcompress.codec.models.split import Split
 from tcompress.codec.reading import Modelled
-from tcompress.container.format.index import Entry
+from tcompress.container.format.entry import Entry
 from tcompress.reductions.decompositions import Decomposition, TuckerFactors, decomposition
 from tcompress.reductions.groupings import Groupings, total_weight
 

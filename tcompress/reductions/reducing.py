@@ -10,7 +10,7 @@ from tcompress.base.arrays import Array
 from tcompress.base.blas import one_blas_thread
 from tcompress.base.boxes import Box, Shape, slabs
 from tcompress.base.threads import ordered_map, share_workers
-from tcompress.container.format.index import Entry
+from tcompress.container.format.entry import Entry
 from tcompress.container.read.selection import Indexer
 from tcompress.container.read.variable import StoredVariable
 from tcompress.pipeline.chunking import working_bytes

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box
-from tcompress.container.format.index import Entry
+from tcompress.container.format.entry import Entry
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
 from tcompress.reductions.aggregations import Aggregation, Extreme, Partial, Product, Sum, Variance

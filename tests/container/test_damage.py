@@ -2,15 +2,14 @@
 
 import contextlib
 import io
-import json
 import os
 import struct
 import tracemalloc
 
 import numpy as np
 import pytest
-import zstandard
 from promises import same_bits, smooth
+from roots import root_parts, root_payload
 
 import tcompress
 from tcompress.api.writing import file_of
@@ -171,12 +170,9 @@ def test_recover_refuses_its_own_input_and_other_files(tmp_path, small):
 
 def with_root(data, edit):
     """Return the file with a new root, under right checksums: `edit` changes its JSON and entries."""
-    raw = zstandard.decompress(pieces(data)[-1].payload)
-    end = 4 + struct.unpack_from("<I", raw)[0]
-    root, tops = json.loads(raw[4:end]), bytearray(raw[end:])
+    root, tops = root_parts(pieces(data)[-1].payload)
     edit(root, tops)
-    text = json.dumps(root).encode()
-    frame = frames.pack_frame(Kind.ROOT, zstandard.compress(struct.pack("<I", len(text)) + text + tops))
+    frame = frames.pack_frame(Kind.ROOT, root_payload(root, tops))
     slot = frames.pack_slot(frames.Commit(len(data) + len(frame), len(data)))
     return data[:16] + 2 * slot + data[frames.HEADER_SIZE :] + frame
 

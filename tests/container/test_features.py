@@ -1,15 +1,13 @@
 """A variable that needs a newer tcompress is named as such, kept, and in no other variable's way."""
 
-import json
-import struct
 from dataclasses import replace
 
 import frozen
 import numpy as np
 import pytest
-import zstandard
 from click.testing import CliRunner
 from promises import smooth
+from roots import root_parts
 
 import tcompress
 from tcompress.api.writing import file_of
@@ -29,8 +27,7 @@ NEWER = {
 
 def declarations(path):
     with StoredFile(path) as file:
-        raw = zstandard.decompress(path.read_bytes()[file.commit.root + FRAME_HEAD_SIZE :])
-    root = json.loads(raw[4 : 4 + struct.unpack_from("<I", raw)[0]])
+        root, _ = root_parts(path.read_bytes()[file.commit.root + FRAME_HEAD_SIZE :])
     return {declared["name"]: declared for _, _, declared in root["variables"]}
 
 

@@ -20,11 +20,11 @@ Job = TypeVar("Job")
 
 
 class PlainChunk:
-    """A chunk of text or times: its little-endian bytes in one zstd frame."""
+    """A chunk of text or times: its little-endian bytes, in one zstd frame unless an index entry holds them."""
 
-    def __init__(self, data: bytes | memoryview, shape: Shape, dtype: np.dtype) -> None:
+    def __init__(self, data: bytes | memoryview, shape: Shape, dtype: np.dtype, held: bool) -> None:
         self.nbytes = math.prod(shape) * dtype.itemsize
-        raw = inflate(data, self.nbytes)
+        raw = data if held else inflate(data, self.nbytes)
         if len(raw) != self.nbytes:
             raise CorruptError(f"the chunk holds {len(raw)} bytes, not {self.nbytes}")
         self._values = np.frombuffer(raw, dtype.newbyteorder("<")).reshape(shape)
@@ -38,10 +38,10 @@ class PlainChunk:
 
 
 def parse_chunk(
-    data: bytes | memoryview, shape: Shape, dtype: np.dtype, points: Array | None = None
+    data: bytes | memoryview, shape: Shape, dtype: np.dtype, points: Array | None = None, held: bool = False
 ) -> "Chunk | PlainChunk":
     if dtype not in NUMERIC:
-        return PlainChunk(data, shape, dtype)
+        return PlainChunk(data, shape, dtype, held)
     from tcompress.codec.reading import Chunk
 
     return Chunk(data, shape, dtype, points)

@@ -31,6 +31,7 @@ class Kind(Enum):
     CHUNK = b"C"
     PAGE = b"P"
     ROOT = b"R"
+    LINK = b"L"
 
 
 class Commit(NamedTuple):
@@ -107,7 +108,7 @@ def parse_frame_head(head: bytes | memoryview) -> tuple[Kind, int]:
         head = b"".join([head[:KIND_OFFSET], Kind.CHUNK.value, head[KIND_OFFSET + 1 : FRAME_HEAD_SIZE]])
     if len(head) >= FRAME_HEAD_SIZE and is_sealed(head[:FRAME_HEAD_SIZE]):
         marker, kind, length, _ = _FRAME.unpack_from(head)
-        if marker == MARKER and kind in b"DCPR":
+        if marker == MARKER and kind in b"DCPRL":
             return Kind(kind), FRAME_HEAD_SIZE + length
     raise CorruptError("the head of the frame is damaged")
 
@@ -125,12 +126,12 @@ def parse_frame(frame: bytes | memoryview, kind: Kind, checksum: int = 0) -> mem
     return payload
 
 
-def inflate(data: bytes | memoryview, limit: int) -> bytes:
+def inflate(data: bytes | memoryview, limit: int, dictionary: zstandard.ZstdCompressionDict | None = None) -> bytes:
     """Decompress one zstd frame, which must state a size of at most `limit`."""
     try:
         size = zstandard.frame_content_size(data)
         if not 0 <= size <= limit:
             raise CorruptError(f"compressed data claims {size} bytes, where at most {limit} can be")
-        return zstandard.ZstdDecompressor().decompress(data, allow_extra_data=False)
+        return zstandard.ZstdDecompressor(dictionary).decompress(data, allow_extra_data=False)
     except zstandard.ZstdError as error:
         raise CorruptError(f"compressed data does not parse: {error}") from error

@@ -1,8 +1,7 @@
-"""What a file says of itself and its variables, and the root frame that holds it all."""
+"""What a file says of each of its variables."""
 
-import json
+import copy
 import math
-import operator
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -10,14 +9,12 @@ from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import zstandard
 
 from tcompress.base.boxes import Box, Shape
-from tcompress.base.limits import MAX_BYTES, MAX_METADATA_BYTES, MAX_RANK, check_chunk_size
+from tcompress.base.limits import MAX_BYTES, MAX_RANK, check_chunk_size
 from tcompress.container.format.attributes import from_json, parse_dtype, to_json
+from tcompress.container.format.entry import Entry, summed
 from tcompress.container.format.features import UnknownBounds, unknown
-from tcompress.container.format.frames import inflate
-from tcompress.container.format.index import MAX_HEIGHT, Entry, pack_entries, parse_entries, summed
 from tcompress.container.format.mesh import are_names
 from tcompress.errors import CorruptError, InputError, NewerError
 from tcompress.spec.bounds import Bounds
@@ -28,7 +25,6 @@ from tcompress.spec.safeguards import Safeguards
 from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey
 
-_LENGTH = struct.Struct("<I")
 # The keys of a declaration that mean the same whatever features the variable needs.
 _FIXED_KEYS = ("name", "shape", "lost", "features")
 
@@ -62,11 +58,11 @@ class Declaration:
         rank = len(self.shape)
         if not isinstance(self.name, str) or not self.name:
             raise InputError(f"a variable's name must be text that is not empty, not {self.name!r}")
-        if rank > MAX_RANK or not _are_lengths(self.shape, 0):
+        if rank > MAX_RANK or not are_lengths(self.shape, 0):
             raise InputError(f"{self.name!r} needs a shape of up to {MAX_RANK} lengths, not {self.shape}")
         if math.prod(max(length, 1) for length in self.shape) * self.dtype.itemsize > MAX_BYTES:
             raise InputError(f"{self.name!r} of shape {self.shape} passes the limit of {MAX_BYTES} bytes")
-        if len(self.chunk_shape) != rank or not _are_lengths(self.chunk_shape, 1):
+        if len(self.chunk_shape) != rank or not are_lengths(self.chunk_shape, 1):
             raise InputError(f"chunks must be {rank} positive lengths, not {self.chunk_shape}")
         check_chunk_size(self.chunk_shape, self.dtype)
         if self.dims is not None and [isinstance(name, str) for name in self.dims] != [True] * rank:
@@ -112,7 +108,7 @@ class Declaration:
 
     def to_json(self, models: Iterable[str] = ()) -> dict[str, Any]:
         features = sorted({*self.features, *self.bounds.as_dict(), *models})
-        return self._known_json() | self.verbatim | {"features": features}
+        return self._known_json() | copy.deepcopy(self.verbatim) | {"features": features}
 
     def _known_json(self) -> dict[str, Any]:
         return {
@@ -154,7 +150,7 @@ class Declaration:
         shape, bounds = tuple(data["shape"]), UnknownBounds(keywords=dict(data["bounds"]))
         parsed = cls(data["name"], shape, np.dtype("S1"), (1,) * len(shape), Bounds(lossless=True)).to_json()
         for key in [*parsed, "coords"]:  # coords is valid only beside its digest
-            with suppress(CorruptError), _parsing():
+            with suppress(CorruptError), parsing():
                 cls._parse(parsed | {key: data[key]})
                 parsed[key] = data[key]
         declared = cls._parse(parsed)
@@ -244,56 +240,7 @@ class Record:
         )
 
 
-@dataclass
-class Root:
-    """The state of a file at a commit, or, with a `base`, what has changed since that earlier root."""
-
-    records: dict[int, Record] = field(default_factory=dict)
-    # "attrs", "groups" and "notes"; None where they are the base's.
-    about: dict[str, dict[str, Any]] | None = None
-    base: tuple[int, int] | None = None  # offset and size
-    numbers: int = 0  # how many variables have been declared, those whose writing failed included
-
-    def pack(self) -> bytes:
-        tops = [pack_entries(record.top) for record in self.records.values()]
-        variables = [
-            [record.number, len(top), record.declaration_json()] for record, top in zip(self.records.values(), tops)
-        ]
-        about = self.about and {key: to_json(value, key) for key, value in self.about.items()}
-        data = {"base": self.base, "numbers": self.numbers, "about": about, "variables": variables}
-        text = json.dumps(data, separators=(",", ":"))
-        raw = b"".join([_LENGTH.pack(len(text)), text.encode("ascii"), *tops])
-        if len(raw) > MAX_METADATA_BYTES:
-            raise InputError(f"names and attributes take {len(raw)} bytes; the limit is {MAX_METADATA_BYTES}")
-        return zstandard.compress(raw)
-
-    @classmethod
-    def parse(cls, payload: memoryview, offset: int) -> "Root":
-        """Parse the payload of the frame at `offset`, which may point only to earlier frames."""
-        raw = inflate(payload, MAX_METADATA_BYTES)
-        with _parsing():
-            at = _LENGTH.size + _LENGTH.unpack_from(raw)[0]
-            data, root = json.loads(raw[_LENGTH.size : at].decode("ascii")), cls()
-            root.numbers = operator.index(data["numbers"])
-            if not 0 <= root.numbers < 2**31:
-                raise ValueError("the number of variables is out of range")
-            if data["about"] is not None:
-                root.about = {key: dict(from_json(data["about"][key])) for key in ("attrs", "groups", "notes")}
-            if data["base"] is not None:
-                start, size = root.base = tuple(data["base"])
-                if not _are_lengths(root.base, 0) or start + size > offset:
-                    raise ValueError("the base is out of place")
-            for number, size, declared in data["variables"]:
-                if not _are_lengths((number, size), 0) or number >= root.numbers or at + size > len(raw):
-                    raise ValueError("a variable's number or index is out of range")
-                declaration = Declaration.from_json(declared)
-                top = parse_entries(raw[at : at + size], Box.whole(declaration.shape), MAX_HEIGHT, offset)
-                root.records[number] = Record(number, declaration, top)
-                at += size
-        return root
-
-
-def _are_lengths(values: tuple[Any, ...], least: int) -> bool:
+def are_lengths(values: tuple[Any, ...], least: int) -> bool:
     return all(type(value) is int and value >= least for value in values)
 
 
@@ -303,7 +250,7 @@ def _number(value: Any) -> float:
 
 
 @contextmanager
-def _parsing() -> Iterator[None]:
+def parsing() -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError, struct.error) as error:

@@ -8,7 +8,7 @@ from tcompress.base.arguments import positive
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
 from tcompress.container.format.frames import Commit
-from tcompress.container.format.metadata import Root
+from tcompress.container.format.root import Root
 from tcompress.container.read.locations import Location, anchored
 from tcompress.container.read.storage import Cache, Storage
 from tcompress.errors import CorruptError, InputError

@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from tcompress.base.boxes import Box
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.frames import HEADER_SIZE, Commit, Kind, parse_frame, parse_header
-from tcompress.container.format.index import Entry, parse_entries
-from tcompress.container.format.metadata import Root
+from tcompress.container.format.index import parse_entries
+from tcompress.container.format.root import Root
 from tcompress.container.read.locations import Location, open_ranges
 from tcompress.errors import CorruptError, InputError
 
@@ -39,7 +40,7 @@ class Storage:
         return self._ranges.read(offset, size) if size else b""
 
     def frames(self, entries: Iterable[Entry]) -> Iterator[memoryview]:
-        """Yield the entries' frames, unchecked, fetching neighbours together."""
+        """Yield the entries' frames, unchecked, fetching neighbours together. A held chunk has an empty one."""
         run: list[Entry] = []
         for entry in entries:
             if run and not (
@@ -75,12 +76,11 @@ class Storage:
         try:
             root, checksum = self._root(commit.root, commit.length - commit.root, 0)
             base, checksum = self._root(*root.base, checksum) if root.base else (Root(), checksum)
-            about = root.about or base.about
-            if base.base or about is None:
+            whole = root.over(base)
+            if base.base or whole.about is None:
                 raise CorruptError("the root is incomplete")
         except CorruptError as error:
             raise CorruptError(f"the index is damaged ({error}); `tcompress recover` rebuilds it") from error
-        whole = Root(base.records | root.records, about, None, max(base.numbers, root.numbers))
         return commit._replace(checksum=checksum), whole
 
     def _root(self, offset: int, size: int, checksum: int) -> tuple[Root, int]:

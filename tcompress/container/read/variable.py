@@ -13,9 +13,11 @@ from tcompress.base.arrays import NUMERIC, Array
 from tcompress.base.boxes import Box, Shape, gaps, tiles
 from tcompress.base.limits import check_chunk_size
 from tcompress.container.format.chunks import allocate, parse_chunk, read_chunks
+from tcompress.container.format.description import same_description
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.features import unknown
 from tcompress.container.format.frames import Kind, parse_frame
-from tcompress.container.format.index import Entry, parse_chunk_payload, same_description
+from tcompress.container.format.index import parse_chunk_payload
 from tcompress.container.format.mesh import load_points
 from tcompress.container.format.metadata import Record, Summary
 from tcompress.container.read.selection import Indexer
@@ -26,7 +28,7 @@ from tcompress.spec.attributes import declared_missing
 from tcompress.spec.points import digest, points_in
 
 # Parsed index entries take about this many times their bytes in the file.
-_PARSED_SIZE = 6
+_PARSED_SIZE = 14
 
 
 class StoredVariable:
@@ -127,14 +129,19 @@ class StoredVariable:
         if frame is None:
             with self.naming(entry.box):
                 return self.payload(entry, self.file.storage.read(entry.offset, entry.size))
-        number, described, data = parse_chunk_payload(parse_frame(frame, Kind.CHUNK, entry.checksum))
-        if number != self.record.number or not same_description(described, entry):
-            raise CorruptError(f"the index points to another chunk: {described.box} of variable number {number}")
+        data = self._checked_bytes(entry, frame) if entry.held is None else memoryview(entry.held)
         try:
             check_chunk_size(entry.encoded_shape, self.dtype)
         except InputError as error:
             raise CorruptError(str(error)) from error
         return entry.encoded_shape, data
+
+    def _checked_bytes(self, entry: Entry, frame: bytes | memoryview) -> memoryview:
+        number, described, data = parse_chunk_payload(parse_frame(frame, Kind.CHUNK, entry.checksum))
+        # Equal variables point to one frame, which its checksum then identifies.
+        if not (number == self.record.number or entry.checksum) or not same_description(described, entry):
+            raise CorruptError(f"the index points to another chunk: {described.box} of variable number {number}")
+        return data
 
     @property
     def points(self) -> Array | None:
@@ -198,10 +205,9 @@ class StoredVariable:
     def _parse(self, entry: Entry, frame: bytes | memoryview, keep: bool) -> Any:
         shape, data = self.payload(entry, frame)
         points = points_in(self.points, Box(entry.box.start, shape))
-        if not keep:
-            return parse_chunk(data, shape, self.dtype, points)
-        chunk = parse_chunk(bytes(data), shape, self.dtype, points)  # a view would hold its neighbours too
-        return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + entry.size)
+        # A view that was kept would hold its neighbours too.
+        chunk = parse_chunk(bytes(data) if keep else data, shape, self.dtype, points, entry.held is not None)
+        return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + entry.size) if keep else chunk
 
     @contextmanager
     def naming(self, box: Box, part: str = "") -> Iterator[None]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcompress.container.format.index import summed
+from tcompress.container.format.entry import summed
 from tcompress.container.format.metadata import Record
 from tcompress.errors import InputError
 from tcompress.pipeline.surveyor import Surveyor

@@ -9,7 +9,7 @@ import numpy as np
 
 from tcompress.base.boxes import Box
 from tcompress.codec.encoded import EncodedChunk
-from tcompress.container.format.index import Entry
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.metadata import Declaration, Record
 from tcompress.container.read.variable import StoredVariable
 from tcompress.container.write.catalog import Catalog

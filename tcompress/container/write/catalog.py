@@ -12,9 +12,10 @@ from tcompress.base.boxes import Box, tiles
 from tcompress.base.limits import check_chunk_size
 from tcompress.container.format import index
 from tcompress.container.format.attributes import to_json
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.frames import Commit, Kind
-from tcompress.container.format.index import Entry
-from tcompress.container.format.metadata import Declaration, Record, Root
+from tcompress.container.format.metadata import Declaration, Record
+from tcompress.container.format.root import Root
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.storage import Storage
 from tcompress.container.write.output import Output
@@ -103,10 +104,9 @@ class Catalog:
                 check_chunk_size(entry.encoded_shape, record.declaration.dtype)
                 if len(entry.box.shape) != len(record.declaration.shape) or min(entry.box.shape, default=1) < 1:
                     raise InputError(f"{entry.box} is no chunk of {record.declaration.name!r}")
-                with self._lock:
-                    place = self.output.append(Kind.CHUNK, index.pack_chunk(record.number, entry, data))
-                boxes[place.offset] = entry.box
-                self.index(record, entry._replace(**place._asdict(), nbytes=place.size))
+                stored = self._store(record.number, entry, data)
+                boxes[stored.offset] = entry.box
+                self.index(record, stored)
             if cover is not None and not tiles(list(boxes.values()), cover):
                 raise InputError(f"the chunks of {record.declaration.name!r} overlap, or do not cover {cover}")
         except BaseException:
@@ -115,6 +115,12 @@ class Catalog:
                     self.output.mark_dropped(boxes)
             raise
         return record
+
+    def _store(self, number: int, entry: Entry, data: bytes | memoryview) -> Entry:
+        """Write a chunk's frame, and return the entry that points to it."""
+        with self._lock:
+            place = self.output.append(Kind.CHUNK, index.pack_chunk(number, entry, data))
+        return entry._replace(**place._asdict(), nbytes=place.size)
 
     def index(self, record: Record, entry: Entry) -> None:
         with self._lock:

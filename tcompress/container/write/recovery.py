@@ -15,10 +15,12 @@ import numpy as np
 from tcompress.base.boxes import Box, Shape, gaps, grid, grid_size, overlap, tiles
 from tcompress.base.limits import DEFAULT_MEMORY, check_chunk_size
 from tcompress.codec.encoded import EncodedChunk
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.features import unknown
 from tcompress.container.format.frames import HEADER_SIZE, MAGIC, Kind, parse_frame, parse_header
-from tcompress.container.format.index import Entry, parse_chunk_payload
-from tcompress.container.format.metadata import Declaration, Root
+from tcompress.container.format.index import parse_chunk_payload, parse_link
+from tcompress.container.format.metadata import Declaration
+from tcompress.container.format.root import Root
 from tcompress.container.read.locations import Location, anchored
 from tcompress.container.read.scan import Segment, scan
 from tcompress.container.read.storage import Storage
@@ -87,6 +89,7 @@ class _Findings:
         self._damaged: list[tuple[int, int]] = []  # offsets and sizes
         self._settled = 0  # variables numbered below this that no root lists were abandoned by their writer
         self._intact_roots: set[int] = set()
+        self._first_root_lost = False  # a later root leaves to it what no other frame says
         self._ended = False  # the last commit was seen whole, and what follows was never committed
         header, self._last_root = storage.read(0, HEADER_SIZE), None
         with suppress(CorruptError):
@@ -98,6 +101,8 @@ class _Findings:
             with suppress(CorruptError, InputError):
                 if segment.kind == Kind.CHUNK:
                     self._add_chunk(segment)
+                elif segment.kind == Kind.LINK:
+                    self._add_link(segment)
                 elif segment.kind in (Kind.ROOT, Kind.DECLARATION) and not self._ended:
                     self._add_root(segment)
         # The frames before a root say all that it does, so its loss alone loses nothing.
@@ -119,11 +124,20 @@ class _Findings:
         self._chunks[number][entry.box.start] = entry._replace(offset=segment.offset, size=segment.size)
         self._reach[number] = max(self._reach[number], *entry.box.stop[:1], 0)
 
+    def _add_link(self, segment: Segment) -> None:
+        number, owner, start = parse_link(segment.payload)
+        if entry := self._chunks.get(owner, {}).get(start):
+            self._chunks[number][start] = entry
+
     def _add_root(self, segment: Segment) -> None:
         root = Root.parse(segment.payload, segment.offset)
         self._about = root.about or self._about
         for number, record in root.records.items():
-            self._declared[number] = record.declaration
+            self._first_root_lost |= number in root.inheriting and number not in self._declared
+            self._declared[number] = root.declaration(number, self._declared.get(number))
+            for entry in record.top:
+                if entry.held is not None:
+                    self._chunks[number][entry.box.start] = entry
             if record.declaration.role == "stream" and self._reach[number] > record.declaration.shape[0]:
                 self._reach[number] = length = record.declaration.shape[0]
                 chunks = self._chunks[number].items()
@@ -159,6 +173,9 @@ class _Findings:
         for number in sorted(self._chunks.keys() - self._declared.keys()):
             note = f"a variable's name and type are lost, and its {len(self._chunks[number])} chunks too"
             losses.append(LostPart(None, None, note))
+        if self._first_root_lost:
+            note = "the attributes, the smallest variables and the source's own structure are lost"
+            losses.append(LostPart(None, None, note))
         if not self._ended and not self._only_root_lost:
             note = "the file's index or end is lost: its last steps, variables or attributes may be missing too"
             if self._restarts.in_format_1 and any(each.role == "stream" and kept for each, kept, _ in plans.values()):
@@ -191,7 +208,9 @@ class _Findings:
 
     def _copy(self, catalog: Catalog, declared: Declaration, entries: list[Entry], lost: list[Box]) -> list[LostPart]:
         record = catalog.declare(replace(declared, lost=(*declared.lost, *lost)))
-        frames = (parse_frame(frame, Kind.CHUNK) for frame in self._storage.frames(entries))
+        record.top += [entry for entry in entries if entry.held is not None]
+        framed = (entry for entry in entries if entry.held is None)
+        frames = (parse_frame(frame, Kind.CHUNK) for frame in self._storage.frames(framed))
         record = catalog.extended(record, (parse_chunk_payload(frame)[1:] for frame in frames), None)
         fill = _fill_value(declared, lost)
         if fill is not None:

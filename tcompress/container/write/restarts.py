@@ -10,9 +10,10 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from operator import attrgetter
 
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.frames import FRAME_HEAD_SIZE, Kind, parse_frame_head
-from tcompress.container.format.index import Entry, is_format_1
-from tcompress.container.format.metadata import Root
+from tcompress.container.format.index import is_format_1
+from tcompress.container.format.root import Root
 from tcompress.container.read.scan import Segment
 from tcompress.container.read.storage import Storage, walk
 from tcompress.errors import CorruptError

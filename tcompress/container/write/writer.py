@@ -8,36 +8,30 @@ from contextlib import ExitStack
 from functools import cache
 from typing import IO, Any, Self
 
-import numpy as np
-
 from tcompress.base.arguments import positive
 from tcompress.base.arrays import as_sliceable
-from tcompress.base.boxes import Box, Shape, grid
+from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.private import at_child_exit
 from tcompress.base.threads import worker_count
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.attributes import Storable
-from tcompress.container.format.index import Entry
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.mesh import are_names, load_points
 from tcompress.container.format.metadata import Declaration, Summary
 from tcompress.container.write.background import Background
+from tcompress.container.write.blobs import blob_chunks, blob_declaration
 from tcompress.container.write.catalog import Catalog
 from tcompress.container.write.declaring import declare
 from tcompress.container.write.termination import sigterm
 from tcompress.errors import InputError
 from tcompress.pipeline import sequence
-from tcompress.pipeline.chunks import encode_box
 from tcompress.pipeline.executor import Executor, Threads
 from tcompress.pipeline.sequence import Progress
-from tcompress.spec.bounds import Bounds
 from tcompress.spec.keywords import VariableKeywords, check_names
-from tcompress.spec.options import Options
 from tcompress.spec.points import as_points, digest
 from tcompress.spec.settings import Settings
-from tcompress.spec.tolerance import LOSSLESS
 
-_BLOB_PIECE = 1 << 23
 # The memory budget in fifths: one for streams' blocks that fill, one for those that wait, and three to encode.
 BLOCK_SHARE = 5
 
@@ -131,16 +125,8 @@ class FileWriter:
         start = file.tell()
         size = file.seek(0, os.SEEK_END) - start
         file.seek(start)
-
-        def piece(box: Box) -> tuple[Box, EncodedChunk]:
-            values = np.frombuffer(file.read(box.size), "S1")
-            if values.size != box.size:
-                raise InputError(f"the data for {name!r} ended after {box.start[0] + values.size} of {size} bytes")
-            return box, encode_box(values, box, LOSSLESS, Options())
-
-        step = (_BLOB_PIECE,)
-        declaration = Declaration(name, (size,), np.dtype("S1"), step, Bounds(lossless=True), role="blob")
-        return self.write_encoded(declaration, map(piece, grid((size,), step)))
+        declaration = blob_declaration(name, size)
+        return self.write_encoded(declaration, blob_chunks(declaration, file))
 
     def flush(self) -> None:
         """Make everything written and appended so far durable."""

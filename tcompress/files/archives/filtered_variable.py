@@ -9,7 +9,7 @@ import numpy as np
 
 from tcompress.base.arrays import storable
 from tcompress.base.boxes import Box
-from tcompress.container.format.index import Entry
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.loss import Loss
 from tcompress.container.format.metadata import Summary
 from tcompress.filters import sealed

@@ -8,7 +8,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape
-from tcompress.container.format.index import Entry
+from tcompress.container.format.entry import Entry
 from tcompress.container.format.loss import Loss
 from tcompress.container.format.metadata import Summary
 from tcompress.container.read.variable import StoredVariable
