@@ -8,7 +8,7 @@ Arrays are one-dimensional and contiguous. Accesses are checked when numba's bou
 
 import ctypes
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -210,6 +210,23 @@ def highest(e: Emitter) -> Any:
     return _by_halves(e, lambda a, b: e.builder.select(_compare(e, ">", a, b, e.types[0]), a, b))
 
 
+def _shuffled(e: Emitter, lanes: Iterable[int]) -> Any:
+    return e.builder.shuffle_vector(e.values[0], e.values[1], ir.VectorType(I32, WIDTH)(list(lanes)))
+
+
+@_operation(2, _common)
+def evens(e: Emitter) -> Any:
+    """evens(a, b): a[0], a[2] and so on, and then b[0], b[2] and so on."""
+    return _shuffled(e, range(0, 2 * WIDTH, 2))
+
+
+@_operation(2, lambda a, b: types.UniTuple(_common(a, b), 2))
+def interleave(e: Emitter) -> Any:
+    """interleave(a, b): a[0], b[0], a[1], b[1] and so on, as two vectors."""
+    lanes = [lane // 2 + lane % 2 * WIDTH for lane in range(2 * WIDTH)]
+    return e.context.make_tuple(e.builder, e.result, [_shuffled(e, lanes[:WIDTH]), _shuffled(e, lanes[WIDTH:])])
+
+
 @_operation(2, _of_array)
 def load(e: Emitter) -> Any:
     """load(array, start): array[start : start + WIDTH]."""
@@ -234,9 +251,17 @@ def load_where(e: Emitter) -> Any:
 def store_where(e: Emitter) -> Any:
     """store_where(array, start, values, mask): the reverse of `load_where`."""
     lanes, mask = _of_array(*e.types), e.values[3]
-    e.call(
-        f"llvm.masked.store.{suffix(lanes)}.p0", ir.VoidType(), e.vector(2, lanes), e.masked_pointer(mask), I32(1), mask
-    )
+    name, values = f"llvm.masked.store.{suffix(lanes)}.p0", e.vector(2, lanes)
+    if e.has("avx512f"):
+        e.call(name, ir.VoidType(), values, e.masked_pointer(mask), I32(1), mask)
+        return e.context.get_dummy_value()
+    # Without AVX-512 a masked store takes many times as long as a plain one, above all on AMD's processors.
+    pointer, is_full = e.pointer(mask), e.builder.icmp_signed("==", e.count(mask), ir.IntType(64)(WIDTH))
+    with e.builder.if_else(is_full, likely=True) as (every_lane, some_lanes):
+        with every_lane:
+            e.builder.store(values, pointer, align=1)
+        with some_lanes:
+            e.call(name, ir.VoidType(), values, pointer, I32(1), mask)
     return e.context.get_dummy_value()
 
 

@@ -22,6 +22,7 @@ MODULES = {
     "functional": "functional.model",
     "mesh": "mesh.model",
     "interpolate": "interpolation",
+    "pyramid": "pyramid.model",
 }
 _NAMES = list(MODULES)
 _DEEPEST = 8

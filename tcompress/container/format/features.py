@@ -11,7 +11,7 @@ from typing import Any
 
 from tcompress.spec.bounds import Bounds
 
-MODELS = ("constant", "exact", "functional", "interpolate", "mesh", "predict", "tt", "tucker")
+MODELS = ("constant", "exact", "functional", "interpolate", "mesh", "predict", "pyramid", "tt", "tucker")
 KNOWN = frozenset({*MODELS, *(keyword.name for keyword in fields(Bounds))})
 
 

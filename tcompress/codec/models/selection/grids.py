@@ -84,7 +84,8 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
     if field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
     if effort == "fast":
-        return predicted(field, effort, workers, may_interpolate=field.error_scale >= 3)
+        from tcompress.codec.models.pyramid import encoder
+        return encoder.encode(field, effort)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or encode(part, effort, share), workers

@@ -1,0 +1,70 @@
+"""The order of the passes. The finest pass holds half the cells, so it runs along the axis that interpolates best."""
+
+import numpy as np
+from numpy import float32
+
+from tcompress.base.arrays import Array
+from tcompress.codec.models import rates
+from tcompress.codec.models.base import ABSENT
+from tcompress.codec.models.pyramid.passes import AXES, ROW_AXIS, Four, halvings
+from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.lanes import WIDTH, Vector, convert, count, full, gather, load, magnitude, total, where
+from tcompress.compiled.rough import rough_log2
+
+import os
+T = lambda k, v: float(os.environ.get(k, v))
+_SAMPLES = 256
+_NOISE = T("NOISE", 0.1)  # of a step; smaller misses cost the same
+_ROW_FAVOUR = T("RF", 0.3)  # bits. Along the other axes, earlier rows tell what interpolation cannot
+_DEGREE_GAIN = T("DG", 0.7), T("DG2", 0.7)  # the bits that interpolation must gain by a degree, for extrapolation to use it
+
+
+@inline
+def _bits(miss: Vector, present: Vector, noise: float) -> Vector:
+    return where(present, rough_log2(magnitude(miss) + noise), 0)
+
+
+@kernel
+def _measure(field: Array, shape: Four, points: Array, noise: float, bits: Array) -> None:
+    """Fill bits[axis, level] with the mean logarithm of the misses of constant, linear and cubic interpolation."""
+    pitch = field.size
+    for axis in range(AXES):
+        pitch, level = pitch // shape[axis], 0
+        while 1 << level < shape[axis]:
+            reach, constant, seen = 1 << level, full(0, float32), 0
+            linear = cubic = constant
+            for at in range(0, points.shape[1] >> min(level // 2, 2), WIDTH):
+                cell = index = full(0, np.int32)
+                for other in range(AXES):
+                    length = (shape[other] - 1 + reach) // (2 * reach) if other == axis else shape[other]
+                    along = convert(load(points[other + 1], at) * length, np.int32)
+                    along = (2 * along + 1) * reach if other == axis else along
+                    cell, index = cell * shape[other] + along, along if other == axis else index
+                value, b = gather(field, cell, cell >= 0), gather(field, cell - reach * pitch, cell >= 0)
+                has_c, has_all = index + reach < shape[axis], (index > reach) & (index + 3 * reach < shape[axis])
+                c = where(has_c, gather(field, cell + reach * pitch, has_c), b)
+                a, d = gather(field, cell - 3 * reach * pitch, has_all), gather(field, cell + 3 * reach * pitch, has_all)
+                present = (value != ABSENT) & (b != ABSENT) & (c != ABSENT)
+                bend = where(has_all & (a != ABSENT) & (d != ABSENT), convert(a + d - b - c, float32), 0)
+                miss = convert(2 * value - b - c, float32) * 0.5
+                constant += _bits(convert(value - b, float32), present, noise)
+                linear, cubic = linear + _bits(miss, present, noise), cubic + _bits(miss + bend / 16, present, noise)
+                seen += count(present)
+            for degree, sums in enumerate((constant, linear, cubic)):
+                bits[axis, level, degree] = total(sums) / seen if seen else 30
+            level += 1
+
+
+def order_and_degrees(field: Array, shape: Four, step: float) -> tuple[tuple[int, ...], list[int]]:
+    """Return each pass's axis, and the degree of its ghosts, from the coarsest to the finest."""
+    table = np.empty((AXES, halvings(max(shape)), 3))
+    _measure(field, shape, rates.even_points(AXES + 1, _SAMPLES), _NOISE * step, table)
+    ranked = []
+    for axis, levels in enumerate(table.tolist()):
+        bits = -np.inf
+        for constant, linear, cubic in levels[: halvings(shape[axis])]:
+            bits = max(bits + 0.05, min(linear, cubic) - _ROW_FAVOUR * (axis == ROW_AXIS))
+            degree = 2 if cubic < linear - _DEGREE_GAIN[1] else int(linear < constant - _DEGREE_GAIN[0])
+            ranked.append((bits, axis, degree))
+    _, order, degrees = zip(*sorted(ranked, reverse=True))
+    return order, list(degrees)
