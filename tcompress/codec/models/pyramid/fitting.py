@@ -16,7 +16,7 @@ from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.pyramid import taps
 from tcompress.codec.models.pyramid.passes import AXES, ROW_AXIS, Pass
-from tcompress.codec.models.pyramid.taps import BARRED, PLACE, REACH, WEIGHT_ONE, Table, place_of
+from tcompress.codec.models.pyramid.taps import REACH, WEIGHT_ONE, place_of
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -35,7 +35,7 @@ from tcompress.compiled.lanes import (
 
 import os
 T = lambda k, v: float(os.environ.get(k, v))
-_FEWEST_VECTORS = 24
+_FEWEST_VECTORS = int(T("FV",24))
 _TAP_BITS = T("TB", 150)  # what a tap must promise to save; it takes 32, and a sample flatters it
 _RIDGE = T("RG", 0.003)  # in squared steps
 _CALM = T("CALM", 0.3)  # misses below this many steps cost about the same
@@ -48,6 +48,7 @@ class Budget(NamedTuple):
     details: int
     reach: int  # the candidates' greatest squared distance
     cells_per_vector: int  # that is sampled
+    fewest_cells: int  # of a pass that is fitted
     least_gain: float  # of a tap, as a share of the weighted squared miss
 
 
@@ -83,41 +84,38 @@ def _sampled(each: Pass, points: Array, sample: int) -> tuple[int, int, int, int
 
 @inline
 def _detail(
-    each: Pass, known: Array, field: Array, table: Table, count: int, first: int, second: int, third: int, x: int
+    each: Pass, known: Array, field: Array, table: Array, first: int, second: int, third: int, x: int
 ) -> tuple[Vector, Vector]:
     """Return the true details of a vector of new cells, and which of the cells there are."""
     stride, before = each.new.pitches[ROW_AXIS], place_of(each.known, first, second, third) + x
     inside = (lane_numbers() >= -x) & (lane_numbers() < each.new.lengths[ROW_AXIS] - x)
     wanted = taps.originals_at(field, place_of(each.new, first, second, third) + x * stride, stride, inside)
-    taps.aim_pairs(table, count, taps.edges_of(each.new.lengths, first, second, third))
-    smooth = taps.interpolation(known, before, before + each.known.pitches[each.axis], table, count)
+    taps.aim_pairs(table, taps.edges_of(each.new.lengths, first, second, third))
+    smooth = taps.interpolation(known, before, before + each.known.pitches[each.axis], table)
     return where(wanted != ABSENT, convert(wanted - load(known, before), float32) - smooth, 0), wanted != ABSENT
 
 
 @kernel
 def _sample(
-    each: Pass, step: int, known: Array, field: Array, points: Array, pair_taps: Array, pairs: Table,
-    candidates: Array, others: Table, of_details: bool, examples: Array,
+    each: Pass, step: int, known: Array, field: Array, points: Array, table: Array, offsets: Array, of_details: bool,
+    examples: Array,
 ) -> None:  # fmt: skip
     """Fill a row of `examples` for each candidate, and the last with the details to predict, all weighted."""
-    taps.set_pairs(each, pair_taps, pairs)
-    if of_details:
-        taps.set_details(each, candidates, others)
-    else:
-        taps.set_pairs(each, candidates, others)
-    count, last, weight = len(pair_taps), len(candidates), full(0, float32)
+    last, weight, lengths = len(offsets), full(0, float32), each.new.lengths
     for sample in range(points.shape[1]):
         first, second, third, x = _sampled(each, points, sample)
-        edges, before = taps.edges_of(each.new.lengths, first, second, third), place_of(each.known, first, second, third)
+        edges, before = taps.edges_of(lengths, first, second, third), place_of(each.known, first, second, third) + x
         for tap in range(last, -1, -1):
-            if tap < last and others.places[tap, BARRED] & edges:
+            a = b = c = d = barred = distance = 0
+            if tap < last:
+                a, b, c, d = offsets[tap, 0], offsets[tap, 1], offsets[tap, 2], offsets[tap, 3]
+                barred, distance = offsets[tap, 4], offsets[tap, 5]
+            if barred & edges:
                 term = full(0, float32)
             elif tap < last and not of_details:
-                after = before + x + each.known.pitches[each.axis]
-                term = taps.pair(known, before + x, after, others.places[tap, taps.DISTANCE])
+                term = taps.pair(known, before, before + each.known.pitches[each.axis], distance)
             else:
-                a, b, c, d = taps.unpacked(candidates[tap, 0]) if tap < last else (0, 0, 0, 0)
-                term, present = _detail(each, known, field, pairs, count, first + a, second + b, third + c, x + d)
+                term, present = _detail(each, known, field, table, first + a, second + b, third + c, x + d)
                 if tap == last:
                     # A miss costs the logarithm of its size, so rough places must count for less.
                     usual = total(magnitude(term)) / WIDTH
@@ -125,6 +123,16 @@ def _sample(
                 else:
                     term = nearest(term * (1 / step)) * step  # the decoder will know it to within a step
             store(examples[tap], sample * WIDTH, term * weight)
+
+
+@kernel
+def _locate(each: Pass, candidates: Array, of_details: bool, offsets: Array) -> None:
+    """Fill a row for each candidate: its offset, the edges at which it does not apply, and its distance."""
+    for tap in range(len(candidates)):
+        offset = taps.unpacked(candidates[tap, 0])
+        located = taps.locate_detail(each, offset) if of_details else taps.locate_pair(each, offset)
+        for column, value in enumerate(offset + located):
+            offsets[tap, column] = value
 
 
 @kernel
@@ -170,20 +178,22 @@ def _select(gram: Array, ridge: float, least_gain: float, forced: int, candidate
     return taken
 
 
-def fit(each: Pass, step: int, known: Array, field: Array, budget: Budget) -> tuple[Array, Array]:
+def fit(each: Pass, step: int, known: Array, field: Array, table: Array, budget: Budget) -> tuple[Array, Array]:
     """Return the pairs and the details of a pass, whose known grid has its ghosts."""
     cells, pairs = math.prod(each.new.lengths), cubic(each.axis)
-    if cells < 4 * _FEWEST_VECTORS * WIDTH:
+    if cells < budget.fewest_cells:
         return pairs, pairs[:0]
     vectors = max(_FEWEST_VECTORS, 1 << (cells // budget.cells_per_vector).bit_length() >> 1)
-    points, own = rates.even_points(AXES, vectors), Table.empty()
+    points = rates.even_points(AXES, vectors)
     is_long = tuple(length > 1 or axis == each.axis for axis, length in enumerate(each.new.lengths))
     least_gain = max(budget.least_gain, _TAP_BITS / cells, T("OV", 4) / (vectors * WIDTH))
 
     def best_of(candidates: Array, most: int, of_details: bool) -> Array:
         size = len(candidates) + 1
         examples, gram = np.empty((size, vectors * WIDTH), float32), np.empty((size, size))
-        _sample(each, step, known, field, points, pairs, own, candidates, Table.empty(size), of_details, examples)
+        taps.fill_table(each, pairs, pairs[:0], table)
+        _locate(each, candidates, of_details, offsets := np.empty((size - 1, AXES + 2), np.int64))
+        _sample(each, step, known, field, points, table, offsets, of_details, examples)
         _multiply(examples, gram)
         chosen = np.empty((most, 2), int16)
         return chosen[: _select(gram, _RIDGE * examples.shape[1], least_gain, not of_details, candidates, chosen)]

@@ -16,11 +16,10 @@ from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models.base import Frame, Indices, Piece, Task, select, whole
 from tcompress.codec.models.pyramid import fitting, jumps, loop
-from tcompress.codec.models.pyramid.passes import AXES, Pass, four_axes, halvings, passes
-from tcompress.codec.models.pyramid.taps import OFFSETS
+from tcompress.codec.models.pyramid.passes import AXES, MOST_CELLS, Pass, four_axes, halvings, passes, row_axis
+from tcompress.codec.models.pyramid.taps import OFFSETS, empty_table, fill_table
 
 FULL_SHARE = 128
-_NO_FIELD = np.zeros(0, int32)
 
 
 class Rule(NamedTuple):
@@ -38,7 +37,6 @@ class Rule(NamedTuple):
 class Pyramid(NamedTuple):
     """All that is stored but the jumps."""
 
-    row_axis: int
     step: int
     first: int
     passes: tuple[Pass, ...]
@@ -50,16 +48,16 @@ class Pyramid(NamedTuple):
             stored = pairs[: 0 if pairs is fitting.cubic(each.axis) else None]
             heads += bytes([each.axis + AXES * degree, share, len(stored) + 16 * len(details)])
             taps += [stored, details]
-        return wire.counts(self.row_axis, self.step, self.first) + heads + np.concatenate(taps).astype("<i2").tobytes()
+        return wire.counts(self.step, self.first) + heads + np.concatenate(taps).astype("<i2").tobytes()
 
     @staticmethod
     def from_bytes(reader: wire.Reader, frame: Frame) -> "Pyramid":
-        row_axis = reader.count(len(frame.shape) - 1, "axis of rows")
+        wire.require(1 < math.prod(frame.shape) <= MOST_CELLS, "size of a pyramid")
         step, first = reader.count(frame.step, "step", least=1), reader.count(frame.top, "first value")
-        shape = four_axes(frame.shape, row_axis)
+        shape = four_axes(frame.shape)
         heads = reader.take(3 * sum(map(halvings, shape)))
         order, counts = tuple(head % AXES for head in heads[::3]), [(n % 16, n // 16) for n in heads[2::3]]
-        wire.require(order and all(order.count(a) == halvings(shape[a]) for a in range(AXES)), "order of passes")
+        wire.require(all(order.count(a) == halvings(shape[a]) for a in range(AXES)), "order of passes")
         wire.require(max(heads[::3]) < 3 * AXES and max(heads[1::3]) <= FULL_SHARE, "pass")
         taps = np.frombuffer(reader.take(4 * sum(map(sum, counts))), "<i2").astype(int16).reshape(-1, 2)
         wire.require(taps[:, 0].view(np.uint16).max(initial=0) < OFFSETS, "tap")
@@ -67,7 +65,7 @@ class Pyramid(NamedTuple):
         for head, share, (pairs, details) in zip(heads[::3], heads[1::3], counts):
             own_pairs = taps[at : at + pairs] if pairs else fitting.cubic(head % AXES)
             rules.append(Rule(head // AXES, share, own_pairs, taps[at + pairs : (at := at + pairs + details)]))
-        return Pyramid(row_axis, step, first, passes(shape, order), rules)
+        return Pyramid(step, first, passes(shape, order), rules)
 
 
 class _Grid(NamedTuple):
@@ -82,8 +80,8 @@ class Decoder:
     def __init__(self, reader: wire.Reader, frame: Frame) -> None:
         self._frame, self._pyramid = frame, Pyramid.from_bytes(reader, frame)
         self._jumps, self._kept = reader.rest(), None
-        row_axis, rank = self._pyramid.row_axis, len(frame.shape)
-        self._moved = [*range(row_axis), *range(row_axis + 1, rank), row_axis]
+        last, rank = row_axis(frame.shape), len(frame.shape)
+        self._moved = [*range(last), *range(last + 1, rank), last]
         # For each of the four axes, the field's axes that make it up.
         self._sources = [self._moved[:-3], self._moved[-3:-2], self._moved[-2:-1], self._moved[-1:]]
 
@@ -101,11 +99,11 @@ class Decoder:
     def _decode(self, count: int) -> _Grid:
         pyramid, top, shape = self._pyramid, self._frame.top, self._frame.shape
         needed, corrections = pyramid.passes[:count], jumps.decode(self._jumps, pyramid.passes, count)
-        grids, scratch = loop.grids(needed, pyramid.first), loop.Scratch.for_passes(needed)
+        grids, ring, table = loop.grids(needed, pyramid.first), loop.empty_ring(needed), empty_table()
         for each, rule, known, doubled in zip(needed, pyramid.rules, grids, grids[1:]):
-            loop.add_ghosts(each, rule.degree, top, known)
-            step = rule.step(pyramid.step)
-            loop.double(each, step, top, rule.pairs, rule.details, scratch, known, doubled, corrections, _NO_FIELD, 0.0)
+            loop.add_ghosts(each, rule.degree, known)
+            step, rows_back = rule.step(pyramid.step), fill_table(each, rule.pairs, rule.details, table)
+            loop.double(each, step, top, table, rows_back, ring, known, doubled, corrections, None, 0.0)
         spacings, last = [1] * len(shape), needed[-1].doubled
         for each in pyramid.passes[count:]:
             spacings[self._sources[each.axis][0]] *= 2

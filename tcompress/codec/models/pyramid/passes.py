@@ -15,6 +15,8 @@ ROW_AXIS = AXES - 1
 # A grid has this many ghost cells, which are extrapolated, around each row and along the next pass's axis.
 GHOSTS_BEFORE, GHOSTS_AFTER = 2, 3
 SLACK = 2 * WIDTH  # cells after an array, on which the vectors of its last row may fall
+MOST_CELLS = 1 << 25  # so that every place in a grid with ghosts fits in an int32
+_LONG_ROW = 24  # cells; shorter rows leave much of a vector idle
 Four = tuple[int, int, int, int]
 
 
@@ -35,14 +37,20 @@ class Pass(NamedTuple):
     first_jump: int  # the number of new cells in the passes before it
 
 
-def four_axes(shape: tuple[int, ...], row_axis: int) -> Four:
-    """Move an axis to the end, and then merge or add leading axes.
+def row_axis(shape: tuple[int, ...]) -> int:
+    """Return the field's axis along which rows run: the last if it is long enough, or else the longest."""
+    return len(shape) - 1 if shape[-1] >= min(_LONG_ROW, max(shape)) else shape.index(max(shape))
 
-    >>> four_axes((50, 60, 3), 1), four_axes((2, 3, 4, 5, 6), 4)
+
+def four_axes(shape: tuple[int, ...]) -> Four:
+    """Move the axis of rows to the end, and then merge or add leading axes.
+
+    >>> four_axes((50, 60, 3)), four_axes((2, 3, 4, 5, 6))
     ((1, 50, 3, 60), (6, 4, 5, 6))
     """
-    *outer, second, third = 1, 1, *shape[:row_axis], *shape[row_axis + 1 :]
-    return math.prod(outer), second, third, shape[row_axis]
+    axis = row_axis(shape)
+    *outer, second, third = 1, 1, *shape[:axis], *shape[axis + 1 :]
+    return math.prod(outer), second, third, shape[axis]
 
 
 def halvings(length: int) -> int:

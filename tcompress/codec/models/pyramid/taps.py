@@ -7,37 +7,43 @@ The prediction is the interpolation, plus the weighted details of new cells in e
 A tap is two int16: an offset along the four axes, as digits in base 5, and a weight.
 """
 
-from typing import NamedTuple
-
-import numpy as np
 from numpy import float32, int32
 
 from tcompress.base.arrays import Array
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.pyramid.passes import ROW_AXIS, Four, Layout, Pass
-from tcompress.compiled.jit import inline
-from tcompress.compiled.lanes import WIDTH, Vector, convert, evens, fma, gather, lane_numbers, load, where
+from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.lanes import (
+    WIDTH,
+    Vector,
+    aligned,
+    convert,
+    evens,
+    fma,
+    full,
+    gather,
+    lane_numbers,
+    load,
+    reinterpret,
+    store,
+    where,
+)
 
 REACH = 2
 DIGITS = 2 * REACH + 1
 OFFSETS = DIGITS**4
 WEIGHT_ONE = 1 << 12
 MOST_TAPS = 15  # of each kind, in a pass
-# The columns of a table of taps: the edges of the grid at which a tap does not apply, how far away it lies,
-# its offset within a row, and where it is read for the present row.
-BARRED, DISTANCE, SIDEWAYS, PLACE = range(4)
+# Kernels keep a pass's taps in a table of int32. It has these rows for the pairs, and again for the details: the edges
+# of the grid at which a tap does not apply, how far away it lies, where the present row reads it, and its weight's
+# bits. A weight of 0 ends the list, which keeps LLVM from unrolling loops that are only a few turns long.
+_BARRED, _DISTANCE, _PLACE, _WEIGHT, _DETAILS = range(0, 5 * WIDTH, WIDTH)
+_SIDEWAYS = 2 * _DETAILS  # a last row: each detail's offset within its row
 _EVERYWHERE = 1 << 12  # an edge that every row is at
 
 
-class Table(NamedTuple):
-    """Room for one kind of taps, in the form in which kernels use them."""
-
-    places: Array
-    weights: Array
-
-    @staticmethod
-    def empty(taps: int = MOST_TAPS) -> "Table":
-        return Table(np.empty((taps, 4), np.int64), np.empty(taps, float32))
+def empty_table() -> Array:
+    return aligned(_SIDEWAYS + WIDTH, int32)
 
 
 def packed(offset: tuple[int, ...]) -> int:
@@ -79,39 +85,61 @@ def _edge(along: int, axis: int) -> int:
 
 
 @inline
-def set_pairs(each: Pass, taps: Array, table: Table) -> None:
-    for tap in range(len(taps)):
-        offset, barred, distance = unpacked(taps[tap, 0]), 0, 0
-        for axis in range(ROW_AXIS + 1):
-            distance += offset[axis] * each.known.pitches[axis]
-            if axis != each.axis and axis != ROW_AXIS:
-                barred |= _edge(offset[axis], axis) | _edge(-offset[axis], axis)
-        table.places[tap, BARRED], table.places[tap, DISTANCE] = barred, distance
-        table.weights[tap] = taps[tap, 1] / WEIGHT_ONE
+def locate_pair(each: Pass, offset: Four) -> tuple[int, int]:
+    """Return the edges at which a pair does not apply, and how far it lies from the two nearest cells."""
+    barred = distance = 0
+    for axis in range(ROW_AXIS + 1):
+        distance += offset[axis] * each.known.pitches[axis]
+        if axis != each.axis and axis != ROW_AXIS:
+            barred |= _edge(offset[axis], axis) | _edge(-offset[axis], axis)
+    return barred, distance
 
 
 @inline
-def set_details(each: Pass, taps: Array, table: Table) -> int:
-    """Return how many rows back the furthest tap lies."""
+def locate_detail(each: Pass, offset: Four) -> tuple[int, int]:
+    """Return the edges at which a detail does not apply, and how many rows back it lies."""
+    barred = back = 0
+    for axis in range(ROW_AXIS):
+        back = back * each.new.lengths[axis] - offset[axis]
+        barred |= _edge(offset[axis], axis) if abs(offset[axis]) < each.new.lengths[axis] else _EVERYWHERE
+    return (barred, back) if back > 0 and barred < _EVERYWHERE else (_EVERYWHERE, 0)
+
+
+@kernel
+def fill_table(each: Pass, pairs: Array, details: Array, table: Array) -> int:
+    """Return how many rows back the furthest detail lies."""
+    for at in range(table.size):
+        table[at] = 0
     furthest = 0
-    for tap in range(len(taps)):
-        offset, barred, back = unpacked(taps[tap, 0]), 0, 0
-        for axis in range(ROW_AXIS):
-            back = back * each.new.lengths[axis] - offset[axis]
-            barred |= _edge(offset[axis], axis) if abs(offset[axis]) < each.new.lengths[axis] else _EVERYWHERE
-        if back <= 0 or barred >= _EVERYWHERE:
-            back, barred = 0, _EVERYWHERE
-        table.places[tap, BARRED], table.places[tap, DISTANCE] = barred, back
-        table.places[tap, SIDEWAYS], table.weights[tap] = offset[ROW_AXIS], taps[tap, 1] / WEIGHT_ONE
-        furthest = max(furthest, back)
+    for at, own in ((0, pairs), (_DETAILS, details)):
+        for tap in range(len(own)):
+            offset, is_detail = unpacked(own[tap, 0]), at >= _DETAILS
+            barred, distance = locate_detail(each, offset) if is_detail else locate_pair(each, offset)
+            table[at + _BARRED], table[at + _DISTANCE] = barred, distance
+            table[at + _WEIGHT] = float32(own[tap, 1] / WEIGHT_ONE).view(int32)
+            if is_detail:
+                table[at - _DETAILS + _SIDEWAYS], furthest = offset[ROW_AXIS], max(furthest, distance)
+            at += own[tap, 1] != 0
     return furthest
 
 
 @inline
-def aim_pairs(table: Table, count: int, edges: int) -> None:
+def aim_pairs(table: Array, edges: int) -> None:
     """A pair that does not apply is read at the two nearest cells, which makes it zero."""
-    for tap in range(count):
-        table.places[tap, PLACE] = 0 if table.places[tap, BARRED] & edges else table.places[tap, DISTANCE]
+    store(table, _PLACE, where(load(table, _BARRED) & edges != 0, 0, load(table, _DISTANCE)))
+
+
+@inline
+def aim_details(table: Array, edges: int, turn: int, ring_pitch: int, ring_start: int, ring_size: int) -> None:
+    """A detail that does not apply is read at the zeros before the ring's start."""
+    earlier = turn - load(table, _DETAILS + _DISTANCE) * ring_pitch
+    earlier = where(earlier < 0, earlier + ring_size, earlier) + load(table, _SIDEWAYS) + ring_start
+    store(table, _DETAILS + _PLACE, where(load(table, _DETAILS + _BARRED) & edges != 0, 0, earlier))
+
+
+@inline
+def _weight(table: Array, at: int) -> Vector:
+    return reinterpret(full(table[at], int32), float32)
 
 
 @inline
@@ -121,11 +149,21 @@ def pair(known: Array, before: int, after: int, distance: int) -> Vector:
 
 
 @inline
-def interpolation(known: Array, before: int, after: int, table: Table, count: int) -> Vector:
+def interpolation(known: Array, before: int, after: int, table: Array) -> Vector:
     """Return the interpolation of a vector of cells, less the known cells before them."""
-    rise = convert(load(known, after) - load(known, before), float32) * 0.5
-    for tap in range(count):
-        rise = fma(pair(known, before, after, table.places[tap, PLACE]), table.weights[tap], rise)
+    rise, tap = convert(load(known, after) - load(known, before), float32) * 0.5, 0
+    while table[_WEIGHT + tap]:
+        rise = fma(pair(known, before, after, table[_PLACE + tap]), _weight(table, _WEIGHT + tap), rise)
+        tap += 1
+    return rise
+
+
+@inline
+def with_details(rise: Vector, ring: Array, x: int, table: Array) -> Vector:
+    tap = _DETAILS
+    while table[_WEIGHT + tap]:
+        rise = fma(load(ring, table[_PLACE + tap] + x), _weight(table, _WEIGHT + tap), rise)
+        tap += 1
     return rise
 
 
