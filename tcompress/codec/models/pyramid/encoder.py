@@ -18,13 +18,13 @@ from tcompress.spec.options import Effort
 import os
 T = lambda k, v: float(os.environ.get(k, v))
 BUDGETS = {
-    "fast": Budget(int(T("NP", 4)), int(T("ND", 6)), int(T("RE", 2)), int(T("CV", 2048)), int(T("FC",1500)), T("LG", 0.015)),
+    "fast": Budget(int(T("NP", 2)), int(T("ND", 4)), int(T("RE", 1)), int(T("CV", 4096)), int(T("FC",12000)), T("LG", 0.015)),
     "default": Budget(12, 12, 4, 512, 1000, 0.003),
     "best": Budget(15, 15, 5, 128, 500, 0.001),
 }
 _DEAD_ZONE = T("DZ", 0.1)  # in steps, where only the root mean square is limited
 # Errors on a coarse grid pass into all the finer ones, so each pass's step is this share of the next one's.
-_SHRINK, _LEAST_SHARE = T("SH", 0.8), T("LS", 0.5)
+_SHRINK, _LEAST_SHARE = T("SH", 0.8), T("LS", 0.15)
 
 
 class _Run(NamedTuple):
@@ -50,7 +50,7 @@ def _plan(field: Field, values: Array) -> Pyramid:
     shape, step = four_axes(field.values.shape), min(field.step, 2 * field.top + 1)
     order, degrees = ordering.order_and_degrees(values, shape, field.error_scale)
     axes, none = max(2, len(set(order[-6:]))), np.zeros((0, 2), np.int16)
-    shares = (max(_SHRINK ** (max(0, finer - T("SO", 0)) / axes), _LEAST_SHARE) for finer in reversed(range(len(order))))
+    shares = (max(_SHRINK ** (max(0, finer - T("SO", 1)) / axes), _LEAST_SHARE) for finer in reversed(range(len(order))))
     rules = [Rule(degree, round(FULL_SHARE * share), none, none) for degree, share in zip(degrees, shares)]
     return Pyramid(step, max(int(values[0]), 0), passes(shape, order), rules)
 

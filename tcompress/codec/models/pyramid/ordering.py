@@ -15,7 +15,7 @@ import os
 T = lambda k, v: float(os.environ.get(k, v))
 _SAMPLES = 256
 _NOISE = T("NOISE", 0.1)  # of a step; smaller misses cost the same
-_ROW_FAVOUR = T("RF", 0.3)  # bits. Along the other axes, earlier rows tell what interpolation cannot
+_ROW_FAVOUR = T("RF", 0.1)  # bits. Along the other axes, earlier rows tell what interpolation cannot
 _DEGREE_GAIN = T("DG", 0.7), T("DG2", 0.7)  # the bits that interpolation must gain by a degree, for extrapolation to use it
 
 
