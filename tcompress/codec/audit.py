@@ -25,12 +25,16 @@ from tcompress.compiled.lanes import (
     fma,
     full,
     greater,
+    highest,
     lane_numbers,
     lesser,
+    load,
     load_where,
+    lowest,
     magnitude,
     store,
     store_where,
+    total,
     where,
 )
 from tcompress.spec.tolerance import Tolerance
@@ -38,6 +42,8 @@ from tcompress.spec.tolerance import Tolerance
 _SLAB_CELLS = 1 << 17
 _FUSED_SLAB_CELLS = 1 << 20
 _FIGURES = 5
+_BLOCK = 512  # cells
+_SCREEN_MARGIN = 1 + 2.0**-22  # covers the rounding of a difference in float32
 _TINY = sys.float_info.min
 # The least and the greatest value, the worst error, the sums of the scaled errors' squares and of those errors,
 # the number of stragglers, and how many of the pinned cells have been passed.
@@ -74,7 +80,7 @@ def _add(
     tally: Tally, at: int, original: Vector, value: Vector, inside: Vector, good: Vector, per_bound: Vector,
     outputs: Outputs,
 ) -> Tally:  # fmt: skip
-    least, greatest, worst, squares, total, found, passed = tally
+    least, greatest, worst, squares, errors, found, passed = tally
     scale, pinned, stragglers, shares = outputs
     while passed < pinned.size and pinned[passed] < at + WIDTH:
         good &= lane_numbers() != pinned[passed] - at
@@ -87,13 +93,13 @@ def _add(
     store_where(shares, at, convert(error * per_bound, float32), inside)
     value, scaled = where(present, where(good, value, original), np.nan), error * scale
     least, greatest, worst = lesser(value, least), greater(value, greatest), greater(magnitude(error), worst)
-    return least, greatest, worst, fma(scaled, scaled, squares), total + scaled, found, passed
+    return least, greatest, worst, fma(scaled, scaled, squares), errors + scaled, found, passed
 
 
 @inline
 def _report(tally: Tally, figures: Array) -> int:
-    least, greatest, worst, squares, total, found, _ = tally
-    for row, figure in enumerate((convert(least, float64), convert(greatest, float64), worst, squares, total)):
+    least, greatest, worst, squares, errors, found, _ = tally
+    for row, figure in enumerate((convert(least, float64), convert(greatest, float64), worst, squares, errors)):
         store(figures, row * WIDTH, figure)
     return found
 
@@ -112,24 +118,68 @@ def _compare(
     return _report(tally, figures)
 
 
+@inline
+def _screen(
+    originals: Array, numbers: Array, start: int, even: tuple[float, float, float, float], missing: Array,
+    per_bound: float, shares: Array,
+) -> tuple[Vector, Vector, float, float, float]:  # fmt: skip
+    """Measure a whole block in the originals' own precision, which takes half the time.
+
+    Return the least and the greatest value, the worst error, and the sums of the shares' squares and of the shares.
+    The worst error is infinite if a value turned into a missing one.
+    """
+    least, greatest = full(np.inf, originals.dtype), full(-np.inf, originals.dtype)
+    worst, squares, shares_sum = full(0, originals.dtype), full(0, float32), full(0, float32)
+    for at in range(start, start + _BLOCK, WIDTH):
+        original = load(originals, at)
+        # The term is 0, but NaN in the holes.
+        value = convert(value_of(load(numbers, at), *even), originals.dtype) + (original - original)
+        error = where(value == value, value - original, 0)
+        share = convert(error * per_bound, float32)
+        store(shares, at, share)
+        least, greatest, worst = lesser(value, least), greater(value, greatest), greater(magnitude(error), worst)
+        squares, shares_sum = fma(share, share, squares), shares_sum + share
+    worst_error = float64(highest(worst))
+    for marker in missing:
+        worst_error = np.inf if lowest(least) <= marker <= highest(greatest) else worst_error
+    return least, greatest, worst_error, total(squares), total(shares_sum)
+
+
 @kernel
 def _restore_and_compare(
     originals: Array, numbers: Array, even: tuple[float, float, float, float], limit: float, missing: Array,
-    snapped: bool, bias_scale: float, outputs: Outputs, figures: Array,
+    snapped: bool, may_screen: bool, bias_scale: float, outputs: Outputs, figures: Array,
 ) -> int:  # fmt: skip
-    """The usual case in one pass: floats on an even lattice, with one limit for all."""
-    tally, per_bound = _no_tally(originals), full(1 / max(bias_scale, _TINY), float64)
-    for at in range(0, originals.size, WIDTH):
-        inside = lane_numbers() < originals.size - at
-        original, number = load_where(originals, at, inside), load_where(numbers, at, inside)
-        value = unclamped = convert(value_of(number, even[0], even[1], even[2], even[3]), originals.dtype)
-        good = _error(original, value) <= limit
-        if snapped:
-            unclamped = convert(value_of(number, even[0], even[1], -np.inf, np.inf), originals.dtype)
-            good &= _error(original, unclamped) <= limit
-        for marker in missing:
-            good &= (value != marker) & (unclamped != marker)
-        tally = _add(tally, at, original, value, inside, good, per_bound, outputs)
+    """The usual case in one pass: floats on an even lattice, with one limit for all.
+
+    A screened block is measured in full only if it may hold the worst error so far, or a straggler.
+    """
+    tally, per_bound, record = _no_tally(originals), 1 / max(bias_scale, _TINY), 0.0
+    scale, pinned, _, shares = outputs
+    for start in range(0, originals.size, _BLOCK):
+        least, greatest, worst, squares, errors, found, passed = tally
+        stop = min(start + _BLOCK, originals.size)
+        if may_screen and stop - start == _BLOCK and (passed == pinned.size or pinned[passed] >= stop):
+            low, high, own_worst, own_squares, own_sum = _screen(
+                originals, numbers, start, even, missing, per_bound, shares
+            )
+            if own_worst * _SCREEN_MARGIN <= record:
+                squares += own_squares * (bias_scale * scale) ** 2 / WIDTH
+                errors += own_sum * bias_scale * scale / WIDTH
+                tally = lesser(low, least), greater(high, greatest), worst, squares, errors, found, passed
+                continue
+        for at in range(start, stop, WIDTH):
+            inside = lane_numbers() < originals.size - at
+            original, number = load_where(originals, at, inside), load_where(numbers, at, inside)
+            value = unclamped = convert(value_of(number, even[0], even[1], even[2], even[3]), originals.dtype)
+            good = _error(original, value) <= limit
+            if snapped:
+                unclamped = convert(value_of(number, even[0], even[1], -np.inf, np.inf), originals.dtype)
+                good &= _error(original, unclamped) <= limit
+            for marker in missing:
+                good &= (value != marker) & (unclamped != marker)
+            tally = _add(tally, at, original, value, inside, good, full(per_bound, float64), outputs)
+        record = highest(tally[2])
     return _report(tally, figures)
 
 
@@ -223,6 +273,8 @@ class Auditor(NamedTuple):
         even = (
             lattice if isinstance(lattice, Even) and floats.dtype == self.dtype and not tolerance.thresholds else None
         )
+        # Screening adds up shares of the bound in float32, which is too coarse for an RMS limit.
+        may_screen = not self.snapped and tolerance.rms == math.inf and 1e-30 < tolerance.bias_scale <= min(unit, 1e30)
 
         def measure_slab(region: Region) -> tuple[Array, Array]:
             originals, figures = floats[region].reshape(-1), np.empty((_FIGURES, WIDTH))
@@ -236,14 +288,14 @@ class Auditor(NamedTuple):
                 limit = min(tolerance.absolute, sys.float_info.max)
                 missing = np.array(tolerance.missing.values, self.dtype)
                 slab = np.require(numbers[region], None, ("C", "W")).reshape(-1)
-                found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, *rest)
+                found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, may_screen, *rest)
             else:
                 found = _compare(originals, *self._decoded_and_limits(lattice, numbers[region], region), *rest)
             return stragglers[:found] + first, figures
 
         slabs = _slabs(floats.shape, _FUSED_SLAB_CELLS if even else _SLAB_CELLS)
         found, figures = zip(*each(measure_slab, slabs, workers))
-        least, greatest, worst, squares, total = np.concatenate(figures, axis=1)
+        least, greatest, worst, squares, errors = np.concatenate(figures, axis=1)
         ends = float(least.min()), float(greatest.max())
-        sums = math.sqrt(squares.sum()) * unit, float(total.sum()) * unit
+        sums = math.sqrt(squares.sum()) * unit, float(errors.sum()) * unit
         return Audit(np.concatenate(found), *ends, float(worst.max()), *sums, shares)

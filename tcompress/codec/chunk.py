@@ -20,6 +20,7 @@ from tcompress.codec.audit import Auditor
 from tcompress.codec.bias import floors, removal
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.exact import lossless
+from tcompress.codec.extremes import first_place
 from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices import exact
@@ -83,7 +84,7 @@ def _lossy(job: Job) -> EncodedChunk | None:
 
 def _first_places(floats: Array, wanted: Iterable[float]) -> Array:
     """Return the ascending flat places of the first cell that holds each of some values."""
-    return np.array(sorted({(floats == value).argmax() for value in wanted}), np.intp)
+    return np.array(sorted({first_place(floats, value) for value in wanted}), np.intp)
 
 
 def _lossless_may_win(job: Job, field: Field, chunk: EncodedChunk) -> bool:

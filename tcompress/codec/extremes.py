@@ -9,19 +9,36 @@ from functools import lru_cache
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.compiled.jit import allocating_kernel, inline
+from tcompress.compiled.jit import allocating_kernel, inline, kernel
+from tcompress.compiled.lanes import WIDTH, count, full, greater, highest, lesser, load, lowest, reinterpret
 
 BLOCK = 1024
 
 
 def extremes(values: Array, low: float, high: float, depth: int) -> list[float]:
-    """Return the `depth` lowest and highest bit patterns of flat float32 or float64 values in [low, high]."""
+    """Return the `depth` lowest and highest of flat float32 or float64 values in [low, high]. Zero may count twice."""
     window = _window(values.dtype, low, high)
-    bits = values.view(window.dtype)
-    bits.flags.writeable = False  # numba would compile once more for writable arrays
+    values = values.view()
+    values.flags.writeable = False  # numba would compile once more for writable arrays
     found = np.empty(2 * depth, window.dtype)
-    count = _peel(bits, window, found)
-    return found[:count].view(values.dtype).tolist()
+    size = _peel(values, values.view(window.dtype), window, found)
+    return found[:size].view(values.dtype).tolist()
+
+
+def first_place(values: Array, wanted: float) -> int:
+    """Return the flat place of the first cell that holds a value, which some cell does."""
+    flat = values.reshape(-1)
+    flat.flags.writeable = False
+    start = _first_vector(flat, wanted)
+    return start + int((flat[start : start + WIDTH] == wanted).argmax())
+
+
+@kernel
+def _first_vector(values: Array, wanted: float) -> int:
+    at = 0
+    while at + WIDTH < values.size and not count(load(values, at) == wanted):
+        at += WIDTH
+    return at
 
 
 @lru_cache(maxsize=64)
@@ -51,8 +68,22 @@ def _span(bits: Array, low: int, high: int, mask: int) -> tuple[int, int]:
     return least, greatest
 
 
+@inline
+def _plain_span(values: Array, bits: Array, start: int, mask: int) -> tuple[int, int]:
+    """Return the keys of a whole block's least and greatest value that is not NaN. The two zeros are not told apart."""
+    least = other_least = full(np.inf, values.dtype)
+    greatest = other_greatest = full(-np.inf, values.dtype)
+    for at in range(start, start + BLOCK, 2 * WIDTH):
+        first, second = load(values, at), load(values, at + WIDTH)
+        least, other_least = lesser(first, least), lesser(second, other_least)
+        greatest, other_greatest = greater(first, greatest), greater(second, other_greatest)
+    low, high = lowest(lesser(least, other_least)), highest(greater(greatest, other_greatest))
+    low_bits, high_bits = reinterpret(full(low, values.dtype), bits.dtype), reinterpret(full(high, values.dtype), bits.dtype)
+    return _flip(lowest(low_bits), mask), _flip(lowest(high_bits), mask)
+
+
 @allocating_kernel
-def _peel(bits: Array, window: Array, found: Array) -> int:
+def _peel(values: Array, bits: Array, window: Array, found: Array) -> int:
     """Take off the least and the greatest in turns; only the blocks that held them are read again."""
     mask = window[2]
     low, high = _flip(window[0], mask), _flip(window[1], mask)
@@ -62,7 +93,10 @@ def _peel(bits: Array, window: Array, found: Array) -> int:
         least, greatest = mask, type(mask)(~mask)
         for block in range(blocks):
             if turn == 0 or spans[block, 0] < low or spans[block, 1] > high:
-                span = _span(bits[block * BLOCK : (block + 1) * BLOCK], low, high, mask)
+                is_plain = turn == 0 and (block + 1) * BLOCK <= bits.size
+                span = _plain_span(values, bits, block * BLOCK, mask) if is_plain else (low, high)
+                if not (is_plain and low <= span[0] <= span[1] <= high):
+                    span = _span(bits[block * BLOCK : (block + 1) * BLOCK], low, high, mask)
                 spans[block, 0], spans[block, 1] = span
             least, greatest = min(least, spans[block, 0]), max(greatest, spans[block, 1])
         if least > greatest:

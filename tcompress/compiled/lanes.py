@@ -8,7 +8,7 @@ Arrays are one-dimensional and contiguous. Accesses are checked when numba's bou
 
 import ctypes
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -205,26 +205,36 @@ def total(e: Emitter) -> Any:
 
 
 @_operation(1, lambda value: value.dtype)
+def lowest(e: Emitter) -> Any:
+    """lowest(a): the least of the lanes."""
+    return _by_halves(e, lambda a, b: e.builder.select(_compare(e, "<", a, b, e.types[0]), a, b))
+
+
+@_operation(1, lambda value: value.dtype)
 def highest(e: Emitter) -> Any:
     """highest(a): the greatest of the lanes."""
     return _by_halves(e, lambda a, b: e.builder.select(_compare(e, ">", a, b, e.types[0]), a, b))
 
 
-def _shuffled(e: Emitter, lanes: Iterable[int]) -> Any:
-    return e.builder.shuffle_vector(e.values[0], e.values[1], ir.VectorType(I32, WIDTH)(list(lanes)))
+def _shuffled(e: Emitter, lanes: list[int]) -> Any:
+    orders = (ir.VectorType(I32, WIDTH)(lanes[start : start + WIDTH]) for start in (0, WIDTH))
+    return e.context.make_tuple(e.builder, e.result, [e.builder.shuffle_vector(*e.values, order) for order in orders])
 
 
-@_operation(2, _common)
-def evens(e: Emitter) -> Any:
-    """evens(a, b): a[0], a[2] and so on, and then b[0], b[2] and so on."""
-    return _shuffled(e, range(0, 2 * WIDTH, 2))
+def _two_vectors(a: Any, b: Any) -> Any:
+    return types.UniTuple(_common(a, b), 2)
 
 
-@_operation(2, lambda a, b: types.UniTuple(_common(a, b), 2))
+@_operation(2, _two_vectors)
 def interleave(e: Emitter) -> Any:
     """interleave(a, b): a[0], b[0], a[1], b[1] and so on, as two vectors."""
-    lanes = [lane // 2 + lane % 2 * WIDTH for lane in range(2 * WIDTH)]
-    return e.context.make_tuple(e.builder, e.result, [_shuffled(e, lanes[:WIDTH]), _shuffled(e, lanes[WIDTH:])])
+    return _shuffled(e, [lane // 2 + lane % 2 * WIDTH for lane in range(2 * WIDTH)])
+
+
+@_operation(2, _two_vectors)
+def deinterleave(e: Emitter) -> Any:
+    """deinterleave(a, b): the reverse of `interleave`, so the even lanes of both, and their odd lanes."""
+    return _shuffled(e, [*range(0, 2 * WIDTH, 2), *range(1, 2 * WIDTH, 2)])
 
 
 @_operation(2, _of_array)

@@ -1,11 +1,15 @@
 """How far the errors of a chunk, and of each of its steps and levels, are from adding up to zero."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy import float32, float64, uint8
 
 from tcompress.base.arrays import Array
+from tcompress.compiled.jit import kernel
+from tcompress.compiled.lanes import WIDTH, convert, full, load, total
 from tcompress.spec.structure import Slicing
 
 
@@ -20,18 +24,35 @@ class Target(NamedTuple):
 # The promises are 1% and 3%. The limits leave room for sums that are added up in float32.
 WHOLE = Target((), 0.0099, 0.005)
 SLICE = Target((), 0.0298, 0.026)
+_RUN = 16 * WIDTH  # cells
 
 
 def targets(slicing: Slicing) -> list[Target]:
     return [*(SLICE._replace(axes=axes) for axes in slicing), WHOLE]
 
 
+@kernel
+def _add_rows(rows: Array, sums: Array) -> None:
+    """Short runs are added up in float32, which is quick and loses little."""
+    for number, row in enumerate(rows):
+        for start in range(0, row.size - _RUN + 1, _RUN):
+            run = full(0, float32)
+            for at in range(start, start + _RUN, WIDTH):
+                run += convert(load(row, at), float32)
+            sums[number] += total(run)
+        for value in row[row.size - row.size % _RUN :]:
+            sums[number] += value
+
+
 def slice_sums(values: Array, axes: tuple[int, ...]) -> Array:
     """Add up over all the other axes, and keep them with a length of 1."""
     last = max(axes, default=-1) + 1
-    # Along contiguous memory NumPy adds pairwise, which is quick and loses little in float32.
-    rows = values.reshape(*values.shape[:last], -1)
-    sums = rows.sum(-1, int if rows.dtype == bool else None) if rows.shape[-1] > 1 else rows[..., 0]
+    rows = values.reshape(math.prod(values.shape[:last]), -1)
+    if rows.shape[1] < _RUN or rows.dtype == float64:
+        sums = rows.sum(-1, float)
+    else:
+        _add_rows(np.ascontiguousarray(rows).view(uint8 if rows.dtype == bool else rows.dtype), sums := np.zeros(len(rows)))
+    sums = sums.reshape(values.shape[:last])
     sums = sums.sum(tuple(axis for axis in range(last) if axis not in axes), float, keepdims=True)
     return sums.reshape(sums.shape + (1,) * (values.ndim - last))
 
@@ -49,7 +70,8 @@ class Errors(NamedTuple):
 
     @property
     def weighted(self) -> Array:
-        return self.shares if self.weights is None else self.shares * self.weights
+        is_plain = self.weights is None or self.weights.dtype == bool  # a cell that does not count has no error
+        return self.shares if is_plain else self.shares * self.weights
 
     def excesses(self, slicing: Slicing, aimed: bool = False) -> Iterator[tuple[Target, Array]]:
         """Yield each target that some slice misses, and each slice's excess."""

@@ -17,58 +17,88 @@ from tcompress.codec.bias import balance
 from tcompress.codec.bias.balance import Errors, Target
 from tcompress.codec.bias.shifts import LONGEST_SIDE, Layer, Sides, block_places, grid_shape, refined
 from tcompress.codec.models.base import ABSENT, Field, everything
-from tcompress.compiled.jit import kernel
+from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.lanes import WIDTH, Vector, deinterleave, fma, full, lane_numbers, lesser, load_where, store, where
 from tcompress.spec.structure import Slicing
 
 _QUANTA = 8  # in a bound
 _LEAST_QUANTA = 2  # a block with less room is left to the smaller blocks within it
 _OVERSHOOT = 1.5  # a block may move by so many times its mean error; up to 2, its squared error falls
 _AMPLE = 1 << 30
-_NO_WEIGHTS = np.zeros((0, 0), float32)
+_NO_WEIGHTS = np.zeros(0, float32)
+_LANE_BITS = WIDTH.bit_length() - 1
 
 
 class Blocks(NamedTuple):
     """What is known of each block of a grid."""
 
     sides: Sides
-    rise: Array  # how far its numbers may go up
-    fall: Array
-    error: Array  # the weighted sum of its cells' errors, in bounds
-    weight: Array
-    lifted: Array  # the weight of the cells above the floor, which are all that can fall
+    rooms: Array  # two grids: how far its numbers may rise, and fall
+    # Three grids: the weighted sum of its cells' errors in bounds, their weight, and the weight of those that
+    # are lifted above the floor, which are all that can fall.
+    sums: Array
+
+
+@inline
+def _add_pairs(values: Vector) -> Vector:
+    even, odd = deinterleave(values, values)
+    return even + odd
 
 
 @kernel
 def _gather(
-    wanted: Array, numbers: Array, shares: Array, weights: Array, reach: int, floor: int, top: int,
-    rows: Array, columns: Array, rooms: Array, sums: Array,
+    wanted: Array, numbers: Array, shares: Array, weights: Array, limits: tuple[int, int, int], width: int, side: int,
+    order: Array, rows: Array, lanes: Array, rooms: Array, sums: Array,
 ) -> None:  # fmt: skip
-    """Fill rooms[block] with rise and fall, and sums[block] with error, weight and lifted."""
-    for row in range(rows.size):
-        for column in range(columns.size):
-            goal, number, block = wanted[row, column], numbers[row, column], uint64(rows[row] + columns[column])
-            if goal == ABSENT:
-                continue
-            rise = 0 if goal <= 1 and number <= floor else _AMPLE if goal + reach >= top else goal + reach - number
-            fall = _AMPLE if goal - reach <= floor else number - goal + reach
-            weight = weights[row, column] if weights.size else float32(1)
-            rooms[block, 0], rooms[block, 1] = min(rooms[block, 0], rise), min(rooms[block, 1], fall)
-            sums[block, 0] += shares[row, column] * weight
-            sums[block, 1] += weight
-            sums[block, 2] += weight * float32(number > floor)
+    """Fill rooms[:, block] with rise and fall, and sums[:, block] with error, weight and lifted.
+
+    `order` lists the rows so that those of the same blocks follow each other, and `rows` has each one's first block.
+    """
+    (reach, floor, top), first, lane_sums = limits, 0, lanes.view(float32)
+    while first < order.size:
+        stop = first + 1
+        while stop < order.size and rows[stop] == rows[first]:
+            stop += 1
+        for x in range(0, width, WIDTH):
+            inside = lane_numbers() < width - x
+            rise = fall = full(_AMPLE, int32)
+            error = weight = lifted = full(0, float32)
+            for row in range(first, stop):
+                at = order[row] * width + x
+                goal, number = load_where(wanted, at, inside), load_where(numbers, at, inside)
+                present = inside & (goal != ABSENT)
+                room = where((goal <= 1) & (number <= floor), 0, where(goal >= top - reach, rise, goal + reach - number))
+                rise = where(present, lesser(rise, room), rise)
+                fall = where(present & (goal > floor + reach), lesser(fall, number - goal + reach), fall)
+                own = where(present, load_where(weights, at, inside) if weights.size else full(1, float32), 0)
+                error, weight = fma(load_where(shares, at, inside), own, error), weight + own
+                lifted += where(number > floor, own, 0)
+            span = min(1 << side, WIDTH)
+            for _ in range(min(side, _LANE_BITS)):
+                rise, fall = lesser(*deinterleave(rise, rise)), lesser(*deinterleave(fall, fall))
+                error, weight, lifted = _add_pairs(error), _add_pairs(weight), _add_pairs(lifted)
+            for figure, vector in enumerate((rise, fall)):
+                store(lanes, figure * WIDTH, vector)
+            for figure, floats in enumerate((error, weight, lifted)):
+                store(lane_sums, (2 + figure) * WIDTH, floats)
+            for lane in range((min(width - x, WIDTH) + span - 1) >> min(side, _LANE_BITS)):
+                block = uint64(rows[first] + (x >> side) + lane)
+                for figure in range(2):
+                    rooms[figure, block] = min(rooms[figure, block], lanes[figure * WIDTH + lane])
+                for figure in range(3):
+                    sums[figure, block] += lane_sums[(2 + figure) * WIDTH + lane]
+        first = stop
 
 
 def _smallest_blocks(field: Field, numbers: Array, floor: int, errors: Errors, sides: Sides) -> Blocks:
     shape, grid = numbers.shape, grid_shape(numbers.shape, sides)
-    rooms, sums = np.full((math.prod(grid), 2), _AMPLE, int32), np.zeros((math.prod(grid), 3), float32)
-    cells = [
-        np.require(each, None, ("C", "W")).reshape(-1, shape[-1]) for each in (field.values, numbers, errors.shares)
-    ]
-    is_weighted = errors.weights is not None and errors.weights.dtype == float32
-    weights = np.reshape(errors.weights, (-1, shape[-1])) if is_weighted else _NO_WEIGHTS  # type: ignore[arg-type]
-    places = block_places(everything(shape), sides, grid)
-    _gather(*cells, weights, field.step // 2, floor, field.top, *places, rooms, sums)
-    return Blocks(sides, *(each.reshape(grid) for each in (*rooms.T, *sums.T)))
+    rooms, sums = np.full((2, math.prod(grid)), _AMPLE, int32), np.zeros((3, math.prod(grid)), float32)
+    weights = errors.weights if errors.weights is not None and errors.weights.dtype == float32 else _NO_WEIGHTS
+    cells = (np.require(each, None, ("C", "W")).reshape(-1) for each in (field.values, numbers, errors.shares, weights))
+    rows = block_places(everything(shape), sides, grid)[0]
+    order, limits, lanes = np.argsort(rows, kind="stable"), (field.step // 2, floor, field.top), np.empty(5 * WIDTH, int32)
+    _gather(*cells, limits, shape[-1], sides[-1], order, rows[order], lanes, rooms, sums)
+    return Blocks(sides, rooms.reshape(2, *grid), sums.reshape(3, *grid))
 
 
 def _doubled(sides: Sides, shape: tuple[int, ...], fixed: set[int], times: int) -> Sides:
@@ -82,18 +112,18 @@ def _doubled(sides: Sides, shape: tuple[int, ...], fixed: set[int], times: int) 
 
 def _merged(blocks: Blocks, sides: Sides) -> Blocks:
     def merge(values: Array, combine: np.ufunc) -> Array:
-        for axis, (side, own) in enumerate(zip(sides, blocks.sides)):
+        for axis, (side, own) in enumerate(zip(sides, blocks.sides), 1):
+            before = (slice(None),) * axis
             for _ in range(side - own):
-                values = np.moveaxis(values, axis, 0)
-                halved, odd = values[::2].copy("K"), values[1::2]
-                combine(halved[: len(odd)], odd, out=halved[: len(odd)])
-                values = np.moveaxis(halved, 0, axis)
+                values, odd = values[(*before, slice(0, None, 2))].copy(), values[(*before, slice(1, None, 2))]
+                paired = values[(*before, slice(odd.shape[axis]))]
+                combine(paired, odd, out=paired)
         return values
 
-    return Blocks(sides, *map(merge, blocks[1:], (np.minimum, np.minimum, np.add, np.add, np.add)))
+    return Blocks(sides, merge(blocks.rooms, np.minimum), merge(blocks.sums, np.add))
 
 
-def _pyramid(smallest: Blocks, shape: tuple[int, ...], fixed: set[int]) -> list[Blocks]:
+def _grids(smallest: Blocks, shape: tuple[int, ...], fixed: set[int]) -> list[Blocks]:
     """Return grids from the one whose blocks are whole slices to the finest, each with four times the blocks."""
     grids = [smallest]
     while (sides := _doubled(grids[-1].sides, shape, fixed, 2)) != grids[-1].sides:
@@ -103,10 +133,10 @@ def _pyramid(smallest: Blocks, shape: tuple[int, ...], fixed: set[int]) -> list[
 
 def _moves(blocks: Blocks, moved: Array, over: Array, per_bound: float, quantum: int, least: int) -> Array:
     """Return the further quanta for each block, that cancel its slice's excess as far as this grid can."""
-    is_high = over > 0
-    mobility = np.where(is_high, blocks.lifted, blocks.weight) / float32(per_bound)
+    is_high, (rise, fall), (_, weight, lifted) = over > 0, blocks.rooms, blocks.sums
+    mobility = np.where(is_high, lifted, weight) / float32(per_bound)
     error = _error_after(blocks, moved, per_bound) * np.sign(over).astype(float32)
-    room = np.minimum(np.where(is_high, blocks.fall + moved, blocks.rise - moved), _OVERSHOOT * error / mobility)
+    room = np.minimum(np.where(is_high, fall + moved, rise - moved), _OVERSHOOT * error / mobility)
     quanta = np.floor(room / quantum).reshape(-1)
     places = np.flatnonzero(quanta >= least)
     quanta, per_quantum = quanta[places], mobility.reshape(-1)[places] * quantum
@@ -117,7 +147,8 @@ def _moves(blocks: Blocks, moved: Array, over: Array, per_bound: float, quantum:
 
 
 def _error_after(blocks: Blocks, moved: Array, per_bound: float) -> Array:
-    return blocks.error + np.where(moved < 0, blocks.lifted, blocks.weight) * moved.astype(float32) / float32(per_bound)
+    error, weight, lifted = blocks.sums
+    return error + np.where(moved < 0, lifted, weight) * moved.astype(float32) / float32(per_bound)
 
 
 def plan(
@@ -129,17 +160,20 @@ def plan(
     """
     shape, fixed = numbers.shape, {axis for axes in slicing for axis in axes}
     smallest = _smallest_blocks(field, numbers, floor, errors, _doubled((0,) * len(shape), shape, fixed, doublings))
-    grids = _pyramid(smallest, shape, fixed)
-    sizes = {target: balance.slice_sums(grids[0].weight, target.axes) for target in balance.targets(slicing)}
+    grids = _grids(smallest, shape, fixed)
+    sizes = {target: balance.slice_sums(grids[0].sums[1], target.axes) for target in balance.targets(slicing)}
 
     def over(target: Target, sums: Array) -> Array:
         return balance.excess(balance.slice_sums(sums, target.axes), sizes[target], target.aim)
 
-    layers, sides, sums = [], (LONGEST_SIDE,) * len(shape), grids[0].error.astype(float)
+    layers, sides, sums = [], (LONGEST_SIDE,) * len(shape), grids[0].sums[0].astype(float)
     moved: Array = np.zeros((1,) * len(shape), int32)
     for blocks in grids:
         if not any(over(target, sums).any() for target in sizes):
             break
+        # Large blocks seldom have room, and that is quicker to see than to plan for.
+        if grids[0] is not blocks is not smallest and blocks.rooms.max() < _LEAST_QUANTA * per_bound // _QUANTA:
+            continue
         moved, sides = refined(moved, sides, blocks.sides, shape), blocks.sides
         # A whole slice moves by just what it needs, since its one entry costs next to nothing.
         quantum = 1 if blocks is grids[0] else max(1, int(per_bound / _QUANTA))

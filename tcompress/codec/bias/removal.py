@@ -15,7 +15,7 @@ from tcompress.codec.lattices.even import Even
 from tcompress.codec.models.base import everything
 
 # Each try at shifting has smallest blocks of 2**this cells. What is left after them is mended with exact cells.
-_TRIES = (4, 4, 4, 2, 0, 0)
+_TRIES = (6, 4, 4, 2, 0, 0)
 
 
 class Unbiased(NamedTuple):

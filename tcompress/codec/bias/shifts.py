@@ -5,7 +5,6 @@ up to a threshold are put on the floor, which is the number that stands for the 
 """
 
 import functools
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import integers
 from tcompress.codec.models.base import Indices
 from tcompress.compiled.jit import kernel
+from tcompress.compiled.lanes import WIDTH, greater, lane_numbers, lesser, load, load_where, store, where
 
 MOST_LAYERS = 64
 LONGEST_SIDE = 27  # as a power of two
@@ -56,13 +56,19 @@ def block_places(indices: Indices, sides: Sides, grid: tuple[int, ...]) -> tuple
 
 @kernel
 def _shift(
-    numbers: Array, threshold: int, floor: int, top: int, shifts: Array, rows: Array, columns: Array, out: Array
-) -> None:
+    numbers: Array, threshold: int, floor: int, top: int, shifts: Array, rows: Array, columns: Array, line: Array,
+    out: Array,
+) -> None:  # fmt: skip
+    """The last vector of each row spills onto the next, so `line` and `out` have a vector to spare."""
+    width = columns.size
     for row in range(rows.size):
-        own, given, shifted = shifts[rows[row] :], numbers[row], out[row]
-        for column in range(columns.size):
-            number = int32(floor) if given[column] <= int32(threshold) else given[column]
-            shifted[column] = min(max(int32(number + own[uint64(columns[column])]), int32(0)), int32(top))
+        if row == 0 or rows[row] != rows[row - 1]:
+            for column in range(width):
+                line[column] = shifts[uint64(rows[row] + columns[column])]
+        for at in range(row * width, (row + 1) * width, WIDTH):
+            number = load_where(numbers, at, lane_numbers() < numbers.size - at)
+            number = where(number <= threshold, floor, number) + load(line, at - row * width)
+            store(out, at, lesser(greater(number, 0), top))
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,7 @@ class Shifts:
             return numbers
         sides, _, shifts = self._summed
         rows, columns = block_places(indices, sides, shifts.shape)
-        given = np.require(numbers, None, ("C", "W")).reshape(math.prod(numbers.shape[:-1]), -1)
-        out = np.empty_like(given)
-        _shift(given, self.threshold, self.floor, self.top, shifts.reshape(-1), rows, columns, out)
-        return out.reshape(numbers.shape)
+        given = np.require(numbers, None, ("C", "W")).reshape(-1)
+        line, out = np.empty(columns.size + WIDTH, int32), np.empty(given.size + WIDTH, int32)
+        _shift(given, self.threshold, self.floor, self.top, shifts.reshape(-1), rows, columns, line, out)
+        return out[: given.size].reshape(numbers.shape)

@@ -42,7 +42,7 @@ def _snap(values: Array, base: float, unit: float, top: int, numbers: Array, fra
         value = load_where(values, at, inside)
         finite = magnitude(value) < np.inf
         exact = convert(value, float64) * (1 / unit) - base
-        number = convert(lesser(greater(nearest(exact), 0), top), int32)
+        number = lesser(greater(convert(nearest(exact), int32), 0), top)
         if fractions.size:
             store_where(fractions, at, where(finite, convert(exact - nearest(exact), float32), 0), inside)
         store_where(numbers, at, where(finite, number, ABSENT), inside)

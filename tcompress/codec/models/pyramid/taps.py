@@ -18,7 +18,7 @@ from tcompress.compiled.lanes import (
     Vector,
     aligned,
     convert,
-    evens,
+    deinterleave,
     fma,
     full,
     gather,
@@ -170,10 +170,13 @@ def with_details(rise: Vector, ring: Array, x: int, table: Array) -> Vector:
 @inline
 def originals_at(field: Array, at: int, stride: int, inside: Vector) -> Vector:
     """Return field[at::stride] in the lanes that are inside, and ABSENT in the others."""
-    if stride > 2 or at < 0 or at + 2 * WIDTH > field.size:
+    if stride > 4 or at < 0 or at + 4 * WIDTH > field.size:
         values = gather(field, lane_numbers() * int32(stride) + int32(at), inside)
     elif stride == 2:
-        values = evens(load(field, at), load(field, at + WIDTH))
-    else:
+        values = deinterleave(load(field, at), load(field, at + WIDTH))[0]
+    elif stride == 1:
         values = load(field, at)
+    else:
+        first = deinterleave(load(field, at), load(field, at + WIDTH))[0]
+        values = deinterleave(first, deinterleave(load(field, at + 2 * WIDTH), load(field, at + 3 * WIDTH))[0])[0]
     return where(inside, values, ABSENT)
