@@ -47,7 +47,12 @@ def allocating_kernel(function: Callable[..., Any], **options: Any) -> Callable[
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call, as a part of each caller."""
-    options: dict[str, Any] = {**_OPTIONS, **NUMBA_UNCOUNTED, "no_cpython_wrapper": True, "forceinline": True}
+    return subroutine(function, forceinline=True)
+
+
+def subroutine(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a function that only kernels call, and that is too long to be copied into each of them."""
+    options |= {**_OPTIONS, **NUMBA_UNCOUNTED, "no_cpython_wrapper": True}
     return numba.njit(**options)(function)
 
 

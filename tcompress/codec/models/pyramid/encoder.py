@@ -1,6 +1,7 @@
 """Fitting a pyramid to a block, within what an effort may spend."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy import int32
 from tcompress.base.arrays import Array
 from tcompress.codec.models import registry, search
 from tcompress.codec.models.base import Encoded, Field
-from tcompress.codec.models.pyramid import fitting, jumps, loop, ordering, taps
-from tcompress.codec.models.pyramid.fitting import Budget
-from tcompress.codec.models.pyramid.model import FULL_SHARE, Pyramid, Rule
-from tcompress.codec.models.pyramid.passes import SLACK, four_axes, passes, row_axis
+from tcompress.codec.models.pyramid import fitting, jumps, loop, ordering, passes, taps
+from tcompress.codec.models.pyramid.fitting import Budget, Workspace
+from tcompress.codec.models.pyramid.loop import AXIS_AND_DEGREE, COUNTS, FULL_SHARE, SHARE
+from tcompress.codec.models.pyramid.model import Pyramid
+from tcompress.codec.models.pyramid.passes import AXES, SLACK, Four, Room, four_axes, row_axis
+from tcompress.compiled.jit import kernel
 from tcompress.spec.options import Effort
 
 import os
@@ -27,40 +30,70 @@ _DEAD_ZONE = T("DZ", 0.1)  # in steps, where only the root mean square is limite
 _SHRINK, _LEAST_SHARE = T("SH", 0.8), T("LS", 0.15)
 
 
+@kernel
+def _encode(
+    shape: Four, order: Array, pyramid: Pyramid, top: int, room: Room, table: Array, all_jumps: Array, field: Array,
+    dead_zone: float, budget: Budget, work: Workspace,
+) -> int:  # fmt: skip
+    """Fit each pass and run it. Fill in the pyramid's taps, and return how many there are."""
+    (step, first, heads, chosen), taken = pyramid, 0
+    for number in range(room.passes):
+        each, head = passes.pass_of(shape, order, number), heads[number]
+        known, doubled = loop.start(each, number, head[AXIS_AND_DEGREE] // AXES, first, room)
+        own_step, own = loop.own_step(step, head[SHARE]), chosen[taken:]
+        pairs, details = fitting.fit(each, own_step, known, field, budget, work, table, own)
+        head[COUNTS], taken = pairs + 16 * details, taken + pairs + details
+        rows_back = taps.fill_table(each, own[:pairs], own[pairs : pairs + details], table)
+        loop.double(each, own_step, top, table, rows_back, room.ring, known, doubled, all_jumps, field, dead_zone)
+    return taken
+
+
 class _Run(NamedTuple):
     pyramid: Pyramid
     jumps: Array
+    extents: Array
     decoded: Array
 
 
-def _run(plan: Pyramid, field: Array, top: int, budget: Budget | None, dead_zone: float) -> _Run:
-    """Go through the passes. Given a budget, fit each one's taps first."""
-    grids, ring, table = loop.grids(plan.passes, plan.first), loop.empty_ring(plan.passes), taps.empty_table()
-    corrections, rules = np.empty(field.size + SLACK, int32), []
-    for each, rule, known, doubled in zip(plan.passes, plan.rules, grids, grids[1:]):
-        step = rule.step(plan.step)
-        loop.add_ghosts(each, rule.degree, known)
-        rules.append(rule := Rule(*rule[:2], *fitting.fit(each, step, known, field, table, budget)) if budget else rule)
-        rows_back = taps.fill_table(each, rule.pairs, rule.details, table)
-        loop.double(each, step, top, table, rows_back, ring, known, doubled, corrections, field, dead_zone)
-    return _Run(plan._replace(rules=rules), corrections, grids[-1][: field.size])
+def _run(field: Field, heads: Array, budget: Budget, step: float, dead_zone: float) -> _Run:
+    """Encode a field whose rows run along its last axis."""
+    values, shape = field.values.reshape(-1), four_axes(field.values.shape)
+    no_taps = np.empty((len(heads) * (budget.pairs + budget.details), 2), np.int16)
+    pyramid = Pyramid(max(1, int(step)), max(int(values[0]), 0), heads.copy(), no_taps)
+    (room, decoded), all_jumps = passes.make_room(shape, pyramid.order, len(heads)), np.empty(values.size + SLACK, int32)
+    work, table = Workspace.of(budget, values.size), taps.empty_table()
+    count = _encode(shape, pyramid.order, pyramid, field.top, room, table, all_jumps, values, dead_zone, budget, work)
+    return _Run(pyramid._replace(taps=pyramid.taps[:count]), all_jumps, room.extents, decoded.reshape(field.values.shape))
 
 
-def _plan(field: Field, values: Array) -> Pyramid:
-    shape, step = four_axes(field.values.shape), min(field.step, 2 * field.top + 1)
-    order, degrees = ordering.order_and_degrees(values, shape, field.error_scale)
-    axes, none = max(2, len(set(order[-6:]))), np.zeros((0, 2), np.int16)
-    shares = (max(_SHRINK ** (max(0, finer - T("SO", 1)) / axes), _LEAST_SHARE) for finer in reversed(range(len(order))))
-    rules = [Rule(degree, round(FULL_SHARE * share), none, none) for degree, share in zip(degrees, shares)]
-    return Pyramid(step, max(int(values[0]), 0), passes(shape, order), rules)
+def _heads(field: Field) -> Array:
+    """Return the heads of the passes, without their counts of taps."""
+    order = ordering.axes_and_degrees(field.values.reshape(-1), four_axes(field.values.shape), field.error_scale)
+    axes = max(2, len({head % AXES for head in order[-6:]}))
+    shares = (max(_SHRINK ** (max(finer - 1, 0) / axes), _LEAST_SHARE) for finer in reversed(range(len(order))))
+    return np.array([(head, round(FULL_SHARE * share), 0) for head, share in zip(order, shares)], np.uint8)
+
+
+def _meet_rms(field: Field, heads: Array, effort: Effort) -> _Run:
+    dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
+    largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
+
+    def attempt(step: float) -> tuple[float, _Run]:
+        done = _run(field, heads, BUDGETS[effort], step, dead_zone)
+        return field.rms_error(done.decoded), done
+
+    found = search.coarsest(attempt, field.error_scale * T("R0", 1.0), field.rms, search.SLACK[effort], 4, largest, T("RS", 0.9))
+    return (found or attempt(1))[1]
 
 
 def encode(field: Field, effort: Effort) -> Encoded:
-    """Encode one block of at least two cells."""
-    axis = row_axis(field.values.shape)
-    moved = np.require(np.moveaxis(field.values, axis, -1), None, ("C", "W"))
-    values = moved.reshape(-1)
-    plan, budget = _plan(field, values), BUDGETS[effort]
-    done = _run(plan, values, field.top, budget, 0.0)
-    data = registry.tag("pyramid") + done.pyramid.to_bytes() + jumps.encode(done.jumps, plan.passes, jumps.TILES)
-    return Encoded(data, np.moveaxis(done.decoded.reshape(moved.shape), -1, axis), ("pyramid",))
+    """Encode one block, of two to `passes.MOST_CELLS` cells."""
+    rank, axis = field.values.ndim, row_axis(field.values.shape)
+    moved = [*range(axis), *range(axis + 1, rank), axis]
+    field = replace(field, values=np.require(field.values.transpose(moved), None, ("C", "W")))
+    if field.rms < math.inf:
+        done = _meet_rms(field, _heads(field), effort)
+    else:
+        done = _run(field, _heads(field), BUDGETS[effort], min(field.step, 2 * field.top + 1), 0.0)
+    data = registry.tag("pyramid") + done.pyramid.to_bytes() + jumps.encode(done.jumps, done.extents, jumps.TILES)
+    return Encoded(data, done.decoded.transpose([moved.index(axis) for axis in range(rank)]), ("pyramid",))

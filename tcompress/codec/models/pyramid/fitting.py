@@ -4,20 +4,19 @@ The pairs are fitted first, and then the details that they leave.
 """
 
 import functools
-import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32, int16
+from numpy import float32
 
 from tcompress.base.arrays import Array
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.pyramid import taps
-from tcompress.codec.models.pyramid.passes import AXES, ROW_AXIS, Pass
-from tcompress.codec.models.pyramid.taps import REACH, WEIGHT_ONE, place_of
-from tcompress.compiled.jit import inline, kernel
+from tcompress.codec.models.pyramid.passes import AXES, ROW_AXIS, Pass, cells_in
+from tcompress.codec.models.pyramid.taps import CUBIC, DIGITS, OFFSETS, REACH, WEIGHT_ONE, place_of
+from tcompress.compiled.jit import inline, subroutine
 from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
@@ -37,6 +36,7 @@ import os
 T = lambda k, v: float(os.environ.get(k, v))
 _FEWEST_VECTORS = int(T("FV",24))
 _TAP_BITS = T("TB", 150)  # what a tap must promise to save; it takes 32, and a sample flatters it
+_CHANCE_GAIN = 4  # divided by the number of samples, what a useless tap may seem to gain
 _RIDGE = T("RG", 0.003)  # in squared steps
 _CALM = T("CALM", 0.3)  # misses below this many steps cost about the same
 
@@ -52,26 +52,47 @@ class Budget(NamedTuple):
     least_gain: float  # of a tap, as a share of the weighted squared miss
 
 
+class Workspace(NamedTuple):
+    """What the fits of one block share."""
+
+    offsets: Array  # the numbers of those within reach, nearest first
+    points: Array  # any first few of which fill the unit box evenly
+    candidates: Array  # a row for each: its offset, the edges at which it does not apply, its distance, its number
+    examples: Array
+    gram: Array
+
+    @staticmethod
+    def of(budget: Budget, cells: int) -> "Workspace":
+        offsets, vectors = _offsets_within(budget.reach), max(_FEWEST_VECTORS, cells // budget.cells_per_vector)
+        rows, points = len(offsets) + 1, rates.even_points(AXES + 1, 1 << vectors.bit_length())[1:]
+        examples = np.empty(rows * vectors * WIDTH, float32)
+        return Workspace(offsets, points, np.empty((rows, AXES + 3), np.int64), examples, np.empty((rows, rows)))
+
+
 @functools.cache
-def cubic(axis: int) -> Array:
-    """Return the one pair of cubic interpolation."""
-    return np.array([[taps.packed(tuple(int(each == axis) for each in range(AXES))), -WEIGHT_ONE // 16]], int16)
+def _offsets_within(reach: int) -> Array:
+    """Return the numbers of the offsets whose squared length is within reach."""
+    lengths = ((np.indices((DIGITS,) * AXES).reshape(AXES, OFFSETS) - REACH) ** 2).sum(axis=0)
+    numbers = np.flatnonzero((lengths > 0) & (lengths <= reach) | (lengths == 4) & (T("ON", 1) > 0) & (np.count_nonzero(np.indices((DIGITS,) * AXES).reshape(AXES, OFFSETS) - REACH, axis=0) == 1))
+    return numbers[np.argsort(lengths[numbers], kind="stable")]
 
 
-@functools.lru_cache(maxsize=256)
-def _candidates(axis: int, is_long: tuple[bool, ...], reach: int) -> tuple[Array, Array]:
-    """Return the pairs, with the cubic's first, and the details."""
-    offsets = list(itertools.product(*(range(-REACH * long, REACH * long + 1) for long in is_long)))
-    offsets.sort(key=lambda offset: (sum(along**2 for along in offset), -abs(offset[axis])))
-
-    def aside(offset: tuple[int, ...]) -> int:
-        return sum(along**2 for along in offset) - offset[axis] ** 2
-
-    pairs = [o for o in offsets if any(o) and o[axis] >= 0 and (not aside(o) or aside(o) + o[axis] ** 2 <= reach)]
-    details = [
-        o for o in offsets if o[:ROW_AXIS] < (0,) * ROW_AXIS and (sum(a**2 for a in o) <= reach or o.count(0) == 3)
-    ]
-    return tuple(np.array([(taps.packed(o), 0) for o in kind], int16).reshape(-1, 2) for kind in (pairs, details))  # type: ignore[return-value]
+@subroutine
+def _list_candidates(each: Pass, offsets: Array, of_details: bool, candidates: Array) -> int:
+    """Return how many there are. Of the pairs, the cubic's comes first."""
+    found = 0 if of_details else 1
+    for number in offsets:
+        offset = taps.unpacked(number)
+        barred, distance = taps.locate_detail(each, offset) if of_details else taps.locate_pair(each, offset)
+        is_possible, length = distance > 0 if of_details else offset[each.axis] >= 0, 0
+        for axis in range(AXES):
+            is_possible &= axis == each.axis or abs(offset[axis]) < each.new.lengths[axis]
+            length += abs(offset[axis])
+        is_cubic = not of_details and length == offset[each.axis] == 1
+        for column, value in enumerate((*offset, barred, distance, number)):
+            candidates[0 if is_cubic else found, column] = value
+        found += is_possible and not is_cubic
+    return found
 
 
 @inline
@@ -95,21 +116,21 @@ def _detail(
     return where(wanted != ABSENT, convert(wanted - load(known, before), float32) - smooth, 0), wanted != ABSENT
 
 
-@kernel
+@subroutine
 def _sample(
-    each: Pass, step: int, known: Array, field: Array, points: Array, table: Array, offsets: Array, of_details: bool,
+    each: Pass, step: int, known: Array, field: Array, points: Array, table: Array, candidates: Array, of_details: bool,
     examples: Array,
 ) -> None:  # fmt: skip
     """Fill a row of `examples` for each candidate, and the last with the details to predict, all weighted."""
-    last, weight, lengths = len(offsets), full(0, float32), each.new.lengths
-    for sample in range(points.shape[1]):
+    last, weight, lengths = len(candidates), full(0, float32), each.new.lengths
+    for sample in range(examples.shape[1] // WIDTH):
         first, second, third, x = _sampled(each, points, sample)
         edges, before = taps.edges_of(lengths, first, second, third), place_of(each.known, first, second, third) + x
         for tap in range(last, -1, -1):
             a = b = c = d = barred = distance = 0
             if tap < last:
-                a, b, c, d = offsets[tap, 0], offsets[tap, 1], offsets[tap, 2], offsets[tap, 3]
-                barred, distance = offsets[tap, 4], offsets[tap, 5]
+                a, b, c, d = candidates[tap, 0], candidates[tap, 1], candidates[tap, 2], candidates[tap, 3]
+                barred, distance = candidates[tap, 4], candidates[tap, 5]
             if barred & edges:
                 term = full(0, float32)
             elif tap < last and not of_details:
@@ -125,17 +146,7 @@ def _sample(
             store(examples[tap], sample * WIDTH, term * weight)
 
 
-@kernel
-def _locate(each: Pass, candidates: Array, of_details: bool, offsets: Array) -> None:
-    """Fill a row for each candidate: its offset, the edges at which it does not apply, and its distance."""
-    for tap in range(len(candidates)):
-        offset = taps.unpacked(candidates[tap, 0])
-        located = taps.locate_detail(each, offset) if of_details else taps.locate_pair(each, offset)
-        for column, value in enumerate(offset + located):
-            offsets[tap, column] = value
-
-
-@kernel
+@subroutine
 def _multiply(examples: Array, gram: Array) -> None:
     """Fill the lower triangle of examples @ examples.T."""
     for row in range(len(examples)):
@@ -147,7 +158,7 @@ def _multiply(examples: Array, gram: Array) -> None:
             gram[row, column], gram[row, min(column + 1, row)] = total(one), total(other)
 
 
-@kernel
+@subroutine
 def _select(gram: Array, ridge: float, least_gain: float, forced: int, candidates: Array, chosen: Array) -> int:
     """Take the best candidate while it gains enough, by Gauss-Jordan elimination. Return how many were taken."""
     last = len(candidates)
@@ -174,31 +185,28 @@ def _select(gram: Array, ridge: float, least_gain: float, forced: int, candidate
     for number in range(taken):
         tap = chosen[number, 0]
         weight = min(max(gram[tap, last] / gram[tap, tap], -4.0), 4.0)
-        chosen[number, 0], chosen[number, 1] = candidates[tap, 0], math.floor(weight * WEIGHT_ONE + 0.5)
+        chosen[number, 0], chosen[number, 1] = candidates[tap, -1], math.floor(weight * WEIGHT_ONE + 0.5)
     return taken
 
 
-def fit(each: Pass, step: int, known: Array, field: Array, table: Array, budget: Budget) -> tuple[Array, Array]:
-    """Return the pairs and the details of a pass, whose known grid has its ghosts."""
-    cells, pairs = math.prod(each.new.lengths), cubic(each.axis)
+@subroutine
+def fit(
+    each: Pass, step: int, known: Array, field: Array, budget: Budget, work: Workspace, table: Array, chosen: Array
+) -> tuple[int, int]:
+    """Put a pass's pairs and then its details in `chosen`, and return how many. The known grid has its ghosts."""
+    cells, pairs, details = cells_in(each.new.lengths), 0, 0
     if cells < budget.fewest_cells:
-        return pairs, pairs[:0]
-    vectors = max(_FEWEST_VECTORS, 1 << (cells // budget.cells_per_vector).bit_length() >> 1)
-    points = rates.even_points(AXES, vectors)
-    is_long = tuple(length > 1 or axis == each.axis for axis, length in enumerate(each.new.lengths))
-    least_gain = max(budget.least_gain, _TAP_BITS / cells, T("OV", 4) / (vectors * WIDTH))
-
-    def best_of(candidates: Array, most: int, of_details: bool) -> Array:
-        size = len(candidates) + 1
-        examples, gram = np.empty((size, vectors * WIDTH), float32), np.empty((size, size))
-        taps.fill_table(each, pairs, pairs[:0], table)
-        _locate(each, candidates, of_details, offsets := np.empty((size - 1, AXES + 2), np.int64))
-        _sample(each, step, known, field, points, table, offsets, of_details, examples)
-        _multiply(examples, gram)
-        chosen = np.empty((most, 2), int16)
-        return chosen[: _select(gram, _RIDGE * examples.shape[1], least_gain, not of_details, candidates, chosen)]
-
-    pair_candidates, detail_candidates = _candidates(each.axis, is_long, budget.reach)
-    pairs = best_of(pair_candidates, budget.pairs, False)
-    pairs[0, 1] += cubic(each.axis)[0, 1]
-    return pairs, best_of(detail_candidates, budget.details, True)
+        return pairs, details
+    samples = WIDTH * max(_FEWEST_VECTORS, cells // budget.cells_per_vector)
+    least_gain = max(budget.least_gain, _TAP_BITS / cells, _CHANCE_GAIN / samples)
+    for of_details in (False, True):
+        count = _list_candidates(each, work.offsets, of_details, work.candidates)
+        candidates, examples = work.candidates[:count], work.examples[: (count + 1) * samples].reshape(-1, samples)
+        taps.fill_table(each, chosen[:pairs], chosen[:0], table)
+        _sample(each, step, known, field, work.points, table, candidates, of_details, examples)
+        _multiply(examples, work.gram)
+        room = chosen[pairs : pairs + (budget.details if of_details else budget.pairs)]
+        taken = _select(work.gram, _RIDGE * samples, least_gain, int(not of_details), candidates, room)
+        pairs, details = (pairs, taken) if of_details else (taken, 0)
+        chosen[0, 1] += 0 if of_details else CUBIC  # the examples were what cubic interpolation leaves
+    return pairs, details

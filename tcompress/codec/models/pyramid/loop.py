@@ -8,14 +8,13 @@ from numpy import float32, float64, int32, uint64
 
 from tcompress.base.arrays import Array
 from tcompress.codec.models.base import ABSENT
-from tcompress.codec.models.pyramid import taps
-from tcompress.codec.models.pyramid.passes import GHOSTS_AFTER, GHOSTS_BEFORE, ROW_AXIS, SLACK, Pass
+from tcompress.codec.models.pyramid import passes, taps
+from tcompress.codec.models.pyramid.passes import GHOSTS_AFTER, GHOSTS_BEFORE, ROW_AXIS, Pass, Room
 from tcompress.codec.models.pyramid.taps import place_of
-from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.jit import inline, subroutine
 from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
-    aligned,
     convert,
     greater,
     interleave,
@@ -24,27 +23,21 @@ from tcompress.compiled.lanes import (
     load,
     magnitude,
     nearest,
-    padded,
     store,
     store_where,
     where,
 )
 
+FULL_SHARE = 128
+# The bytes of a pass's head: its axis + 4 × the degree of its ghosts, its share of the step, its pairs + 16 × its details.
+AXIS_AND_DEGREE, SHARE, COUNTS = range(3)
 _LONGEST_RISE = 2.0**29
 _SINGLE_PRECISION = 1 << 22  # float32 rounds the quotient of smaller numbers the right way
 
 
-def empty_ring(passes: tuple[Pass, ...]) -> Array:
-    """Return room for a row of zeros, and then for the details of a pass's latest rows."""
-    lengths = (each.known.lengths for each in passes)
-    return aligned(max((a * b * c + 2) * (padded(width) + WIDTH) for a, b, c, width in lengths), float32)
-
-
-def grids(passes: tuple[Pass, ...], first: int) -> list[Array]:
-    """Return the arrays of the grids, one more than there are passes. The first holds the first cell."""
-    arrays = [np.empty(max((each.known.size for each in passes[turn::2]), default=0) + SLACK, int32) for turn in (0, 1)]
-    arrays[0][passes[0].known.origin] = first
-    return [*(arrays[number % 2] for number in range(len(passes))), np.empty(passes[-1].doubled.size + SLACK, int32)]
+@inline
+def own_step(step: int, share: int) -> int:
+    return max(1, step * share // FULL_SHARE)
 
 
 @inline
@@ -74,8 +67,8 @@ def _extend_plane(grid: Array, edge: int, outwards: int, ghosts: int, degree: in
             store_where(grid, at + ghost * outwards, value, inside)
 
 
-@kernel
-def add_ghosts(each: Pass, degree: int, known: Array) -> None:
+@subroutine
+def _add_ghosts(each: Pass, degree: int, known: Array) -> None:
     """Extend each row of the known grid, and then the grid along the pass's axis."""
     lengths, axis, width = each.known.lengths, each.axis, each.known.lengths[ROW_AXIS]
     own_degree = min(degree if axis == ROW_AXIS else 1, width - 1)
@@ -93,6 +86,16 @@ def add_ghosts(each: Pass, degree: int, known: Array) -> None:
 
 
 @inline
+def start(each: Pass, number: int, degree: int, first: int, room: Room) -> tuple[Array, Array]:
+    """Return a pass's known grid, with its ghosts, and the array for its doubled one."""
+    known = room.grids[number & 1]
+    if number == 0:
+        known[each.known.origin] = first
+    _add_ghosts(each, degree, known)
+    return known, room.result if number == room.passes - 1 else room.grids[~number & 1]
+
+
+@inline
 def _jump(miss: Vector, step: int, top: int, dead_zone: float) -> Vector:
     if top >= _SINGLE_PRECISION:
         return convert(nearest(convert(miss, float64) * (1 / step)), int32)
@@ -102,7 +105,7 @@ def _jump(miss: Vector, step: int, top: int, dead_zone: float) -> Vector:
     return convert(nearest(steps), int32)
 
 
-@kernel
+@subroutine
 def double(
     each: Pass, step: int, top: int, table: Array, rows_back: int, ring: Array, known: Array, doubled: Array,
     jumps: Array, field: Array | None, dead_zone: float,
@@ -110,8 +113,7 @@ def double(
     """Fill the doubled grid, from the known one with its ghosts. Given a field, first choose the jumps."""
     axis, lengths, stride = each.axis, each.doubled.lengths, each.new.pitches[ROW_AXIS]
     width, known_width, onwards = each.new.lengths[ROW_AXIS], each.known.lengths[ROW_AXIS], each.known.pitches[axis]
-    # A vector of zeros ends each row of the ring, for the taps that reach past the row or before the next.
-    ring_pitch = (known_width + 2 * WIDTH - 1) // WIDTH * WIDTH
+    ring_pitch = passes.ring_pitch(each)
     ring_size, turn, jump_at = (rows_back + 1) * ring_pitch, 0, each.first_jump
     for at in range(0, ring_pitch + ring_size, WIDTH):
         store(ring, at, 0)

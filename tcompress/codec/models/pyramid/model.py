@@ -10,62 +10,57 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy import int16, int32
+from numpy import int16
 
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models.base import Frame, Indices, Piece, Task, select, whole
-from tcompress.codec.models.pyramid import fitting, jumps, loop
-from tcompress.codec.models.pyramid.passes import AXES, MOST_CELLS, Pass, four_axes, halvings, passes, row_axis
-from tcompress.codec.models.pyramid.taps import OFFSETS, empty_table, fill_table
-
-FULL_SHARE = 128
-
-
-class Rule(NamedTuple):
-    """How one pass predicts and corrects."""
-
-    degree: int  # of the polynomial that gives the ghosts
-    share: int  # its step, as a share of the model's
-    pairs: Array
-    details: Array
-
-    def step(self, full_step: int) -> int:
-        return max(1, full_step * self.share // FULL_SHARE)
+from tcompress.codec.models.pyramid import jumps, loop, passes, taps
+from tcompress.codec.models.pyramid.loop import AXIS_AND_DEGREE, COUNTS, FULL_SHARE, SHARE
+from tcompress.codec.models.pyramid.passes import AXES, MOST_CELLS, Four, Room, four_axes, halvings, row_axis
+from tcompress.compiled.jit import kernel
 
 
 class Pyramid(NamedTuple):
     """All that is stored but the jumps."""
 
     step: int
-    first: int
-    passes: tuple[Pass, ...]
-    rules: list[Rule]
+    first: int  # the value of the first cell
+    heads: Array  # uint8, a row for each pass
+    taps: Array  # int16, a row for each tap: the first pass's pairs, its details, and so on
+
+    @property
+    def order(self) -> Array:
+        """The axis of each pass."""
+        return self.heads[:, AXIS_AND_DEGREE] % AXES
 
     def to_bytes(self) -> bytes:
-        heads, taps = bytearray(), []
-        for each, (degree, share, pairs, details) in zip(self.passes, self.rules):
-            stored = pairs[: 0 if pairs is fitting.cubic(each.axis) else None]
-            heads += bytes([each.axis + AXES * degree, share, len(stored) + 16 * len(details)])
-            taps += [stored, details]
-        return wire.counts(self.step, self.first) + heads + np.concatenate(taps).astype("<i2").tobytes()
+        return wire.counts(self.step, self.first) + self.heads.tobytes() + self.taps.astype("<i2").tobytes()
 
     @staticmethod
     def from_bytes(reader: wire.Reader, frame: Frame) -> "Pyramid":
         wire.require(1 < math.prod(frame.shape) <= MOST_CELLS, "size of a pyramid")
         step, first = reader.count(frame.step, "step", least=1), reader.count(frame.top, "first value")
-        shape = four_axes(frame.shape)
-        heads = reader.take(3 * sum(map(halvings, shape)))
-        order, counts = tuple(head % AXES for head in heads[::3]), [(n % 16, n // 16) for n in heads[2::3]]
-        wire.require(all(order.count(a) == halvings(shape[a]) for a in range(AXES)), "order of passes")
-        wire.require(max(heads[::3]) < 3 * AXES and max(heads[1::3]) <= FULL_SHARE, "pass")
-        taps = np.frombuffer(reader.take(4 * sum(map(sum, counts))), "<i2").astype(int16).reshape(-1, 2)
-        wire.require(taps[:, 0].view(np.uint16).max(initial=0) < OFFSETS, "tap")
-        rules, at = [], 0
-        for head, share, (pairs, details) in zip(heads[::3], heads[1::3], counts):
-            own_pairs = taps[at : at + pairs] if pairs else fitting.cubic(head % AXES)
-            rules.append(Rule(head // AXES, share, own_pairs, taps[at + pairs : (at := at + pairs + details)]))
-        return Pyramid(step, first, passes(shape, order), rules)
+        axes = [axis for axis, length in enumerate(four_axes(frame.shape)) for _ in range(halvings(length))]
+        heads = bytearray(reader.take(3 * len(axes)))
+        wire.require(sorted(head % AXES for head in heads[AXIS_AND_DEGREE::3]) == axes, "order of passes")
+        wire.require(max(heads[AXIS_AND_DEGREE::3]) < 3 * AXES and max(heads[SHARE::3]) <= FULL_SHARE, "pass")
+        count = sum(counts % 16 + counts // 16 for counts in heads[COUNTS::3])
+        stored = np.frombuffer(reader.take(4 * count), "<i2").astype(int16).reshape(-1, 2)
+        wire.require(all(0 <= offset < taps.OFFSETS for offset in stored[:, 0].tolist()), "tap")
+        return Pyramid(step, first, np.frombuffer(heads, np.uint8).reshape(-1, 3), stored)
+
+
+@kernel
+def _decode(shape: Four, order: Array, pyramid: Pyramid, top: int, room: Room, table: Array, all_jumps: Array) -> None:
+    step, first, heads, stored = pyramid
+    for number in range(room.passes):
+        each, head = passes.pass_of(shape, order, number), heads[number]
+        known, doubled = loop.start(each, number, head[AXIS_AND_DEGREE] // AXES, first, room)
+        pairs, details = head[COUNTS] % 16, head[COUNTS] // 16
+        rows_back = taps.fill_table(each, stored[:pairs], stored[pairs : pairs + details], table)
+        own_step, stored = loop.own_step(step, head[SHARE]), stored[pairs + details :]
+        loop.double(each, own_step, top, table, rows_back, room.ring, known, doubled, all_jumps, None, 0.0)
 
 
 class _Grid(NamedTuple):
@@ -79,7 +74,8 @@ class _Grid(NamedTuple):
 class Decoder:
     def __init__(self, reader: wire.Reader, frame: Frame) -> None:
         self._frame, self._pyramid = frame, Pyramid.from_bytes(reader, frame)
-        self._jumps, self._kept = reader.rest(), None
+        self._jumps, self._order = reader.rest(), self._pyramid.order
+        self._kept: _Grid | None = None
         last, rank = row_axis(frame.shape), len(frame.shape)
         self._moved = [*range(last), *range(last + 1, rank), last]
         # For each of the four axes, the field's axes that make it up.
@@ -87,9 +83,9 @@ class Decoder:
 
     def _passes_for(self, indices: Indices) -> int:
         """Return how many passes it takes to reach every selected cell."""
-        count, spacings = len(self._pyramid.passes), [1] * AXES
+        count, spacings = len(self._order), [1] * AXES
         while count > 1:
-            axis = self._pyramid.passes[count - 1].axis
+            axis = self._order[count - 1]
             sources, spacings[axis] = self._sources[axis], 2 * spacings[axis]
             if len(sources) > 1 or (indices[sources[0]] % spacings[axis]).any():
                 break
@@ -97,17 +93,12 @@ class Decoder:
         return count
 
     def _decode(self, count: int) -> _Grid:
-        pyramid, top, shape = self._pyramid, self._frame.top, self._frame.shape
-        needed, corrections = pyramid.passes[:count], jumps.decode(self._jumps, pyramid.passes, count)
-        grids, ring, table = loop.grids(needed, pyramid.first), loop.empty_ring(needed), empty_table()
-        for each, rule, known, doubled in zip(needed, pyramid.rules, grids, grids[1:]):
-            loop.add_ghosts(each, rule.degree, known)
-            step, rows_back = rule.step(pyramid.step), fill_table(each, rule.pairs, rule.details, table)
-            loop.double(each, step, top, table, rows_back, ring, known, doubled, corrections, None, 0.0)
-        spacings, last = [1] * len(shape), needed[-1].doubled
-        for each in pyramid.passes[count:]:
-            spacings[self._sources[each.axis][0]] *= 2
-        values = np.ndarray(last.lengths, int32, grids[-1], 4 * last.origin, [4 * pitch for pitch in last.pitches])
+        shape, four = self._frame.shape, four_axes(self._frame.shape)
+        (room, values), spacings = passes.make_room(four, self._order, count), [1] * len(shape)
+        all_jumps = jumps.decode(self._jumps, room.extents, count)
+        _decode(four, self._order, self._pyramid, self._frame.top, room, taps.empty_table(), all_jumps)
+        for axis in self._order[count:]:
+            spacings[self._sources[axis][0]] *= 2
         values = values.reshape([math.ceil(shape[axis] / spacings[axis]) for axis in self._moved])
         return _Grid(count, spacings, values.transpose([self._moved.index(axis) for axis in range(len(shape))]))
 

@@ -55,8 +55,8 @@ def _measure(field: Array, shape: Four, points: Array, noise: float, bits: Array
             level += 1
 
 
-def order_and_degrees(field: Array, shape: Four, step: float) -> tuple[tuple[int, ...], list[int]]:
-    """Return each pass's axis, and the degree of its ghosts, from the coarsest to the finest."""
+def axes_and_degrees(field: Array, shape: Four, step: float) -> list[int]:
+    """Return each pass's axis + 4 × the degree of its ghosts, from the coarsest to the finest."""
     table = np.empty((AXES, halvings(max(shape)), 3))
     _measure(field, shape, rates.even_points(AXES + 1, _SAMPLES), _NOISE * step, table)
     ranked = []
@@ -65,6 +65,5 @@ def order_and_degrees(field: Array, shape: Four, step: float) -> tuple[tuple[int
         for constant, linear, cubic in levels[: halvings(shape[axis])]:
             bits = max(bits + 0.05, min(linear, cubic) - _ROW_FAVOUR * (axis == ROW_AXIS))
             degree = 2 if cubic < linear - _DEGREE_GAIN[1] else int(linear < constant - _DEGREE_GAIN[0])
-            ranked.append((bits, axis, degree))
-    _, order, degrees = zip(*sorted(ranked, reverse=True))
-    return order, list(degrees)
+            ranked.append((bits, axis + AXES * degree))
+    return [head for _, head in sorted(ranked, reverse=True)]

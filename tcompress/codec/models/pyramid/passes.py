@@ -4,11 +4,15 @@ A pass doubles the grid along one axis: it puts a new cell after each known one.
 axes. The cells along the last make a row, and are computed side by side.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
-from tcompress.compiled.lanes import WIDTH
+import numpy as np
+from numpy import float32, int32
+
+from tcompress.base.arrays import Array
+from tcompress.compiled.jit import inline, kernel, subroutine
+from tcompress.compiled.lanes import WIDTH, aligned
 
 AXES = 4
 ROW_AXIS = AXES - 1
@@ -58,32 +62,89 @@ def halvings(length: int) -> int:
     return (length - 1).bit_length()
 
 
-def _changed(values: Four, axis: int, value: int) -> Four:
-    return (*values[:axis], value, *values[axis + 1 :])  # type: ignore[return-value]
+@inline
+def _spacings_before(order: Array, number: int) -> Four:
+    """Return the spacing along each axis of the grid that a pass starts from."""
+    first = second = third = last = 1
+    for axis in order[number:]:
+        first, second, third, last = first << (axis == 0), second << (axis == 1), third << (axis == 2), last << (axis == 3)
+    return first, second, third, last
 
 
-def _plain(lengths: Four) -> Layout:
-    _, second, third, width = lengths
-    return Layout(lengths, (second * third * width, third * width, width, 1), 0, math.prod(lengths))
+@inline
+def _pitches(lengths: Four) -> Four:
+    return lengths[1] * lengths[2] * lengths[3], lengths[2] * lengths[3], lengths[3], 1
 
 
-def _with_ghosts(lengths: Four, axis: int) -> Layout:
-    ghosts = GHOSTS_BEFORE + GHOSTS_AFTER
-    room = _plain(_changed(_changed(lengths, axis, lengths[axis] + ghosts), ROW_AXIS, lengths[ROW_AXIS] + ghosts))
-    origin = GHOSTS_BEFORE * (1 if axis == ROW_AXIS else 1 + room.pitches[axis])
-    return Layout(lengths, room.pitches, origin, room.size)
+@inline
+def cells_in(lengths: Four) -> int:
+    return lengths[0] * lengths[1] * lengths[2] * lengths[3]
 
 
-@functools.lru_cache(maxsize=256)
-def passes(shape: Four, order: tuple[int, ...]) -> tuple[Pass, ...]:
-    """Return the passes from the coarsest to the finest, given the axis of each."""
-    doubled, found = _plain(shape), []
-    pitches = doubled.pitches
-    for axis in reversed(order):
-        lengths, origin = doubled.lengths, pitches[axis]
-        known = _with_ghosts(_changed(lengths, axis, (lengths[axis] + 1) // 2), axis)
-        pitches = _changed(pitches, axis, 2 * origin)
-        new = Layout(_changed(lengths, axis, lengths[axis] // 2), pitches, origin, math.prod(shape))
-        found.append(Pass(axis, known, doubled, new, math.prod(known.lengths) - 1))
-        doubled = known
-    return tuple(reversed(found))
+@inline
+def _along(axis: int, amount: int, values: Four) -> Four:
+    """Add to the value of one axis."""
+    a, b, c, d = values
+    return a + amount * (axis == 0), b + amount * (axis == 1), c + amount * (axis == 2), d + amount * (axis == 3)
+
+
+@subroutine
+def _grid_before(shape: Four, order: Array, number: int) -> Layout:
+    """Return the grid that a pass starts from. After the last pass that is the field, with no ghosts."""
+    (a, b, c, d), (p, q, r, s) = shape, _spacings_before(order, number)
+    lengths = -(-a // p), -(-b // q), -(-c // r), -(-d // s)
+    if number == len(order):
+        return Layout(lengths, _pitches(lengths), 0, cells_in(lengths))
+    axis, ghosts = np.int64(order[number]), GHOSTS_BEFORE + GHOSTS_AFTER
+    room = _along(axis, ghosts * (axis != ROW_AXIS), _along(ROW_AXIS, ghosts, lengths))
+    origin = GHOSTS_BEFORE * (1 + _pitches(room)[axis] * (axis != ROW_AXIS))
+    return Layout(lengths, _pitches(room), origin, cells_in(room))
+
+
+@subroutine
+def pass_of(shape: Four, order: Array, number: int) -> Pass:
+    """Return one pass, given the axis of each from the coarsest to the finest."""
+    axis, known, doubled = np.int64(order[number]), _grid_before(shape, order, number), _grid_before(shape, order, number + 1)
+    (a, b, c, d), (p, q, r, s) = _pitches(shape), _spacings_before(order, number)
+    pitches = a * p, b * q, c * r, d * s
+    new = Layout(_along(axis, -known.lengths[axis], doubled.lengths), pitches, pitches[axis] // 2, cells_in(shape))
+    return Pass(axis, known, doubled, new, cells_in(known.lengths) - 1)
+
+
+@kernel
+def _measure(shape: Four, order: Array, passes: int, extents: Array) -> tuple[int, int, Four, Four, int, int]:
+    """Fill the extents. Return the size of the first passes' largest grid and ring, and the layout of their result."""
+    grid_size = ring_size = 0
+    for number in range(len(order)):
+        each = pass_of(shape, order, number)
+        extents[number, 0], extents[number, 1] = cells_in(each.doubled.lengths) - 1, each.new.lengths[ROW_AXIS]
+        if number < passes:
+            rows = cells_in(each.new.lengths) // each.new.lengths[ROW_AXIS]
+            grid_size, ring_size = max(grid_size, each.known.size), max(ring_size, (rows + 2) * ring_pitch(each))
+    lengths, pitches, origin, size = _grid_before(shape, order, passes)
+    return grid_size, ring_size, lengths, pitches, origin, size
+
+
+@inline
+def ring_pitch(each: Pass) -> int:
+    """A vector of zeros ends each row of the ring, for the taps that reach past the row or before the next."""
+    return (each.known.lengths[ROW_AXIS] + 2 * WIDTH - 1) // WIDTH * WIDTH
+
+
+class Room(NamedTuple):
+    """What the first passes of a pyramid work in."""
+
+    passes: int
+    extents: Array  # for every pass, the number of jumps up to its end, and the length of its rows
+    grids: Array  # two, which take turns as the known one
+    ring: Array  # a row of zeros, and then the details of the latest rows
+    result: Array
+
+
+def make_room(shape: Four, order: Array, passes: int) -> tuple[Room, Array]:
+    """Return room for the first passes, and a view of the cells of their result."""
+    extents = np.empty((len(order), 2), np.int64)
+    grid_size, ring_size, lengths, pitches, origin, size = _measure(shape, order, passes, extents)
+    grids, result = np.empty((2, grid_size + SLACK), int32), np.empty(size + SLACK, int32)
+    cells: Array = np.ndarray(lengths, int32, result, 4 * origin, [4 * pitch for pitch in pitches])
+    return Room(passes, extents, grids, aligned(ring_size, float32), result), cells

@@ -12,7 +12,7 @@ from numpy import float32, int32
 from tcompress.base.arrays import Array
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.pyramid.passes import ROW_AXIS, Four, Layout, Pass
-from tcompress.compiled.jit import inline, kernel
+from tcompress.compiled.jit import inline, subroutine
 from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
@@ -33,6 +33,7 @@ REACH = 2
 DIGITS = 2 * REACH + 1
 OFFSETS = DIGITS**4
 WEIGHT_ONE = 1 << 12
+CUBIC = -WEIGHT_ONE // 16  # the weight of the nearest pair along the axis, in cubic interpolation
 MOST_TAPS = 15  # of each kind, in a pass
 # Kernels keep a pass's taps in a table of int32. It has these rows for the pairs, and again for the details: the edges
 # of the grid at which a tap does not apply, how far away it lies, where the present row reads it, and its weight's
@@ -46,17 +47,9 @@ def empty_table() -> Array:
     return aligned(_SIDEWAYS + WIDTH, int32)
 
 
-def packed(offset: tuple[int, ...]) -> int:
-    """Return the number that stands for an offset.
-
-    >>> packed((0, 0, -1, 2))
-    309
-    """
-    return sum((along + REACH) * DIGITS**place for place, along in enumerate(reversed(offset)))
-
-
 @inline
 def unpacked(number: int) -> Four:
+    """Return the offset that a tap's first number stands for."""
     first, second = number // DIGITS**3 - REACH, number // DIGITS**2 % DIGITS - REACH
     return first, second, number // DIGITS % DIGITS - REACH, number % DIGITS - REACH
 
@@ -84,7 +77,7 @@ def _edge(along: int, axis: int) -> int:
     return (-along if along < 0 else 4 * along) << 4 * axis
 
 
-@inline
+@subroutine
 def locate_pair(each: Pass, offset: Four) -> tuple[int, int]:
     """Return the edges at which a pair does not apply, and how far it lies from the two nearest cells."""
     barred = distance = 0
@@ -95,7 +88,7 @@ def locate_pair(each: Pass, offset: Four) -> tuple[int, int]:
     return barred, distance
 
 
-@inline
+@subroutine
 def locate_detail(each: Pass, offset: Four) -> tuple[int, int]:
     """Return the edges at which a detail does not apply, and how many rows back it lies."""
     barred = back = 0
@@ -105,12 +98,12 @@ def locate_detail(each: Pass, offset: Four) -> tuple[int, int]:
     return (barred, back) if back > 0 and barred < _EVERYWHERE else (_EVERYWHERE, 0)
 
 
-@kernel
+@subroutine
 def fill_table(each: Pass, pairs: Array, details: Array, table: Array) -> int:
-    """Return how many rows back the furthest detail lies."""
+    """Return how many rows back the furthest detail lies. With no pairs, the interpolation is cubic."""
     for at in range(table.size):
         table[at] = 0
-    furthest = 0
+    table[_DISTANCE], table[_WEIGHT], furthest = each.known.pitches[each.axis], float32(CUBIC / WEIGHT_ONE).view(int32), 0
     for at, own in ((0, pairs), (_DETAILS, details)):
         for tap in range(len(own)):
             offset, is_detail = unpacked(own[tap, 0]), at >= _DETAILS
