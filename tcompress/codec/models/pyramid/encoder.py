@@ -95,5 +95,7 @@ def encode(field: Field, effort: Effort) -> Encoded:
         done = _meet_rms(field, _heads(field), effort)
     else:
         done = _run(field, _heads(field), BUDGETS[effort], min(field.step, 2 * field.top + 1), 0.0)
-    data = registry.tag("pyramid") + done.pyramid.to_bytes() + jumps.encode(done.jumps, done.extents, jumps.TILES)
+    style, shape = jumps.TILES if effort == "fast" else jumps.INTEGER_ARRAY, four_axes(field.values.shape)
+    stream = jumps.encode(done.jumps, shape, done.pyramid.order, done.extents, style, effort == "best")
+    data = registry.tag("pyramid") + done.pyramid.to_bytes() + stream
     return Encoded(data, done.decoded.transpose([moved.index(axis) for axis in range(rank)]), ("pyramid",))

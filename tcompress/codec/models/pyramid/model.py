@@ -95,7 +95,7 @@ class Decoder:
     def _decode(self, count: int) -> _Grid:
         shape, four = self._frame.shape, four_axes(self._frame.shape)
         (room, values), spacings = passes.make_room(four, self._order, count), [1] * len(shape)
-        all_jumps = jumps.decode(self._jumps, room.extents, count)
+        all_jumps = jumps.decode(self._jumps, four, self._order, room.extents, count)
         _decode(four, self._order, self._pyramid, self._frame.top, room, taps.empty_table(), all_jumps)
         for axis in self._order[count:]:
             spacings[self._sources[axis][0]] *= 2
