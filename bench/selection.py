@@ -27,7 +27,7 @@ BOUNDS = ("max", "rms", "snapped")
 MODELS: dict[str, Callable[[Field, Effort], Encoded]] = {
     "tucker": partial(candidates.decomposed, workers=1),
     "predict": partial(candidates.predicted, workers=1),
-    "interpolate": candidates.interpolated,
+    "pyramid": partial(candidates.pyramidal, workers=1),
 }
 
 

@@ -135,11 +135,11 @@ def test_smooth_fields_get_tucker_and_rough_ones_the_predictor(noise, model):
     assert encode_chunk(values, Tolerance(absolute=1e-3), Options()).models == (model,)
 
 
-def test_the_fast_effort_interpolates_under_an_rms_limit_too():
+def test_the_fast_effort_takes_the_pyramid_under_an_rms_limit_too():
     values, tolerance = wavy((60, 70, 80), np.random.default_rng(0), 0), Tolerance(rms=3e-2)
     encoded = encode_chunk(values, tolerance, Options("fast"))
     check(values, tolerance, encoded, Chunk(encoded.data, values.shape, values.dtype).read())
-    assert encoded.models == ("interpolate",)
+    assert encoded.models == ("pyramid",)
 
 
 def test_chunks_share_an_rms_limit():
@@ -165,7 +165,7 @@ def test_an_rms_limit_is_used_up_to_a_hundredth(method):
 
 @pytest.mark.parametrize("effort", ["fast", "default"])
 @pytest.mark.parametrize("shape", [(70001,), (301, 257), (3, 150, 170), (41, 47, 53), (9, 2, 17, 18, 19)])
-def test_smooth_fields_with_sharp_peaks_are_interpolated_within_the_bound(shape, effort):
+def test_smooth_fields_with_sharp_peaks_get_the_pyramid_within_the_bound(shape, effort):
     random, axes = np.random.default_rng(0), np.ogrid[tuple(map(slice, shape))]
     distances = (sum((axis - random.uniform(0, axis.size)) ** 2 for axis in axes) for _ in range(6))
     values = sum((distance + 0.3) ** -0.5 for distance in distances)
@@ -174,7 +174,7 @@ def test_smooth_fields_with_sharp_peaks_are_interpolated_within_the_bound(shape,
     encoded = encode_chunk(values, tolerance, Options(effort))
     check(values, tolerance, encoded, Chunk(encoded.data, shape, values.dtype).read())
     assert len(encoded.data) < len(encode_chunk(values, tolerance, Options(effort, "predict")).data)
-    assert effort != "fast" or encoded.models == ("interpolate",)
+    assert effort != "fast" or encoded.models == ("pyramid",)
 
 
 @pytest.mark.parametrize(("rank", "noise"), [(5, 0.5), (40, 0.0)])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tcompress.codec.chunk import Chunk, encode_chunk
-from tcompress.codec.models import interpolation
 from tcompress.codec.models.predictor import encoder as predictor
+from tcompress.codec.models.pyramid import encoder as pyramid
 from tcompress.codec.models.selection import screening
 from tcompress.codec.models.selection.screening import Estimate
 from tcompress.codec.models.split import Split
@@ -66,12 +66,12 @@ def test_a_clear_kind_of_field_gets_its_model(make, shape, model, other, bound, 
 
 
 @pytest.mark.parametrize("effort", ["default", "best"])
-def test_a_smooth_field_with_sharp_peaks_is_interpolated(effort):
-    assert encode(peaks((500, 520)), effort=effort, share=3e-3).models == ("interpolate",)
+def test_a_smooth_field_with_sharp_peaks_gets_the_pyramid(effort):
+    assert encode(peaks((500, 520)), effort=effort, share=3e-3).models == ("pyramid",)
 
 
 @pytest.mark.parametrize(
-    ("make", "share", "losers"), [(waves, 1e-4, (predictor, interpolation)), (walk, 1e-5, (tucker, interpolation))]
+    ("make", "share", "losers"), [(waves, 1e-4, (predictor, pyramid)), (walk, 1e-5, (tucker, pyramid))]
 )
 def test_no_time_is_spent_on_a_clear_loser(make, share, losers, monkeypatch):
     for loser in losers:

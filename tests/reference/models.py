@@ -9,6 +9,7 @@ from .functional import functional
 from .interpolation import interpolation
 from .mesh import mesh
 from .predictor import Predictor
+from .pyramid import pyramid
 from .train import train
 from .tucker import tucker
 
@@ -43,4 +44,4 @@ def predictor(fields, absent, top, step, coords):
     return Predictor(fields, absent, top).decode().reshape(absent.shape)
 
 
-MODELS = [constant, split, folded, predictor, tucker, train, partial(functional, model), mesh, interpolation]
+MODELS = [constant, split, folded, predictor, tucker, train, partial(functional, model), mesh, interpolation, pyramid]

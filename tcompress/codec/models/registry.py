@@ -21,7 +21,7 @@ MODULES = {
     "tt": "train.model",
     "functional": "functional.model",
     "mesh": "mesh.model",
-    "interpolate": "interpolation",
+    "interpolate": "format1.interpolation",
     "pyramid": "pyramid.model",
 }
 _NAMES = list(MODULES)

@@ -1,42 +1,33 @@
 """The models to choose from, each made to take a field of any shape. The rarer ones load only when they are tried."""
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
 
-from tcompress.codec.models import balance, constant, folded, interpolation, split
+from tcompress.codec.models import constant, folded, split
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.predictor import encoder as predictor
+from tcompress.codec.models.pyramid import encoder as pyramid
 from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.spec.options import Effort
 
 _SEGMENT = 256  # the length of the pieces into which a long axis is folded
-# Interpolation's estimate leaves out the errors of the cells that it starts from, so it is raised by this factor.
-_INTERPOLATION_SURCHARGE = 1.4
+_PYRAMID_CELLS = 1 << 22  # in a block, which is the least that a read decodes
 
 
-def interpolated(field: Field, effort: Effort) -> Encoded:
-    """Return the field interpolated, at the largest step that keeps its limits."""
-
-    def attempt(step: float) -> Encoded:
-        encoded = interpolation.encode(replace(field, step=max(1, int(step))), effort)
-        assert encoded  # it gives up only where it is given a size to beat
-        return encoded
-
-    return balance.by_step(field, attempt, effort)
+def _in_blocks(field: Field, most_cells: int, encode: Callable[[Field], Encoded], workers: int) -> Encoded:
+    parts = split.parts_within(field.values.shape, most_cells)
+    return split.encode(field, parts, lambda block, _: constant.encode(block) or encode(block), workers)
 
 
-def predicted(field: Field, effort: Effort, workers: int, may_interpolate: bool = False) -> Encoded:
-    """Return the field in blocks under the predictor. With `may_interpolate`, a block may be interpolated instead."""
+def pyramidal(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Return the field in blocks under the pyramid."""
+    return _in_blocks(field, _PYRAMID_CELLS, lambda block: pyramid.encode(block, effort), workers)
 
-    def encode_block(block: Field, _: int) -> Encoded:
-        if same := constant.encode(block):
-            return same
-        most_bits = interpolation.rough_bits(block) * _INTERPOLATION_SURCHARGE if may_interpolate else math.inf
-        return predictor.encode(block, effort, most_bits) or interpolated(block, effort)
 
-    parts = split.parts_within(field.values.shape, predictor.BUDGETS[effort].block_cells)
-    return split.encode(field, parts, encode_block, workers)
+def predicted(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Return the field in blocks under the predictor."""
+    return _in_blocks(field, predictor.BUDGETS[effort].block_cells, lambda block: predictor.encode(block, effort), workers)
 
 
 def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = math.inf) -> Encoded:

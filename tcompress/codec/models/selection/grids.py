@@ -1,4 +1,4 @@
-"""The choice between Tucker, the predictor and interpolation, for values on a grid.
+"""The choice between Tucker, the predictor and the pyramid, for values on a grid.
 
 Trying all three would take more than twice as long, so estimates from samples say which are run, and the smallest
 result is kept. A wrong estimate costs bytes or time, never accuracy. A rule belongs here if it saves about 1% of
@@ -8,11 +8,11 @@ the bytes for each 10% of time that it adds, or the reverse; `python -m bench.se
 import math
 
 from tcompress.codec.entropy.sweep import MOST_AXES
-from tcompress.codec.models import constant, interpolation, split
+from tcompress.codec.models import constant, split
 from tcompress.codec.models.base import Encoded, Field, smallest
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.selection import screening
-from tcompress.codec.models.selection.candidates import decomposed, predicted
+from tcompress.codec.models.selection.candidates import decomposed, predicted, pyramidal
 from tcompress.codec.models.selection.screening import Estimate
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.spec.options import Effort
@@ -25,8 +25,8 @@ _RMS_RATIO, _BOUNDED_RATIO, _EXACT_RATIO = 0.95, 0.8, 0.6
 _FEW_BITS = 2.0
 # The predictor's estimate leaves out its network, so Tucker wins without a contest only below this share of it.
 _CLEAR_WIN_RATIO = 0.85
-# Interpolation's estimate runs far too low, so it is tried only below this share of the best size so far.
-_INTERPOLATION_RATIO = 0.3
+# The pyramid is tried if its quick form, which takes more bytes, takes less than this share of the best size so far.
+_PYRAMID_RATIO = 1.2
 # The best effort loosens each limit by this factor, and so tries more models.
 _MARGINS = {"default": 1.0, "best": 1.25}
 
@@ -70,13 +70,13 @@ def _tucker_or_predicted(field: Field, effort: Effort, workers: int) -> Encoded:
     return smallest(first, predicted(field, effort, workers))
 
 
-def _or_interpolated(best: Encoded, field: Field, effort: Effort) -> Encoded:
-    """Try interpolation too. It can win only under a bound on every value, and not where values must be exact."""
-    if field.rms < math.inf or field.step <= 2:
+def _or_pyramidal(best: Encoded, field: Field, effort: Effort, workers: int) -> Encoded:
+    """Try the pyramid too. It wins under a bound on every value, where most values take no bits."""
+    if field.rms < math.inf or field.step <= 2 or field.bits(best) > _FEW_BITS * _MARGINS[effort]:
         return best
-    if interpolation.rough_bits(field) > _INTERPOLATION_RATIO * _MARGINS[effort] * field.bits(best):
+    if len(pyramidal(field, "fast", workers).data) > _PYRAMID_RATIO * _MARGINS[effort] * len(best.data):
         return best
-    return smallest(best, interpolation.encode(field, effort, len(best.data)))
+    return smallest(best, pyramidal(field, effort, workers))
 
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -84,10 +84,9 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
     if field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
     if effort == "fast":
-        from tcompress.codec.models.pyramid import encoder
-        return encoder.encode(field, effort)
+        return pyramidal(field, effort, workers)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or encode(part, effort, share), workers
         )
-    return _or_interpolated(_tucker_or_predicted(field, effort, workers), field, effort)
+    return _or_pyramidal(_tucker_or_predicted(field, effort, workers), field, effort, workers)

@@ -1,0 +1,132 @@
+"""The pyramid model: its bound, its specification, its partial reads, and its refusal of damaged bytes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from frozen_chunks import noise, rough, waves
+from reference.models import model
+from reference.notation import Fields
+
+import tcompress
+from tcompress.codec.chunk import Chunk, encode_chunk
+from tcompress.codec.entropy import tiles
+from tcompress.codec.models import registry
+from tcompress.codec.models.base import ABSENT, ANY_STEP, HIGHEST_TOP, Field, Frame, assemble
+from tcompress.codec.models.pyramid import encoder, jumps, taps
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import Tolerance
+
+SHAPES = [(2,), (3, 1), (17,), (30001,), (2, 2), (1, 33, 1), (131, 257), (3000, 3), (9, 47, 65), (3, 5, 40, 49)]
+SHAPES += [(2, 3, 4, 5, 6, 7), (2,) * 9, (40, 2, 3, 2, 31)]
+
+
+def field_of(values, top, step, holes=False, rms=math.inf):
+    numbers = np.rint((values - values.min()) / np.ptp(values) * top).astype(np.int32)
+    if holes:
+        numbers[noise(*values.shape, seed=3) > 1] = numbers.flat[0] = ABSENT
+    return Field(numbers, top, step, rms, int(np.count_nonzero(numbers == ABSENT)))
+
+
+def frame_of(field):
+    return Frame(field.values.shape, field.top, field.step)
+
+
+def decoded(data, field):
+    return assemble(registry.parse(data, frame_of(field)), field.values.shape)
+
+
+@pytest.mark.parametrize("effort", ["fast", "best"])
+@pytest.mark.parametrize(("top", "step"), [(1, 1), (5000, 1), (200_000, 255), (HIGHEST_TOP, 3), (HIGHEST_TOP, 2**27 + 1)])
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_every_number_comes_back_within_half_a_step(shape, top, step, effort):
+    field = field_of(rough(*shape), top, step, holes=step == 255)
+    encoded = encoder.encode(field, effort)
+    assert np.array_equal(decoded(encoded.data, field), encoded.decoded)
+    assert np.abs(encoded.decoded - field.values)[field.values != ABSENT].max(initial=0) <= step // 2
+
+
+@pytest.mark.parametrize(("effort", "top"), [("fast", 100_000), ("default", 100_000), ("fast", HIGHEST_TOP)])
+@pytest.mark.parametrize("shape", [(30001,), (131, 257), (700, 3), (9, 47, 65), (3, 2, 4, 5, 6, 27)], ids=str)
+def test_the_specification_gives_the_same_numbers(shape, effort, top):
+    field = field_of(rough(*shape, slope=3) if top < HIGHEST_TOP else np.sign(noise(*shape)), top, 63, holes=True)
+    encoded = encoder.encode(field, effort)
+    assert np.array_equal(model(Fields(encoded.data), np.zeros(shape, bool), top, 63), encoded.decoded)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_specification_holds_for_taps_that_the_encoder_never_chooses(seed):
+    random, field = np.random.default_rng(seed), field_of(rough(3, 5, 6, 35 + seed), 100_000, 255)
+    data = encoder.encode(field, "fast").data
+    pyramid = registry.parse(data, frame_of(field))._pyramid
+    heads = pyramid.heads.copy()
+    heads[:, 0], heads[:, 2] = heads[:, 0] % 4 + 4 * random.integers(0, 3, len(heads)), 255
+    offsets, weights = random.integers(0, taps.OFFSETS, 30 * len(heads)), random.integers(-3, 4, 30 * len(heads)) * 99
+    changed = pyramid._replace(heads=heads, taps=np.stack([offsets, weights], axis=1))
+    data = data[:1] + changed.to_bytes() + data[1 + len(pyramid.to_bytes()) :]
+    assert np.array_equal(model(Fields(data), field.values < 0, field.top, field.step), decoded(data, field))
+
+
+def test_fitted_taps_save_bytes():
+    field = field_of(waves(40, 90, 100), 10_000_000, 255)
+    pyramid = registry.parse((fitted := encoder.encode(field, "fast")).data, frame_of(field))._pyramid
+    assert len(pyramid.taps)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(encoder.BUDGETS, "fast", encoder.BUDGETS["fast"]._replace(fewest_cells=1 << 30))
+        assert len(fitted.data) < 0.9 * len(encoder.encode(field, "fast").data)
+
+
+@pytest.mark.parametrize("step", [ANY_STEP, 301])
+def test_an_rms_limit_is_met_closely(step):
+    field = field_of(rough(30, 50, 60), 100_000, step, rms=64.0)
+    encoded = encoder.encode(field, "fast")
+    assert 0.97 * field.rms < field.rms_error(decoded(encoded.data, field)) <= field.rms
+    assert np.abs(encoded.decoded - field.values).max() <= step // 2
+
+
+@pytest.mark.parametrize("effort", ["fast", "default"])
+@pytest.mark.parametrize("shape", [(5000,), (130, 257), (500, 20, 3), (4, 3, 6, 9, 33)], ids=str)
+def test_any_selection_equals_that_of_the_whole(shape, effort):
+    field, random = field_of(rough(*shape), 3_000_000, 255), np.random.default_rng(0)
+    encoded = encoder.encode(field, effort)
+    decoder = registry.parse(encoded.data, frame_of(field))
+    for fresh in range(40):
+        decoder = registry.parse(encoded.data, frame_of(field)) if fresh % 3 else decoder
+        strides = random.choice([1, 2, 4, 6, 8, 1024], len(shape))
+        indices = tuple(np.arange(int(random.random() < 0.1), length, by) for length, by in zip(shape, strides))
+        [(_, values)] = [piece for task in decoder.tasks(indices) for piece in task()]
+        assert np.array_equal(values, encoded.decoded[np.ix_(*indices)])
+
+
+def test_a_strided_read_decodes_only_the_passes_that_it_needs(monkeypatch):
+    values, sizes, decode = rough(256, 300).astype("f4"), [], tiles.decode
+    data = encode_chunk(values, Tolerance(1e-2), Options("fast")).data
+    whole = Chunk(data, values.shape, values.dtype).read()
+    monkeypatch.setattr(jumps.tiles, "decode", lambda *arguments: sizes.append(decode(*arguments)) or sizes[-1])
+    assert np.array_equal(Chunk(data, values.shape, values.dtype).read(np.s_[::4, ::4]), whole[::4, ::4])
+    assert sizes[0].size < values.size / 15
+
+
+@pytest.mark.parametrize("effort", ["fast", "default"])
+def test_damaged_bytes_give_numbers_in_range_or_are_refused(effort):
+    field, random, outcomes = field_of(rough(9, 47, 65), 30_000_000, 255), np.random.default_rng(0), set()
+    data = encoder.encode(field, effort).data
+    for _ in range(400):
+        damaged = bytearray(data[: random.integers(1, 5 * len(data))])
+        damaged[int(len(damaged) ** random.random()) % len(damaged)] ^= random.integers(1, 256)
+        try:
+            numbers = decoded(bytes(data[:1] + damaged[1:]), field)
+        except tcompress.CorruptError:
+            outcomes.add("refused")
+        else:
+            assert 0 <= numbers.min() <= numbers.max() <= field.top
+            outcomes.add("read")
+    assert outcomes == {"read", "refused"}
+
+
+@pytest.mark.parametrize("shape", [(1,), (1 << 13, 1 << 13)])
+def test_a_pyramid_of_an_impossible_size_is_refused(shape):
+    field = field_of(rough(50), 1000, 3)
+    with pytest.raises(tcompress.CorruptError, match="size of a pyramid"):
+        registry.parse(encoder.encode(field, "fast").data, replace(frame_of(field), shape=shape))

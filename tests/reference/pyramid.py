@@ -1,0 +1,106 @@
+"""pyramid.md, a row at a time."""
+
+from math import prod
+
+import numpy as np
+import zstandard
+
+from .coder import integer_array
+from .notation import f32, fma32, unfold
+
+
+def pyramid(fields, absent, top, step, coords):
+    shape = absent.shape
+    row_axis = len(shape) - 1 if shape[-1] >= 24 or shape[-1] == max(shape) else shape.index(max(shape))
+    moved = np.moveaxis(absent, row_axis, -1).shape
+    padded = (1, 1, 1, *moved)
+    four = (prod(padded[:-3]), *padded[-3:])
+    step, first = fields.counts(2)
+    heads = fields.items(3 * sum((length - 1).bit_length() for length in four), "u1").reshape(-1, 3).tolist()
+    taps = [(read_taps(fields, counts % 16), read_taps(fields, counts // 16)) for _, _, counts in heads]
+    axes, numbers, views = [head[0] % 4 for head in heads], np.full(four, first, np.int32), []
+    for number, axis in enumerate(axes):
+        cells = [slice(0, None, 2 ** axes[number:].count(each)) for each in range(4)]
+        known = numbers[tuple(cells)]
+        cells[axis] = slice(cells[axis].step // 2, None, cells[axis].step)
+        views.append((axis, known, numbers[tuple(cells)]))
+    jumps = in_blocks(integer_array(fields, four), views) if fields.count() else in_tiles(fields, views)
+    for (head, share, _), (pairs, details), view, own in zip(heads, taps, views, jumps):
+        run_pass(*view, head // 4, pairs, details, own.astype(np.int32) * np.int32(max(1, step * share // 128)), top)
+    return np.moveaxis(numbers.reshape(moved), -1, row_axis)
+
+
+def read_taps(fields, count):
+    stored = fields.items(2 * count, "i2").reshape(-1, 2).tolist()
+    return [(np.array(np.unravel_index(offset, (5,) * 4)) - 2, f32(weight / 4096)) for offset, weight in stored]
+
+
+def with_ghosts(grid, axis, degree):
+    """Return the grid with three ghosts at each end of an axis."""
+    cells = list(np.moveaxis(grid, axis, 0))
+    rule = [(1,), (2, -1), (3, -3, 1)][min(degree, len(cells) - 1)]
+    for _ in range(2):
+        for _ in range(3):
+            cells.append(sum(np.int32(weight) * cell for weight, cell in zip(rule, reversed(cells))))
+        cells.reverse()
+    return np.stack(cells, axis)
+
+
+def run_pass(axis, known, new, degree, pairs, details, corrections, top):
+    e, width, bare = np.eye(4, dtype=int)[axis], new.shape[3], [each for each in range(3) if each != axis]
+    grid = with_ghosts(known, 3, degree if axis == 3 else 1)
+    grid = grid if axis == 3 else with_ghosts(grid, axis, degree)
+    origin, detail = np.array([0 if each in bare else 3 for each in range(4)]), np.zeros(new.shape, f32)
+
+    def row_of(index):
+        *row, x = index + origin
+        return grid[tuple(row)][x : x + width]
+
+    for row in np.ndindex(new.shape[:3]):
+        i = np.array([*row, 0])
+        b, c = row_of(i), row_of(i + e)
+        s = (c - b).astype(f32) * f32(0.5)
+        for o, w in pairs or [(e, f32(-1 / 16))]:
+            if all(abs(o[each]) <= i[each] < new.shape[each] - abs(o[each]) for each in bare):
+                s = fma32(row_of(i - o) + row_of(i + e + o) - b - c, w, s)
+        r = s
+        for o, w in details:
+            *other, x = (i + o).tolist()
+            if tuple(other) < row and all(0 <= index < length for index, length in zip(other, new.shape)):
+                r = fma32(np.pad(detail[tuple(other)], 2)[2 + x : 2 + x + width], w, r)
+        guess = (b + np.rint(r.clip(-(2**29), 2**29)).astype(np.int32)).clip(0, top)
+        new[row] = (guess + corrections[row]).clip(0, top)
+        detail[row] = (new[row] - b).astype(f32) - s
+
+
+def in_blocks(array, views):
+    for axis, known, new in views:
+        starts = [known.shape[axis] * (each == axis) for each in range(4)]
+        yield array[tuple(slice(start, start + length) for start, length in zip(starts, new.shape))]
+
+
+def in_tiles(fields, views):
+    from .arrays import plain
+
+    packed, *streams = (iter(zstandard.decompress(data) if (data := fields.sized().rest()) else b"") for _ in range(16))
+    classes = (nibble for byte in packed for nibble in (byte % 16, byte // 16))
+
+    def tile(own):
+        words = 0 if own == 0 else 2 ** ((own - 1) // 5)
+        stored = np.array([next(streams[own - 1]) for _ in range(4 * words)], np.int64).reshape(words, 4)
+        if words == 1:
+            return stored >> np.array([[0], [4], [2], [6]]) & 3
+        if words == 2:
+            return stored[[0, 0, 1, 1]] >> np.array([[0], [4], [0], [4]]) & 15
+        return stored if words else np.zeros((4, 4), np.int64)
+
+    folded, ends = [], np.cumsum([new.size for _, _, new in views])
+    for (_, _, new), end in zip(views, ends):
+        while len(folded) < end:
+            across = max(1, min((new.shape[3] + 1) // 4, end // 16 - len(folded) // 16))
+            folded += np.hstack([tile(next(classes)) for _ in range(across)]).ravel().tolist()
+    folded = np.array(folded)
+    if escapes := fields.count():
+        folded[folded == 254] += plain(fields, escapes, "i4")
+    jumps = np.split(np.array([unfold(f) for f in folded]), ends)
+    return [own.reshape(new.shape) for own, (_, _, new) in zip(jumps, views)]
