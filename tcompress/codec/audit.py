@@ -42,7 +42,7 @@ from tcompress.spec.tolerance import Tolerance
 _SLAB_CELLS = 1 << 17
 _FUSED_SLAB_CELLS = 1 << 20
 _FIGURES = 5
-_BLOCK = 512  # cells
+_BLOCK = 1024  # cells
 _SCREEN_MARGIN = 1 + 2.0**-22  # covers the rounding of a difference in float32
 _TINY = sys.float_info.min
 # The least and the greatest value, the worst error, the sums of the scaled errors' squares and of those errors,
@@ -125,8 +125,8 @@ def _screen(
 ) -> tuple[Vector, Vector, float, float, float]:  # fmt: skip
     """Measure a whole block in the originals' own precision, which takes half the time.
 
-    Return the least and the greatest value, the worst error, and the sums of the shares' squares and of the shares.
-    The worst error is infinite if a value turned into a missing one.
+    Return the least and the greatest value, a limit on the errors, and the sums of the shares' squares and of the shares.
+    The limit is infinite if a value may have turned into a missing one.
     """
     least, greatest = full(np.inf, originals.dtype), full(-np.inf, originals.dtype)
     worst, squares, shares_sum = full(0, originals.dtype), full(0, float32), full(0, float32)
@@ -139,9 +139,11 @@ def _screen(
         store(shares, at, share)
         least, greatest, worst = lesser(value, least), greater(value, greatest), greater(magnitude(error), worst)
         squares, shares_sum = fma(share, share, squares), shares_sum + share
-    worst_error = float64(highest(worst))
+    low, high, worst_error = lowest(least), highest(greatest), float64(highest(worst))
+    # The difference of two floats is exact if neither is more than twice the other.
+    worst_error *= 1 if max(low, -high) > 4 * worst_error else _SCREEN_MARGIN
     for marker in missing:
-        worst_error = np.inf if lowest(least) <= marker <= highest(greatest) else worst_error
+        worst_error = np.inf if low <= marker <= high else worst_error
     return least, greatest, worst_error, total(squares), total(shares_sum)
 
 
@@ -163,7 +165,7 @@ def _restore_and_compare(
             low, high, own_worst, own_squares, own_sum = _screen(
                 originals, numbers, start, even, missing, per_bound, shares
             )
-            if own_worst * _SCREEN_MARGIN <= record:
+            if own_worst <= record:
                 squares += own_squares * (bias_scale * scale) ** 2 / WIDTH
                 errors += own_sum * bias_scale * scale / WIDTH
                 tally = lesser(low, least), greater(high, greatest), worst, squares, errors, found, passed
@@ -288,7 +290,9 @@ class Auditor(NamedTuple):
                 limit = min(tolerance.absolute, sys.float_info.max)
                 missing = np.array(tolerance.missing.values, self.dtype)
                 slab = np.require(numbers[region], None, ("C", "W")).reshape(-1)
-                found = _restore_and_compare(originals, slab, even.parameters, limit, missing, self.snapped, may_screen, *rest)
+                found = _restore_and_compare(
+                    originals, slab, even.parameters, limit, missing, self.snapped, may_screen, *rest
+                )
             else:
                 found = _compare(originals, *self._decoded_and_limits(lattice, numbers[region], region), *rest)
             return stragglers[:found] + first, figures

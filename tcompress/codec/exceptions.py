@@ -12,6 +12,8 @@ from tcompress.base.arrays import Array
 from tcompress.codec import labels, plain, wire
 from tcompress.codec.entropy import integers
 from tcompress.codec.models.base import Indices, select
+from tcompress.compiled.jit import kernel
+from tcompress.compiled.lanes import WIDTH, lane_numbers, load, load_where, store_where, where
 from tcompress.spec.options import Effort
 
 _MOST_KINDS = 254  # of hole with a label of their own; the label after them is for all the others
@@ -35,6 +37,22 @@ def encode_holes(values: Array, holes: Array | None, effort: Effort, workers: in
     return palette + wire.sized(labels.encode(marks, effort, workers)) + (plain.encode(others) if others.size else b"")
 
 
+@kernel
+def _put_bits(out: Array, bits: int, mask: Array) -> None:
+    for at in range(0, out.size, WIDTH):
+        inside = lane_numbers() < out.size - at
+        marks = load(mask, at) if at + WIDTH <= out.size else load_where(mask, at, inside)
+        store_where(out, at, where(marks != 0, bits, load_where(out, at, inside)), inside)
+
+
+def _put(out: Array, item: Array, mask: Array) -> None:
+    """Put one item's bits wherever the mask is set. NumPy takes several times as long."""
+    if out.flags.c_contiguous and out.flags.aligned and out.dtype == item.dtype and out.itemsize >= 4:
+        _put_bits(plain.bits_of(out).reshape(-1), plain.bits_of(item)[0], mask.flatten().view(np.uint8))
+    else:
+        np.copyto(out, item[0], where=mask)
+
+
 class Holes:
     def __init__(self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype) -> None:
         reader = wire.Reader(data)
@@ -49,7 +67,7 @@ class Holes:
 
     def restore(self, indices: Indices, out: Array) -> None:
         if self._others is None and len(self._kinds) == 1:
-            np.copyto(out, self._kinds[0], where=select(self.mask, indices))
+            _put(out, self._kinds[:1], select(self.mask, indices))
             return
         if self._others is not None:
             np.copyto(out, select(self._others, indices), where=select(self.mask, indices))
@@ -62,7 +80,7 @@ def encode_stragglers(values: Array, places: Array) -> bytes:
     """Encode the cells at these ascending flat places."""
     if not places.size:
         return b""
-    gaps = integers.encode(np.diff(places, prepend=-1) - 1)
+    gaps = integers.encode(places - np.concatenate(([-1], places[:-1])) - 1)
     return wire.counts(len(places)) + wire.sized(gaps) + plain.encode(values.reshape(-1)[places])
 
 
@@ -75,6 +93,9 @@ class Stragglers:
         self.values, self._shape = plain.decode(reader.rest(), (count,), dtype), shape
 
     def restore(self, indices: Indices, out: Array) -> None:
+        if out.shape == self._shape:
+            out.flat[self.places] = self.values
+            return
         cells = np.unravel_index(self.places, self._shape)
         targets = [np.searchsorted(along, cell).clip(max=len(along) - 1) for along, cell in zip(indices, cells)]
         wanted = np.logical_and.reduce([along[target] == cell for along, target, cell in zip(indices, targets, cells)])

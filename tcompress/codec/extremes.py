@@ -13,6 +13,7 @@ from tcompress.compiled.jit import allocating_kernel, inline, kernel
 from tcompress.compiled.lanes import WIDTH, count, full, greater, highest, lesser, load, lowest, reinterpret
 
 BLOCK = 1024
+_RUN = 8 * WIDTH
 
 
 def extremes(values: Array, low: float, high: float, depth: int) -> list[float]:
@@ -29,15 +30,20 @@ def first_place(values: Array, wanted: float) -> int:
     """Return the flat place of the first cell that holds a value, which some cell does."""
     flat = values.reshape(-1)
     flat.flags.writeable = False
-    start = _first_vector(flat, wanted)
-    return start + int((flat[start : start + WIDTH] == wanted).argmax())
+    start = _first_run(flat, wanted)
+    return start + int((flat[start : start + _RUN] == wanted).argmax())
 
 
 @kernel
-def _first_vector(values: Array, wanted: float) -> int:
+def _first_run(values: Array, wanted: float) -> int:
     at = 0
-    while at + WIDTH < values.size and not count(load(values, at) == wanted):
-        at += WIDTH
+    while at + _RUN < values.size:
+        found = load(values, at) == wanted
+        for further in range(at + WIDTH, at + _RUN, WIDTH):
+            found |= load(values, further) == wanted
+        if count(found):
+            break
+        at += _RUN
     return at
 
 
@@ -78,7 +84,10 @@ def _plain_span(values: Array, bits: Array, start: int, mask: int) -> tuple[int,
         least, other_least = lesser(first, least), lesser(second, other_least)
         greatest, other_greatest = greater(first, greatest), greater(second, other_greatest)
     low, high = lowest(lesser(least, other_least)), highest(greater(greatest, other_greatest))
-    low_bits, high_bits = reinterpret(full(low, values.dtype), bits.dtype), reinterpret(full(high, values.dtype), bits.dtype)
+    low_bits, high_bits = (
+        reinterpret(full(low, values.dtype), bits.dtype),
+        reinterpret(full(high, values.dtype), bits.dtype),
+    )
     return _flip(lowest(low_bits), mask), _flip(lowest(high_bits), mask)
 
 

@@ -10,13 +10,16 @@ from tcompress.codec import wire
 from tcompress.errors import CorruptError
 
 _STORED, _COMPRESSED = range(2)
+_FRAME_BYTES = 16  # that a zstd frame takes at least, with something to repeat
 
 
 def encode(values: Array, level: int = 3) -> bytes:
     little = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
     planes = np.ascontiguousarray(little.reshape(-1).view(np.uint8).reshape(-1, little.itemsize).T)
-    packed = zstandard.ZstdCompressor(level).compress(planes.reshape(-1).data)
-    return wire.counts(_COMPRESSED) + packed if len(packed) < planes.size else wire.counts(_STORED) + planes.tobytes()
+    packed = zstandard.ZstdCompressor(level).compress(planes.reshape(-1).data) if planes.size > _FRAME_BYTES else b""
+    return (
+        wire.counts(_COMPRESSED) + packed if 0 < len(packed) < planes.size else wire.counts(_STORED) + planes.tobytes()
+    )
 
 
 def decode(data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype) -> Array:

@@ -22,6 +22,11 @@ SHAPES = [(2,), (3, 1), (17,), (30001,), (2, 2), (1, 33, 1), (131, 257), (3000, 
 SHAPES += [(2, 3, 4, 5, 6, 7), (2,) * 9, (40, 2, 3, 2, 31)]
 
 
+@pytest.fixture(autouse=True)
+def _tiles_for_small_fields_too(monkeypatch):
+    monkeypatch.setattr(encoder, "_FEWEST_FOR_TILES", 0)
+
+
 def field_of(values, top, step, holes=False, rms=math.inf):
     numbers = np.rint((values - values.min()) / np.ptp(values) * top).astype(np.int32)
     if holes:
@@ -38,7 +43,9 @@ def decoded(data, field):
 
 
 @pytest.mark.parametrize("effort", ["fast", "best"])
-@pytest.mark.parametrize(("top", "step"), [(1, 1), (5000, 1), (200_000, 255), (HIGHEST_TOP, 3), (HIGHEST_TOP, 2**27 + 1)])
+@pytest.mark.parametrize(
+    ("top", "step"), [(1, 1), (5000, 1), (200_000, 255), (HIGHEST_TOP, 3), (HIGHEST_TOP, 2**27 + 1)]
+)
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_every_number_comes_back_within_half_a_step(shape, top, step, effort):
     field = field_of(rough(*shape), top, step, holes=step == 255)
@@ -73,7 +80,7 @@ def test_fitted_taps_save_bytes():
     pyramid = registry.parse((fitted := encoder.encode(field, "fast")).data, frame_of(field))._pyramid
     assert len(pyramid.taps)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(encoder.BUDGETS, "fast", encoder.BUDGETS["fast"]._replace(fewest_cells=1 << 30))
+        patch.setitem(encoder.BUDGETS, "fast", encoder.BUDGETS["fast"]._replace(least_share=1.0))
         assert len(fitted.data) < 0.9 * len(encoder.encode(field, "fast").data)
 
 

@@ -46,20 +46,23 @@ def _add_rows(rows: Array, sums: Array) -> None:
 
 def slice_sums(values: Array, axes: tuple[int, ...]) -> Array:
     """Add up over all the other axes, and keep them with a length of 1."""
+    if values.size == math.prod(values.shape[axis] for axis in axes):
+        return values.astype(float, copy=False)
     last = max(axes, default=-1) + 1
     rows = values.reshape(math.prod(values.shape[:last]), -1)
     if rows.shape[1] < _RUN or rows.dtype == float64:
         sums = rows.sum(-1, float)
     else:
-        _add_rows(np.ascontiguousarray(rows).view(uint8 if rows.dtype == bool else rows.dtype), sums := np.zeros(len(rows)))
-    sums = sums.reshape(values.shape[:last])
-    sums = sums.sum(tuple(axis for axis in range(last) if axis not in axes), float, keepdims=True)
-    return sums.reshape(sums.shape + (1,) * (values.ndim - last))
+        _add_rows(
+            np.ascontiguousarray(rows).view(uint8 if rows.dtype == bool else rows.dtype), sums := np.zeros(len(rows))
+        )
+    sums = sums.reshape(values.shape[:last] + (1,) * (values.ndim - last))
+    return sums.sum(tuple(set(range(last)) - set(axes)), keepdims=True) if len(axes) < last else sums
 
 
 def excess(sums: Array, sizes: Array, share: float) -> Array:
     """Return by how much each sum of errors passes a share of its slice's size, with its sign."""
-    return sums - np.clip(sums, -share * sizes, share * sizes)
+    return np.copysign(np.maximum(np.abs(sums) - share * sizes, 0), sums)
 
 
 class Errors(NamedTuple):

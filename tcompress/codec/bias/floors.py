@@ -18,7 +18,7 @@ from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT, HIGHEST_TOP, Field
 from tcompress.compiled.jit import kernel
 
-_SAMPLES = 1 << 13
+_SAMPLES, _GLANCE = 1 << 12, 1 << 8
 _NEAR = 0.1  # of the bound
 _MANY = 0.002  # of the cells
 # Negative values are taken for rounding errors if their sum is below this share of a bound for each cell,
@@ -28,8 +28,8 @@ _SLOPE_WIDTH = 0.125  # cells within this share of the bound from the floor are 
 _THRESHOLDS = 4  # bounds above the floor, up to which a threshold is sought
 
 
-def _sample(values: Array) -> Array:
-    return values.flat[:: rates.stride(values.size, _SAMPLES)]
+def _sample(values: Array, samples: int = _SAMPLES) -> Array:
+    return values.reshape(-1)[:: rates.stride(values.size, samples)].copy()
 
 
 def raised_to_zero(auditor: Auditor) -> tuple[Array, Auditor] | None:
@@ -38,13 +38,19 @@ def raised_to_zero(auditor: Auditor) -> tuple[Array, Auditor] | None:
     The floor is then zero, and no other value turns negative. The new auditor pins the cells that lie too far below.
     """
     values, tolerance = auditor.floats, auditor.tolerance
+    if np.count_nonzero(_sample(values, _GLANCE) < -tolerance.bias_scale) > 20 * _FEW * _GLANCE:
+        return None
     zero = np.zeros([length if axis == tolerance.level_axis else 1 for axis, length in enumerate(values.shape)])
     limits = cell_limits(zero, (slice(None),) * values.ndim, tolerance).clip(0, tolerance.bias_scale)
-    sample = _sample(values) / _sample(limits := np.broadcast_to(limits, values.shape))
+    sample = _sample(values) / (
+        np.broadcast_to(limits, values.shape).flat[:: rates.stride(values.size, _SAMPLES)]
+        if limits.size > 1
+        else limits.item()
+    )
     if np.mean(sample < -1) > 4 * _FEW or -sample.sum(where=(sample < 0) & (sample > -1)) > _NEGLIGIBLE * sample.size:
         return None
     negative = np.flatnonzero((values < 0) & (values > -np.inf))
-    depths = -values.flat[negative] / limits.flat[negative]
+    depths = -values.flat[negative] / np.broadcast_to(limits, values.shape).flat[negative]
     deep, is_crowded = negative[depths >= 1], np.mean(np.abs(sample) < _NEAR) >= 5 * _MANY
     if depths.sum(where=depths < 1) > _NEGLIGIBLE * values.size or len(deep) > _FEW * values.size * is_crowded:
         return None
@@ -56,8 +62,8 @@ def raised_to_zero(auditor: Auditor) -> tuple[Array, Auditor] | None:
 def _is_crowded(field: Field, per_bound: float) -> bool:
     """Tell whether many cells lie near the floor."""
     sample = _sample(field.values)
-    near = np.count_nonzero((sample != ABSENT) & (sample <= _NEAR * per_bound))
-    return bool(near > max(_MANY * np.count_nonzero(sample != ABSENT), 1))
+    absent = np.count_nonzero(sample == ABSENT) if field.holes else 0
+    return bool(np.count_nonzero(sample <= int(_NEAR * per_bound)) - absent > max(_MANY * (sample.size - absent), 1))
 
 
 @kernel

@@ -18,12 +18,24 @@ from tcompress.codec.bias.balance import Errors, Target
 from tcompress.codec.bias.shifts import LONGEST_SIDE, Layer, Sides, block_places, grid_shape, refined
 from tcompress.codec.models.base import ABSENT, Field, everything
 from tcompress.compiled.jit import inline, kernel
-from tcompress.compiled.lanes import WIDTH, Vector, deinterleave, fma, full, lane_numbers, lesser, load_where, store, where
+from tcompress.compiled.lanes import (
+    WIDTH,
+    Vector,
+    deinterleave,
+    fma,
+    full,
+    lane_numbers,
+    lesser,
+    load_where,
+    store,
+    where,
+)
 from tcompress.spec.structure import Slicing
 
 _QUANTA = 8  # in a bound
 _LEAST_QUANTA = 2  # a block with less room is left to the smaller blocks within it
 _OVERSHOOT = 1.5  # a block may move by so many times its mean error; up to 2, its squared error falls
+_MOST_DOUBLINGS = 12  # of a block that is less than a whole slice; a larger one would save few bytes
 _AMPLE = 1 << 30
 _NO_WEIGHTS = np.zeros(0, float32)
 _LANE_BITS = WIDTH.bit_length() - 1
@@ -67,7 +79,9 @@ def _gather(
                 at = order[row] * width + x
                 goal, number = load_where(wanted, at, inside), load_where(numbers, at, inside)
                 present = inside & (goal != ABSENT)
-                room = where((goal <= 1) & (number <= floor), 0, where(goal >= top - reach, rise, goal + reach - number))
+                room = where(
+                    (goal <= 1) & (number <= floor), 0, where(goal >= top - reach, rise, goal + reach - number)
+                )
                 rise = where(present, lesser(rise, room), rise)
                 fall = where(present & (goal > floor + reach), lesser(fall, number - goal + reach), fall)
                 own = where(present, load_where(weights, at, inside) if weights.size else full(1, float32), 0)
@@ -96,7 +110,11 @@ def _smallest_blocks(field: Field, numbers: Array, floor: int, errors: Errors, s
     weights = errors.weights if errors.weights is not None and errors.weights.dtype == float32 else _NO_WEIGHTS
     cells = (np.require(each, None, ("C", "W")).reshape(-1) for each in (field.values, numbers, errors.shares, weights))
     rows = block_places(everything(shape), sides, grid)[0]
-    order, limits, lanes = np.argsort(rows, kind="stable"), (field.step // 2, floor, field.top), np.empty(5 * WIDTH, int32)
+    order, limits, lanes = (
+        np.argsort(rows, kind="stable"),
+        (field.step // 2, floor, field.top),
+        np.empty(5 * WIDTH, int32),
+    )
     _gather(*cells, limits, shape[-1], sides[-1], order, rows[order], lanes, rooms, sums)
     return Blocks(sides, rooms.reshape(2, *grid), sums.reshape(3, *grid))
 
@@ -124,11 +142,13 @@ def _merged(blocks: Blocks, sides: Sides) -> Blocks:
 
 
 def _grids(smallest: Blocks, shape: tuple[int, ...], fixed: set[int]) -> list[Blocks]:
-    """Return grids from the one whose blocks are whole slices to the finest, each with four times the blocks."""
+    """Return grids from the one whose blocks are whole slices to the finest. Each later one has four times the blocks."""
     grids = [smallest]
-    while (sides := _doubled(grids[-1].sides, shape, fixed, 2)) != grids[-1].sides:
+    while (sides := _doubled(grids[-1].sides, shape, fixed, 2)) != grids[-1].sides and sum(sides) <= _MOST_DOUBLINGS:
         grids.append(_merged(grids[-1], sides))
-    return grids[::-1]
+    free, (_, rooms, sums) = tuple(axis + 1 for axis in range(len(shape)) if axis not in fixed), grids[-1]
+    sides = tuple(0 if axis in fixed else LONGEST_SIDE for axis in range(len(shape)))
+    return [Blocks(sides, rooms.min(free, keepdims=True), sums.sum(free, keepdims=True)), *reversed(grids)]
 
 
 def _moves(blocks: Blocks, moved: Array, over: Array, per_bound: float, quantum: int, least: int) -> Array:
@@ -139,9 +159,11 @@ def _moves(blocks: Blocks, moved: Array, over: Array, per_bound: float, quantum:
     room = np.minimum(np.where(is_high, fall + moved, rise - moved), _OVERSHOOT * error / mobility)
     quanta = np.floor(room / quantum).reshape(-1)
     places = np.flatnonzero(quanta >= least)
+    moves = np.zeros(moved.shape, int32)
+    if not places.size:
+        return moves
     quanta, per_quantum = quanta[places], mobility.reshape(-1)[places] * quantum
     chosen, lacking = balance.greedy(places, moved.shape, quanta * per_quantum, over)
-    moves = np.zeros(moved.shape, int32)
     moves.flat[places[chosen]] = np.minimum(quanta[chosen], np.ceil(lacking / per_quantum[chosen]))
     return np.where(is_high, -moves, moves)
 
@@ -149,6 +171,12 @@ def _moves(blocks: Blocks, moved: Array, over: Array, per_bound: float, quantum:
 def _error_after(blocks: Blocks, moved: Array, per_bound: float) -> Array:
     error, weight, lifted = blocks.sums
     return error + np.where(moved < 0, lifted, weight) * moved.astype(float32) / float32(per_bound)
+
+
+def _has_room(blocks: Blocks, least: float) -> bool:
+    """Tell whether some block can move so far towards its mean error being zero."""
+    (rise, fall), error = blocks.rooms, blocks.sums[0]
+    return bool(np.where(error > 0, fall, rise * (error < 0)).max() >= least)
 
 
 def plan(
@@ -169,10 +197,8 @@ def plan(
     layers, sides, sums = [], (LONGEST_SIDE,) * len(shape), grids[0].sums[0].astype(float)
     moved: Array = np.zeros((1,) * len(shape), int32)
     for blocks in grids:
-        if not any(over(target, sums).any() for target in sizes):
-            break
         # Large blocks seldom have room, and that is quicker to see than to plan for.
-        if grids[0] is not blocks is not smallest and blocks.rooms.max() < _LEAST_QUANTA * per_bound // _QUANTA:
+        if grids[0] is not blocks is not smallest and not _has_room(blocks, _LEAST_QUANTA * per_bound // _QUANTA):
             continue
         moved, sides = refined(moved, sides, blocks.sides, shape), blocks.sides
         # A whole slice moves by just what it needs, since its one entry costs next to nothing.
@@ -181,9 +207,12 @@ def plan(
         shifts: Array = np.zeros(moved.shape, int32)
         for target in sizes:
             if (excess := over(target, sums)).any():
-                moves = _moves(blocks, moved, excess, per_bound, quantum, least)
+                if not (moves := _moves(blocks, moved, excess, per_bound, quantum, least)).any():
+                    continue
                 shifts, moved = shifts + moves, moved + moves * int32(quantum)
                 sums = balance.slice_sums(_error_after(blocks, moved, per_bound), tuple(sorted(fixed)))
         if shifts.any():
             layers.append(Layer(sides, quantum, shifts))
+            if not any(over(target, sums).any() for target in sizes):
+                break
     return layers

@@ -16,15 +16,7 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import integers
 from tcompress.codec.models.base import DecodedWhole, Decoder, Frame, Region
 from tcompress.compiled.jit import kernel
-from tcompress.compiled.lanes import (
-    WIDTH,
-    greater,
-    lane_numbers,
-    lesser,
-    load_where,
-    store_where,
-    where,
-)
+from tcompress.compiled.lanes import WIDTH, greater, lane_numbers, lesser, load_where, store_where, where
 
 # The step of each grid from the finest, in 16ths. Errors on a coarse grid pass into all the finer ones.
 _SHARES = (16, 14, 12, 10, 8)
@@ -81,9 +73,7 @@ def _doubled(known: Array, each: Pass, step: int, top: int, jumps: Array) -> Arr
     outer, before = math.prod(known.shape[: each.axis]), (slice(None),) * each.axis
     new, inner = np.empty(jumps.shape, int32), math.prod(known.shape[each.axis + 1 :])
     own_step = max(1, step * _SHARES[min(each.level, len(_SHARES) - 1)] // 16)
-    _interpolate(
-        known.reshape(outer, -1), inner, own_step, top, jumps.reshape(-1), new.reshape(outer, -1)
-    )
+    _interpolate(known.reshape(outer, -1), inner, own_step, top, jumps.reshape(-1), new.reshape(outer, -1))
     shape = list(known.shape)
     shape[each.axis] += new.shape[each.axis]
     both = np.empty(shape, int32)

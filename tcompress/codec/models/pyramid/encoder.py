@@ -18,16 +18,15 @@ from tcompress.codec.models.pyramid.passes import AXES, SLACK, Four, Room, four_
 from tcompress.compiled.jit import kernel
 from tcompress.spec.options import Effort
 
-import os
-T = lambda k, v: float(os.environ.get(k, v))
 BUDGETS = {
-    "fast": Budget(int(T("NP", 2)), int(T("ND", 4)), int(T("RE", 1)), int(T("CV", 4096)), int(T("FC",12000)), T("LG", 0.015)),
-    "default": Budget(12, 12, 4, 512, 1000, 0.003),
-    "best": Budget(15, 15, 5, 128, 500, 0.001),
+    "fast": Budget(2, 4, 1, 4096, 0.012, 0.015),
+    "default": Budget(12, 12, 4, 512, 0.0, 0.003),
+    "best": Budget(15, 15, 5, 128, 0.0, 0.001),
 }
-_DEAD_ZONE = T("DZ", 0.1)  # in steps, where only the root mean square is limited
-# Errors on a coarse grid pass into all the finer ones, so each pass's step is this share of the next one's.
-_SHRINK, _LEAST_SHARE = T("SH", 0.8), T("LS", 0.15)
+_FEWEST_FOR_TILES = 1 << 16  # cells; on fewer, their Huffman tables cost more than their speed is worth
+_DEAD_ZONE = 0.1  # in steps, where only the root mean square is limited
+# Errors on a coarse grid pass into all the finer ones, so its step shrinks by this factor for each halving of every axis.
+_SHRINK, _LEAST_SHARE = 0.8, 0.15
 
 
 @kernel
@@ -60,10 +59,15 @@ def _run(field: Field, heads: Array, budget: Budget, step: float, dead_zone: flo
     values, shape = field.values.reshape(-1), four_axes(field.values.shape)
     no_taps = np.empty((len(heads) * (budget.pairs + budget.details), 2), np.int16)
     pyramid = Pyramid(max(1, int(step)), max(int(values[0]), 0), heads.copy(), no_taps)
-    (room, decoded), all_jumps = passes.make_room(shape, pyramid.order, len(heads)), np.empty(values.size + SLACK, int32)
+    (room, decoded), all_jumps = (
+        passes.make_room(shape, pyramid.order, len(heads)),
+        np.empty(values.size + SLACK, int32),
+    )
     work, table = Workspace.of(budget, values.size), taps.empty_table()
     count = _encode(shape, pyramid.order, pyramid, field.top, room, table, all_jumps, values, dead_zone, budget, work)
-    return _Run(pyramid._replace(taps=pyramid.taps[:count]), all_jumps, room.extents, decoded.reshape(field.values.shape))
+    return _Run(
+        pyramid._replace(taps=pyramid.taps[:count]), all_jumps, room.extents, decoded.reshape(field.values.shape)
+    )
 
 
 def _heads(field: Field) -> Array:
@@ -82,7 +86,7 @@ def _meet_rms(field: Field, heads: Array, effort: Effort) -> _Run:
         done = _run(field, heads, BUDGETS[effort], step, dead_zone)
         return field.rms_error(done.decoded), done
 
-    found = search.coarsest(attempt, field.error_scale * T("R0", 1.0), field.rms, search.SLACK[effort], 4, largest, T("RS", 0.9))
+    found = search.coarsest(attempt, field.error_scale, field.rms, search.SLACK[effort], 4, largest, 0.9)
     return (found or attempt(1))[1]
 
 
@@ -95,7 +99,9 @@ def encode(field: Field, effort: Effort) -> Encoded:
         done = _meet_rms(field, _heads(field), effort)
     else:
         done = _run(field, _heads(field), BUDGETS[effort], min(field.step, 2 * field.top + 1), 0.0)
-    style, shape = jumps.TILES if effort == "fast" else jumps.INTEGER_ARRAY, four_axes(field.values.shape)
-    stream = jumps.encode(done.jumps, shape, done.pyramid.order, done.extents, style, effort == "best")
+    style = jumps.TILES if effort == "fast" and field.values.size >= _FEWEST_FOR_TILES else jumps.INTEGER_ARRAY
+    stream = jumps.encode(
+        done.jumps, four_axes(field.values.shape), done.pyramid.order, done.extents, style, effort == "best"
+    )
     data = registry.tag("pyramid") + done.pyramid.to_bytes() + stream
     return Encoded(data, done.decoded.transpose([moved.index(axis) for axis in range(rank)]), ("pyramid",))

@@ -32,13 +32,11 @@ from tcompress.compiled.lanes import (
     where,
 )
 
-import os
-T = lambda k, v: float(os.environ.get(k, v))
-_FEWEST_VECTORS = int(T("FV",24))
-_TAP_BITS = T("TB", 150)  # what a tap must promise to save; it takes 32, and a sample flatters it
+_FEWEST_CELLS, _FEWEST_VECTORS = 1000, 24  # in a pass that is fitted, and in its sample
+_TAP_BITS = 150  # what a tap must promise to save; it takes 32, and a sample flatters it
 _CHANCE_GAIN = 4  # divided by the number of samples, what a useless tap may seem to gain
-_RIDGE = T("RG", 0.003)  # in squared steps
-_CALM = T("CALM", 0.3)  # misses below this many steps cost about the same
+_RIDGE = 0.003  # in squared steps
+_CALM = 0.3  # misses below this many steps cost about the same
 
 
 class Budget(NamedTuple):
@@ -48,7 +46,7 @@ class Budget(NamedTuple):
     details: int
     reach: int  # the candidates' greatest squared distance
     cells_per_vector: int  # that is sampled
-    fewest_cells: int  # of a pass that is fitted
+    least_share: float  # of the cells, in a pass that is fitted
     least_gain: float  # of a tap, as a share of the weighted squared miss
 
 
@@ -71,9 +69,10 @@ class Workspace(NamedTuple):
 
 @functools.cache
 def _offsets_within(reach: int) -> Array:
-    """Return the numbers of the offsets whose squared length is within reach."""
-    lengths = ((np.indices((DIGITS,) * AXES).reshape(AXES, OFFSETS) - REACH) ** 2).sum(axis=0)
-    numbers = np.flatnonzero((lengths > 0) & (lengths <= reach) | (lengths == 4) & (T("ON", 1) > 0) & (np.count_nonzero(np.indices((DIGITS,) * AXES).reshape(AXES, OFFSETS) - REACH, axis=0) == 1))
+    """Return the numbers of the offsets that lie along one axis, or whose squared length is within reach."""
+    offsets = np.indices((DIGITS,) * AXES).reshape(AXES, OFFSETS) - REACH
+    lengths, axes = (offsets**2).sum(axis=0), np.count_nonzero(offsets, axis=0)
+    numbers = np.flatnonzero((axes == 1) | (axes > 1) & (lengths <= reach))
     return numbers[np.argsort(lengths[numbers], kind="stable")]
 
 
@@ -195,7 +194,7 @@ def fit(
 ) -> tuple[int, int]:
     """Put a pass's pairs and then its details in `chosen`, and return how many. The known grid has its ghosts."""
     cells, pairs, details = cells_in(each.new.lengths), 0, 0
-    if cells < budget.fewest_cells:
+    if cells < max(_FEWEST_CELLS, budget.least_share * field.size):
         return pairs, details
     samples = WIDTH * max(_FEWEST_VECTORS, cells // budget.cells_per_vector)
     least_gain = max(budget.least_gain, _TAP_BITS / cells, _CHANCE_GAIN / samples)

@@ -16,8 +16,7 @@ from tcompress.codec.models.base import Region
 from tcompress.codec.models.pyramid.passes import SLACK, Four
 
 TILES, INTEGER_ARRAY = range(2)
-import os
-_OWN_SHARE = int(os.environ.get("OS", 46))
+_OWN_SHARE = 46
 
 
 def _blocks(shape: Four, order: Array) -> Iterator[tuple[slice, Region]]:

@@ -11,12 +11,10 @@ from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import WIDTH, Vector, convert, count, full, gather, load, magnitude, total, where
 from tcompress.compiled.rough import rough_log2
 
-import os
-T = lambda k, v: float(os.environ.get(k, v))
 _SAMPLES = 256
-_NOISE = T("NOISE", 0.1)  # of a step; smaller misses cost the same
-_ROW_FAVOUR = T("RF", 0.1)  # bits. Along the other axes, earlier rows tell what interpolation cannot
-_DEGREE_GAIN = T("DG", 0.7), T("DG2", 0.7)  # the bits that interpolation must gain by a degree, for extrapolation to use it
+_NOISE = 0.1  # of a step; smaller misses cost the same
+_ROW_FAVOUR = 0.1  # bits. Along the other axes, earlier rows tell what interpolation cannot
+_DEGREE_GAIN = 0.7  # the bits that interpolation must gain by a degree, for extrapolation to use it
 
 
 @inline
@@ -43,7 +41,10 @@ def _measure(field: Array, shape: Four, points: Array, noise: float, bits: Array
                 value, b = gather(field, cell, cell >= 0), gather(field, cell - reach * pitch, cell >= 0)
                 has_c, has_all = index + reach < shape[axis], (index > reach) & (index + 3 * reach < shape[axis])
                 c = where(has_c, gather(field, cell + reach * pitch, has_c), b)
-                a, d = gather(field, cell - 3 * reach * pitch, has_all), gather(field, cell + 3 * reach * pitch, has_all)
+                a, d = (
+                    gather(field, cell - 3 * reach * pitch, has_all),
+                    gather(field, cell + 3 * reach * pitch, has_all),
+                )
                 present = (value != ABSENT) & (b != ABSENT) & (c != ABSENT)
                 bend = where(has_all & (a != ABSENT) & (d != ABSENT), convert(a + d - b - c, float32), 0)
                 miss = convert(2 * value - b - c, float32) * 0.5
@@ -64,6 +65,6 @@ def axes_and_degrees(field: Array, shape: Four, step: float) -> list[int]:
         bits = -np.inf
         for constant, linear, cubic in levels[: halvings(shape[axis])]:
             bits = max(bits + 0.05, min(linear, cubic) - _ROW_FAVOUR * (axis == ROW_AXIS))
-            degree = 2 if cubic < linear - _DEGREE_GAIN[1] else int(linear < constant - _DEGREE_GAIN[0])
+            degree = 2 if cubic < linear - _DEGREE_GAIN else int(linear < constant - _DEGREE_GAIN)
             ranked.append((bits, axis + AXES * degree))
     return [head for _, head in sorted(ranked, reverse=True)]

@@ -67,7 +67,12 @@ def _spacings_before(order: Array, number: int) -> Four:
     """Return the spacing along each axis of the grid that a pass starts from."""
     first = second = third = last = 1
     for axis in order[number:]:
-        first, second, third, last = first << (axis == 0), second << (axis == 1), third << (axis == 2), last << (axis == 3)
+        first, second, third, last = (
+            first << (axis == 0),
+            second << (axis == 1),
+            third << (axis == 2),
+            last << (axis == 3),
+        )
     return first, second, third, last
 
 
@@ -104,7 +109,11 @@ def _grid_before(shape: Four, order: Array, number: int) -> Layout:
 @subroutine
 def pass_of(shape: Four, order: Array, number: int) -> Pass:
     """Return one pass, given the axis of each from the coarsest to the finest."""
-    axis, known, doubled = np.int64(order[number]), _grid_before(shape, order, number), _grid_before(shape, order, number + 1)
+    axis, known, doubled = (
+        np.int64(order[number]),
+        _grid_before(shape, order, number),
+        _grid_before(shape, order, number + 1),
+    )
     (a, b, c, d), (p, q, r, s) = _pitches(shape), _spacings_before(order, number)
     pitches = a * p, b * q, c * r, d * s
     new = Layout(_along(axis, -known.lengths[axis], doubled.lengths), pitches, pitches[axis] // 2, cells_in(shape))

@@ -103,7 +103,11 @@ def fill_table(each: Pass, pairs: Array, details: Array, table: Array) -> int:
     """Return how many rows back the furthest detail lies. With no pairs, the interpolation is cubic."""
     for at in range(table.size):
         table[at] = 0
-    table[_DISTANCE], table[_WEIGHT], furthest = each.known.pitches[each.axis], float32(CUBIC / WEIGHT_ONE).view(int32), 0
+    table[_DISTANCE], table[_WEIGHT], furthest = (
+        each.known.pitches[each.axis],
+        float32(CUBIC / WEIGHT_ONE).view(int32),
+        0,
+    )
     for at, own in ((0, pairs), (_DETAILS, details)):
         for tap in range(len(own)):
             offset, is_detail = unpacked(own[tap, 0]), at >= _DETAILS

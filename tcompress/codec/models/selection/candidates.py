@@ -27,7 +27,9 @@ def pyramidal(field: Field, effort: Effort, workers: int) -> Encoded:
 
 def predicted(field: Field, effort: Effort, workers: int) -> Encoded:
     """Return the field in blocks under the predictor."""
-    return _in_blocks(field, predictor.BUDGETS[effort].block_cells, lambda block: predictor.encode(block, effort), workers)
+    return _in_blocks(
+        field, predictor.BUDGETS[effort].block_cells, lambda block: predictor.encode(block, effort), workers
+    )
 
 
 def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = math.inf) -> Encoded:
