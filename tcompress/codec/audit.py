@@ -125,7 +125,7 @@ def _screen(
 ) -> tuple[Vector, Vector, float, float, float]:  # fmt: skip
     """Measure a whole block in the originals' own precision, which takes half the time.
 
-    Return the least and the greatest value, a limit on the errors, and the sums of the shares' squares and of the shares.
+    Return the least and the greatest value, a limit on the errors, and the sums of the shares squared and plain.
     The limit is infinite if a value may have turned into a missing one.
     """
     least, greatest = full(np.inf, originals.dtype), full(-np.inf, originals.dtype)

@@ -142,7 +142,7 @@ def _merged(blocks: Blocks, sides: Sides) -> Blocks:
 
 
 def _grids(smallest: Blocks, shape: tuple[int, ...], fixed: set[int]) -> list[Blocks]:
-    """Return grids from the one whose blocks are whole slices to the finest. Each later one has four times the blocks."""
+    """Return the grid whose blocks are whole slices, and then ever finer ones, each with four times the blocks."""
     grids = [smallest]
     while (sides := _doubled(grids[-1].sides, shape, fixed, 2)) != grids[-1].sides and sum(sides) <= _MOST_DOUBLINGS:
         grids.append(_merged(grids[-1], sides))

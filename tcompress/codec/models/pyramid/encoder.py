@@ -25,7 +25,7 @@ BUDGETS = {
 }
 _FEWEST_FOR_TILES = 1 << 16  # cells; on fewer, their Huffman tables cost more than their speed is worth
 _DEAD_ZONE = 0.1  # in steps, where only the root mean square is limited
-# Errors on a coarse grid pass into all the finer ones, so its step shrinks by this factor for each halving of every axis.
+# Errors on a coarse grid pass into all the finer ones, so the step shrinks by this factor as all axes halve.
 _SHRINK, _LEAST_SHARE = 0.8, 0.15
 
 

@@ -29,7 +29,7 @@ from tcompress.compiled.lanes import (
 )
 
 FULL_SHARE = 128
-# The bytes of a pass's head: its axis + 4 × the degree of its ghosts, its share of the step, its pairs + 16 × its details.
+# A pass's head: its axis + 4 × the degree of its ghosts, its share of the step, and its pairs + 16 × its details.
 AXIS_AND_DEGREE, SHARE, COUNTS = range(3)
 _LONGEST_RISE = 2.0**29
 _SINGLE_PRECISION = 1 << 22  # float32 rounds the quotient of smaller numbers the right way
