@@ -32,6 +32,7 @@ def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
         for effort, method in itertools.product(get_args(Effort), ("auto", "tucker", "tt", "predict")):
             yield field.astype(dtype), {**bound, "effort": effort, "method": method}
         yield holed.astype(dtype), bound
+        yield np.maximum(holed, 0).astype(dtype), {**bound, "effort": "fast"}
     for dtype in ("f4", "f8", "i2"):
         for settings in ({"lossless": True}, {"range_error": 1e-3, "range_per": 0, "keep_zeros": True}):
             yield (1000 * field.clip(0)).astype(dtype), settings

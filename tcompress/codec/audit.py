@@ -139,7 +139,7 @@ def _screen(
         store(shares, at, share)
         least, greatest, worst = lesser(value, least), greater(value, greatest), greater(magnitude(error), worst)
         squares, shares_sum = fma(share, share, squares), shares_sum + share
-    low, high, worst_error = lowest(least), highest(greatest), float64(highest(worst))
+    low, high, worst_error = lowest(least), highest(greatest), float(float64(highest(worst)))
     # The difference of two floats is exact if neither is more than twice the other.
     worst_error *= 1 if max(low, -high) > 4 * worst_error else _SCREEN_MARGIN
     for marker in missing:

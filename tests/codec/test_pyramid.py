@@ -25,6 +25,7 @@ SHAPES += [(2, 3, 4, 5, 6, 7), (2,) * 9, (40, 2, 3, 2, 31)]
 @pytest.fixture(autouse=True)
 def _tiles_for_small_fields_too(monkeypatch):
     monkeypatch.setattr(encoder, "_FEWEST_FOR_TILES", 0)
+    monkeypatch.setattr(encoder, "_LEAST_TILE_BYTES", 1)
 
 
 def field_of(values, top, step, holes=False, rms=math.inf):

@@ -143,12 +143,10 @@ def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, bud
     return (found or attempt(1))[1]
 
 
-def encode(field: Field, effort: Effort, most_bits: float = math.inf) -> Encoded | None:
-    """Encode one block, unless it looks set to take over `most_bits` a value."""
+def encode(field: Field, effort: Effort) -> Encoded:
+    """Encode one block."""
     budget = BUDGETS[effort]
     predictor, bits = _fit(field, budget)
-    if bits > most_bits:
-        return None
     sheet = predictor.sweep.sheet(field.values)
     if field.rms < math.inf:
         done = _meet_rms(predictor, bits, field, sheet, budget, search.SLACK[effort])

@@ -23,10 +23,11 @@ BUDGETS = {
     "default": Budget(12, 12, 4, 512, 0.0, 0.003),
     "best": Budget(15, 15, 5, 128, 0.0, 0.001),
 }
-_FEWEST_FOR_TILES = 1 << 16  # cells; on fewer, their Huffman tables cost more than their speed is worth
+# With fewer cells or bytes than these, the tiles' Huffman tables cost more than their speed is worth.
+_FEWEST_FOR_TILES, _LEAST_TILE_BYTES = 1 << 16, 1000
 _DEAD_ZONE = 0.1  # in steps, where only the root mean square is limited
 # Errors on a coarse grid pass into all the finer ones, so the step shrinks by this factor as all axes halve.
-_SHRINK, _LEAST_SHARE = 0.8, 0.15
+_SHRINK, _LEAST_SHARE = 0.8, 0.4
 
 
 @kernel
@@ -99,9 +100,10 @@ def encode(field: Field, effort: Effort) -> Encoded:
         done = _meet_rms(field, _heads(field), effort)
     else:
         done = _run(field, _heads(field), BUDGETS[effort], min(field.step, 2 * field.top + 1), 0.0)
-    style = jumps.TILES if effort == "fast" and field.values.size >= _FEWEST_FOR_TILES else jumps.INTEGER_ARRAY
-    stream = jumps.encode(
-        done.jumps, four_axes(field.values.shape), done.pyramid.order, done.extents, style, effort == "best"
-    )
+    shape, order, stream = four_axes(field.values.shape), done.pyramid.order, b""
+    if effort == "fast" and field.values.size >= _FEWEST_FOR_TILES:
+        stream = jumps.in_tiles(done.jumps, done.extents)
+    if len(stream) < _LEAST_TILE_BYTES:
+        stream = jumps.in_integer_array(done.jumps, shape, order, effort == "best")
     data = registry.tag("pyramid") + done.pyramid.to_bytes() + stream
     return Encoded(data, done.decoded.transpose([moved.index(axis) for axis in range(rank)]), ("pyramid",))

@@ -29,13 +29,15 @@ def _blocks(shape: Four, order: Array) -> Iterator[tuple[slice, Region]]:
         yield slice(math.prod(lengths) - 1, stop), tuple(block)
 
 
-def encode(jumps: Array, shape: Four, order: Array, extents: Array, style: int, thorough: bool) -> bytes:
-    if style == TILES:
-        return wire.counts(style) + tiles.encode(jumps, extents)
+def in_tiles(jumps: Array, extents: Array) -> bytes:
+    return wire.counts(TILES) + tiles.encode(jumps, extents)
+
+
+def in_integer_array(jumps: Array, shape: Four, order: Array, thorough: bool) -> bytes:
     laid_out = np.zeros(shape, int32)
     for run, block in _blocks(shape, order):
         laid_out[block] = jumps[run].reshape(laid_out[block].shape)
-    return wire.counts(style) + integers.encode(laid_out, integers.scan(shape, thorough, _OWN_SHARE))
+    return wire.counts(INTEGER_ARRAY) + integers.encode(laid_out, integers.scan(shape, thorough, _OWN_SHARE))
 
 
 def decode(data: wire.Buffer, shape: Four, order: Array, extents: Array, passes: int) -> Array:

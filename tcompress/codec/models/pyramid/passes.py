@@ -100,7 +100,7 @@ def _grid_before(shape: Four, order: Array, number: int) -> Layout:
     lengths = -(-a // p), -(-b // q), -(-c // r), -(-d // s)
     if number == len(order):
         return Layout(lengths, _pitches(lengths), 0, cells_in(lengths))
-    axis, ghosts = np.int64(order[number]), GHOSTS_BEFORE + GHOSTS_AFTER
+    axis, ghosts = int(np.int64(order[number])), GHOSTS_BEFORE + GHOSTS_AFTER
     room = _along(axis, ghosts * (axis != ROW_AXIS), _along(ROW_AXIS, ghosts, lengths))
     origin = GHOSTS_BEFORE * (1 + _pitches(room)[axis] * (axis != ROW_AXIS))
     return Layout(lengths, _pitches(room), origin, cells_in(room))
@@ -110,7 +110,7 @@ def _grid_before(shape: Four, order: Array, number: int) -> Layout:
 def pass_of(shape: Four, order: Array, number: int) -> Pass:
     """Return one pass, given the axis of each from the coarsest to the finest."""
     axis, known, doubled = (
-        np.int64(order[number]),
+        int(np.int64(order[number])),
         _grid_before(shape, order, number),
         _grid_before(shape, order, number + 1),
     )

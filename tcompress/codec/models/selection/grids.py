@@ -26,7 +26,9 @@ _FEW_BITS = 2.0
 # The predictor's estimate leaves out its network, so Tucker wins without a contest only below this share of it.
 _CLEAR_WIN_RATIO = 0.85
 # The pyramid is tried if its quick form, which takes more bytes, takes less than this share of the best size so far.
-_PYRAMID_RATIO = 1.2
+_PYRAMID_RATIO = 1.4
+# It is not tried where Tucker took less than this share of the predictor's estimate.
+_ROUT_RATIO = 0.4
 # The best effort loosens each limit by this factor, and so tries more models.
 _MARGINS = {"default": 1.0, "best": 1.25}
 
@@ -56,9 +58,9 @@ def _tucker_may_win(field: Field, estimate: Estimate, margin: float) -> bool:
     return estimate.ratio < limit * margin
 
 
-def _tucker_or_predicted(field: Field, effort: Effort, workers: int) -> Encoded:
+def _tucker_or_predicted(field: Field, estimate: Estimate, effort: Effort, workers: int) -> Encoded:
     """Run Tucker if it may win, and the predictor unless Tucker has clearly beaten the predictor's estimate."""
-    estimate, margin = screening.estimate(field), _MARGINS[effort]
+    margin = _MARGINS[effort]
     if not _tucker_may_win(field, estimate, margin):
         return predicted(field, effort, workers)
     # The estimate is a mean over the whole field, so it is no limit for the blocks that a long field is cut into.
@@ -70,9 +72,11 @@ def _tucker_or_predicted(field: Field, effort: Effort, workers: int) -> Encoded:
     return smallest(first, predicted(field, effort, workers))
 
 
-def _or_pyramidal(best: Encoded, field: Field, effort: Effort, workers: int) -> Encoded:
+def _or_pyramidal(best: Encoded, field: Field, estimate: Estimate, effort: Effort, workers: int) -> Encoded:
     """Try the pyramid too. It wins under a bound on every value, where most values take no bits."""
     if field.rms < math.inf or field.step <= 2 or field.bits(best) > _FEW_BITS * _MARGINS[effort]:
+        return best
+    if field.bits(best) * _MARGINS[effort] < _ROUT_RATIO * estimate.predictor_bits and "tucker" in best.names:
         return best
     if len(pyramidal(field, "fast", workers).data) > _PYRAMID_RATIO * _MARGINS[effort] * len(best.data):
         return best
@@ -89,4 +93,5 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or encode(part, effort, share), workers
         )
-    return _or_pyramidal(_tucker_or_predicted(field, effort, workers), field, effort, workers)
+    estimate = screening.estimate(field)
+    return _or_pyramidal(_tucker_or_predicted(field, estimate, effort, workers), field, estimate, effort, workers)
