@@ -9,7 +9,7 @@ from numpy import int32
 
 from tcompress.base.arrays import Array
 from tcompress.codec.models import registry, search
-from tcompress.codec.models.base import Encoded, Field
+from tcompress.codec.models.base import ABSENT, Encoded, Field
 from tcompress.codec.models.pyramid import fitting, jumps, loop, ordering, passes, taps
 from tcompress.codec.models.pyramid.fitting import Budget, Workspace
 from tcompress.codec.models.pyramid.loop import AXIS_AND_DEGREE, COUNTS, FULL_SHARE, SHARE
@@ -59,7 +59,8 @@ def _run(field: Field, heads: Array, budget: Budget, step: float, dead_zone: flo
     """Encode a field whose rows run along its last axis."""
     values, shape = field.values.reshape(-1), four_axes(field.values.shape)
     no_taps = np.empty((len(heads) * (budget.pairs + budget.details), 2), np.int16)
-    pyramid = Pyramid(max(1, int(step)), max(int(values[0]), 0), heads.copy(), no_taps)
+    first = values[0] if values[0] != ABSENT else values[(values != ABSENT).argmax()]
+    pyramid = Pyramid(max(1, int(step)), max(int(first), 0), heads.copy(), no_taps)
     (room, decoded), all_jumps = (
         passes.make_room(shape, pyramid.order, len(heads)),
         np.empty(values.size + SLACK, int32),
