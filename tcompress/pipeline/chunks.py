@@ -10,6 +10,7 @@ import zstandard
 from tcompress.base.arrays import Array
 from tcompress.base.blas import one_blas_thread
 from tcompress.base.boxes import Box
+from tcompress.codec import plain
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.spec.options import Options
 from tcompress.spec.points import points_in
@@ -24,12 +25,13 @@ def encode_box(
 ) -> EncodedChunk:
     """Encode the values that lie in `box` of a variable with the given tolerance."""
     if values.dtype.kind in "SUMm":
-        data = zstandard.compress(values.astype(values.dtype.newbyteorder("<")).tobytes())
+        level = plain.highest_level(values.nbytes, options.effort)
+        data = zstandard.compress(values.astype(values.dtype.newbyteorder("<")).tobytes(), level)
         return EncodedChunk(data, ("exact",), values.size, math.nan, math.nan, 0.0, 0.0)
-    from tcompress.codec.chunk import encode_chunk
+    from tcompress.codec import recasting
 
     with one_blas_thread:
-        return encode_chunk(values, tolerance.within(box), options, workers, points_in(points, box))
+        return recasting.encode(values, tolerance.within(box), options, workers, points_in(points, box))
 
 
 def encode_share(

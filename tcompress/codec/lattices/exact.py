@@ -15,7 +15,7 @@ from tcompress.codec.models.base import Indices
 _CELLS_PER_ENTRY = 3  # of a table, at least
 
 
-def _keys(values: Array) -> Array:
+def ordered_bits(values: Array) -> Array:
     """Return int64 keys that sort as the values do, but for the upper half of uint64."""
     if values.dtype.kind != "f":
         return values.astype(np.int64)
@@ -57,7 +57,7 @@ class Table:
     entries: Array
 
     def to_bytes(self) -> bytes:
-        gaps = np.diff(_keys(self.entries), prepend=0)
+        gaps = np.diff(ordered_bits(self.entries), prepend=0)
         return wire.counts(TABLE, len(gaps)) + wire.sized(plain.encode(gaps, 9))
 
     @staticmethod
@@ -88,12 +88,12 @@ def _in_table(keys: Array, holes: Array | None, dtype: np.dtype) -> Placed | Non
 def place(values: Array, holes: Array | None) -> Placed:
     """Put real values, not all holes, on a lattice that gives back their bits."""
     if distinct_values(values) * _CELLS_PER_ENTRY < values.size and (
-        placed := _in_table(_keys(values), holes, values.dtype)
+        placed := _in_table(ordered_bits(values), holes, values.dtype)
     ):
         return placed
     used = int(np.bitwise_or.reduce(plain.bits_of(values), axis=None, where=True if holes is None else ~holes))
     idle = (used & -used).bit_length() - 1 if used else 0
     if values.dtype.kind == "f" and idle < 4 and (placed := mantissas.place(values, holes)):
         return placed
-    low_bits, field = LowBits.split(_keys(values) >> idle, holes)
+    low_bits, field = LowBits.split(ordered_bits(values) >> idle, holes)
     return Placed(Bits(idle, low_bits), field)

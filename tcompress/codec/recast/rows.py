@@ -1,0 +1,76 @@
+"""A last axis that is really several: a flattened grid, or particles in the order of the lattice they started on.
+
+The whole rows are one chunk, with more axes. The cells after the last whole row are another.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tcompress.base.arrays import Array
+from tcompress.codec import wire
+from tcompress.codec.components import Part
+from tcompress.codec.models.base import Indices
+
+MOST_NEW_AXES = 2
+_SAMPLE = 1 << 15  # cells
+_FEWEST_ROWS, _SHORTEST_ROW = 8, 4
+_LEAST_SAVING = 0.15  # of the bits that the steps along the line take
+
+
+def _bits(errors: Array, bound: float) -> float:
+    return float(np.log2(1 + np.abs(errors) / bound).mean())
+
+
+def hidden_length(line: Array, bound: float) -> int | None:
+    """Return the length of the rows that a line is made of, if a row tells much about the next. Holes are NaN."""
+    steps = np.nan_to_num(np.diff(line[:_SAMPLE].astype(float)), posinf=0, neginf=0)
+    longest = steps.size // _FEWEST_ROWS
+    if longest <= _SHORTEST_ROW:
+        return None
+    # Bends are alike from row to row, but unlike steps not from cell to cell. Their roots give a few jumps less say.
+    bends = np.diff(steps)
+    roots = (np.sign(bends) * np.sqrt(np.abs(bends) / bound)).astype(np.float32)
+    size = 1 << (roots.size - 1).bit_length()
+    likeness = np.fft.irfft(np.abs(np.fft.rfft(roots, size)) ** 2)[_SHORTEST_ROW : longest + 1]
+    length = _SHORTEST_ROW + int(likeness.argmax())
+    along = min(_bits(steps, bound), _bits(bends, bound))
+    across = min(_bits(each[length:] - each[:-length], bound) for each in (steps, bends))
+    return length if across < (1 - _LEAST_SAVING) * along else None
+
+
+def shapes(shape: tuple[int, ...], lengths: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
+    """Return the shape of the whole rows, and the number of indices of the last axis that they take."""
+    count = shape[-1] // math.prod(lengths)
+    return (*shape[:-1], count, *lengths), count * math.prod(lengths)
+
+
+def to_bytes(lengths: tuple[int, ...], chunks: list[bytes]) -> bytes:
+    return wire.counts(len(lengths), *lengths) + b"".join(map(wire.sized, chunks))
+
+
+class Rows:
+    """The decoder. `parse(data, shape)` gives that of a chunk within."""
+
+    def __init__(
+        self, reader: wire.Reader, shape: tuple[int, ...], parse: Callable[[wire.Buffer, tuple[int, ...]], Part]
+    ) -> None:
+        axes = reader.count(MOST_NEW_AXES, "count of axes", least=1)
+        self._lengths = tuple(reader.count(shape[-1], "length of a row", least=2) for _ in range(axes))
+        folded, self._end = shapes(shape, self._lengths)
+        wire.require(self._end, "length of a row")
+        self._rows = parse(reader.sized(), folded)
+        self._rest = parse(reader.sized(), (*shape[:-1], shape[-1] - self._end)) if self._end < shape[-1] else None
+
+    def read(self, indices: Indices, out: Array, workers: int) -> None:
+        *leading, along = indices
+        count, cells = int(np.searchsorted(along, self._end)), math.prod(self._lengths)
+        if self._rest and count < len(along):
+            self._rest.read((*leading, along[count:] - self._end), out[..., count:], workers)
+        if count:
+            rows, within = np.divmod(along[:count], cells)
+            is_first = np.append(True, rows[1:] != rows[:-1])
+            wanted = (*leading, rows[is_first], *map(np.arange, self._lengths))
+            self._rows.read(wanted, values := np.empty(tuple(map(len, wanted)), out.dtype), workers)
+            out[..., :count] = values.reshape(*out.shape[:-1], -1)[..., (is_first.cumsum() - 1) * cells + within]
