@@ -12,11 +12,12 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.limits import MAX_RANK
-from tcompress.codec import order, plain, wire
+from tcompress.codec import order, wire
 from tcompress.codec.chunk import encode_chunk
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.exact import recasts
 from tcompress.codec.job import Job
+from tcompress.codec.lattices.even import snapped_unit
 from tcompress.codec.models import rates
 from tcompress.codec.recast import rows, steps
 from tcompress.codec.recast.registry import ROWS
@@ -24,8 +25,7 @@ from tcompress.spec.options import Options
 from tcompress.spec.tolerance import Tolerance
 
 _FEWEST_CELLS = 1 << 12
-_LINE_SAMPLE, _PAIRS = 1 << 15, 1 << 10
-_LEAST_REPEATED = 0.2  # of the cells that are not on a plateau
+_LINE_SAMPLE = 1 << 15  # cells
 _TRIAL_CELLS = 1 << 16
 
 
@@ -40,29 +40,35 @@ def encode(
     with np.errstate(all="ignore"):
         if tolerance.absolute == 0 and not tolerance.components:
             return recasts.encode(job)
-        return min([_as_it_is(job), *_lossy_recasts(job)], key=lambda chunk: len(chunk.data))
+        chunk = _as_it_is(job)
+        return min([chunk, *_recasts(job, chunk)], key=lambda each: len(each.data))
 
 
 def _as_it_is(job: Job) -> EncodedChunk:
     return encode_chunk(job.values, job.tolerance, job.options, job.workers, job.coords)
 
 
-def _lossy_recasts(job: Job) -> Iterator[EncodedChunk]:
-    tolerance = job.tolerance
-    is_uniform = tolerance.relative == math.inf and not (tolerance.level_errors or tolerance.components)
-    bound = min(tolerance.absolute, tolerance.rms)
-    if job.values.size < _FEWEST_CELLS or not is_uniform or not 0 < bound < math.inf:
+def _recasts(job: Job, plain: EncodedChunk) -> Iterator[EncodedChunk]:
+    """Yield the rivals of the chunk that was encoded as it is."""
+    tolerance, bound = job.tolerance, min(job.tolerance.absolute, job.tolerance.rms)
+    if plain.models == ("exact",) and not plain.max_error:
+        yield recasts.encode(job)
+    if job.values.size < _FEWEST_CELLS or job.options.snapped or plain.models == ("constant",):
         return
-    if job.options.snapped or tolerance.ordered:  # their grids are given
+    if tolerance.ordered:
+        yield _as_codes(job, plain)
         return
+    if tolerance.relative < math.inf or tolerance.level_errors or tolerance.components or not 0 < bound < math.inf:
+        return
+    jumps = False
     if job.coords is None and job.values.shape[-1] >= _FEWEST_CELLS:
         line = _middle_line(job)
         if lengths := _hidden_lengths(job, line, bound):
             yield _in_rows(job, lengths)
-        elif _jumps_to_and_fro(line, bound) and (on_grid := _on_one_grid(job)):
-            yield _rounded_and_exact(on_grid)
-    if _repeats_steps(job) and _grid_pays(job) and (on_grid := _on_one_grid(job)):
-        yield _as_it_is(on_grid)
+        jumps = steps.longest_short_step(np.rint(line[np.isfinite(line)] / (2 * bound))) is not None
+    # The models expect errors of one size, and return a value that repeats with a new error each time.
+    if (jumps or steps.repeating_stride(job.values)) and tolerance.rms == math.inf and _grid_pays(job):
+        yield _on_one_grid(job)
 
 
 def _with_nan_in_holes(values: Array, tolerance: Tolerance) -> Array:
@@ -89,52 +95,32 @@ def _in_rows(job: Job, lengths: tuple[int, ...]) -> EncodedChunk:
     return EncodedChunk.joined(wire.counts(ROWS) + rows.to_bytes(lengths, [chunk.data for chunk in chunks]), chunks)
 
 
-def _jumps_to_and_fro(line: Array, bound: float) -> bool:
-    """Tell whether short steps are mixed with leaps there and back. The models expect errors of one size."""
-    codes = np.rint(line[np.isfinite(line)][:_FEWEST_CELLS] / (2 * bound))
-    return codes.size > 1 and np.ptp(codes) < 1 << 30 and steps.longest_short_step(np.diff(codes)) is not None
-
-
-def _repeats_steps(job: Job) -> bool:
-    """Tell whether cells often hold the very value of the cell before them along some axis, as in a running total.
-
-    A model returns such cells with differing errors, and pays for each. Plateaus, such as zeros, do not count.
-    """
-    flat = job.values.reshape(-1)
-    places = np.arange(0, flat.size, rates.stride(flat.size, _PAIRS))
-    sample = flat[places]
-    _, which, counts = np.unique(plain.bits_of(sample), return_inverse=True, return_counts=True)
-    is_rare = counts[which] <= 0.02 * sample.size
-    strides = {math.prod(job.values.shape[axis + 1 :]) for axis, length in enumerate(job.values.shape) if length > 1}
-    repeats = max(np.count_nonzero(is_rare & (flat[places - stride] == sample)) for stride in strides)
-    return repeats > _LEAST_REPEATED * max(np.count_nonzero(is_rare), 0.1 * sample.size)
-
-
 def _grid_pays(job: Job) -> bool:
-    """Try a large chunk's middle both ways."""
-    if job.values.size < 8 * _TRIAL_CELLS:
+    """Try the middle of a large chunk both ways."""
+    if job.values.size < 4 * _TRIAL_CELLS:
         return True
     sides = rates.sides_within(job.values.shape, _TRIAL_CELLS)
     middle = tuple(slice((length - side) // 2, (length + side) // 2) for length, side in zip(job.values.shape, sides))
-    trial = replace(job, values=job.values[middle], tolerance=replace(job.tolerance, slicing=()), coords=None)
-    return (on_grid := _on_one_grid(trial)) is not None and len(_as_it_is(on_grid).data) < len(_as_it_is(trial).data)
+    values, tolerance = np.ascontiguousarray(job.values[middle]), replace(job.tolerance, slicing=())
+    trial = replace(job, values=values, tolerance=tolerance, coords=None)
+    return len(_on_one_grid(trial).data) <= len(_as_it_is(trial).data)
 
 
-def _on_one_grid(job: Job) -> Job | None:
-    """Return the job of rounding the values to one grid without bias, if the tolerance allows that."""
+def _on_one_grid(job: Job) -> EncodedChunk:
+    """Round the values to one grid without bias, as if their order had to be kept."""
     present = job.values[~job.tolerance.missing.mask(job.values)]
-    if job.tolerance.rms < math.inf or not present.size or not np.isfinite(present).all():
-        return None
+    if not present.size:
+        return _as_it_is(job)
     tolerance = replace(job.tolerance, extremes=(float(present.min()), float(present.max())), ordered=1.0)
-    return replace(job, tolerance=replace(tolerance, ordered=order.unbiased_fineness(job.values, tolerance)))
+    job = replace(job, tolerance=replace(tolerance, ordered=order.unbiased_fineness(job.values, tolerance)))
+    return _as_codes(job, _as_it_is(job))
 
 
-def _rounded_and_exact(job: Job) -> EncodedChunk:
-    values, tolerance = order.rounded(job.values, job.tolerance)
-    chunk = recasts.encode(replace(job, values=values, tolerance=tolerance))
-    present = ~tolerance.missing.mask(values)
-    errors = np.subtract(values[present], job.values[present], dtype=float)
-    if not (largest := float(np.abs(errors).max(initial=0.0))):
-        return chunk
-    rms = largest * math.sqrt(np.mean(np.square(errors / largest)))
-    return replace(chunk, max_error=largest, rms_error=rms, mean_error=float(errors.mean()))
+def _as_codes(job: Job, ordered: EncodedChunk) -> EncodedChunk:
+    """Store the values of a chunk that was encoded in order as their codes on its grid, if that is smaller."""
+    values, on_grid = order.rounded(job.values, job.tolerance)
+    if values.dtype.kind != "f" or not on_grid.absolute:
+        return ordered
+    values[(values == 0) & (job.values != 0)] = 0  # a code has no negative zero
+    data = recasts.as_multiples(replace(job, values=values), snapped_unit(on_grid.absolute, False))
+    return replace(ordered, data=data) if data and len(data) < len(ordered.data) else ordered

@@ -1,15 +1,17 @@
 """Whether zstd or pcodec makes a chunk smaller than it is so far. Slow ways are tried only where they stand a chance."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from tcompress.base.arrays import Array
-from tcompress.codec import plain
+from tcompress.codec import plain, wire
+from tcompress.codec.reading import PLAIN
 from tcompress.spec.options import Effort
 
 SMALL = 1 << 18  # cells; a larger chunk is judged by a sample
 _SAMPLE = 1 << 15  # cells
-_QUICK = 1  # zstd's level
+_QUICK, _MIDDLING = 1, 9  # levels of zstd
 
 
 def _trial(encode: Callable[[Array], bytes], values: Array) -> tuple[float, bytes | None]:
@@ -19,14 +21,27 @@ def _trial(encode: Callable[[Array], bytes], values: Array) -> tuple[float, byte
     return len(encode(values.reshape(-1)[values.size // 2 :][:_SAMPLE])) * values.size / _SAMPLE, None
 
 
-def rivals(values: Array, to_beat: int, effort: Effort) -> Iterator[bytes]:
-    """Yield the plain arrays that may take fewer bytes than `to_beat`."""
+def quick_size(values: Array) -> float:
+    """Return about the bytes that zstd makes of the values as they lie, at its quickest."""
+    return _trial(partial(plain.encode_items, level=_QUICK), values)[0]
+
+
+def smallest(values: Array, found: Iterable[bytes | None], effort: Effort, thorough: bool = True) -> bytes:
+    """Return the smallest of the chunks that were `found`, and of the plain ones."""
+    chunks = list(filter(None, found))
+    to_beat = min(map(len, chunks), default=math.inf)
+    return min([*chunks, *(wire.counts(PLAIN) + data for data in _rivals(values, to_beat, effort, thorough))], key=len)
+
+
+def _rivals(values: Array, to_beat: float, effort: Effort, thorough: bool) -> Iterator[bytes]:
+    """Yield the plain arrays that may take fewer bytes than `to_beat`. Unless `thorough`, zstd stays quick."""
     if values.itemsize > 1 and (effort != "fast" or values.size <= SMALL):
         size, data = _trial(plain.encode_pco, values)
         if size < 1.05 * to_beat:
             yield (data := data or plain.encode_pco(values))
             to_beat = min(to_beat, len(data))
     level = plain.highest_level(values.nbytes, effort)
+    level = level if thorough else min(level, _MIDDLING)
     for encode in [plain.encode, plain.encode_items][: values.itemsize]:
         size, data = _trial(partial(encode, level=_QUICK), values)
         if size < 1.05 * to_beat:

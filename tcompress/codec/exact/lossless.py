@@ -11,12 +11,13 @@ from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.exact import general
 from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.lattices import exact
-from tcompress.codec.reading import CONSTANT, PLAIN
+from tcompress.codec.reading import CONSTANT
 
 
 def encode(job: Job) -> EncodedChunk:
     holes = holes_of(job)
-    return described(constant(job.values) or to_bytes(job, holes), job.values, holes)
+    data = constant(job.values) or general.smallest(job.values, [modelled(job, holes)], job.options.effort)
+    return described(data, job.values, holes)
 
 
 def holes_of(job: Job) -> Array | None:
@@ -35,18 +36,9 @@ def constant(values: Array) -> bytes | None:
     return wire.counts(CONSTANT) + plain.item_bytes(bits[0]) if bits[0] == bits[-1] and not np.ptp(bits) else None
 
 
-def to_bytes(job: Job, holes: Array | None, rival: bytes | None = None) -> bytes:
-    """Return the smallest encoding, which may be the `rival` that is already at hand."""
-    present = job.values.size - (0 if holes is None else np.count_nonzero(holes))
-    found = [rival] if rival else []
-    if present >= FEWEST_TO_MODEL:
-        found.append(_modelled(job, holes))
-    to_beat = min(map(len, found), default=2 * job.values.nbytes + 64)
-    found += [wire.counts(PLAIN) + data for data in general.rivals(job.values, to_beat, job.options.effort)]
-    return min(found, key=len)
-
-
-def _modelled(job: Job, holes: Array | None) -> bytes:
+def modelled(job: Job, holes: Array | None) -> bytes | None:
+    if job.values.size - (0 if holes is None else np.count_nonzero(holes)) < FEWEST_TO_MODEL:
+        return None
     # Down to the last bit a transform seldom wins, and it takes long to find out.
     if job.options.method == "auto" and job.options.effort != "best" and job.coords is None:
         job = replace(job, options=replace(job.options, method="predict"))

@@ -10,20 +10,31 @@ from tcompress.codec import wire
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.exact import general, lossless
 from tcompress.codec.job import Job
-from tcompress.codec.reading import PLAIN
-from tcompress.codec.recast.registry import BROADCAST, CORNERS, DISTINCT, EXACT, NARROWED, PACKED, ROWS, STEPS
+from tcompress.codec.recast import packed
+from tcompress.codec.recast.base import Encode
+from tcompress.codec.recast.registry import BROADCAST, CORNERS, DISTINCT, EXACT, NARROWED, PACKED, ROWS
 
 _FEWEST_CELLS = 16
-# Values of these forms shrink for certain, so the time to encode them as they are is spent on small chunks only.
+# Values of these forms shrink for certain, so the time to try the other ways is spent on few cells only.
 _SURE = (BROADCAST, NARROWED, CORNERS, PACKED)
 _FEW_CELLS = 1 << 12
-# No sample tells whether these pay. On a large chunk they are tried only where the models have lost to zstd or pcodec.
-_SLOW = (DISTINCT, STEPS)
+_MOST_CORNERS = 12  # of a mesh's cell
 
 
 def encode(job: Job) -> EncodedChunk:
     holes = lossless.holes_of(job)
     return lossless.described(_smallest(job, ROWS, job.values, holes), job.values, holes)
+
+
+def as_multiples(job: Job, unit: float) -> bytes | None:
+    """Encode floats that have been rounded to the multiples of `unit`."""
+    data = packed.encode_multiples(unit, job.values, lossless.holes_of(job), _within(job, PACKED))
+    return data and wire.counts(PACKED) + data
+
+
+def _within(job: Job, kind: int) -> Encode:
+    """Return the encoder of the chunks within one of this kind. They lie on no mesh."""
+    return partial(_smallest, replace(job, coords=None), kind)
 
 
 def _smallest(job: Job, outer: int, values: Array, holes: Array | None = None) -> bytes:
@@ -32,19 +43,20 @@ def _smallest(job: Job, outer: int, values: Array, holes: Array | None = None) -
     job = replace(job, values=(values := np.ascontiguousarray(values)))
     if same := lossless.constant(values):
         return same
-    within = replace(job, coords=None, options=replace(job.options, method="predict"))
+    if outer > PACKED:  # residuals and pointers, which no transform suits
+        job = replace(job, options=replace(job.options, method="predict"))
 
     def recast(kind: int) -> bytes | None:
         if kind <= outer or values.size < _FEWEST_CELLS:
             return None
-        data = EXACT[kind].encode(values, holes, partial(_smallest, within, kind))
-        return None if data is None else wire.counts(kind) + data
+        data = EXACT[kind].encode(values, holes, _within(job, kind))
+        return data and wire.counts(kind) + data
 
-    sure = next(filter(None, map(recast, _SURE)), None)
-    if sure and values.size > _FEW_CELLS:
-        rivals = general.rivals(values, len(sure), job.options.effort)
-        return min([sure, *(wire.counts(PLAIN) + data for data in rivals)], key=len)
-    best = lossless.to_bytes(job, holes, sure)
-    is_worth_time = values.size <= general.SMALL or best[0] == PLAIN
-    others = (kind for kind in EXACT if kind not in _SURE and (is_worth_time or kind not in _SLOW))
-    return min([best, *filter(None, map(recast, others))], key=len)
+    found = [next(filter(None, map(recast, _SURE)), None)]
+    if not found[0] or values.size <= _FEW_CELLS:
+        found.append(modelled := lossless.modelled(job, holes))
+        # Finding equal values takes a sort, and a large field has many by chance. Those that help also help zstd.
+        is_table = values.shape[-1] <= _MOST_CORNERS and values.ndim > 1
+        may_sort = values.size <= general.SMALL or is_table or general.quick_size(values) < 1.25 * len(modelled or b"")
+        found += [recast(kind) for kind in EXACT if kind not in _SURE and (may_sort or kind != DISTINCT)]
+    return general.smallest(values, found, job.options.effort, thorough=outer == ROWS)

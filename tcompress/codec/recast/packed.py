@@ -1,7 +1,8 @@
 """Floats that were once whole numbers: packed with a scale and an offset, as in GRIB, or rounded to decimals.
 
 The cells are cut, in flat order, into equal slices, each with its own scale. Code 0 stands for a filler, and any
-other code c for (base + c * unit) / divisor. Residuals mend whatever other arithmetic once made of that.
+other code c for (base + (c + shift) * unit) / divisor, clamped to the chunk's range. Residuals mend whatever other
+arithmetic once made of that.
 """
 
 import math
@@ -45,7 +46,8 @@ def _fitted(distinct: Array) -> tuple[float, float] | None:
     centred, rises = codes - codes.mean(), wide - wide[0]
     unit = float((centred * rises).sum() / (centred * centred).sum())
     misses = rises - codes * unit
-    return (float(wide[0] + misses.mean()), unit) if np.ptp(misses) <= min(8 * spacing, 0.6 * unit) else None
+    base = float(wide[0] + misses.mean())
+    return (base, unit) if math.isfinite(base) and np.ptp(misses) <= min(8 * spacing, 0.6 * unit) else None
 
 
 def _scale(present: Array) -> Scale | None:
@@ -66,7 +68,7 @@ def _scale(present: Array) -> Scale | None:
     def cost(scale: Scale) -> float:
         return residual_bits(signed_bits(sample) - signed_bits(_values(_codes(sample, scale), scale, sample.dtype)))
 
-    return min((scale for scale in scales if np.isfinite(scale).all()), key=cost)
+    return min((scale for scale in scales if np.isfinite(scale).all() and all(scale[1:])), key=cost)
 
 
 def _scales(slices: Array, present: Array) -> Array | None:
@@ -80,43 +82,54 @@ def _scales(slices: Array, present: Array) -> Array | None:
         if not (scale := _scale(values[is_present])):
             return None
         scales.append(scale)
-    return np.array(scales).T[..., None].copy()
+    return np.array(scales).T[..., None]
 
 
-def _predicted(codes: Array, scales: Array, filler: Array) -> Array:
-    return np.where(codes == 0, filler, _values(codes, scales, filler.dtype))
+def _predicted(codes: Array, table: Array, items: Array) -> Array:
+    """The table has a column each of bases, units, divisors and shifts."""
+    filler, low, high = items
+    values = _values(codes + table[3], table[:3], items.dtype)
+    return np.where(codes == 0, filler, np.where(values < low, low, np.where(values > high, high, values)))
+
+
+def _present(values: Array, holes: Array | None) -> Array:
+    return np.isfinite(values) if holes is None else np.isfinite(values) & ~holes
 
 
 def encode(values: Array, holes: Array | None, inner: Encode) -> bytes | None:
     if values.dtype.kind != "f":
         return None
-    present = np.isfinite(values) if holes is None else np.isfinite(values) & ~holes
-    counts = sorted({math.prod(values.shape[:axis]) for axis in range(max(values.ndim, 1))})
-    for count in (count for count in counts if count * _FEWEST_CELLS <= values.size):
-        slices, is_present = values.reshape(count, -1), present.reshape(count, -1)
-        if present.any() and (scales := _scales(slices, is_present)) is not None:
-            return _to_bytes(slices, is_present, scales, values.shape, inner)
+    present = _present(values, holes)
+    for count in sorted({math.prod(values.shape[:axis]) for axis in range(values.ndim)}):
+        slices = values.reshape(count, -1), present.reshape(count, -1)
+        if count * _FEWEST_CELLS <= values.size and (scales := _scales(*slices)) is not None:
+            return _to_bytes(values, present, scales, inner)
     return None
 
 
-def _to_bytes(slices: Array, present: Array, scales: Array, shape: tuple[int, ...], inner: Encode) -> bytes | None:
-    # Move each base by whole units, so that one value has about one code in all slices, and no code is below 1.
-    lowest = slices.min(where=present, initial=np.inf)
-    scales[0] += (_codes(lowest, scales) - 1) * scales[1]
-    codes = np.where(present, _codes(slices, scales), 0)
-    if not (np.isfinite(scales).all() and codes.min() >= 0 and codes.max() <= 4 * _MOST_CODES):
+def encode_multiples(unit: float, values: Array, holes: Array | None, inner: Encode) -> bytes | None:
+    """Encode floats that are known to be multiples of `unit`, but for a few."""
+    return _to_bytes(values, _present(values, holes), np.reshape([0.0, unit, 1.0], (3, 1, 1)), inner)
+
+
+def _to_bytes(values: Array, present: Array, scales: Array, inner: Encode) -> bytes | None:
+    slices, filler = values.reshape(scales.shape[1], -1), values.reshape(-1)[present.argmin()]
+    low, high = values.min(where=present, initial=np.inf), values.max(where=present, initial=-np.inf)
+    # With these shifts a value has about the same code in all slices, and no code is below 1.
+    shifts = _codes(low, scales) - 1
+    codes = np.where(present.reshape(slices.shape), _codes(slices, scales) - shifts, 0)
+    if not (np.isfinite(shifts).all() and codes.min() >= 0 and codes.max() <= 4 * _MOST_CODES):
         return None
-    codes, filler = codes.astype(np.int32), slices.reshape(-1)[present.argmin() :][:1]
-    residuals = signed_bits(slices) - signed_bits(_predicted(codes, scales, filler))
-    head = wire.counts(len(slices)) + plain.item_bytes(filler) + wire.sized(plain.encode(scales))
-    stored = inner(codes.reshape(shape), ~present.reshape(shape))
-    return head + wire.sized(stored) + encode_residuals(residuals.reshape(shape), inner)
+    codes, table, items = codes.astype(np.int32), np.array([*scales, shifts]), np.array([filler, low, high])
+    residuals = signed_bits(values) - signed_bits(_predicted(codes, table, items)).reshape(values.shape)
+    head = wire.counts(len(slices)) + plain.item_bytes(items) + wire.sized(plain.encode(table))
+    return head + wire.sized(inner(codes.reshape(values.shape), ~present)) + encode_residuals(residuals, inner)
 
 
 def decode(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, inner: Decode) -> Array:
-    count = reader.count(math.prod(shape) // _FEWEST_CELLS, "count of slices", least=1)
+    count = reader.count(math.prod(shape), "count of slices", least=1)
     wire.require(dtype.kind == "f" and math.prod(shape) % count == 0, "count of slices")
-    filler, scales = plain.read_items(reader, 1, dtype), plain.decode(reader.sized(), (3, count, 1), np.dtype(float))
-    wire.require(np.isfinite(scales).all() and scales[2].all(), "scale")
+    items, table = plain.read_items(reader, 3, dtype), plain.decode(reader.sized(), (4, count, 1), np.dtype(float))
+    wire.require(np.isfinite(table).all() and table[1:3].all(), "scale")
     codes = inner(reader.sized(), shape, np.dtype(np.int32)).reshape(count, -1)
-    return corrected(_predicted(codes, scales, filler).reshape(shape), reader.rest(), inner)
+    return corrected(_predicted(codes, table, items).reshape(shape), reader.rest(), inner)

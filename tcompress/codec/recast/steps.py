@@ -1,18 +1,24 @@
-"""Whole numbers as the steps from each to the next, in flat order: for indices, and for the positions of particles.
+"""Whole numbers as the steps to each from the one a stride before it: for totals, indices and particles' positions.
 
 Particles near the wall of a periodic box lie now on this side and now on that, so a long step is mostly the reverse
 of the long step before it. Each step is therefore stored with its sign relative to the last long one's.
 """
 
+import math
+
 import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
+from tcompress.codec.models import rates
 from tcompress.codec.recast.base import Decode, Encode
 
 _FEWEST_CELLS = 256
+_SAMPLE, _PAIRS = 1 << 12, 1 << 10
 _NONE_LONG = (1 << 31) - 1
 _LEAST_REVERSED = 0.75  # of the long steps
+_LEAST_REPEATED = 0.2  # of the cells that are not on a plateau
+_PLATEAU = 0.02  # of all cells: a value that more of them hold
 
 
 def _signs_before(is_long: Array, signs: Array) -> Array:
@@ -20,29 +26,54 @@ def _signs_before(is_long: Array, signs: Array) -> Array:
     return np.append(1, signs).astype(np.int32)[np.cumsum(is_long) - is_long]
 
 
-def longest_short_step(steps: Array) -> int | None:
-    """Return a length past which the steps are mostly reversed in turn, if there is one."""
-    sizes = np.abs(steps)
-    limit = 4 * int(np.median(sizes)) + 3
-    backwards = steps[sizes > limit] < 0
+def longest_short_step(line: Array) -> int | None:
+    """Return a length past which the steps between whole numbers are mostly reversed in turn, if there is one."""
+    steps = np.diff(line[len(line) // 2 :][:_SAMPLE].astype(float))
+    limit = 4 * float(np.median(np.abs(steps))) + 3 if steps.size else math.inf
+    backwards = steps[np.abs(steps) > limit] < 0
     if len(backwards) < steps.size / 50 + 2 or np.mean(backwards[1:] != backwards[:-1]) < _LEAST_REVERSED:
         return None
-    return limit
+    return int(min(limit, _NONE_LONG))
+
+
+def repeating_stride(values: Array) -> int | None:
+    """Return the stride of an axis along which cells often hold the very value before them, as in a running total.
+
+    Plateaus, such as a field's zeros, do not count.
+    """
+    flat = values.reshape(-1)
+    places = np.arange(0, flat.size, rates.stride(flat.size, _PAIRS))
+    _, which, counts = np.unique(flat[places], return_inverse=True, return_counts=True)
+    rare = places[counts[which] <= _PLATEAU * len(places)]
+    strides = (math.prod(values.shape[axis + 1 :]) for axis, length in enumerate(values.shape) if length > 1)
+    repeats, stride = max((np.count_nonzero(flat[rare - stride] == flat[rare]), stride) for stride in strides)
+    return stride if repeats > _LEAST_REPEATED * max(len(rare), 0.1 * len(places)) else None
+
+
+def _steps_recur(line: Array) -> bool:
+    """Tell whether the steps take far fewer values than the numbers do, as with indices that run in a pattern."""
+    sample = line[len(line) // 2 :][:_SAMPLE]
+    counts = np.sort(np.unique(np.diff(sample), return_counts=True)[1])
+    return 2 * counts[-4:].sum() > sample.size and len(np.unique(sample)) > 64
 
 
 def encode(values: Array, holes: Array | None, inner: Encode) -> bytes | None:
-    if values.dtype != np.int32 or values.size < _FEWEST_CELLS or holes is not None:
+    if values.dtype != np.int32 or values.size < _FEWEST_CELLS:
         return None
-    steps = np.diff(values.reshape(-1), prepend=np.int32(0))
-    limit = min(longest_short_step(steps[: 1 << 16]) or _NONE_LONG, _NONE_LONG)
+    flat = values.reshape(-1)
+    limit = longest_short_step(flat)
+    if not (stride := 1 if limit else repeating_stride(values) or int(_steps_recur(flat))):
+        return None
+    steps, limit = np.diff(flat.reshape(-1, stride), axis=0, prepend=np.int32(0)).reshape(-1), limit or _NONE_LONG
     is_long = (steps > limit) | (steps < -limit)
-    return wire.counts(limit) + inner((steps * _signs_before(is_long, np.sign(steps[is_long]))).reshape(values.shape))
+    steps *= _signs_before(is_long, np.sign(steps[is_long]))
+    return wire.counts(stride, limit) + inner(steps.reshape(values.shape))
 
 
 def decode(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, inner: Decode) -> Array:
-    wire.require(dtype == np.int32, "kind")
-    limit = reader.count(_NONE_LONG, "length of a step")
+    stride, limit = reader.count(math.prod(shape), "stride", least=1), reader.count(_NONE_LONG, "length of a step")
+    wire.require(dtype == np.int32 and math.prod(shape) % stride == 0, "stride")
     stored = inner(reader.rest(), shape, dtype).reshape(-1)
     is_long = (stored > limit) | (stored < -limit)
     steps = stored * _signs_before(is_long, np.cumprod(np.sign(stored[is_long])))
-    return np.cumsum(steps, dtype=np.int32).reshape(shape)
+    return np.cumsum(steps.reshape(-1, stride), axis=0, dtype=np.int32).reshape(shape)
