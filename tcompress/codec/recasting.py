@@ -25,7 +25,7 @@ from tcompress.spec.options import Options
 from tcompress.spec.tolerance import Tolerance
 
 _FEWEST_CELLS = 1 << 12
-_LINE_SAMPLE = 1 << 15  # cells
+_SHORTEST_SAMPLE, _LONGEST_SAMPLE = 1 << 13, 1 << 16  # of a line
 _TRIAL_CELLS = 1 << 16
 
 
@@ -71,18 +71,18 @@ def _recasts(job: Job, plain: EncodedChunk) -> Iterator[EncodedChunk]:
         yield _on_one_grid(job)
 
 
-def _with_nan_in_holes(values: Array, tolerance: Tolerance) -> Array:
-    return np.where(tolerance.missing.mask(values), np.nan, values)
-
-
 def _middle_line(job: Job, every: int = 1, start: int = 0) -> Array:
+    """Return a sample along the last axis, with NaN in the holes."""
     lines = job.values.reshape(-1, job.values.shape[-1])
-    return _with_nan_in_holes(lines[len(lines) // 2, start::every][:_LINE_SAMPLE], job.tolerance)
+    cells = min(max(job.values.size // 16, _SHORTEST_SAMPLE), _LONGEST_SAMPLE)
+    line = lines[len(lines) // 2, start::every][:cells]
+    return np.where(job.tolerance.missing.mask(line), np.nan, line)
 
 
 def _hidden_lengths(job: Job, line: Array, bound: float) -> tuple[int, ...]:
     """Return the length of a row, after the number of rows in a plane if there are planes too."""
-    if job.values.ndim + rows.MOST_NEW_AXES > MAX_RANK or not (length := rows.hidden_length(line, bound)):
+    is_sliced = any(job.values.ndim - 1 in axes for axes in job.tolerance.slicing)
+    if is_sliced or job.values.ndim + rows.MOST_NEW_AXES > MAX_RANK or not (length := rows.hidden_length(line, bound)):
         return ()
     height = rows.hidden_length(_middle_line(job, length, length // 2), bound)
     return (height, length) if height else (length,)

@@ -6,12 +6,15 @@ import numpy as np
 import zstandard
 
 from .models import model
+from .recast import pco
 
 
 def plain(fields, shape, dtype):
     dtype = np.dtype(dtype)
-    data = zstandard.decompress(fields.rest()) if fields.count() else fields.rest()
-    items = np.frombuffer(data, "u1").reshape(dtype.itemsize, -1).T.tobytes()
+    if (storage := fields.count()) == 3:
+        return pco(fields, shape, dtype)
+    data = zstandard.decompress(fields.rest()) if storage else fields.rest()
+    items = data if storage == 2 else np.frombuffer(data, "u1").reshape(dtype.itemsize, -1).T.tobytes()
     return np.frombuffer(items, dtype.newbyteorder("<")).astype(dtype).reshape(shape)
 
 

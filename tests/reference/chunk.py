@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from . import recast
 from .arrays import labels, plain
 from .coder import integer_array, skipping_places
 from .lattices import cast, lattice
@@ -98,3 +99,4 @@ def stored(fields, shape, dtype, coords):
 
 
 KINDS = [constant, stored, modelled, complex_parts, repeats, partial(modelled, has_shifts=True), components]
+KINDS += [partial(kind, chunk, plain) for kind in recast.KINDS]

@@ -1,4 +1,4 @@
-"""Whether zstd or pcodec makes a chunk smaller than it is so far. Slow ways are tried only where they stand a chance."""
+"""zstd and pcodec as rivals of the models. Their slow ways are tried only where they stand a chance."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator

@@ -50,8 +50,10 @@ def encode(values: Array, holes: Array | None, inner: Encode) -> bytes | None:
     if unshared > _MOST_UNSHARED:
         return None
     vertices = _vertices(values, offsets)
-    stored = inner(vertices, None if holes is None else _vertices(holes, offsets))
     residuals = bits - _corners(signed_bits(vertices), offsets)
+    if np.count_nonzero(residuals) > _MOST_UNSHARED * residuals.size:
+        return None
+    stored = inner(vertices, None if holes is None else _vertices(holes, offsets))
     return wire.counts(*offsets) + wire.sized(stored) + encode_residuals(residuals, inner)
 
 

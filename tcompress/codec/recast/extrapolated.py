@@ -18,13 +18,17 @@ from tcompress.compiled.jit import kernel
 _HIGHEST_ORDER = 7
 # Row n holds the weights of the difference of order n.
 _WEIGHTS = np.array(
-    [[(-1) ** back * math.comb(order, back) for back in range(_HIGHEST_ORDER + 1)] for order in range(8)], float
+    [
+        [(-1) ** back * math.comb(order, back) for back in range(_HIGHEST_ORDER + 1)]
+        for order in range(_HIGHEST_ORDER + 1)
+    ],
+    float,
 )
 _TURNS = (360.0, 2 * math.pi)  # the periods of longitudes
 _FEWEST_CELLS = 256
 _SAMPLE = 1 << 11  # cells
 _MOST_BITS = {4: 9, 8: 40}  # of a residual, by the size of a float; rougher values are left to the models
-_NOISE_BITS = 1.0  # that a higher order has to save, since it also spreads each irregular cell further
+_BITS_PER_ORDER = 0.25  # that a higher order has to save, since it also spreads each irregular cell further
 
 
 class _Rule(NamedTuple):
@@ -83,9 +87,8 @@ def _best_rule(plane: Array) -> _Rule | None:
         return residual_bits(np.array([_residuals(each, _Rule(*orders, 0.0, 0.0))[inside] for each in windows]))
 
     orders = range(4 if plane.itemsize == 4 else 6)
-    choices = [(down, along) for down, along in itertools.product(orders, orders) if 2 <= down + along and down < height]
-    costs = {each: bits(each) for each in choices}
-    best = min(choices, key=lambda each: costs[each] + _NOISE_BITS * sum(each) / 4)
+    costs = {each: bits(each) for each in itertools.product(orders[:height], orders) if sum(each) >= 2}
+    best = min(costs, key=lambda each: costs[each] + _BITS_PER_ORDER * sum(each))
     if costs[best] > _MOST_BITS[plane.itemsize]:
         return None
     low, high = float(plane.min()), float(plane.max())

@@ -38,6 +38,10 @@ def _fitted(distinct: Array) -> tuple[float, float] | None:
     unit = float(gaps.min())
     if not max(_LEAST_UNIT * spacing, (wide[-1] - wide[0]) / _MOST_CODES) <= unit < math.inf:
         return None
+    # Floats with short mantissas are all multiples of their least gap too, but their own bits are fewer.
+    used = int(np.bitwise_or.reduce(plain.bits_of(distinct)))
+    if (used & -used) * float(np.spacing(np.sort(np.abs(distinct))[len(distinct) // 2])) > 1.5 * unit:
+        return None
     # Short gaps tell the unit well enough to count the units in longer ones.
     for longest in (1.5, 4.5, 16.5, 128.5, math.inf):
         short = gaps[gaps < longest * unit]

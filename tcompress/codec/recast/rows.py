@@ -14,7 +14,6 @@ from tcompress.codec.components import Part
 from tcompress.codec.models.base import Indices
 
 MOST_NEW_AXES = 2
-_SAMPLE = 1 << 15  # cells
 _FEWEST_ROWS, _SHORTEST_ROW = 8, 4
 _LEAST_SAVING = 0.15  # of the bits that the steps along the line take
 
@@ -25,7 +24,7 @@ def _bits(errors: Array, bound: float) -> float:
 
 def hidden_length(line: Array, bound: float) -> int | None:
     """Return the length of the rows that a line is made of, if a row tells much about the next. Holes are NaN."""
-    steps = np.nan_to_num(np.diff(line[:_SAMPLE].astype(float)), posinf=0, neginf=0)
+    steps = np.nan_to_num(np.diff(line.astype(float)), posinf=0, neginf=0)
     longest = steps.size // _FEWEST_ROWS
     if longest <= _SHORTEST_ROW:
         return None
