@@ -16,14 +16,9 @@ from tcompress.codec.recast.base import Decode, Encode, encode_residuals, residu
 from tcompress.compiled.jit import kernel
 
 _HIGHEST_ORDER = 7
+_ORDERS = range(_HIGHEST_ORDER + 1)
 # Row n holds the weights of the difference of order n.
-_WEIGHTS = np.array(
-    [
-        [(-1) ** back * math.comb(order, back) for back in range(_HIGHEST_ORDER + 1)]
-        for order in range(_HIGHEST_ORDER + 1)
-    ],
-    float,
-)
+_WEIGHTS = np.array([[(-1) ** back * math.comb(order, back) for back in _ORDERS] for order in _ORDERS], float)
 _TURNS = (360.0, 2 * math.pi)  # the periods of longitudes
 _FEWEST_CELLS = 256
 _SAMPLE = 1 << 11  # cells
