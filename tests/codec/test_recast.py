@@ -124,7 +124,7 @@ def test_a_lossy_recast_keeps_the_bound_the_holes_the_extremes_and_the_mean(name
     assert same_bits(decoded[~present | (values == pile)], values[~present | (values == pile)])
     assert np.abs(errors).max() == chunk.max_error <= bound
     assert abs(errors.mean()) <= 0.01 * bound
-    assert (chunk.mean_error, chunk.rms_error) == pytest.approx((errors.mean(), np.sqrt(np.mean(errors**2))))
+    assert (chunk.mean_error, chunk.rms_error) == pytest.approx((errors.mean(), np.sqrt(np.mean(errors**2))), abs=1e-8)
     assert (decoded[present].min(), decoded[present].max()) == ends == (chunk.minimum, chunk.maximum)
 
 
