@@ -1,7 +1,5 @@
 """Copying cells between an array and its sheet: the same cells, laid out in the order in which they are coded."""
 
-from typing import Any
-
 import numpy as np
 from numpy import uint64
 
@@ -29,7 +27,6 @@ _TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH
 _SHEARED_ROWS = 512
 # The steps by which a vector's last lane is behind its first.
 _LAG = 2 * (WIDTH - 1)
-History = tuple[Any, ...]
 
 
 def marks_of(grid: Grid) -> Array:
@@ -49,13 +46,20 @@ def sheet_of(grid: Grid, marks: Array, flat: Array | None) -> Array:
     sheet = aligned(grid.origin + grid.steps * grid.pitch + grid.line + WIDTH, np.int32)
     _outline(grid, marks[:0] if flat is not None and _shears(grid) else marks, sheet)
     if flat is not None:
-        (_shear if _shears(grid) else _copy)(grid, flat, sheet, True)
+        _transfer(grid, flat, sheet, True)
     return sheet
 
 
 def fill_from(grid: Grid, sheet: Array, flat: Array) -> None:
     """The reverse of `sheet_of`."""
-    (_shear if _shears(grid) else _copy)(grid, flat, sheet, False)
+    _transfer(grid, flat, sheet, False)
+
+
+def _transfer(grid: Grid, flat: Array, sheet: Array, to_sheet: bool) -> None:
+    if _shears(grid):
+        _shear(grid, flat, sheet, to_sheet, aligned(WIDTH * WIDTH, np.int32))
+    else:
+        _copy(grid, flat, sheet, to_sheet)
 
 
 @kernel
@@ -95,21 +99,19 @@ def _copy(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
 
 
 @inline
-def _no_history() -> History:
-    none = full(NO_CELL, np.int32)
-    two = none, none
-    return none, two, two + two, two + two + two + two
+def _held(history: Array, count: int, turns: int, value: Vector, delays: Vector) -> Vector:
+    """Hold back, by `turns`, the lanes whose delay has that bit. Vectors `turns` to 2 * `turns` of `history` serve."""
+    at = (turns + (count & turns - 1)) * WIDTH
+    earlier = load(history, at)
+    store(history, at, value)
+    return where(delays & turns != 0, earlier, value)
 
 
 @inline
-def _delayed(history: History, value: Vector, delays: Vector) -> tuple[History, Vector]:
-    """Take a vector at each turn, and return each lane as it was so many turns earlier: by 1, 2, 4 and 8 in turn."""
-    one, two, four, eight = history
-    first = where(delays & 1 != 0, one, value)
-    second = where(delays & 2 != 0, two[0], first)
-    third = where(delays & 4 != 0, four[0], second)
-    history = value, (two[1], first), (*four[1:], second), (*eight[1:], third)
-    return history, where(delays & 8 != 0, eight[0], third)
+def _delayed(history: Array, count: int, value: Vector, delays: Vector) -> Vector:
+    """Take vector number `count`, and return each lane as it was so many vectors earlier."""
+    value = _held(history, count, 2, _held(history, count, 1, value, delays), delays)
+    return _held(history, count, 8, _held(history, count, 4, value, delays), delays)
 
 
 @inline
@@ -120,23 +122,23 @@ def _row(grid: Grid, row: int, lane: int) -> tuple[int, Vector]:
 
 
 @kernel
-def _shear(grid: Grid, array: Array, sheet: Array, to_sheet: bool) -> None:
+def _shear(grid: Grid, array: Array, sheet: Array, to_sheet: bool, history: Array) -> None:
     """Like `_copy` and a vector at a time, for diagonals whose lanes run along the array's last axis."""
     for tile in range(0, grid.starts.size + _LAG, _SHEARED_ROWS):
         for lane in range(0, grid.lanes, WIDTH):
             origin, turns = grid.origin + 2 * lane * grid.pitch + lane, grid.steps - 2 * lane
             stop = min(tile + _SHEARED_ROWS, grid.starts.size + _LAG)
             for first in range(max(tile - _LAG, 0), max(tile - _LAG, 0) + 2):
-                history = _no_history()
+                history[:] = NO_CELL
                 for turn in range(first, min(stop, turns) if to_sheet else 0, 2):
                     at, cells = _row(grid, turn, lane)
                     value = where(cells, load_where(array, at, cells), NO_CELL)
-                    history, value = _delayed(history, value, lane_numbers())
+                    value = _delayed(history, turn >> 1, value, lane_numbers())
                     if turn >= tile:
                         store(sheet, origin + turn * grid.pitch, value)
                 for turn in range(first, 0 if to_sheet else stop, 2):
                     value = load(sheet, origin + min(turn, turns - 1) * grid.pitch)
-                    history, value = _delayed(history, value, WIDTH - 1 - lane_numbers())
+                    value = _delayed(history, turn >> 1, value, WIDTH - 1 - lane_numbers())
                     if turn >= tile:
                         at, cells = _row(grid, turn - _LAG, lane)
                         store_where(array, at, value, cells)

@@ -35,7 +35,6 @@ from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
-    compress,
     convert,
     count,
     full,
@@ -49,6 +48,7 @@ from tcompress.compiled.lanes import (
     total,
     where,
 )
+from tcompress.compiled.permutes import append
 from tcompress.spec.options import Effort
 
 # Yields the approximation at an outer selection, as float32 or float64 slabs along the leading axis.
@@ -102,8 +102,8 @@ def _find(
         wrong = (magnitude(value - guess) > step // 2) & (value != ABSENT)
         if count(wrong):
             jump = convert(nearest(convert(value - guess, float64) * (1 / step)), int32)
-            compress(places, found, lane_numbers() + at, wrong)
-            compress(jumps, found, jump, wrong)
+            append(places, found, lane_numbers() + at, wrong)
+            append(jumps, found, jump, wrong)
             found += count(wrong)
             free = where(wrong, guess + jump * step, guess)
             guess = lesser(greater(free, 0), top)

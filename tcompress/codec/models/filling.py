@@ -7,6 +7,8 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT, Field
+from tcompress.compiled.jit import kernel
+from tcompress.compiled.lanes import aligned
 from tcompress.tensors.product import Operator
 
 _SINGLE_PRECISION_STEPS = 1 << 17
@@ -44,12 +46,20 @@ def _spread(weighted: Array, weights: Array) -> Array:
     return weighted + (1 - weights) * guess
 
 
+@kernel
+def _subtract(numbers: Array, middle: int, out: Array) -> None:
+    """Round each operand to the type of `out` first. NumPy would take several passes for that."""
+    for at in range(out.size):
+        out[at] = out.dtype.type(numbers[at]) - out.dtype.type(middle)
+
+
 def centred(field: Field) -> tuple[Array, int]:
     """Return the field less a typical value, with no axis longer than a few thousand, and that value."""
     sample = field.values.reshape(-1)[:: rates.stride(field.values.size, 4096)]
     present = sample[sample != ABSENT]
     middle = int(present.mean()) if present.size else 0
-    values = np.subtract(field.values, middle, dtype=precision(field), casting="unsafe")
+    values = aligned(field.values.size, precision(field)).reshape(field.values.shape)
+    _subtract(field.values.reshape(-1), middle, values.reshape(-1))
     if field.fractions is not None:
         values += field.fractions.reshape(values.shape)
     if not field.holes:

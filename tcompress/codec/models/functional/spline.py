@@ -8,7 +8,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.compiled.jit import inline, kernel
-from tcompress.tensors.product import product
+from tcompress.tensors.product import Operator
 
 ORDER = 4  # coefficients along each axis that bear on a point; a linear spline gives two of them no weight
 Pieces = tuple[float, float, float, float]
@@ -16,7 +16,7 @@ Pieces = tuple[float, float, float, float]
 
 class _Stencil(NamedTuple):
     linear: bool
-    sides: Array
+    sides: tuple[int, ...]  # a tuple, so that kernels are compiled for its length and their loops unroll
     offsets: Array  # in the flat grid, of each run of ORDER coefficients along the last axis
     weights: Array  # of each run
 
@@ -24,7 +24,7 @@ class _Stencil(NamedTuple):
 def _stencil(sides: tuple[int, ...], linear: bool) -> _Stencil:
     runs = np.indices((ORDER,) * (len(sides) - 1) + (1,)).reshape(len(sides), -1)
     offsets = np.asarray(np.ravel_multi_index(tuple(runs), sides))
-    return _Stencil(linear, np.array(sides), offsets, np.empty(len(offsets)))
+    return _Stencil(linear, tuple(map(int, sides)), offsets, np.empty(len(offsets)))
 
 
 def fractions(points: Array, lows: Array, highs: Array) -> Array:
@@ -49,29 +49,29 @@ def _pieces(fraction: float, side: int, linear: bool) -> tuple[int, Pieces]:
 
 
 @inline
-def _prepare(stencil: _Stencil, place: Array) -> tuple[int, Pieces]:
-    """Set the runs' weights, and return the corner in the flat grid and the weights within a run."""
-    corner, runs = 0, 1
+def _prepare(stencil: _Stencil, places: Array, point: int) -> tuple[int, int, Pieces]:
+    """Set the runs' weights, and return their number, the corner in the flat grid and the weights within a run."""
+    corner, runs, last = 0, 1, len(stencil.sides) - 1
     stencil.weights[0] = 1
-    for axis in range(len(place) - 1):
-        first, pieces = _pieces(place[axis], stencil.sides[axis], stencil.linear)
+    for axis in range(last):
+        first, pieces = _pieces(places[point, axis], stencil.sides[axis], stencil.linear)
         for run in range(runs - 1, -1, -1):
             weight = stencil.weights[np.uint64(run)]
             for piece in range(ORDER):
                 stencil.weights[np.uint64(ORDER * run + piece)] = weight * pieces[piece]
         corner, runs = corner * stencil.sides[axis] + first, runs * ORDER
-    first, pieces = _pieces(place[-1], stencil.sides[-1], stencil.linear)
-    return corner * stencil.sides[-1] + first, pieces
+    first, pieces = _pieces(places[point, last], stencil.sides[last], stencil.linear)
+    return runs, corner * stencil.sides[last] + first, pieces
 
 
 @kernel
 def _evaluate(stencil: _Stencil, places: Array, grids: Array, out: Array) -> None:
     for grid, values in zip(grids, out):
-        for point, place in enumerate(places):
-            corner, (p, q, r, s) = _prepare(stencil, place)
+        for point in range(len(places)):
+            runs, corner, (p, q, r, s) = _prepare(stencil, places, point)
             a = b = c = d = 0.0
-            for offset, weight in zip(stencil.offsets, stencil.weights):
-                at = corner + offset
+            for run in range(runs):
+                at, weight = corner + stencil.offsets[run], stencil.weights[run]
                 a += weight * grid[np.uint64(at)]
                 b += weight * grid[np.uint64(at + 1)]
                 c += weight * grid[np.uint64(at + 2)]
@@ -82,11 +82,12 @@ def _evaluate(stencil: _Stencil, places: Array, grids: Array, out: Array) -> Non
 @kernel
 def _spread(stencil: _Stencil, places: Array, slices: Array, grids: Array) -> None:
     for grid, values in zip(grids, slices):
-        for place, value in zip(places, values):
-            corner, pieces = _prepare(stencil, place)
-            for offset, weight in zip(stencil.offsets, stencil.weights):
+        for point in range(len(places)):
+            runs, corner, pieces = _prepare(stencil, places, point)
+            for run in range(runs):
+                at, share = corner + stencil.offsets[run], stencil.weights[run] * values[point]
                 for piece in range(ORDER):
-                    grid[np.uint64(corner + offset + piece)] += weight * value * pieces[piece]
+                    grid[np.uint64(at + piece)] += share * pieces[piece]
 
 
 @functools.lru_cache(maxsize=16)
@@ -105,10 +106,15 @@ def conditioning(side: int, linear: bool = False) -> Array:
     return matrix
 
 
+@functools.lru_cache(maxsize=16)
+def _conditioner(side: int, linear: bool, transposed: bool) -> Operator:
+    return Operator(conditioning(side, linear).T if transposed else conditioning(side, linear))
+
+
 def coefficients(stored: Array, linear: bool = False) -> Array:
     """Return the coefficients of [slice, ...] stored values."""
     for axis in range(1, stored.ndim):
-        stored = product(conditioning(stored.shape[axis], linear), stored, axis)
+        stored = _conditioner(stored.shape[axis], linear, False).apply(stored, axis)
     return stored
 
 
@@ -125,11 +131,11 @@ def evaluate(grids: Array, places: Array, linear: bool = False) -> Array:
 
 def spread(values: Array, places: Array, stored_sides: tuple[int, ...], linear: bool) -> Array:
     """Apply the transpose of `coefficients` followed by `evaluate`."""
-    matrices = [conditioning(side, linear).T for side in stored_sides]
-    sides = tuple(matrix.shape[1] for matrix in matrices)
+    operators = [_conditioner(side, linear, True) for side in stored_sides]
+    sides = tuple(operator.matrix.shape[1] for operator in operators)
     grids = np.zeros((len(values), math.prod(sides)))
     _spread(_stencil(sides, linear), places, np.ascontiguousarray(values, np.float64), grids)
     grids = grids.reshape(-1, *sides)
-    for axis, matrix in enumerate(matrices, 1):
-        grids = product(matrix, grids, axis)
+    for axis, operator in enumerate(operators, 1):
+        grids = operator.apply(grids, axis)
     return grids

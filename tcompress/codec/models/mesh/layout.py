@@ -6,7 +6,8 @@ contiguous runs, and one vector of lanes is coded at a time. A slot is a lane of
 """
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy import int32
@@ -22,6 +23,7 @@ BITS = 30  # of a node's position along each axis
 _FILL = 1e30  # a coordinate beyond this marks a node with no position
 _MOST_KEPT_NODES = 1 << 20
 _TURN = 1 << 16  # entries of the cosine table
+Result = TypeVar("Result")
 
 
 class Layout(NamedTuple):
@@ -32,6 +34,22 @@ class Layout(NamedTuple):
     neighbours: Array  # [vector, tap, lane]: slots, nearest first; for a twin, only the first counts
     # A twin is a node at the same position as an earlier one. Twins come last, from this vector on.
     first_twin: int
+
+
+def kept(compute: Callable[..., Result]) -> Callable[..., Result]:
+    """Keep the last two results of `compute(columns, ...)` on meshes of moderate size, since fields share a mesh."""
+
+    @functools.lru_cache(maxsize=2)
+    def from_bytes(columns: bytes, axes: int, *settings: Any) -> Result:
+        return compute(np.frombuffer(columns).reshape(axes, -1), *settings)
+
+    @functools.wraps(compute)
+    def recall(columns: Array, *settings: Any) -> Result:
+        if columns.shape[1] > _MOST_KEPT_NODES:
+            return compute(columns, *settings)
+        return from_bytes(columns.tobytes(), len(columns), *settings)
+
+    return recall
 
 
 def known(points: Array) -> Array:
@@ -97,6 +115,7 @@ def morton_codes(positions: Array) -> Array:
     return codes
 
 
+@kept
 def curve_order(columns: Array) -> Array:
     """Return the nodes in the order of a Morton curve through their bounding box."""
     return np.argsort(morton_codes(positions(columns, STRETCHED)), kind="stable")
@@ -109,16 +128,9 @@ def _dealt(count: int, first_slot: int) -> tuple[Array, int]:
     return first_slot + turns * WIDTH + lanes, first_slot + vectors * WIDTH
 
 
+@kept
 def of(columns: Array, metric: int, taps: int) -> Layout:
-    """Return a layout. The last two of moderate size are kept, since a file's fields share their mesh."""
-    if columns.shape[1] > _MOST_KEPT_NODES:
-        return _build(positions(columns, metric), taps)
-    return _kept(columns.tobytes(), len(columns), metric, taps)
-
-
-@functools.lru_cache(maxsize=2)
-def _kept(columns: bytes, axes: int, metric: int, taps: int) -> Layout:
-    return _build(positions(np.frombuffer(columns).reshape(axes, -1), metric), taps)
+    return _build(positions(columns, metric), taps)
 
 
 def _build(positions: Array, taps: int) -> Layout:

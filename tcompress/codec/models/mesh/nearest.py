@@ -13,7 +13,6 @@ from tcompress.base.arrays import Array
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
-    compress,
     convert,
     count,
     full,
@@ -25,6 +24,7 @@ from tcompress.compiled.lanes import (
     reinterpret,
     store,
 )
+from tcompress.compiled.permutes import append, shifted
 
 # In more dimensions no tree prunes well, so only the leaves this near along the curve are searched.
 MOST_AXES, REACH = 4, 16
@@ -56,64 +56,73 @@ def _tree(positions: Array, slots: Array) -> _Tree:
     return _Tree(lows, highs, slots, np.cumsum([0, *(len(row[2]) for row in rows)]))
 
 
-@inline
-def _closer(tree: _Tree, node: int, first: int, skipped: int, worst: int, out: Array, size: int) -> int:
-    """Append the keys of those of WIDTH boxes that may beat `worst`, and return the new size.
+class _Found(NamedTuple):
+    """Boxes or nodes, and their squared distances as the bits of a float32, which sort as the distances do."""
 
-    A key is the squared distance, as the bits of a float32, above the box's number. Rounding is
-    monotonic, so no node's distance is less than that of its box.
+    distances: Array
+    boxes: Array
+
+
+@inline
+def _closer(tree: _Tree, node: int, first: int, skipped: int, worst: int, out: _Found, size: int) -> int:
+    """Append those of WIDTH boxes that are no further than `worst`, and return the new size.
+
+    Rounding is monotonic, so no node's distance is less than that of its box.
     """
     squares = full(0, float32)
     for axis in range(len(tree.lows)):
         at = tree.lows[axis, node]
         gap = greater(greater(load(tree.lows[axis], first) - at, at - load(tree.highs[axis], first)), 0)
         squares += convert(gap, float32) * convert(gap, float32)
-    boxes, distances = lane_numbers() + first, convert(reinterpret(squares, int32), int64) << 32
+    boxes, distances = lane_numbers() + first, reinterpret(squares, int32)
     wanted = (distances <= worst) & (load(tree.slots, first) < tree.slots[node] & -WIDTH) & (boxes != skipped)
-    compress(out, size, distances | convert(boxes, int64), wanted)
+    append(out.distances, size, distances, wanted)
+    append(out.boxes, size, boxes, wanted)
     return size + count(wanted)
 
 
 @inline
-def _visit(tree: _Tree, node: int, first: int, taps: int, best: Array, keys: Array) -> None:
-    """Merge a leaf into best[1:], which stays sorted; best[0] is below every key."""
-    for entry in range(_closer(tree, node, first, -1, best[taps], keys, 0)):
-        store(best, 1, lesser(load(best, 1), greater(load(best, 0), keys[entry])))
+def _visit(tree: _Tree, node: int, first: int, taps: int, best: Array, leaf: _Found) -> None:
+    """Merge a leaf into `best`, which stays sorted. Its keys hold a distance above a node's number."""
+    keys = load(best, 0)
+    for entry in range(_closer(tree, node, first, -1, best[taps - 1] >> 32, leaf, 0)):
+        keys = lesser(keys, greater(shifted(keys, -1), int64(leaf.distances[entry]) << 32 | leaf.boxes[entry]))
+    store(best, 0, keys)
 
 
 @kernel
-def _search(tree: _Tree, size: int, neighbours: Array, best: Array, keys: Array, stack: Array) -> None:
+def _search(tree: _Tree, size: int, neighbours: Array, best: Array, leaf: _Found, stack: _Found) -> None:
     taps, starts = neighbours.shape[1], tree.starts
     for node in range(1, size, 2):
-        store(best, 1, _NONE)
+        store(best, 0, _NONE)
         own = node // WIDTH
-        _visit(tree, node, own * WIDTH, taps, best, keys)
+        _visit(tree, node, own * WIDTH, taps, best, leaf)
         if len(tree.lows) > MOST_AXES:
-            for leaf in range(max(own - REACH, 0), min(own + REACH + 1, starts[1] // WIDTH)):
-                if leaf != own:
-                    _visit(tree, node, leaf * WIDTH, taps, best, keys)
+            for other in range(max(own - REACH, 0), min(own + REACH + 1, starts[1] // WIDTH)):
+                if other != own:
+                    _visit(tree, node, other * WIDTH, taps, best, leaf)
         for row in range(1, len(starts) - 1 if len(tree.lows) <= MOST_AXES else 1):
-            depth = _closer(tree, node, starts[row] + (own & -WIDTH), starts[row] + own, best[taps], stack, 0)
+            depth = _closer(tree, node, starts[row] + (own & -WIDTH), starts[row] + own, best[taps - 1] >> 32, stack, 0)
             own //= WIDTH
             while depth:
                 depth -= 1
-                box, below = stack[depth] & _NEVER, row - 1
-                if stack[depth] - box > best[taps]:
+                box, below, worst = stack.boxes[depth], row - 1, best[taps - 1] >> 32
+                if stack.distances[depth] > worst:
                     continue
                 while box < starts[below + 1]:
                     below -= 1
                 first = starts[below] + (box - starts[below + 1]) * WIDTH
                 if below:
-                    depth = _closer(tree, node, first, -1, best[taps], stack, depth)
+                    depth = _closer(tree, node, first, -1, worst, stack, depth)
                 else:
-                    _visit(tree, node, first, taps, best, keys)
+                    _visit(tree, node, first, taps, best, leaf)
         vector, lane = divmod(tree.slots[node], WIDTH)
         for tap in range(taps):
-            neighbours[vector, tap, lane] = 0 if best[tap + 1] == _NONE else tree.slots[best[tap + 1] & _NEVER]
+            neighbours[vector, tap, lane] = 0 if best[tap] == _NONE else tree.slots[best[tap] & _NEVER]
 
 
 def search(positions: Array, slots: Array, neighbours: Array) -> None:
     """For each odd-numbered node, fill in the nearest nodes of earlier vectors; a tie goes to the lower number."""
     tree = _tree(positions, slots)
-    best, keys = np.full(WIDTH + 1, -1, int64), np.empty(WIDTH, int64)
-    _search(tree, len(slots), neighbours, best, keys, np.empty(WIDTH * len(tree.starts), int64))
+    leaf, stack = (_Found(*np.empty((2, WIDTH * rows), int32)) for rows in (1, len(tree.starts)))
+    _search(tree, len(slots), neighbours, np.empty(WIDTH, int64), leaf, stack)
