@@ -14,6 +14,7 @@ from tcompress.compiled.lanes import (
     lane_numbers,
     load,
     load_where,
+    padded,
     store,
     store_where,
     where,
@@ -23,8 +24,8 @@ from tcompress.compiled.lanes import (
 _MARGIN = 2 * WIDTH
 # Copies go by tiles of this size, which fit in the first-level cache.
 _TILE_ROWS, _TILE_LANES = 256, 4 * WIDTH
-# The rows that `_shear` copies at a time.
-_SHEARED_ROWS = 512
+# The rows that `_shear` copies at a time: so few that memory is read and written nearly in order.
+_SHEARED_ROWS = 8
 # The steps by which a vector's last lane is behind its first.
 _LAG = 2 * (WIDTH - 1)
 
@@ -57,7 +58,9 @@ def fill_from(grid: Grid, sheet: Array, flat: Array) -> None:
 
 def _transfer(grid: Grid, flat: Array, sheet: Array, to_sheet: bool) -> None:
     if _shears(grid):
-        _shear(grid, flat, sheet, to_sheet, aligned(WIDTH * WIDTH, np.int32))
+        _shear(
+            grid, flat, sheet, to_sheet, aligned(2 * WIDTH * padded(grid.lanes), np.int32).reshape(-1, 2, WIDTH * WIDTH)
+        )
     else:
         _copy(grid, flat, sheet, to_sheet)
 
@@ -122,23 +125,20 @@ def _row(grid: Grid, row: int, lane: int) -> tuple[int, Vector]:
 
 
 @kernel
-def _shear(grid: Grid, array: Array, sheet: Array, to_sheet: bool, history: Array) -> None:
+def _shear(grid: Grid, array: Array, sheet: Array, to_sheet: bool, histories: Array) -> None:
     """Like `_copy` and a vector at a time, for diagonals whose lanes run along the array's last axis."""
+    histories[:] = NO_CELL
     for tile in range(0, grid.starts.size + _LAG, _SHEARED_ROWS):
+        stop = min(tile + _SHEARED_ROWS, grid.starts.size + _LAG)
         for lane in range(0, grid.lanes, WIDTH):
             origin, turns = grid.origin + 2 * lane * grid.pitch + lane, grid.steps - 2 * lane
-            stop = min(tile + _SHEARED_ROWS, grid.starts.size + _LAG)
-            for first in range(max(tile - _LAG, 0), max(tile - _LAG, 0) + 2):
-                history[:] = NO_CELL
-                for turn in range(first, min(stop, turns) if to_sheet else 0, 2):
-                    at, cells = _row(grid, turn, lane)
-                    value = where(cells, load_where(array, at, cells), NO_CELL)
-                    value = _delayed(history, turn >> 1, value, lane_numbers())
-                    if turn >= tile:
-                        store(sheet, origin + turn * grid.pitch, value)
-                for turn in range(first, 0 if to_sheet else stop, 2):
-                    value = load(sheet, origin + min(turn, turns - 1) * grid.pitch)
-                    value = _delayed(history, turn >> 1, value, WIDTH - 1 - lane_numbers())
-                    if turn >= tile:
-                        at, cells = _row(grid, turn - _LAG, lane)
-                        store_where(array, at, value, cells)
+            for turn in range(tile, min(stop, turns) if to_sheet else 0):
+                at, cells = _row(grid, turn, lane)
+                value = where(cells, load_where(array, at, cells), NO_CELL)
+                value = _delayed(histories[lane // WIDTH, turn & 1], turn >> 1, value, lane_numbers())
+                store(sheet, origin + turn * grid.pitch, value)
+            for turn in range(tile, 0 if to_sheet else stop):
+                value = load(sheet, origin + min(turn, turns - 1) * grid.pitch)
+                value = _delayed(histories[lane // WIDTH, turn & 1], turn >> 1, value, WIDTH - 1 - lane_numbers())
+                at, cells = _row(grid, turn - _LAG, lane)
+                store_where(array, at, value, cells)

@@ -39,7 +39,8 @@ def spill(words: Array, position: int, state: Vector, high: Vector) -> tuple[Vec
 @inline
 def quotient(state: Vector, frequency: Vector) -> Vector:
     """Return state // frequency. It is below 2**20, so float32 finds it to within one."""
-    guess = reinterpret(convert(convert(state, float32) / convert(frequency, float32) + 0.5, int32), uint32)
+    divisor = convert(reinterpret(frequency, int32), float32)  # AVX2 converts only signed numbers quickly
+    guess = reinterpret(convert(convert(state, float32) / divisor + 0.5, int32), uint32)
     return where(reinterpret(state - guess * frequency, int32) < 0, guess - 1, guess)
 
 

@@ -106,7 +106,7 @@ def conditioning(side: int, linear: bool = False) -> Array:
     return matrix
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=8)
 def _conditioner(side: int, linear: bool, transposed: bool) -> Operator:
     return Operator(conditioning(side, linear).T if transposed else conditioning(side, linear))
 

@@ -44,6 +44,7 @@ from tcompress.compiled.permutes import HALF, look_up_low
 MOST_TAPS = 96
 CLASSES = WIDTH
 _FINEST = 24  # a weight is a multiple of 2**-precision
+_CACHED_ROWS = 64  # of samples, which stay in the first-level cache while a Gram matrix takes them in
 
 
 class Weights(NamedTuple):
@@ -170,11 +171,12 @@ def _sample(
 
 @inline
 def _add_outer_products(rows: Array, weights: Array, columns: int, gram: Array) -> None:
-    """Set the lower triangle of gram to the weighted sum over the rows, as many lines at a time as registers hold."""
+    """Add the weighted sum over the rows to the lower triangle of gram, as many lines at a time as registers hold."""
     pitch, flat, wide = rows.shape[1], rows.reshape(-1), has_wide_registers()
     for line in range(0, columns, 4 if wide else 2):
         for start in range(0, line + 1, WIDTH):
-            a = b = c = d = full(0, np.float64)
+            a, b = load(gram[line], start), load(gram[line + 1], start)
+            c, d = (load(gram[line + 2], start), load(gram[line + 3], start)) if wide else (a, b)
             for sample in range(weights.size):
                 at, weight = np.uint64(sample * pitch + line), weights[sample]
                 values = load(flat, sample * pitch + start)
@@ -227,7 +229,9 @@ def _fit_class(
             for tap in range(near):
                 activity += abs(rows[sample, tap]) * (1 / near)
             trust[sample] = 1 / (activity * (abs(misses[sample]) + 0.3 * typical + 0.2 if round_ else activity))
-        _add_outer_products(rows, trust, taps + 1, gram)
+        gram[:] = 0
+        for first in range(0, samples, _CACHED_ROWS):
+            _add_outer_products(rows[first : first + _CACHED_ROWS], trust[first : first + _CACHED_ROWS], taps + 1, gram)
         _factorise(gram, taps + 1, 1.0)
         # Rounding adds unit**2 / 12 of each pivot to the squared misses; each halving costs a bit a tap.
         pivots = 0.0
