@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from tcompress.base.arrays import storable
@@ -15,6 +15,7 @@ from tcompress.files.inputs import Inputs, Paths, as_paths, open_inputs
 from tcompress.files.measure import measure
 from tcompress.files.work import Progress, Work
 from tcompress.sources.access.tiles import Advance, Workspace
+from tcompress.sources.formats.hdf5 import NO_PLAIN_ARRAY
 from tcompress.sources.formats.registry import format_named, open_ordinary
 from tcompress.sources.model import SourceVariable
 from tcompress.sources.output import PathLike
@@ -106,7 +107,13 @@ def counterparts(archive: Archive, inputs: Inputs) -> dict[str, SourceVariable]:
 
 def differences(archive: Archive, inputs: Inputs) -> Iterator[str]:
     file, originals = archive.variables, counterparts(archive, inputs)
-    yield from (f"{name} is only in the original" for name in originals if name not in file)
+    whole = {name for name, why in archive.carried.items() if why == NO_PLAIN_ARRAY}
+
+    def is_kept(name: str) -> bool:
+        """A member needs no variable where its records were stored whole; they are compared with the skeleton."""
+        return name in file or name in whole or any(str(parent) in whole for parent in PurePosixPath(name).parents)
+
+    yield from (f"{name} is only in the original" for name in originals if not is_kept(name))
     yield from (f"{name} is not in the original" for name in file if name not in originals)
     yield from archive.differences(inputs)
 

@@ -26,6 +26,7 @@ from tcompress.sources.access.tiles import blocks, copy
 from tcompress.sources.formats.export import chunks_for
 from tcompress.sources.formats.hdf5.check import checksums
 from tcompress.sources.formats.hdf5.check.comparison import filtered_difference, is_from_encode
+from tcompress.sources.formats.hdf5.members import holders
 from tcompress.sources.formats.hdf5.objects import datasets
 from tcompress.sources.formats.hdf5.storage import hdf5_errors
 from tcompress.sources.formats.hdf5.write.refill import ChunkedSlot
@@ -41,9 +42,9 @@ class FilteredArchive(Archive):
         self.path, self.work, self.source = path, work, open_source(path)
         self.format = format_named(self.source.format)
         with hdf5_errors(f"cannot read {path}"), h5py.File(path, "r") as file:
-            found = datasets(file, self.format.is_netcdf)
+            found = holders(datasets(file, self.format.is_netcdf))
             self._variables = {
-                name: FilteredVariable(each, found[name]) for name, each in self.source.variables.items()
+                name: FilteredVariable(each, *found[name]) for name, each in self.source.variables.items()
             }
         if not any(each.is_filtered or (or_marked and ATTRIBUTE in each.attrs) for each in self._variables.values()):
             raise InputError(f"{path} has no variable that was compressed by tcompress")

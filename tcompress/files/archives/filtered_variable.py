@@ -14,6 +14,7 @@ from tcompress.container.format.loss import Loss
 from tcompress.container.format.metadata import Summary
 from tcompress.filters import sealed
 from tcompress.sources.conventions import missing_of
+from tcompress.sources.formats.hdf5.members import Member
 from tcompress.sources.model import SourceVariable
 from tcompress.spec.attributes import numbers, packing_of
 from tcompress.spec.bounds import Bounds
@@ -29,12 +30,12 @@ class FilteredVariable:
     lacking: tuple[str, ...] = ()
     points = None
 
-    def __init__(self, variable: SourceVariable, dataset: h5py.Dataset) -> None:
+    def __init__(self, variable: SourceVariable, dataset: h5py.Dataset, member: Member | None = None) -> None:
         self.variable, self.name, self.dims = variable, variable.name, variable.dims
         self.shape = variable.values.shape
         self.dtype = storable(variable.values.dtype)
         self.nbytes = variable.nbytes
-        described = sealed.describe(dataset)
+        described = None if member else sealed.describe(dataset)  # the filter keeps every bit of records
         self.is_filtered, self.attrs, self.packing = described is not None, variable.attrs, packing_of(variable.attrs)
         loss = sealed.loss_of(dataset, self.attrs)
         self.loss: Loss = loss if described and loss else Loss(LOSSLESS, 0.0, 0.0, 0.0).after(loss)
@@ -48,7 +49,8 @@ class FilteredVariable:
         self.notes |= {} if self.is_filtered else {"exact": "not filtered"}
         errors = self.loss.max_error, self.loss.rms_error
         chunks = dataset.id.get_num_chunks() if dataset.chunks else 1
-        sizes = self.nbytes, dataset.id.get_storage_size()
+        share = math.prod(member.shape) * member.dtype.itemsize / dataset.id.get_type().get_size() if member else 1
+        sizes = self.nbytes, round(share * dataset.id.get_storage_size())
         kept = self.sentinels, bool(noted.get("keep_zeros"))
         low, high = [*numbers(noted, "range").tolist(), math.nan, math.nan][:2]
         models = tuple(map(str, noted["models"])) if isinstance(noted.get("models"), list) else ()

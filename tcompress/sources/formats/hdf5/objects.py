@@ -7,7 +7,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from tcompress.sources.formats.hdf5.storage import HDF5_ERRORS, require_readable
+from tcompress.sources.conventions import netcdf_fill
+from tcompress.sources.formats.hdf5.storage import HDF5_ERRORS, record_fill, require_readable
 from tcompress.sources.model import Attrs, plain_text
 
 NON_COORDINATE = "_nc4_non_coord_"
@@ -75,6 +76,11 @@ def plain_attrs(item: Any) -> Attrs:
         if value is not None:
             attrs[as_text(name)] = value
     return attrs
+
+
+def lagging_fill(dataset: h5py.Dataset, dtype: np.dtype, attrs: Attrs) -> Any:
+    """Return what netCDF gives past a dataset's end: its own fill value, even where HDF5 was told of none."""
+    return record_fill(dataset) if dtype.kind == "V" else netcdf_fill(dtype, attrs)
 
 
 def as_text(value: str | bytes) -> str:

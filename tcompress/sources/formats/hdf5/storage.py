@@ -1,5 +1,6 @@
 """How the encoder and the decoder read and write an HDF5 dataset's values."""
 
+import io
 import operator
 import threading
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5s, h5t
+from h5py import h5a, h5d, h5s, h5t, h5z
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape
@@ -72,8 +73,16 @@ def numpy_dtype(kind: h5t.TypeID) -> np.dtype | None:
 
 
 def array_dtype(dataset: h5py.Dataset) -> np.dtype | None:
+    return plain_dtype(dataset.id.get_type())
+
+
+def record_dtype(dataset: h5py.Dataset) -> np.dtype:
+    """Return the dtype that holds a dataset's values as their stored bytes."""
+    return np.dtype(f"V{dataset.id.get_type().get_size()}")
+
+
+def plain_dtype(stored: h5t.TypeID) -> np.dtype | None:
     """Return the dtype whose bits are just those stored, for numbers and fixed-length text."""
-    stored = dataset.id.get_type()
     if (dtype := numpy_dtype(stored)) is None:
         return None
     if pair := complex_dtype(stored):
@@ -200,16 +209,19 @@ def transfer(dataset: h5d.DatasetID, box: Box, values: Array, write: bool = Fals
 
 
 def batches(dataset: h5d.DatasetID, box: Box) -> Iterator[Box]:
-    """Cut a box, between chunks, into parts that each touch at most `CHUNKS_AT_ONCE` of them."""
+    """Cut a box into the parts that HDF5 is asked for."""
     properties = dataset.get_create_plist()
     if properties.get_layout() != h5d.CHUNKED:
-        yield box
-        return
-    chunks = properties.get_chunk()
+        return iter([box])
+    return whole_chunks(box, properties.get_chunk(), CHUNKS_AT_ONCE)
+
+
+def whole_chunks(box: Box, chunks: Shape, count: int) -> Iterator[Box]:
+    """Cut a box, between chunks, into parts that each touch at most `count` of them, or else one."""
     touched = Box.between(
         (low // n for low, n in zip(box.start, chunks)), (-(-high // n) for high, n in zip(box.stop, chunks))
     )
-    for batch in touched.split(grow((1,) * len(chunks), touched.shape, CHUNKS_AT_ONCE)):
+    for batch in touched.split(grow((1,) * len(chunks), touched.shape, count)):
         start, stop = (map(operator.mul, corner, chunks) for corner in (batch.start, batch.stop))
         yield Box.between(map(max, start, box.start), map(min, stop, box.stop))
 
@@ -220,7 +232,21 @@ def text_fill(dataset: h5py.Dataset) -> bytes:
     return (is_set and dataset.fillvalue) or b""
 
 
+def record_fill(dataset: h5py.Dataset) -> Array:
+    """Return the bytes of an unwritten record. h5py would convert them, so a twin with no values is read."""
+    fill, properties = np.zeros((), record_dtype(dataset)), dataset.id.get_create_plist()
+    if properties.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED:
+        properties.remove_filter(h5z.FILTER_ALL)
+        properties.set_layout(h5d.CONTIGUOUS)
+        with h5py.File(io.BytesIO(), "w") as scratch:
+            twin = h5d.create(scratch.id, b"twin", dataset.id.get_type().copy(), h5s.create(h5s.SCALAR), properties)
+            transfer(twin, Box.whole(()), fill)
+    return fill
+
+
 def fill_value(dataset: h5py.Dataset, dtype: np.dtype) -> Any:
+    if dtype.kind == "V":
+        return record_fill(dataset)
     is_undefined = dataset.id.get_create_plist().fill_value_defined() == h5d.FILL_VALUE_UNDEFINED
     if is_undefined or dtype.kind == "S":
         return dtype.type()

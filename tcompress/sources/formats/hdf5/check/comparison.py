@@ -8,6 +8,7 @@ import h5py
 from tcompress.filters.sealed import ATTRIBUTE
 from tcompress.sources.conventions import text
 from tcompress.sources.formats.hdf5.check.inventory import Inventory
+from tcompress.sources.formats.hdf5.members import holders
 from tcompress.sources.formats.hdf5.objects import datasets
 from tcompress.sources.formats.hdf5.storage import hdf5_errors
 from tcompress.sources.model import Source
@@ -48,5 +49,5 @@ def filtered_difference(
 
 
 def ids(file: h5py.File, is_netcdf: bool, names: Collection[str]) -> set[h5py.h5d.DatasetID]:
-    found = datasets(file, is_netcdf)
-    return {found[name].id for name in names if name in found}
+    found = holders(datasets(file, is_netcdf))
+    return {found[name][0].id for name in names if name in found}

@@ -22,7 +22,7 @@ from tcompress.sources.formats.hdf5.storage import (
     require_readable,
 )
 
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES, CHUNK_BYTES = 1 << 22, 1 << 26  # a larger chunk is read in parts
 # A dataset is read in full, unless under this share of it was written, and it has more than so many cells or chunks.
 SPARSE_SHARE, SPARSE_CELLS, SPARSE_CHUNKS = 1 / 16, 1 << 22, 1 << 14
 
@@ -60,6 +60,14 @@ def block_shape(dataset: h5py.Dataset) -> Shape:
     cells = objects_at_once(kind) if holds_objects(kind) else BLOCK_BYTES // kind.get_size()
     is_cut = holds_objects(kind) or not dataset.id.get_create_plist().get_nfilters()
     return grow(shrunk(chunks, cells) if is_cut else chunks, dataset.shape, cells)
+
+
+def parts(dataset: h5py.Dataset, box: Box) -> Iterator[Box]:
+    """Cut a box into parts that take little memory, however wide the records are."""
+    kind = dataset.id.get_type()
+    unit = shrunk(dataset.chunks or (1,) * dataset.ndim, CHUNK_BYTES // kind.get_size())
+    cells = min(BLOCK_BYTES // kind.get_size(), CHUNKS_AT_ONCE * math.prod(dataset.chunks or box.shape))
+    return box.split(grow(unit, box.shape, cells))
 
 
 def blocks(dataset: h5py.Dataset) -> Iterator[tuple[Box, Array]]:

@@ -11,11 +11,20 @@ import numpy as np
 from tcompress.base.arrays import Array, Sliceable
 from tcompress.errors import InputError
 from tcompress.sources.access.flat import FlatArray
-from tcompress.sources.conventions import Reinterpreted, netcdf_default_fill, netcdf_fill
+from tcompress.sources.conventions import Reinterpreted, netcdf_default_fill
+from tcompress.sources.formats.hdf5 import NO_PLAIN_ARRAY
 from tcompress.sources.formats.hdf5.chunks import extents
-from tcompress.sources.formats.hdf5.objects import as_text, objects, other_links, plain_attrs, variable_name
+from tcompress.sources.formats.hdf5.objects import (
+    as_text,
+    lagging_fill,
+    objects,
+    other_links,
+    plain_attrs,
+    variable_name,
+)
 from tcompress.sources.formats.hdf5.pipeline import filters, first_word, missing_filter
 from tcompress.sources.formats.hdf5.read.dimensions import Dimensions
+from tcompress.sources.formats.hdf5.read.records import compound_attrs, fields_among, member_variable
 from tcompress.sources.formats.hdf5.scrub.stale import leftovers
 from tcompress.sources.formats.hdf5.storage import (
     DatasetArray,
@@ -24,6 +33,8 @@ from tcompress.sources.formats.hdf5.storage import (
     fill_value,
     grain_of,
     hdf5_errors,
+    record_dtype,
+    record_fill,
     text_fill,
     value_blocks,
 )
@@ -82,7 +93,10 @@ class DatasetScan:
         dataset, shown = self.datasets[name], variable_name(name) if self.is_netcdf else name
         if others := other_files(dataset):
             source.notes.append(f"{name} only points to values in {listing(others, 3)}, which must be kept")
-        if reason := self.carried_reason(name):
+        reason = self.carried_reason(name)
+        if reason == NO_PLAIN_ARRAY and (holes := self.add_members(source, name, shown)) is not None:
+            return holes
+        if reason:
             source.carried[shown] = reason
         elif (dtype := array_dtype(dataset)) is not None:
             holes = extents(dataset)
@@ -96,6 +110,20 @@ class DatasetScan:
         else:
             source.carried[shown] = "text"
         return None
+
+    def add_members(self, source: Source, name: str, shown: str) -> Array | None:
+        """Enter each member of a dataset of records, if those hold a field, and return the dataset's extents."""
+        dataset = self.datasets[name]
+        members, dtype = fields_among(dataset), record_dtype(dataset)
+        if not members or is_hollow(dataset, dtype) or (holes := extents(dataset)) is None:
+            return None
+        records, fill = self.variable(name, shown, self.values(name, dtype, holes), ""), record_fill(dataset)
+        source.variables |= {each.name(shown): member_variable(records, each, fill, self.is_netcdf) for each in members}
+        if members[0].path:  # A compound is to its members what a group is to its variables.
+            source.groups[shown] = compound_attrs(records, members)
+        if any(each.is_padding for each in members):
+            source.carried[shown] = "padding between members"
+        return holes
 
     def carried_reason(self, name: str) -> str:
         """Say why a dataset cannot be read as an array, if it cannot."""
@@ -113,15 +141,14 @@ class DatasetScan:
         if absent:
             return f"filter {absent}"
         if dtype is None:
-            return "" if dataset.id.get_type().get_class() == h5py.h5t.STRING else "not a plain array"
+            return "" if dataset.id.get_type().get_class() == h5py.h5t.STRING else NO_PLAIN_ARRAY
         return "mostly unwritten" if is_hollow(dataset, dtype) else ""
 
     def values(self, name: str, dtype: np.dtype, holes: Array | None) -> Sliceable:
         dataset, shape = self.datasets[name], self.dimensions.shape(name)
         if holes is not None and dataset.chunks is None and shape == dataset.shape:
             return FlatArray.packed(self.handle.path, int(holes[0, 0]), shape, dtype)
-        # Past a dataset's end netCDF gives its own fill value, even where HDF5 was told of none.
-        padding = netcdf_fill(dtype, self.attrs[name]) if shape != dataset.shape else None
+        padding = lagging_fill(dataset, dtype, self.attrs[name]) if shape != dataset.shape else None
         return DatasetArray(self.handle, h5py.h5i.get_name(dataset.id), shape, dtype, padding)
 
     def labels(self, name: str, notes: list[str]) -> Array | None:

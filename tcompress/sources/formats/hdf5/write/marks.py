@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 
 from tcompress.container.format.loss import ATTRIBUTE
+from tcompress.sources.formats.hdf5.members import holders
 from tcompress.sources.formats.hdf5.objects import datasets, plain_attrs
 from tcompress.sources.formats.hdf5.storage import hdf5_errors
 from tcompress.sources.formats.hdf5.write.rewrite import with_tail_of
@@ -17,10 +18,11 @@ def mark_hdf5(path: Path, is_netcdf: bool, marks: Mapping[str, Mark]) -> None:
     if not marks:
         return
     with hdf5_errors(f"cannot write {path.name}"), with_tail_of(path, path), h5py.File(path, "r+") as file:
-        found = datasets(file, is_netcdf)
+        found = holders(datasets(file, is_netcdf))
         for name in filter(found.__contains__, marks):
-            dataset, attrs = found[name], plain_attrs(found[name])
-            for outdated in marks[name].outdated(attrs):
+            dataset, member = found[name]
+            attrs, own = plain_attrs(dataset), member.mark if member else ATTRIBUTE
+            for outdated in marks[name].broken_claims(attrs) + [own] * (own in attrs):
                 del dataset.attrs[outdated]
             # The classic netCDF model allows text of fixed length only.
-            dataset.attrs[ATTRIBUTE] = np.bytes_(marks[name].loss.mark(attrs))
+            dataset.attrs[own] = np.bytes_(marks[name].loss.mark(attrs if own == ATTRIBUTE else {}))

@@ -3,8 +3,8 @@
 import tempfile
 from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path, PurePosixPath
 
 import h5py
 from h5py import h5t
@@ -12,9 +12,11 @@ from h5py import h5t
 from tcompress.errors import InputError
 from tcompress.sources.access.flat import FlatArray
 from tcompress.sources.formats.hdf5.chunks import extents
+from tcompress.sources.formats.hdf5.members import members_of
 from tcompress.sources.formats.hdf5.objects import datasets
 from tcompress.sources.formats.hdf5.pipeline import load_plugins
 from tcompress.sources.formats.hdf5.storage import array_dtype, hdf5_errors, holds_objects
+from tcompress.sources.formats.hdf5.write.records import member_slots
 from tcompress.sources.formats.hdf5.write.refill import ChunkedSlot
 from tcompress.sources.formats.hdf5.write.rewrite import rewrite, with_tail_of
 from tcompress.sources.model import Slot
@@ -32,12 +34,28 @@ def hdf5_slots(path: Path, is_netcdf: bool, names: Collection[str], pool: Execut
         with h5py.File(path, "r+", rdcc_nbytes=0) as file:
             found = datasets(file, is_netcdf)
             before = sum(item.id.get_storage_size() for item in found.values())
-            yield {name: slot for name, item in found.items() if name in names and (slot := slot_of(path, item, pool))}
+            with ExitStack() as stack:
+                slots: dict[str, Slot] = {}
+                for name, item in found.items():
+                    members = {member.name(name): member for member in members_of(item)}
+                    if members and all(each in names for each in members):
+                        slots |= stack.enter_context(member_slots(path, item, members, pool))
+                    elif name in names and (slot := slot_of(path, item, pool)):
+                        slots[name] = slot
+                refuse_lost_members(names, slots, found)
+                yield slots
             growth = sum(item.id.get_storage_size() for item in found.values()) - before
             is_plain = all(map(is_copied_exactly, found.values()))
         gaps = path.stat().st_size - size - max(growth, 0)
         if is_plain and gaps > max(GAP_SHARE * size, GAP_BYTES):
             close_gaps(path)
+
+
+def refuse_lost_members(names: Collection[str], slots: Collection[str], datasets: Collection[str]) -> None:
+    """An h5py that does not know a record's type would leave zeros in the place of its members."""
+    for name in names:
+        if name not in slots and any(str(parent) in datasets for parent in PurePosixPath(name).parents):
+            raise InputError(f"this h5py cannot write the type that holds {name}; upgrade it, and tcompress")
 
 
 def slot_of(path: Path, dataset: h5py.Dataset, pool: Executor) -> Slot | None:
