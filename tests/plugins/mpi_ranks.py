@@ -16,6 +16,7 @@ BOUNDS = {"range": {"range_error": 1e-3}, "levels": {"range_error": 1e-3, "range
 BOUNDS |= {"l2": {"l2_error": 1e-3}, "rms": {"rms_error": 1e-2}, "psnr": {"psnr": 50}}
 # Only the last rows hold anything but zeros.
 LOCAL = smooth((20, 400), noise=0.1) * (np.arange(20) >= 15)[:, None]
+SLOW = np.fromfunction(lambda t, y, x: np.sin(x / 20 + np.cos(y / 30 - t / 50)), (26, 128, 96)).astype("f4")
 
 
 def run(regions, first, stop):
@@ -72,6 +73,17 @@ def errors():
         f.flush()
         stream.append([2])
         os.pwrite = full
+
+
+def starved():
+    """Twelve streams share the memory for one block. The first rank has no region."""
+    edges = np.linspace(0, SLOW.shape[1], comm.size).astype(int)
+    region = np.s_[edges[comm.rank - 1] : edges[comm.rank]] if comm.rank else None
+    with mpi.create("starved.tcz", memory=5 * SLOW.nbytes // (comm.size - 1)) as f:
+        streams = [f.stream(f"v{n}", SLOW.shape[1:], "f4", region, range_error=2e-3) for n in range(12)]
+        for step in SLOW:
+            for stream in streams[:2]:
+                stream.append(step[region] if region else None)
 
 
 def full(*_):

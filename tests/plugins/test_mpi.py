@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mpi_ranks import BOUNDS, LOCAL, VALUES
+from mpi_ranks import BOUNDS, LOCAL, SLOW, VALUES
 from promises import assert_promises
 
 import tcompress
+from tcompress.container.read.file import StoredFile
 
 HERE = Path(__file__).parent
 # MPICH's launcher for one machine, which unlike its usual one opens no port.
@@ -43,6 +44,16 @@ def test_uneven_regions_a_restart_on_fewer_ranks_and_errors(tmp_path):
         assert np.array_equal(f["v"], [[0] * 3, [1] * 3, [2] * 3])
     with tcompress.open(tmp_path / "full.tcz") as f:
         assert np.array_equal(f["v"], [[1] * 3])
+
+
+def test_many_streams_still_get_long_chunks(tmp_path):
+    result = mpiexec(tmp_path, 3, "starved")
+    assert result.returncode == 0, result.stderr
+    file = StoredFile(tmp_path / "starved.tcz")
+    for name in ("v0", "v1"):
+        assert_promises(SLOW, file[name][...], range_error=2e-3)
+        assert max(entry.box.shape[0] for entry in file[name].entries()) >= 12
+    file.close()
 
 
 def test_a_rank_that_fails_inside_the_solver_ends_the_job(tmp_path):

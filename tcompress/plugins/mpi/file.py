@@ -9,7 +9,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from tcompress.base.arguments import lengths, positive
-from tcompress.base.arrays import Array, as_array, storable
+from tcompress.base.arrays import Sliceable, as_array, storable
 from tcompress.base.boxes import Box, Shape, tiles
 from tcompress.base.threads import worker_count
 from tcompress.container.format.metadata import Declaration, Record, Summary
@@ -143,14 +143,17 @@ class SharedFile:
             raise InputError(f"{keyword} cannot be given for a variable that is split between ranks")
         check_names(keywords, VariableKeywords)
         declaration, settings = declare(name, shape, dtype, self.memory, keywords)
-        return replace(
-            declaration, chunk_shape=planned_chunk(largest, settings, self.memory // ENCODER_SHARE)
-        ), settings
+        return replace(declaration, chunk_shape=self.chunk_shape(largest, settings)), settings
 
-    def blocks(self, values: Array, settings: Settings, origin: Shape, whole: Shape) -> RankBlocks:
+    def chunk_shape(self, shape: Shape, settings: Settings) -> Shape:
+        return planned_chunk(shape, settings, self.memory // ENCODER_SHARE)
+
+    def blocks(
+        self, values: Sliceable, settings: Settings, origin: Shape, whole: Shape, chunk_shape: Shape | None = None
+    ) -> RankBlocks:
         # This rank's values lie at `origin` in an array of shape `whole`.
-        memory = self.memory // ENCODER_SHARE
-        own = Threads(self.workers, memory).blocks(values, settings, planned_chunk(values.shape, settings, memory))
+        threads = Threads(self.workers, self.memory // ENCODER_SHARE)
+        own = threads.blocks(values, settings, chunk_shape or self.chunk_shape(values.shape, settings))
         return RankBlocks(self.team, replace(own, shape=whole, origin=origin))
 
     def flush(self) -> None:
@@ -205,7 +208,7 @@ class SharedStream(BaseStream):
     """A variable that grows by steps. Once a block of them has gathered, `append` compresses it."""
 
     def __init__(self, file: SharedFile, record: Record, settings: Settings, box: Box, largest: Shape) -> None:
-        super().__init__(record, settings)
+        super().__init__(record, settings, box.start)
         self._file, self._box, self._largest = file, box, largest
 
     def append(self, step: Any = None) -> None:
@@ -218,6 +221,8 @@ class SharedStream(BaseStream):
 
         def add() -> None:
             self._check_complete()
+            if file.team.is_first:
+                self._shortage.warn(self.name, file)
             block.add(step if self._box.size else np.empty(self._box.shape, dtype))
 
         try:
@@ -227,7 +232,7 @@ class SharedStream(BaseStream):
             raise
         self._length += 1
         if block.length >= min(steps, block.capacity):
-            self.store()
+            self._store_block(is_full=True)
 
     def truncate(self, length: int) -> None:
         """Keep only the first `length` steps, and flush the file."""
@@ -241,18 +246,28 @@ class SharedStream(BaseStream):
 
     def store(self) -> None:
         """Compress and write the steps that have gathered."""
+        self._store_block(is_full=False)
+        self._release()
+
+    def _store_block(self, is_full: bool) -> None:
         self._check_complete()
         file, block, self._block = self._file, self._block, None
         if not block or not block.length:
             return
-        self._compress(block, any(file.team.comm.allgather(block.rounded)), (0, *self._box.start))
+        # No block waits for a background thread here, so held steps get that share of the memory too.
+        room = self._room(self._largest, file.memory, len(file.streams), shares=2)
+        self._compress(block, any(file.team.comm.allgather(block.rounded)), room, is_full)
 
     def _check_complete(self) -> None:
-        if self._record.declaration.shape[0] + (self._block.length if self._block else 0) != self._length:
+        waiting = (self._block.length if self._block else 0) + len(self._held or ())
+        if self._record.declaration.shape[0] + waiting != self._length:
             raise InputError(f"{self.name!r} has lost steps to an earlier error: reopen the file")
 
-    def _blocks(self, steps: Array) -> RankBlocks:
-        return self._file.blocks(steps, self._settings, (0, *self._box.start), (len(steps), *self.step_shape))
+    def _chunk_shape(self, shape: Shape) -> Shape:
+        return self._file.chunk_shape(shape, self._settings)
+
+    def _blocks(self, steps: Sliceable, chunk_shape: Shape | None = None) -> RankBlocks:
+        return self._file.blocks(steps, self._settings, self._corner, (steps.shape[0], *self.step_shape), chunk_shape)
 
     def _extended(self, steps: int, chunks: Chunks) -> Record:
         file, sentinels = self._file, self._limits.sentinels
