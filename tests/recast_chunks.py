@@ -78,7 +78,7 @@ def exact_arrays():
         "triangles": (12, triangles()),
         "mirrored": (12, mirrored()),
         "longitudes": (13, longitudes().astype("f4")),
-        "double longitudes": (13, longitudes(20, 30)[None] / 7),
+        "double longitudes": (13, np.stack([longitudes(30, 20) / 7, longitudes(30, 20) / 3])[..., None]),
         "counts": (14, (running_total() * 30).astype("i4")),
     }
 

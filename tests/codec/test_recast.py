@@ -169,3 +169,10 @@ ONE = (0, 0, 0, 0x80, 0x3F)  # a constant chunk of float32
 def test_a_field_past_its_limit_is_refused(data, subject):
     with pytest.raises(CorruptError, match=subject):
         Chunk(bytes(data), (4, 2), np.dtype("f4"))
+
+
+def test_the_zeros_of_a_sparse_field_cost_little():
+    field = smooth((40, 40, 40), 2).astype("f4")
+    sparse = np.where(field > 0.5, field, 0)
+    assert size_as_it_is(sparse) <= size_as_it_is(np.where(field > 0.5, field, np.nan))
+    assert same_bits(Chunk(*encoded(sparse)).read(), sparse)

@@ -5,6 +5,8 @@ from math import comb, floor, isfinite, prod
 import numpy as np
 from pcodec import wrapped
 
+from .notation import squeezed
+
 
 def pco(fields, shape, dtype):
     decompressor, size = wrapped.FileDecompressor.new(fields.data[fields.at :])
@@ -80,7 +82,8 @@ def distinct(chunk, plain, fields, shape, dtype, coords):
 
 def extrapolated(chunk, plain, fields, shape, dtype, coords):
     (down, along), (low, period) = fields.counts(2), fields.reals(2)
-    plane = (1, 1, *(length for length in shape if length > 1))[-2:]
+    width = squeezed(shape)[-1]
+    plane = prod(shape) // width, width
     residuals = chunk(fields, plane, np.dtype(f"i{dtype.itemsize}"))
     values = np.zeros(plane, dtype)
     for i, j in np.ndindex(plane):

@@ -11,7 +11,11 @@ from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.exact import general
 from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.lattices import exact
+from tcompress.codec.models import rates
 from tcompress.codec.reading import CONSTANT
+
+_SAMPLE = 1 << 10  # cells
+_PLATEAU = 0.05  # of the cells
 
 
 def encode(job: Job) -> EncodedChunk:
@@ -36,7 +40,24 @@ def constant(values: Array) -> bytes | None:
     return wire.counts(CONSTANT) + plain.item_bytes(bits[0]) if bits[0] == bits[-1] and not np.ptp(bits) else None
 
 
+def _with_plateau(values: Array, holes: Array | None) -> Array | None:
+    """Add to the holes a float that many cells hold among others that are all different, such as a field's zeros.
+
+    A model would pay for every bit of it wherever it borders on the others.
+    """
+    if values.dtype.kind != "f":
+        return holes
+    bits, every = plain.bits_of(values), rates.stride(values.size, _SAMPLE)
+    sample = bits.reshape(-1)[::every]
+    distinct, counts = np.unique(sample if holes is None else sample[~holes.reshape(-1)[::every]], return_counts=True)
+    if not counts.size or counts.max() < _PLATEAU * sample.size or 2 * len(distinct) < counts.sum() - counts.max():
+        return holes
+    plateau = bits == distinct[counts.argmax()]
+    return plateau if holes is None else plateau | holes
+
+
 def modelled(job: Job, holes: Array | None) -> bytes | None:
+    holes = _with_plateau(job.values, holes)
     if job.values.size - (0 if holes is None else np.count_nonzero(holes)) < FEWEST_TO_MODEL:
         return None
     # Down to the last bit a transform seldom wins, and it takes long to find out.

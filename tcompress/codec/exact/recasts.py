@@ -57,6 +57,6 @@ def _smallest(job: Job, outer: int, values: Array, holes: Array | None = None) -
         found.append(modelled := lossless.modelled(job, holes))
         # Finding equal values takes a sort, and a large field has many by chance. Those that help also help zstd.
         is_table = values.shape[-1] <= _MOST_CORNERS and values.ndim > 1
-        may_sort = values.size <= general.SMALL or is_table or general.quick_size(values) < 1.25 * len(modelled or b"")
+        may_sort = values.size <= general.SMALL or is_table or general.quick_size(values) < 1.1 * len(modelled or b"")
         found += [recast(kind) for kind in EXACT if kind not in _SURE and (may_sort or kind != DISTINCT)]
     return general.smallest(values, found, job.options.effort, thorough=outer == ROWS)

@@ -7,10 +7,12 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
+from tcompress.codec.models import rates
 
 # Returns the values of a chunk within this one, given its bytes, shape and dtype.
 Decode = Callable[[wire.Buffer, tuple[int, ...], np.dtype], Array]
 
+_SAMPLE = 1 << 12  # cells
 _OUTLIER_BITS = 12  # by which a residual must pass nearly all the others to be set aside
 
 
@@ -30,9 +32,9 @@ def residual_bits(residuals: Array) -> float:
 
 def encode_residuals(residuals: Array, encode: Encode) -> bytes:
     """Encode differences of bits. A few huge ones, as at a change of sign, would spoil a model's fit."""
-    sizes = np.abs(residuals, dtype=float)
-    usual = float(np.quantile(sizes.reshape(-1)[:: 1 + sizes.size // 4099], 0.9))
-    return encode(residuals, sizes > (1 + usual) * 2**_OUTLIER_BITS)
+    sample = np.abs(residuals.reshape(-1)[:: rates.stride(residuals.size, _SAMPLE)], dtype=float)
+    limit = (1 + int(np.quantile(sample, 0.9))) << _OUTLIER_BITS
+    return encode(residuals, (residuals > limit) | (residuals < -limit))
 
 
 def corrected(predicted: Array, data: wire.Buffer, decode: Decode) -> Array:

@@ -20,7 +20,9 @@ _ORDERS = range(_HIGHEST_ORDER + 1)
 # Row n holds the weights of the difference of order n.
 _WEIGHTS = np.array([[(-1) ** back * math.comb(order, back) for back in _ORDERS] for order in _ORDERS], float)
 _TURNS = (360.0, 2 * math.pi)  # the periods of longitudes
+_DTYPES = (np.float32, np.float64)
 _FEWEST_CELLS = 256
+_MOST_FACES = 16  # an array of more planes is a field, which a model predicts along all its axes
 _SAMPLE = 1 << 11  # cells
 _MOST_BITS = {4: 9, 8: 40}  # of a residual, by the size of a float; rougher values are left to the models
 _BITS_PER_ORDER = 0.25  # that a higher order has to save, since it also spreads each irregular cell further
@@ -58,9 +60,10 @@ def _run(values: Array, bits: Array, residuals: Array, weights: Array, rule: tup
             bits[row, column] += residuals[row, column]
 
 
-def _plane(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, ...] | None:
-    lengths = tuple(length for length in shape if length > 1)
-    return (1, 1, *lengths)[-2:] if len(lengths) <= 2 and dtype in (np.float32, np.float64) else None
+def _plane(shape: tuple[int, ...]) -> tuple[int, int]:
+    """The rows lie along the last axis that is longer than 1. Several faces of a grid follow each other."""
+    width = next((length for length in reversed(shape) if length > 1), 1)
+    return math.prod(shape) // width, width
 
 
 def _residuals(plane: Array, rule: _Rule) -> Array:
@@ -92,7 +95,8 @@ def _best_rule(plane: Array) -> _Rule | None:
 
 
 def encode(values: Array, holes: Array | None, inner: Encode) -> bytes | None:
-    if values.size < _FEWEST_CELLS or not (shape := _plane(values.shape, values.dtype)):
+    shape, faces = _plane(values.shape), math.prod(values.squeeze().shape[:-2])
+    if values.dtype not in _DTYPES or values.size < _FEWEST_CELLS or faces > _MOST_FACES:
         return None
     if not (rule := _best_rule(values.reshape(shape))):
         return None
@@ -101,9 +105,9 @@ def encode(values: Array, holes: Array | None, inner: Encode) -> bytes | None:
 
 
 def decode(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, inner: Decode) -> Array:
-    wire.require(plane := _plane(shape, dtype), "kind")
+    wire.require(dtype in _DTYPES, "kind")
     rule = reader.count(_HIGHEST_ORDER, "order"), reader.count(_HIGHEST_ORDER, "order"), reader.real(), reader.real()
-    values = np.zeros(plane or (), dtype)
+    values = np.zeros(_plane(shape), dtype)
     residuals = np.require(inner(reader.rest(), values.shape, signed_bits(values).dtype), None, ("C", "W"))
     _run(values, signed_bits(values), residuals, _WEIGHTS, rule, True)
     return values.reshape(shape)

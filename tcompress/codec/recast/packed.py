@@ -5,7 +5,9 @@ other code c for (base + (c + shift) * unit) / divisor, clamped to the chunk's r
 arithmetic once made of that.
 """
 
+import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from tcompress.codec.recast.base import Decode, Encode, corrected, encode_residu
 Scale = tuple[float, float, float]  # base, unit and divisor
 
 _FEWEST_CELLS = 256  # of a slice
-_SAMPLE = 1 << 12  # cells
+_SAMPLE, _BLOCK = 1 << 12, 1 << 16  # cells
 _MOST_CODES = 1 << 26
 _LEAST_UNIT = 3  # spacings of the dtype; finer codes are no shorter than the floats' own bits
 
@@ -89,11 +91,21 @@ def _scales(slices: Array, present: Array) -> Array | None:
     return np.array(scales).T[..., None]
 
 
+def _blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
+    """Cut the slices into blocks, so that the arithmetic in float64 takes little memory."""
+    height = max(_BLOCK // shape[1], 1)
+    for top, left in itertools.product(range(0, shape[0], height), range(0, shape[1], _BLOCK)):
+        yield slice(top, top + height), slice(left, left + _BLOCK)
+
+
 def _predicted(codes: Array, table: Array, items: Array) -> Array:
     """The table has a column each of bases, units, divisors and shifts."""
-    filler, low, high = items
-    values = _values(codes + table[3], table[:3], items.dtype)
-    return np.where(codes == 0, filler, np.where(values < low, low, np.where(values > high, high, values)))
+    (filler, low, high), predicted = items, np.empty(codes.shape, items.dtype)
+    for block in _blocks(codes.shape):
+        values = _values(codes[block] + table[3, block[0]], table[:3, block[0]], items.dtype)
+        predicted[block] = np.where(values < low, low, np.where(values > high, high, values))
+    predicted[codes == 0] = filler
+    return predicted
 
 
 def _present(values: Array, holes: Array | None) -> Array:
@@ -120,11 +132,13 @@ def _to_bytes(values: Array, present: Array, scales: Array, inner: Encode) -> by
     slices, filler = values.reshape(scales.shape[1], -1), values.reshape(-1)[present.argmin()]
     low, high = values.min(where=present, initial=np.inf), values.max(where=present, initial=-np.inf)
     # With these shifts a value has about the same code in all slices, and no code is below 1.
-    shifts = _codes(low, scales) - 1
-    codes = np.where(present.reshape(slices.shape), _codes(slices, scales) - shifts, 0)
-    if not (np.isfinite(shifts).all() and codes.min() >= 0 and codes.max() <= 4 * _MOST_CODES):
+    shifts, codes = _codes(low, scales) - 1, np.zeros(slices.shape, np.int32)
+    if not (_codes(high, scales) - shifts <= 4 * _MOST_CODES).all() or low > high:
         return None
-    codes, table, items = codes.astype(np.int32), np.array([*scales, shifts]), np.array([filler, low, high])
+    for block in _blocks(slices.shape):
+        own = _codes(slices[block], scales[:, block[0]]) - shifts[block[0]]
+        np.copyto(codes[block], own, "unsafe", present.reshape(slices.shape)[block])
+    table, items = np.array([*scales, shifts]), np.array([filler, low, high])
     residuals = signed_bits(values) - signed_bits(_predicted(codes, table, items)).reshape(values.shape)
     head = wire.counts(len(slices)) + plain.item_bytes(items) + wire.sized(plain.encode(table))
     return head + wire.sized(inner(codes.reshape(values.shape), ~present)) + encode_residuals(residuals, inner)

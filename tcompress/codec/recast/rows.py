@@ -11,7 +11,7 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.components import Part
-from tcompress.codec.models.base import Indices
+from tcompress.codec.models.base import Indices, everything, select
 
 MOST_NEW_AXES = 2
 _FEWEST_ROWS, _SHORTEST_ROW = 8, 4
@@ -68,8 +68,8 @@ class Rows:
         if self._rest and count < len(along):
             self._rest.read((*leading, along[count:] - self._end), out[..., count:], workers)
         if count:
-            rows, within = np.divmod(along[:count], cells)
-            is_first = np.append(True, rows[1:] != rows[:-1])
-            wanted = (*leading, rows[is_first], *map(np.arange, self._lengths))
+            first, last = int(along[0]) // cells, int(along[count - 1]) // cells
+            wanted = (*leading, np.arange(first, last + 1), *map(np.arange, self._lengths))
             self._rows.read(wanted, values := np.empty(tuple(map(len, wanted)), out.dtype), workers)
-            out[..., :count] = values.reshape(*out.shape[:-1], -1)[..., (is_first.cumsum() - 1) * cells + within]
+            within = (*everything(out.shape[:-1]), along[:count] - first * cells)
+            out[..., :count] = select(values.reshape(*out.shape[:-1], -1), within)
