@@ -15,7 +15,7 @@ from tcompress.base.limits import MAX_RANK
 from tcompress.codec import order, wire
 from tcompress.codec.chunk import encode_chunk
 from tcompress.codec.encoded import EncodedChunk
-from tcompress.codec.exact import recasts
+from tcompress.codec.exact import lossless, recasts
 from tcompress.codec.job import Job
 from tcompress.codec.lattices.even import snapped_unit
 from tcompress.codec.models import rates
@@ -56,7 +56,7 @@ def _recasts(job: Job, plain: EncodedChunk) -> Iterator[EncodedChunk]:
     if job.values.size < _FEWEST_CELLS or job.options.snapped or plain.models == ("constant",):
         return
     if tolerance.ordered:
-        yield _as_codes(job, plain)
+        yield _as_codes(job) or plain
         return
     if tolerance.relative < math.inf or tolerance.level_errors or tolerance.components or not 0 < bound < math.inf:
         return
@@ -108,19 +108,25 @@ def _grid_pays(job: Job) -> bool:
 
 def _on_one_grid(job: Job) -> EncodedChunk:
     """Round the values to one grid without bias, as if their order had to be kept."""
-    present = job.values[~job.tolerance.missing.mask(job.values)]
-    if not present.size:
+    if not (extremes := _extremes(job)):
         return _as_it_is(job)
-    tolerance = replace(job.tolerance, extremes=(float(present.min()), float(present.max())), ordered=1.0)
+    tolerance = replace(job.tolerance, extremes=extremes, ordered=1.0)
     job = replace(job, tolerance=replace(tolerance, ordered=order.unbiased_fineness(job.values, tolerance)))
-    return _as_codes(job, _as_it_is(job))
+    return _as_codes(job) or _as_it_is(job)
 
 
-def _as_codes(job: Job, ordered: EncodedChunk) -> EncodedChunk:
-    """Store the values of a chunk that was encoded in order as their codes on its grid, if that is smaller."""
+def _extremes(job: Job) -> tuple[float, ...]:
+    present = job.values[~job.tolerance.missing.mask(job.values)]
+    return (float(present.min()), float(present.max())) if present.size else ()
+
+
+def _as_codes(job: Job) -> EncodedChunk | None:
+    """Store floats as their codes on the grid that keeps their order, if that is evenly spaced."""
+    if job.values.dtype.kind != "f":
+        return None
     values, on_grid = order.rounded(job.values, job.tolerance)
-    if values.dtype.kind != "f" or not on_grid.absolute:
-        return ordered
+    if not on_grid.absolute:
+        return None
     values[(values == 0) & (job.values != 0)] = 0  # a code has no negative zero
-    data = recasts.as_multiples(replace(job, values=values), snapped_unit(on_grid.absolute, False))
-    return replace(ordered, data=data) if data and len(data) < len(ordered.data) else ordered
+    chunk = recasts.as_multiples(replace(job, values=values), snapped_unit(on_grid.absolute, False))
+    return chunk and lossless.with_rounding_errors(replace(chunk, models=("predict",)), values, job)

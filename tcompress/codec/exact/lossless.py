@@ -35,6 +35,17 @@ def described(data: bytes, values: Array, holes: Array | None) -> EncodedChunk:
     return EncodedChunk(data, ("constant" if data[0] == CONSTANT else "exact",), present.size, low, high, 0.0, 0.0)
 
 
+def with_rounding_errors(chunk: EncodedChunk, rounded: Array, job: Job) -> EncodedChunk:
+    """Describe a chunk that holds `rounded` exactly, as one of the job's values."""
+    present = ~job.tolerance.missing.mask(rounded)
+    errors = np.subtract(rounded, job.values, out=np.zeros(rounded.shape), where=present, dtype=float)
+    if not (largest := float(max(errors.max(), -errors.min()))):
+        return chunk
+    errors /= largest
+    mean, square = errors.sum() / chunk.count, np.square(errors, out=errors).sum() / chunk.count
+    return replace(chunk, max_error=largest, rms_error=largest * math.sqrt(square), mean_error=float(largest * mean))
+
+
 def constant(values: Array) -> bytes | None:
     bits = plain.bits_of(values).reshape(-1)
     return wire.counts(CONSTANT) + plain.item_bytes(bits[0]) if bits[0] == bits[-1] and not np.ptp(bits) else None

@@ -26,10 +26,11 @@ def encode(job: Job) -> EncodedChunk:
     return lossless.described(_smallest(job, ROWS, job.values, holes), job.values, holes)
 
 
-def as_multiples(job: Job, unit: float) -> bytes | None:
+def as_multiples(job: Job, unit: float) -> EncodedChunk | None:
     """Encode floats that have been rounded to the multiples of `unit`."""
-    data = packed.encode_multiples(unit, job.values, lossless.holes_of(job), _within(job, PACKED))
-    return data and wire.counts(PACKED) + data
+    holes = lossless.holes_of(job)
+    data = packed.encode_multiples(unit, job.values, holes, _within(job, PACKED))
+    return lossless.described(wire.counts(PACKED) + data, job.values, holes) if data else None
 
 
 def _within(job: Job, kind: int) -> Encode:
