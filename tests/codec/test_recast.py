@@ -14,7 +14,7 @@ from tcompress.base.boxes import Box
 from tcompress.codec import plain, recasting
 from tcompress.codec.chunk import encode_chunk
 from tcompress.codec.reading import Chunk
-from tcompress.codec.recast import registry
+from tcompress.codec.recast import packed, registry
 from tcompress.errors import CorruptError
 from tcompress.pipeline.chunks import encode_box
 from tcompress.spec.missing import Missing
@@ -62,6 +62,24 @@ def test_any_bits_come_back_from_each_form_that_takes_them(dtype):
     for values in (random.choice(pool, 2000), np.stack([pool[:-1], pool[1:]], -1), np.tile(pool, (5, 1))):
         assert same_bits(Chunk(*encoded(values)).read(), values)
         assert same_bits(plain.decode(plain.encode_pco(values), values.shape, values.dtype), values)
+
+
+def test_a_step_of_half_the_range_of_int32_comes_back():
+    counts = EXACT["counts"][1].copy()
+    counts[:3, 0, 0] = 0, -(2**31), 5
+    assert same_bits(Chunk(*encoded(counts)).read(), counts)
+
+
+def test_an_infinity_among_values_that_recur_comes_back():
+    values = recast_chunks.triangles().astype("f4")
+    values[7] = np.inf
+    assert same_bits(Chunk(*encoded(values)).read(), values)
+
+
+def test_a_recast_that_does_not_return_the_bits_is_not_used(monkeypatch):
+    values = EXACT["grib"][1]
+    monkeypatch.setattr(packed, "encode_residuals", lambda residuals, inner: inner(np.ones_like(residuals)))
+    assert same_bits(Chunk(*encoded(values)).read(), values)
 
 
 def test_runs_that_recur_and_long_sequences_are_no_larger_than_under_zstd_or_pcodec():

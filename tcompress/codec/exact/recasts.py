@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.codec import wire
+from tcompress.codec import plain, wire
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.exact import general, lossless
 from tcompress.codec.job import Job
+from tcompress.codec.reading import Chunk
 from tcompress.codec.recast import packed
 from tcompress.codec.recast.base import Encode
 from tcompress.codec.recast.registry import BROADCAST, CORNERS, DISTINCT, EXACT, NARROWED, PACKED, ROWS
@@ -23,14 +24,23 @@ _MOST_CORNERS = 12  # of a mesh's cell
 
 def encode(job: Job) -> EncodedChunk:
     holes = lossless.holes_of(job)
-    return lossless.described(_smallest(job, ROWS, job.values, holes), job.values, holes)
+    return _audited(_smallest(job, ROWS, job.values, holes), job.values, holes) or lossless.encode(job)
 
 
 def as_multiples(job: Job, unit: float) -> EncodedChunk | None:
     """Encode floats that have been rounded to the multiples of `unit`."""
     holes = lossless.holes_of(job)
     data = packed.encode_multiples(unit, job.values, holes, _within(job, PACKED))
-    return lossless.described(wire.counts(PACKED) + data, job.values, holes) if data else None
+    return _audited(wire.counts(PACKED) + data, job.values, holes) if data else None
+
+
+def _audited(data: bytes, values: Array, holes: Array | None) -> EncodedChunk | None:
+    """Like a lossy chunk, a recast one is accepted only on the very values that the decoder returns."""
+    if data[0] in EXACT:
+        decoded = Chunk(data, values.shape, values.dtype).read()
+        if not np.array_equal(plain.bits_of(decoded), plain.bits_of(values)):
+            return None
+    return lossless.described(data, values, holes)
 
 
 def _within(job: Job, kind: int) -> Encode:

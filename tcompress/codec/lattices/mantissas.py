@@ -74,11 +74,11 @@ class Mantissas:
 
 
 def place(values: Array, holes: Array | None) -> Placed | None:
-    """Return None unless the floats have both signs, and few of them are tiny beside the largest."""
+    """Return None unless the floats are finite and have both signs, and few of them are tiny beside the largest."""
     limits, present = np.finfo(values.dtype), values if holes is None else np.where(holes, 0, values)
     low, high = float(present.min()), float(present.max())
     cut = math.frexp(max(-low, high))[1] - min(limits.nmant + 1, _MOST_BITS_ABOVE)
-    if not low < 0 < high or cut < limits.minexp:
+    if not -math.inf < low < 0 < high < math.inf or cut < limits.minexp:
         return None
     above = np.ldexp(np.abs(present, dtype=float), -cut).astype(np.int32)
     lengths = _lengths(above, values.dtype, holes)

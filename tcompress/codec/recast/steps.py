@@ -65,6 +65,8 @@ def encode(values: Array, holes: Array | None, inner: Encode) -> bytes | None:
     if not (stride := 1 if limit else repeating_stride(values) or int(_steps_recur(flat))):
         return None
     steps, limit = np.diff(flat.reshape(-1, stride), axis=0, prepend=np.int32(0)).reshape(-1), limit or _NONE_LONG
+    if steps.min() == np.iinfo(np.int32).min:  # it has no opposite
+        return None
     is_long = (steps > limit) | (steps < -limit)
     steps *= _signs_before(is_long, np.sign(steps[is_long]))
     return wire.counts(stride, limit) + inner(steps.reshape(values.shape))
