@@ -13,10 +13,11 @@ AXIS_LENGTH = 1024
 # A chunk's axes pass AXIS_LENGTH only to keep it from falling below this many values.
 FEW_VALUES = 2**20
 _FAST_DEPTH = 10  # of the slabs that the fast effort cuts, along each leading axis
+_PYRAMID_SLAB = 2**22  # values; a pyramid predicts poorly near the faces of a thin slab
 MESH_NODES = 2**22
 _BYTES_PER_NODE = 300  # while it is coded: its position, its neighbours and their weights
 # The most that a chunk takes while it is encoded, in multiples of its own size. Several models may be tried.
-_PEAKS = {"fast": 5, "default": 5, "best": 12}
+_PEAKS = {"fast": 7, "default": 5, "best": 12}
 
 
 def working_bytes(values: int, dtype: np.dtype) -> int:
@@ -37,7 +38,7 @@ def planned_chunk(shape: Shape, settings: Settings, memory: int) -> Shape:
     effort: Effort = "fast" if settings.bounds.lossless else settings.options.effort
     dtype, points = settings.dtype, settings.points
     if points is None:
-        return chunk_shape(shape, dtype, effort, memory)
+        return chunk_shape(shape, dtype, effort, memory, FEW_VALUES if settings.bounds.lossless else _PYRAMID_SLAB)
     leading, mesh = shape[: 1 - points.ndim], points.shape[:-1]
     room = min(memory, working_bytes(min(MESH_NODES, memory // _BYTES_PER_NODE), dtype))
     if not 0 < working_bytes(math.prod(mesh), dtype) <= room:
@@ -46,8 +47,8 @@ def planned_chunk(shape: Shape, settings: Settings, memory: int) -> Shape:
     return *chunk_shape(leading, dtype, effort, room), *mesh
 
 
-def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int) -> Shape:
-    """Return large, even chunks that span every axis.
+def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int, slab: int = FEW_VALUES) -> Shape:
+    """Return large, even chunks that span every axis, or for the fast effort slabs of about `slab` values.
 
     >>> chunk_shape((100, 512, 512, 512), np.dtype("f4"), "default", 2**30)
     (50, 64, 64, 74)
@@ -57,9 +58,9 @@ def chunk_shape(shape: Shape, dtype: np.dtype, effort: Effort, memory: int) -> S
     if effort == "fast":
         # Slabs that are contiguous, and stay in the cache.
         for axis in range(len(shape) - 2):
-            depth = max(FEW_VALUES * chunk[axis] // math.prod(chunk), _FAST_DEPTH if axis == len(shape) - 3 else 2)
+            depth = max(slab * chunk[axis] // math.prod(chunk), _FAST_DEPTH if axis == len(shape) - 3 else 2)
             chunk[axis] = -(-chunk[axis] // -(-chunk[axis] // depth))
-        most = min(most, 2 * FEW_VALUES)
+        most = min(most, max(slab, 2 * FEW_VALUES))
     while True:
         size, longest = math.prod(chunk), max(chunk, default=1)
         if size <= most and (longest <= AXIS_LENGTH or len(shape) < 2 or size <= 2 * FEW_VALUES):

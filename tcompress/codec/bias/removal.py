@@ -43,8 +43,11 @@ def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers
         measures = (Errors(audit.shares, weights) for weights in weightings)
         if not (biased := next((errors for errors in measures if errors.are_biased(slicing)), None)):
             return Unbiased(shifts, audit)
+        failed = None
         for doublings in tries:
-            layers = planning.plan(field, shifted, floor, biased, slicing, per_bound, doublings)
+            if doublings == failed:
+                continue
+            layers, failed = planning.plan(field, shifted, floor, biased, slicing, per_bound, doublings), doublings
             if 0 < len(layers) <= MOST_LAYERS - len(shifts.layers):
                 shifts = replace(shifts, layers=(*shifts.layers, *layers))
                 break

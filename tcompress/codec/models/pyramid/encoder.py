@@ -20,8 +20,8 @@ from tcompress.spec.options import Effort
 
 BUDGETS = {
     "fast": Budget(2, 4, 1, 4096, 0.012, 0.015),
-    "default": Budget(12, 12, 4, 512, 0.0, 0.003),
-    "best": Budget(15, 15, 5, 128, 0.0, 0.001),
+    "default": Budget(12, 12, 3, 1024, 0.0, 0.003),
+    "best": Budget(15, 15, 4, 256, 0.0, 0.001),
 }
 # With fewer cells or bytes than these, the tiles' Huffman tables cost more than their speed is worth.
 _FEWEST_FOR_TILES, _LEAST_TILE_BYTES = 1 << 16, 1000
@@ -61,15 +61,12 @@ def _run(field: Field, heads: Array, budget: Budget, step: float, dead_zone: flo
     no_taps = np.empty((len(heads) * (budget.pairs + budget.details), 2), np.int16)
     first = values[0] if values[0] != ABSENT else values[(values != ABSENT).argmax()]
     pyramid = Pyramid(max(1, int(step)), max(int(first), 0), heads.copy(), no_taps)
-    (room, decoded), all_jumps = (
-        passes.make_room(shape, pyramid.order, len(heads)),
-        np.empty(values.size + SLACK, int32),
-    )
+    room, decoded = passes.make_room(shape, pyramid.order, len(heads))
+    all_jumps = np.empty(values.size + SLACK, int32)
     work, table = Workspace.of(budget, values.size), taps.empty_table()
     count = _encode(shape, pyramid.order, pyramid, field.top, room, table, all_jumps, values, dead_zone, budget, work)
-    return _Run(
-        pyramid._replace(taps=pyramid.taps[:count]), all_jumps, room.extents, decoded.reshape(field.values.shape)
-    )
+    fitted = pyramid._replace(taps=pyramid.taps[:count])
+    return _Run(fitted, all_jumps, room.extents, decoded.reshape(field.values.shape))
 
 
 def _heads(field: Field) -> Array:
