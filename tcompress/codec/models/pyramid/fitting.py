@@ -14,8 +14,8 @@ from tcompress.base.arrays import Array
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.pyramid import taps
-from tcompress.codec.models.pyramid.passes import AXES, ROW_AXIS, Pass, cells_in
-from tcompress.codec.models.pyramid.taps import CUBIC, DIGITS, OFFSETS, REACH, WEIGHT_ONE, place_of
+from tcompress.codec.models.pyramid.passes import AXES, REACH, ROW_AXIS, Pass, cells_in
+from tcompress.codec.models.pyramid.taps import CUBIC, DIGITS, OFFSETS, WEIGHT_ONE, place_of
 from tcompress.compiled.jit import inline, subroutine
 from tcompress.compiled.lanes import (
     WIDTH,

@@ -16,8 +16,9 @@ from tcompress.compiled.lanes import WIDTH, aligned
 
 AXES = 4
 ROW_AXIS = AXES - 1
+REACH = 2  # of a tap, along each axis
 # A grid has this many ghost cells, which are extrapolated, around each row and along the next pass's axis.
-GHOSTS_BEFORE, GHOSTS_AFTER = 2, 3
+GHOSTS_BEFORE, GHOSTS_AFTER = REACH, REACH + 1
 SLACK = 2 * WIDTH  # cells after an array, on which the vectors of its last row may fall
 MOST_CELLS = 1 << 25  # so that every place in a grid with ghosts fits in an int32
 _LONG_ROW = 24  # cells; shorter rows leave much of a vector idle
@@ -128,7 +129,9 @@ def _measure(shape: Four, order: Array, passes: int, extents: Array) -> tuple[in
         each = pass_of(shape, order, number)
         extents[number, 0], extents[number, 1] = cells_in(each.doubled.lengths) - 1, each.new.lengths[ROW_AXIS]
         if number < passes:
-            rows = cells_in(each.new.lengths) // each.new.lengths[ROW_AXIS]
+            rows = 0  # back to the furthest detail
+            for length in each.new.lengths[:ROW_AXIS]:
+                rows = rows * length + min(length - 1, REACH)
             grid_size, ring_size = max(grid_size, each.known.size), max(ring_size, (rows + 2) * ring_pitch(each))
     lengths, pitches, origin, size = _grid_before(shape, order, passes)
     return grid_size, ring_size, lengths, pitches, origin, size

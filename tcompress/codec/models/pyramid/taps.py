@@ -11,7 +11,7 @@ from numpy import float32, int32
 
 from tcompress.base.arrays import Array
 from tcompress.codec.models.base import ABSENT
-from tcompress.codec.models.pyramid.passes import ROW_AXIS, Four, Layout, Pass
+from tcompress.codec.models.pyramid.passes import REACH, ROW_AXIS, Four, Layout, Pass
 from tcompress.compiled.jit import inline, subroutine
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -29,7 +29,6 @@ from tcompress.compiled.lanes import (
     where,
 )
 
-REACH = 2
 DIGITS = 2 * REACH + 1
 OFFSETS = DIGITS**4
 WEIGHT_ONE = 1 << 12
