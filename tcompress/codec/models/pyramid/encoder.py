@@ -85,7 +85,10 @@ def _meet_rms(field: Field, heads: Array, effort: Effort) -> _Run:
         done = _run(field, heads, BUDGETS[effort], step, dead_zone)
         return field.rms_error(done.decoded), done
 
-    found = search.coarsest(attempt, field.error_scale, field.rms, search.SLACK[effort], 4, largest, 0.9)
+    # Where misses span several steps, errors are spread evenly over each pass's step.
+    shares = heads[::-1, SHARE] / FULL_SHARE
+    start = 0.99 * field.error_scale / math.sqrt((shares**2 * 0.5 ** np.arange(1, len(heads) + 1)).sum())
+    found = search.coarsest(attempt, start, field.rms, search.SLACK[effort], 4, largest, 0.9)
     return (found or attempt(1))[1]
 
 

@@ -87,7 +87,8 @@ class Decoder:
         while count > 1:
             axis = self._order[count - 1]
             sources, spacings[axis] = self._sources[axis], 2 * spacings[axis]
-            if len(sources) > 1 or (indices[sources[0]] % spacings[axis]).any():
+            along = indices[sources[0]]
+            if len(sources) > 1 or len(along) == self._frame.shape[sources[0]] or (along % spacings[axis]).any():
                 break
             count -= 1
         return count
@@ -107,7 +108,7 @@ class Decoder:
             count, grid = self._passes_for(indices), self._kept
             if grid is None or grid.passes < count:
                 grid = self._decode(count)
-            chosen = select(grid.values, tuple(along // spacing for along, spacing in zip(indices, grid.spacings)))
+            chosen = select(grid.values, tuple(at // by if by > 1 else at for at, by in zip(indices, grid.spacings)))
             if chosen.size < math.prod(self._frame.shape):
                 self._kept = grid  # a partial read is likely to be followed by others
             yield whole(indices), chosen
