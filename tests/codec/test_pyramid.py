@@ -107,6 +107,14 @@ def test_any_selection_equals_that_of_the_whole(shape, effort):
         assert np.array_equal(values, encoded.decoded[np.ix_(*indices)])
 
 
+@pytest.mark.parametrize(("scale", "name"), [(2, "predict"), (2000, "pyramid")])
+def test_exact_values_get_the_pyramid_only_where_they_take_many_bits(scale, name):
+    values = np.rint(scale * rough(200, 300)).astype("i4")
+    encoded = encode_chunk(values, Tolerance(0.4), Options("fast"))
+    assert np.array_equal(Chunk(encoded.data, values.shape, values.dtype).read(), values)
+    assert encoded.models == (name,)
+
+
 def test_a_strided_read_decodes_only_the_passes_that_it_needs(monkeypatch):
     values, sizes, decode = rough(256, 300).astype("f4"), [], tiles.decode
     data = encode_chunk(values, Tolerance(1e-2), Options("fast")).data

@@ -39,6 +39,7 @@ _ESCAPE = 254
 _SMALL, _MEDIUM, _LARGE = 1, 6, 11
 _WORDS = np.array([0, *[1] * 5, *[2] * 5, *[4] * 5], uint64)  # in a tile of each class
 # The sums of magnitudes at which the second to the fifth class start, for each of the three packings.
+# The two narrower packings never reach their fifth class.
 _STARTS = ((2, 9, 44), (4, 16, 80), (8, 28, 160), (99, 999, 400))
 _ONES, _EVEN_BYTES, _LOW_NIBBLES, _PAIRS_OF_BITS = 0x01010101, 0x00FF00FF, 0x0F0F0F0F, 0x33333333
 # The least search for matches that zstd allows with its Huffman stage on. Packed tiles seldom repeat.

@@ -15,14 +15,16 @@ from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
     convert,
-    count,
     greater,
     lane_numbers,
     lesser,
+    load,
     load_where,
     magnitude,
     nearest,
+    store,
     store_where,
+    total,
     where,
 )
 
@@ -33,21 +35,28 @@ _SMALLEST_UNIT = 2.0**-1022  # its inverse is finite
 _SNAPPED_MARGIN = 1 - 2.0**-10
 
 
+@inline
+def _snap_vector(
+    values: Array, at: int, inside: Vector, base: float, per_unit: float, top: int, numbers: Array, fractions: Array
+) -> Vector:
+    """Return 1 in the lanes that are not finite."""
+    value = load_where(values, at, inside)
+    finite, exact = magnitude(value) < np.inf, convert(value, float64) * per_unit - base
+    number = lesser(greater(convert(nearest(exact), int32), 0), top)
+    if fractions.size:
+        store_where(fractions, at, where(finite, convert(exact - nearest(exact), float32), 0), inside)
+    store_where(numbers, at, where(finite, number, ABSENT), inside)
+    return convert(~finite, int32)
+
+
 @kernel
 def _snap(values: Array, base: float, unit: float, top: int, numbers: Array, fractions: Array) -> int:
     """Return the number of values that are not finite, which become ABSENT. `fractions` may be empty."""
-    absent = 0
-    for at in range(0, values.size, WIDTH):
-        inside = lane_numbers() < values.size - at
-        value = load_where(values, at, inside)
-        finite = magnitude(value) < np.inf
-        exact = convert(value, float64) * (1 / unit) - base
-        number = lesser(greater(convert(nearest(exact), int32), 0), top)
-        if fractions.size:
-            store_where(fractions, at, where(finite, convert(exact - nearest(exact), float32), 0), inside)
-        store_where(numbers, at, where(finite, number, ABSENT), inside)
-        absent += count(~finite)
-    return absent
+    tail, rest = values.size // WIDTH * WIDTH, (base, 1 / unit, top, numbers, fractions)
+    absent = _snap_vector(values, tail, lane_numbers() < values.size - tail, *rest)
+    for at in range(0, tail, WIDTH):
+        absent += _snap_vector(values, at, lane_numbers() >= 0, *rest)
+    return total(absent)
 
 
 @inline
@@ -57,11 +66,12 @@ def value_of(number: Vector, base: float, unit: float, low: float, high: float) 
 
 @kernel
 def _restore(numbers: Array, base: float, unit: float, low: float, high: float, out: Array) -> None:
-    for at in range(0, numbers.size, WIDTH):
-        inside = lane_numbers() < numbers.size - at
-        store_where(
-            out, at, convert(value_of(load_where(numbers, at, inside), base, unit, low, high), out.dtype), inside
-        )
+    tail = numbers.size // WIDTH * WIDTH
+    for at in range(0, tail, WIDTH):
+        store(out, at, convert(value_of(load(numbers, at), base, unit, low, high), out.dtype))
+    inside = lane_numbers() < numbers.size - tail
+    last = value_of(load_where(numbers, tail, inside), base, unit, low, high)
+    store_where(out, tail, convert(last, out.dtype), inside)
 
 
 def cast(values: Array, out: Array) -> None:

@@ -29,6 +29,8 @@ _CLEAR_WIN_RATIO = 0.85
 _PYRAMID_RATIO = 1.4
 # It is not tried where Tucker took less than this share of the predictor's estimate.
 _ROUT_RATIO = 0.4
+# Exact values leave the pyramid no finer step for its coarse grids. Below this many bits a value, that costs it a third.
+_FEW_EXACT_BITS = 3.0
 # The best effort loosens each limit by this factor, and so tries more models.
 _MARGINS = {"default": 1.0, "best": 1.25}
 
@@ -88,7 +90,8 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
     if field.values.size < _FEWEST_FOR_TUCKER:
         return predicted(field, effort, workers)
     if effort == "fast":
-        return pyramidal(field, effort, workers)
+        is_coarse = field.error_scale < 3 and predictor.rough_bits(field, effort) < _FEW_EXACT_BITS
+        return (predicted if is_coarse else pyramidal)(field, effort, workers)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or encode(part, effort, share), workers
