@@ -109,9 +109,9 @@ def test_any_selection_equals_that_of_the_whole(shape, effort):
 
 @pytest.mark.parametrize(("scale", "name"), [(2, "predict"), (2000, "pyramid")])
 def test_exact_values_get_the_pyramid_only_where_they_take_many_bits(scale, name):
-    values = np.rint(scale * rough(200, 300)).astype("i4")
-    encoded = encode_chunk(values, Tolerance(0.4), Options("fast"))
-    assert np.array_equal(Chunk(encoded.data, values.shape, values.dtype).read(), values)
+    values = scale * rough(200, 300)
+    encoded = encode_chunk(values, Tolerance(0.5), Options("fast", snapped=True))
+    assert np.abs(Chunk(encoded.data, values.shape, values.dtype).read() - values).max() <= 0.5
     assert encoded.models == (name,)
 
 

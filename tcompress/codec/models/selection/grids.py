@@ -29,7 +29,7 @@ _CLEAR_WIN_RATIO = 0.85
 _PYRAMID_RATIO = 1.4
 # It is not tried where Tucker took less than this share of the predictor's estimate.
 _ROUT_RATIO = 0.4
-# Exact values leave the pyramid no finer step for its coarse grids. Below this many bits a value, that costs it a third.
+# Exact values leave the pyramid no finer step for its coarse grids. Below this many bits a value, it loses.
 _FEW_EXACT_BITS = 3.0
 # The best effort loosens each limit by this factor, and so tries more models.
 _MARGINS = {"default": 1.0, "best": 1.25}
