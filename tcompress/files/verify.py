@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,7 +17,8 @@ from tcompress.files.work import Progress, Work
 from tcompress.sources.access.tiles import Advance, Workspace
 from tcompress.sources.formats.hdf5 import NO_PLAIN_ARRAY
 from tcompress.sources.formats.registry import format_named, open_ordinary
-from tcompress.sources.model import SourceVariable
+from tcompress.sources.layout import Layout
+from tcompress.sources.model import Source, SourceVariable
 from tcompress.sources.output import PathLike
 
 
@@ -93,7 +94,16 @@ def open_originals(archive: Archive, original: Paths) -> Iterator[Inputs]:
     expected, concat, layout = archive.joining
     if len(paths) != expected:
         raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, not {len(paths)}")
-    with open_inputs(paths, concat, layout, open_ordinary) as inputs:
+    whole = {name for name, why in archive.carried.items() if why == NO_PLAIN_ARRAY}
+
+    def without_members(path: Path, layout: Layout | None) -> Source:
+        """Records that were stored whole are compared as a part of the skeleton."""
+        source = open_ordinary(path, layout)
+        parents = {name: {name, *map(str, PurePosixPath(name).parents)} for name in source.variables if whole}
+        members = {name for name in parents if parents[name] & whole}
+        return replace(source, variables={name: each for name, each in source.variables.items() if name not in members})
+
+    with open_inputs(paths, concat, layout, without_members) as inputs:
         yield inputs
 
 
@@ -107,13 +117,7 @@ def counterparts(archive: Archive, inputs: Inputs) -> dict[str, SourceVariable]:
 
 def differences(archive: Archive, inputs: Inputs) -> Iterator[str]:
     file, originals = archive.variables, counterparts(archive, inputs)
-    whole = {name for name, why in archive.carried.items() if why == NO_PLAIN_ARRAY}
-
-    def is_kept(name: str) -> bool:
-        """A member needs no variable where its records were stored whole; they are compared with the skeleton."""
-        return name in file or name in whole or any(str(parent) in whole for parent in PurePosixPath(name).parents)
-
-    yield from (f"{name} is only in the original" for name in originals if not is_kept(name))
+    yield from (f"{name} is only in the original" for name in originals if name not in file)
     yield from (f"{name} is not in the original" for name in file if name not in originals)
     yield from archive.differences(inputs)
 

@@ -27,14 +27,15 @@ class DecodedChunks:
         """Return the buffer that `allocate` gives, filled with a framed chunk's values."""
         chunk = bytes(chunk)
         key = len(chunk), chunk[-4:]  # its checksum
-        known, layout, values = self._cache.get(key) or (None, None, None)
-        if known == chunk:
+        seen = self._cache.get(key)
+        if seen and seen[0] == chunk:
+            _, layout, values = seen
             np.copyto(np.frombuffer(result := allocate(layout), np.uint8), values)
             return result
-        was_seen, (layout, coded) = layout is not None, Layout.parse(chunk)
+        layout, coded = Layout.parse(chunk)
         with_share_of_cores(layout.decode, coded, result := allocate(layout))
         # A chunk that is only noted is charged in full, so it is forgotten if its values would not have stayed.
         if (size := max(len(chunk) + layout.nbytes, _LEAST_CHARGE)) <= self._capacity:
-            entry = (chunk, layout, np.frombuffer(result, np.uint8).copy()) if was_seen else (None, layout, None)
+            entry = (chunk, layout, np.frombuffer(result, np.uint8).copy()) if seen else (None,)
             self._cache.put(key, entry, size)
         return result

@@ -13,6 +13,7 @@ from c_plugin import install, options
 from sample_fields import largest_error, smooth
 
 import tcompress
+from tcompress.api.reading import stored
 from tcompress.filters import sealed
 from tcompress.filters.parameters import FILTER_ID
 from tcompress.plugins import hdf5
@@ -198,7 +199,7 @@ def netcdf(tmp_path):
         dataset.createVariable("plain", "f4", dims, chunksizes=(20, 36, 44), fill_value=-999)[:] = values
         dataset.createVariable("label", "S1", dims[1:])[:] = np.full((36, 44), b"a")
     with h5py.File(path, "r+") as file, tcompress.open(tmp_path / "a.tcz") as source:
-        sealed.fill(file["T"], source["T"])
+        sealed.fill(file["T"], stored(source["T"]))
         return path, source["T"][...]
 
 

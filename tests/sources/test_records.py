@@ -131,7 +131,7 @@ def test_one_member_goes_to_a_new_file(target):
     tcompress.decode_file("a.tcz", target, variables=["vel"], slices={0: slice(4, 9)})
     with h5py.File(target) as f:
         assert np.abs(f["gas/vel"][...] - original["vel"][4:9]).max() <= 0.01
-        assert not [name for name in f["gas"] if "padding" in name]
+        assert list(f["gas"].attrs) and "rho" not in f["gas"]
     with pytest.raises(InputError, match="padding between members"):
         tcompress.decode_file("a.tcz", "whole.nc")
 
@@ -146,6 +146,16 @@ def test_joined_files_of_records_come_back_one_by_one(storage):
     tcompress.decode_file("a.tcz", "out", split=True)
     for n, path in enumerate(paths):
         assert_only_fields_differ(read(f"out/{path}"), records(n / 5))
+
+
+@pytest.mark.parametrize("target", ["all.nc", "all.h5"])
+def test_a_new_file_gets_no_padding(target):
+    write("a.h5", records())
+    tcompress.encode_file("a.h5", "a.tcz", abs_error=0.01)
+    tcompress.decode_file("a.tcz", target, variables=["*_*", "rho"])
+    with h5py.File(target) as f:
+        f.visit((names := []).append)
+    assert "gas/birth_time" in names and not [name for name in names if "padding" in name]
 
 
 def test_a_filtered_copy_keeps_records_exact():

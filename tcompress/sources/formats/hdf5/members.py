@@ -11,6 +11,7 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
 from tcompress.container.format.loss import ATTRIBUTE
 from tcompress.sources.access.flat import FlatArray, packed_strides
+from tcompress.sources.formats.hdf5.padding import PREFIX
 from tcompress.sources.formats.hdf5.storage import holds_objects, numpy_dtype, plain_dtype
 from tcompress.sources.model import plain_text
 
@@ -94,7 +95,7 @@ def _compound_members(kind: h5t.TypeID) -> Iterator[Member]:
 
 def _padding(start: int, stop: int) -> Iterator[Member]:
     if start < stop:
-        yield Member(np.dtype(f"S{stop - start}"), (f"_padding_{start}",), offset=start, is_padding=True)
+        yield Member(np.dtype(f"S{stop - start}"), (f"{PREFIX}{start}",), offset=start, is_padding=True)
 
 
 def holders(datasets: Mapping[str, h5py.Dataset]) -> dict[str, tuple[h5py.Dataset, Member | None]]:

@@ -13,6 +13,7 @@ import numpy as np
 from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.sources.formats.export import ExportContents, LibrarySlot, attr_value, chunks_for, time_attrs
+from tcompress.sources.formats.hdf5.padding import LeftOut, is_padding
 from tcompress.sources.formats.netcdf.library import open_netcdf
 from tcompress.sources.model import Attrs, Slot, SourceVariable, unnamed_dim
 from tcompress.spec.attributes import declared_missing, numbers
@@ -24,7 +25,10 @@ STAND_INS = {"b1": "i1", "f2": "f4"}
 @contextmanager
 def new_netcdf(path: Path, contents: ExportContents) -> Iterator[dict[str, Slot]]:
     with NetcdfBuilder.of(path, contents) as builder:
-        yield {name: builder.add(variable) for name, variable in contents.variables.items()}
+        yield {
+            name: LeftOut.of(each) if is_padding(each) else builder.add(each)
+            for name, each in contents.variables.items()
+        }
 
 
 class NetcdfBuilder:

@@ -33,8 +33,8 @@ def indexed(variable: SourceVariable, handle: Handle, dataset: h5py.Dataset, mem
     shape = tuple(max(n, own) if most is None else own for n, own, most in zip(shape, dataset.shape, dataset.maxshape))
     if member:
         fill = member.of(record_fill(dataset))
-        values = IndexedMember(handle, h5py.h5i.get_name(dataset.id), shape + member.shape, dtype, member, fill)
-        return replace(variable, values=values)
+        own = IndexedMember(handle, h5py.h5i.get_name(dataset.id), shape + member.shape, dtype, member, fill)
+        return replace(variable, values=own)
     if dtype.kind == "U":
         cells = np.full(shape, text_fill(dataset), object)
         for box, values in indexing.blocks(dataset):
@@ -80,11 +80,11 @@ class IndexedMember:
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         with hdf5_errors(f"cannot read {self.name.decode(errors='replace')} in {self.handle.path}"):
             dataset = self.handle.file[self.name]
-            box, within = Box.of(key[: dataset.ndim]), key[dataset.ndim :]
-            values = np.full(Box.of(key).shape, self.padding[..., *within].view(self.dtype))
+            box, within = Box.of(key[: dataset.ndim]), (slice(None),) * dataset.ndim + key[dataset.ndim :]
+            values = np.full(Box.of(key).shape, self.padding[key[dataset.ndim :] or ...])
             stored = box.clipped(dataset.shape)
             for part in indexing.parts(dataset, stored) if stored.size else ():
-                values[part.relative_to(box).slices] = self._read(dataset, part)[..., *within]
+                values[part.relative_to(box).slices] = self._read(dataset, part)[within]
         return values
 
     def _read(self, dataset: h5py.Dataset, box: Box) -> Array:

@@ -77,8 +77,8 @@ class MemberArray:
     def __getitem__(self, key: tuple[slice, ...]) -> Array:
         rank = len(self.records.shape)
         box, grain = Box.of(key[:rank]), self.grain or (1,) * rank
-        values = np.empty(Box.of(key).shape, self.dtype)
+        values, within = np.empty(Box.of(key).shape, self.dtype), (slice(None),) * rank + key[rank:]
         count = WINDOW_BYTES // (math.prod(grain) * self.records.dtype.itemsize)
         for part in whole_chunks(box, grain, count) if values.size else ():
-            values[part.relative_to(box).slices] = self.member.of(self.records[part.slices])[..., *key[rank:]]
+            values[part.relative_to(box).slices] = self.member.of(self.records[part.slices])[within]
         return values
