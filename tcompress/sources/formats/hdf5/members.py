@@ -11,8 +11,8 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
 from tcompress.container.format.loss import ATTRIBUTE
 from tcompress.sources.access.flat import FlatArray, packed_strides
-from tcompress.sources.formats.hdf5.padding import PREFIX
 from tcompress.sources.formats.hdf5.storage import holds_objects, numpy_dtype, plain_dtype
+from tcompress.sources.formats.padding import PREFIX
 from tcompress.sources.model import plain_text
 
 # Each member is read on its own, which takes a pass over all the records.

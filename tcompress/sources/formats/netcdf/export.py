@@ -13,8 +13,8 @@ import numpy as np
 from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.sources.formats.export import ExportContents, LibrarySlot, attr_value, chunks_for, time_attrs
-from tcompress.sources.formats.hdf5.padding import LeftOut, is_padding
 from tcompress.sources.formats.netcdf.library import open_netcdf
+from tcompress.sources.formats.padding import LeftOut, is_padding
 from tcompress.sources.model import Attrs, Slot, SourceVariable, unnamed_dim
 from tcompress.spec.attributes import declared_missing, numbers
 

@@ -9,8 +9,8 @@ import h5py
 import numpy as np
 
 from tcompress.sources.formats.export import ExportContents, LibrarySlot, attr_value, chunks_for, time_attrs
-from tcompress.sources.formats.hdf5.padding import LeftOut, is_padding
 from tcompress.sources.formats.hdf5.storage import hdf5_errors
+from tcompress.sources.formats.padding import LeftOut, is_padding
 from tcompress.sources.model import Slot
 
 
