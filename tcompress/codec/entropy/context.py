@@ -61,8 +61,9 @@ def expect(context: Context, lane: int) -> Vector:
     for tap in range(context.weights.size):
         left = load(context.ring.cells, context.ring.places[tap] + lane)
         mass = fma(left, context.weights[tap], mass)
-        weight = where(left > 0, weight + context.weights[tap], weight)
-    return where(weight > 0, mass / weight, _UNKNOWN)
+        # A cell holds 0 or at least _SMALLEST, so this adds up the weights of those that exist, scaled exactly.
+        weight = fma(lesser(left, _SMALLEST), context.weights[tap], weight)
+    return where(weight > 0, mass / (weight * (1 / _SMALLEST)), _UNKNOWN)
 
 
 @inline

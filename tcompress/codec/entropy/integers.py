@@ -14,7 +14,7 @@ from tcompress.codec.entropy.rans import Coder
 from tcompress.codec.entropy.sweep import DIAGONALS, ROWS, Sweep
 from tcompress.codec.entropy.walk import Grid
 from tcompress.compiled.jit import kernel
-from tcompress.compiled.lanes import WIDTH, convert, load, magnitude, store, store_where, where
+from tcompress.compiled.lanes import WIDTH, convert, load, magnitude, store, where
 
 # Arrays of up to this many values get Exp-Golomb codes, which need no tables.
 _SHORT = 320
@@ -29,25 +29,25 @@ def _code(grid: Grid, near: Context, coder: Coder, sheet: Array, skips: Array, l
         start, stop = walk.span(grid, step)
         at, place = walk.first_cell(grid, step), walk.turn(grid, near.ring, step)
         for lane in range(start, stop, WIDTH):
-            present = walk.present(grid, sheet, at, lane)
+            usual = where(walk.present(grid, sheet, at, lane), context.expect(near, lane), 0)
+            store(expected, lane, usual)
             if skips.size:
-                present &= walk.read(grid, skips, at, lane)[0] == 0
-            if trellised:
-                store(kind, lane, load(states, lane) & 1)
-            store(expected, lane, where(present, context.expect(near, lane), 0))
+                store(expected, lane, where(walk.read(grid, skips, at, lane)[0] == 0, usual, 0))
             if not coder.decoding:
                 value = walk.read(grid, sheet, at, lane)[0]
                 store(codes, lane, trellis.index_of(value) if trellised else value)
         rans.code(coder, codes, expected, kind, start, stop)
         for lane in range(start, stop, WIDTH):
-            value, present, weight = load(codes, lane), load(expected, lane) > 0, 1.0
+            value, usual, weight = load(codes, lane), load(expected, lane), float32(1)
             if trellised:
-                value, following = trellis.follow(load(states, lane), value)
-                store(states, lane, where(present, following, load(states, lane)))
-                weight = 0.5
-            context.leave(near, place + lane, convert(magnitude(value), float32) * weight, load(expected, lane))
+                state, weight = load(states, lane), float32(0.5)
+                value, following = trellis.follow(state, value)
+                state = where(usual > 0, following, state)
+                store(kind, lane, state & 1)
+                store(states, lane, state)
+            context.leave(near, place + lane, convert(magnitude(value), float32) * weight, usual)
             if coder.decoding:
-                store_where(sheet, at + lane, value, walk.present(grid, sheet, at, lane))
+                walk.write(grid, sheet, at, lane, value)
 
 
 class Scan(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tcompress.base.arrays import Array
 from tcompress.compiled.jit import inline
-from tcompress.compiled.lanes import WIDTH, Vector, lane_numbers, load, load_where
+from tcompress.compiled.lanes import WIDTH, Vector, lane_numbers, load, load_where, store, store_where, where
 
 NO_CELL = -(1 << 31)  # in a sheet; as a float32 it is -0.0
 
@@ -50,10 +50,29 @@ def present(grid: Grid, sheet: Array, at: int, lane: int) -> Vector:
 
 
 @inline
+def is_full(grid: Grid, at: int, lane: int) -> bool:
+    """Tell, without a look at the sheet, that every lane of a vector has a cell."""
+    return grid.origin < 0 and at >= 0 and lane + WIDTH <= grid.lanes
+
+
+@inline
 def read(grid: Grid, sheet: Array, at: int, lane: int) -> tuple[Vector, Vector]:
     """Return a vector, with 0 in the lanes that have no cell, and which have one."""
     cells = present(grid, sheet, at, lane)
+    if is_full(grid, at, lane):
+        return load(sheet, at + lane), cells
     return load_where(sheet, at + lane, cells), cells
+
+
+@inline
+def write(grid: Grid, sheet: Array, at: int, lane: int, values: Vector) -> None:
+    """The reverse of `read`."""
+    if is_full(grid, at, lane):
+        store(sheet, at + lane, values)
+    elif grid.origin >= 0:
+        store(sheet, at + lane, where(load(sheet, at + lane) != NO_CELL, values, NO_CELL))
+    else:
+        store_where(sheet, at + lane, values, present(grid, sheet, at, lane))
 
 
 class Ring(NamedTuple):

@@ -47,8 +47,10 @@ def encode(field: Field, approximate: Approximate, guess: float, ratio: float, e
         largest, best = smallest(field.step)
         if field.rms == math.inf or field.rms_error(best.decoded) <= field.rms:
             return best
-    if field.rms_error((finest := attempt(0, field.step)).decoded) < 0.7 * field.rms:
-        return _coarsest(field, functools.partial(attempt, step=field.step), guess, largest, effort) or finest
+    uncorrected = functools.lru_cache(maxsize=1)(functools.partial(attempt, step=field.step))
+    # The finest approximation takes the longest to make, and is sure to be close enough if a coarser one is.
+    if any(field.rms_error(uncorrected(coarseness).decoded) < 0.7 * field.rms for coarseness in (guess, 0.0)):
+        return _coarsest(field, uncorrected, guess, largest, effort) or uncorrected(0.0)
     # Even the finest approximation leaves too much error, so the corrections get a finer step instead.
     return by_step(field, functools.partial(attempt, smallest(field.error_scale)[0]), effort)
 

@@ -82,7 +82,8 @@ class Linear(NamedTuple):
     def weights(self, distances: Array, axes: int) -> Weights:
         # The furthest probes are missing least often, so they get the columns that take longest to look up.
         probes = distances[list(self.probes)]
-        columns = np.append(0, np.argsort(np.argsort(-probes)) + 1).astype(int32)
+        columns = np.zeros(len(probes) + 1, int32)
+        columns[1 + np.argsort(-probes)] = range(1, len(columns))
         table = np.zeros((self.taps + self.taps % 2, CLASSES), float32)
         table[: self.taps, columns] = np.ldexp(self.multiples.T, -self.precisions)
         paired = np.append(distances, distances[:1]) if self.taps % 2 else distances
@@ -249,6 +250,7 @@ def _fit_class(
     return precision
 
 
+@functools.lru_cache(maxsize=64)
 def _probes(offsets: tuple[Offset, ...]) -> tuple[int, ...]:
     """Probe the nearest tap that crosses each face of the array, at each depth; the nearest last."""
     crossings: dict[tuple[int, int], int] = {}
@@ -278,14 +280,16 @@ def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: 
     taps, samples, probes = len(offsets), cells.shape[1], _probes(offsets)
     linear = Linear(taps, probes, np.zeros(len(probes) + 1, np.int64), np.zeros((len(probes) + 1, taps), int32))
     rows, kinds = np.zeros((samples, padded(taps + 1))), np.empty(samples, int32)
-    blank = linear.weights(np.arange(taps) * WIDTH, len(sweep.shape))
+    # The samples need no weights, and their classes keep the numbers under which they are stored.
+    distances, classes = np.arange(taps) * WIDTH, np.arange(1, len(probes) + 1, dtype=int32)
+    blank = Weights(min(taps, len(sweep.shape)), distances, distances[list(probes)], classes, np.zeros(0, float32))
     _sample(
         field.values.reshape(-1), step, np.array(sweep.shape), np.array([*offsets, (0,) * len(sweep.shape)]),
-        cells.reshape(-1), blank._replace(columns=np.arange(1, len(probes) + 1, dtype=int32)),
+        cells.reshape(-1), blank,
         np.empty((taps + 1) * WIDTH, int32), rows, kinds,
     )  # fmt: skip
     by_class = np.argsort(kinds.astype(np.int8), kind="stable")
-    rows, edges = rows[by_class], np.cumsum(np.bincount(kinds + 1, minlength=len(probes) + 2)).tolist()
+    rows, edges = rows.take(by_class, axis=0), np.cumsum(np.bincount(kinds + 1, minlength=len(probes) + 2)).tolist()
     trust, misses, gram = np.empty(samples), np.zeros(samples), np.empty((rows.shape[1],) * 2)
     for kind, (start, stop) in enumerate(itertools.pairwise(edges)):
         if start < stop and taps:

@@ -24,6 +24,7 @@ _GUESS = 1.9  # the cores' step, in steps of the field
 _WORTHWHILE = 0.2  # the least size, in steps, of a typical coefficient that one more rank adds
 # The next core makes up for a quantised core only in directions with this share of its largest singular value.
 _WEAKEST = 0.05
+_CUT = {"fast": 0.02, "default": 0.02, "best": 0.0}  # in steps, the root mean square that a large core may lose
 _SEARCH_RATIO = {"fast": 1.0, "default": 1.0, "best": 1.3}
 _ORDER_SAMPLE = {"fast": 1 << 14, "default": 1 << 18, "best": 1 << 20}
 
@@ -66,7 +67,9 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
     bases, core = analysis.analyse(values, step / 2, effort, workers, bonus=math.inf)
     core = core.astype(np.float64)
     # What is cut off here stays far below what quantising will lose.
-    negligible = min(step * min(16, math.sqrt(values.size) / 64) / max(float(np.linalg.norm(core)), 1e-300), 1.0)
+    # In a large core a further rank has more coefficients to pay for, so more can go.
+    steps = min(max(16, math.sqrt(core.size) * _CUT[effort]), math.sqrt(values.size) / 64)
+    negligible = min(step * steps / max(float(np.linalg.norm(core)), 1e-300), 1.0)
     if len(folding.order) == len(folding.shape):
         order = choose_axis_order(_corner(core, _ORDER_SAMPLE[effort]), negligible, most=core.size)
         folding = replace(folding, order=tuple(folding.order[site] for site in order))
