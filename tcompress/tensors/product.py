@@ -140,15 +140,17 @@ def _multiply(
 
     Tile t sums over terms[starts[t] : starts[t + 1]]. A strip is copied into `panels` row by row,
     so that memory is read in long runs whatever its stride. Without `places`, the rows keep their order.
+    If it goes `by_column`, the panels of all strips are given instead of `right`, and tiles count along the columns.
     """
     (rows, depth), across = left.shape, _tile_columns()
-    width = len(panels) * across
+    width = len(depths) * across
     strips = (columns + width - 1) // width
     for strip in range(first, last):
         batch, origin = strip // strips, strip % strips * width
         room = min(width, columns - origin)
-        depths[:] = -1
-        for k in used:
+        own = panels[origin // across if by_column else 0 :]
+        depths[:] = depth - 1 if by_column else -1
+        for k in used[: 0 if by_column else used.size]:
             _pack(right, (batch * depth + k) * columns + origin, room, panels, k, depths)
         for row in range(0, rows, _tile_rows()):
             a, b, c, d, e, f = _row_starts(places, row, rows, columns)
@@ -160,7 +162,7 @@ def _multiply(
                     stop = start + deepest + 1
                 while stop > start and terms[np.uint64(stop - 1)] > deepest:
                     stop -= 1
-                sums = _tile(left, row, panels[number], terms[start:stop], rest > WIDTH)
+                sums = _tile(left, row, own[number], terms[start:stop], rest > WIDTH)
                 at = batch * rows * columns + column
                 _put(out, at + a, sums[0], rest)
                 _put(out, at + b, sums[1], rest)
@@ -194,6 +196,11 @@ def _list_terms(nonzero: Array, height: int, starts: Array, terms: Array, seen: 
         starts[tile + 1] = found
 
 
+def _panels(tiles: int, depth: int, dtype: Any) -> Array:
+    # One more row than needed keeps the panels from sharing cache sets.
+    return aligned(tiles * (depth | 1) * _tile_shape()[1], dtype).reshape(tiles, -1)
+
+
 class Operator:
     """A float32 or float64 matrix, ready to be applied along an axis of many tensors.
 
@@ -219,8 +226,19 @@ class Operator:
         return self._terms(_tile_shape()[0])
 
     @functools.cached_property
-    def _from_right(self) -> tuple[Array, tuple[Array, Array, Array]]:
-        return self._sorted.T.flatten(), self._terms(_tile_shape()[1])
+    def _from_right(self) -> tuple[Array, Array, Array]:
+        return self._terms(_tile_shape()[1])
+
+    @functools.cached_property
+    def _own_panels(self) -> Array:
+        """The transposed matrix, packed as `_multiply` packs a tensor."""
+        (rows, depth), across = self.matrix.shape, _tile_shape()[1]
+        panels, whole = _panels(-(-rows // across), depth, self.matrix.dtype), rows // across
+        cells = panels.reshape(len(panels), -1, across)[:, :depth]
+        cells[:whole] = self._sorted[: whole * across].reshape(whole, across, depth).transpose(0, 2, 1)
+        cells[whole:] = 0
+        cells[whole:, :, : rows % across] = self._sorted[whole * across :].T
+        return panels
 
     def apply(self, tensor: Array, axis: int, workers: int = 1, spend: bool = False) -> Array:
         """Return the tensor with each fibre v along `axis` replaced by matrix @ v; `spend` allows overwriting it.
@@ -234,6 +252,8 @@ class Operator:
         shape = (*tensor.shape[:axis], rows, *tensor.shape[axis + 1 :])
         if tensor.size == 0 or rows == 0:
             return np.zeros(shape, dtype)
+        if rows == depth == 1:
+            return np.multiply(tensor, self.matrix[0, 0], dtype=dtype, order="C") + 0  # a sum from 0 is never -0
         if 1 < math.prod(shape[axis + 1 :]) < _NARROW < rows:
             # So few columns would leave most lanes idle.
             return np.ascontiguousarray(
@@ -245,7 +265,7 @@ class Operator:
         in_place = spend and trailing > 1 and (rows == depth or (rows < depth and (axis == 0 or workers == 1)))
         out = flat[:size] if in_place else aligned(size, dtype)
         by_column, columns = trailing == 1, trailing if trailing > 1 else rows
-        right, terms = self._from_right if by_column else (flat, self._from_left)
+        terms = self._from_right if by_column else self._from_left
         across = _tile_shape()[1]
         tiles = min(-(-columns // across), max(8 * WIDTH // across, _PANEL_ITEMS // (len(terms[0]) * across + 1)))
         strips = -(-columns // (tiles * across)) * (1 if by_column else math.prod(shape[:axis]))
@@ -253,18 +273,18 @@ class Operator:
         parts = max(1, min(workers, size // _WORTH_A_THREAD))
 
         def run(part: int) -> None:
-            # One more row than needed keeps the panels from sharing cache sets.
-            scratch = (aligned(tiles * (depth | 1) * across, dtype).reshape(tiles, -1), np.empty(tiles, np.int64))
+            depths = np.empty(tiles, np.int64)
             if by_column:
                 start, stop = (flat.size // depth * end // parts for end in (part, part + 1))
                 left = flat[start * depth : stop * depth].reshape(-1, depth)
                 own = out[start * rows : stop * rows]
-                _multiply(left, right, own, columns, *terms, True, _IN_ORDER, *scratch, 0, strips)
+                _multiply(left, flat, own, columns, *terms, True, _IN_ORDER, self._own_panels, depths, 0, strips)
                 if self._order.size:
                     _move_columns(own.reshape(-1, rows), self._order, np.empty(rows, dtype))
             else:
                 first, last = strips * part // parts, strips * (part + 1) // parts
-                _multiply(self._sorted, right, out, columns, *terms, False, self._order, *scratch, first, last)
+                panels = _panels(tiles, depth, dtype)
+                _multiply(self._sorted, flat, out, columns, *terms, False, self._order, panels, depths, first, last)
 
         each(run, range(parts), parts)
         return out.reshape(shape)

@@ -29,7 +29,8 @@ def _tent(rows: int, columns: int, width: float, dtype: np.dtype) -> Operator:
 
 def _resample(tensor: Array, shape: tuple[int, ...], width: float) -> Array:
     for axis, length in enumerate(shape):
-        tensor = _tent(length, tensor.shape[axis], width, tensor.dtype).apply(tensor, axis)
+        if max(length, tensor.shape[axis]) > 1:
+            tensor = _tent(length, tensor.shape[axis], width, tensor.dtype).apply(tensor, axis)
     return tensor
 
 

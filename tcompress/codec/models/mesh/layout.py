@@ -128,7 +128,6 @@ def _dealt(count: int, first_slot: int) -> tuple[Array, int]:
     return first_slot + turns * WIDTH + lanes, first_slot + vectors * WIDTH
 
 
-@kept
 def of(columns: Array, metric: int, taps: int) -> Layout:
     return _build(positions(columns, metric), taps)
 

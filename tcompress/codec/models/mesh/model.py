@@ -1,7 +1,10 @@
 """The mesh predictor's bytes, and how the encoder chooses its settings."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, int32
@@ -76,8 +79,22 @@ class Settings:
         return slices.take(slots, axis=1).reshape(values.shape)
 
 
-def _weights(mesh: Layout, variogram: Variogram) -> Array:
-    return kriging.weigh(mesh, variogram, np.arange(mesh.first_twin))
+class _Geometry(NamedTuple):
+    """All that follows from the coordinates alone, and so serves every field on a mesh."""
+
+    mesh: Layout
+    weights: Callable[[Variogram], Array]
+
+
+@layout.kept
+def _geometry(columns: Array, metric: int, taps: int) -> _Geometry:
+    mesh = layout.of(columns, metric, taps)
+
+    @functools.lru_cache(maxsize=2)
+    def weights(variogram: Variogram) -> Array:
+        return kriging.weigh(mesh, variogram, np.arange(mesh.first_twin))
+
+    return _Geometry(mesh, weights)
 
 
 class _Sample:
@@ -135,10 +152,10 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
     assert field.coords is not None
     columns = layout.known(field.coords)
     slices, taps = field.values.reshape(-1, columns.shape[1]), _TAPS[effort][len(columns) > 2]
-    meshes = {metric: layout.of(columns, metric, taps) for metric in layout.likely_metrics(columns)}
-    settings = min((_fit(field, slices, mesh, metric) for metric, mesh in meshes.items()), key=lambda fit: fit[0])[1]
-    mesh = meshes[settings.metric]
-    weights = _weights(mesh, settings.variogram)
+    geometries = {metric: _geometry(columns, metric, taps) for metric in layout.likely_metrics(columns)}
+    fits = (_fit(field, slices, geometry.mesh, metric) for metric, geometry in geometries.items())
+    settings = min(fits, key=lambda fit: fit[0])[1]
+    mesh, weights = geometries[settings.metric].mesh, geometries[settings.metric].weights(settings.variogram)
 
     def attempt(step: float) -> Encoded:
         trial = replace(settings, step=max(1, int(step)))
@@ -156,10 +173,10 @@ def parse(reader: wire.Reader, frame: Frame) -> Decoder:
     settings, stream = Settings.from_bytes(reader, frame, coords.shape[-1]), reader.rest()
 
     def decode() -> Array:
-        mesh = layout.of(layout.known(coords), settings.metric, settings.taps)
+        mesh, weights = _geometry(layout.known(coords), settings.metric, settings.taps)
         coder = rans.decoder(stream, loop.KINDS, True)
         cells = frame.absent() * int32(ABSENT) if frame.absent else np.zeros(frame.shape, int32)
-        values = settings.run(mesh, _weights(mesh, settings.variogram), coder, cells, frame.top)
+        values = settings.run(mesh, weights(settings.variogram), coder, cells, frame.top)
         rans.check_end(coder)
         return values
 
