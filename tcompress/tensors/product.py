@@ -69,7 +69,7 @@ def _panel_row(panel: Array, k: int, wide: bool) -> Pair:
 def _sums(left: Array, row: int, panel: Array, terms: Array, height: int, wide: bool) -> Any:
     """Return six rows of sums, of which the first `height` are computed. Rows beyond the last repeat it."""
     end = left.shape[0] - 1
-    a, b, c = left[row], left[min(row + 1, end)], left[min(row + 2, end)]
+    a, b, c = left[min(row, end)], left[min(row + 1, end)], left[min(row + 2, end)]
     d, e, f = left[min(row + 3, end)], left[min(row + 4, end)], left[min(row + 5, end)]
     zero = full(0, panel.dtype)
     p = q = r = s = t = u = (zero, zero)
@@ -124,7 +124,7 @@ def _pack(source: Array, at: int, room: int, panels: Array, row: int, depths: Ar
 def _row_starts(places: Array, row: int, rows: int, columns: int) -> Any:
     """Return where a tile's rows go. Those beyond the last repeat it, as their sums do."""
 
-    def start(offset: int) -> int:
+    def start(offset: int) -> Any:
         own = min(row + offset, rows - 1)
         return (np.int64(places[own]) if places.size else own) * columns
 
