@@ -2,9 +2,11 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
+
+from tcompress.spec.keywords import FilterKeywords
 
 
 @click.group()
@@ -35,12 +37,12 @@ def install(folder: Path) -> None:
 @click.option("--lossless", is_flag=True, help="Keep every bit.")
 @click.option("--fill-value", type=float, help="A value that marks missing cells, and stays exact.")
 @click.option("--effort", default="default", metavar="[fast|default|best]")
-def options(tool: str, **settings: Any) -> None:
+def options(tool: str, **settings: Unpack[FilterKeywords]) -> None:
     """Print the filter as `h5repack -f NAME:...` or `nccopy -F NAME,...` takes it."""
     from tcompress.filters.parameters import FILTER_ID, Parameters
     from tcompress.filters.snapped import Snapped
 
-    words = Parameters(Snapped.of("tcompress encode", **settings)).words()
+    words = Parameters(Snapped.of("tcompress encode", settings)).words()
     if tool == "h5repack":
         click.echo("UD=" + ",".join(map(str, (FILTER_ID, 0, len(words), *words))))
     else:

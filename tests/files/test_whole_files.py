@@ -221,7 +221,7 @@ def test_values_in_other_files_are_pointed_to_and_never_written(tmp_path):
 
 
 def test_a_skeleton_and_exact_variables_larger_than_memory(tmp_path):
-    table = np.zeros(700_000, [("a", "i8"), ("b", "f8")])
+    table = np.zeros(700_000, [("a", "i8"), ("b", "u8")])
     table["a"] = np.arange(table.size)
     with h5py.File(tmp_path / "in.h5", "w") as file:
         file["table"], file["ids"] = table, table["a"]
