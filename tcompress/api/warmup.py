@@ -36,6 +36,8 @@ def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
     for dtype in ("f4", "f8", "i2"):
         for settings in ({"lossless": True}, {"range_error": 1e-3, "range_per": 0, "keep_zeros": True}):
             yield (1000 * field.clip(0)).astype(dtype), settings
+    for dtype in ("f4", "f8"):  # a grid's coordinates
+        yield np.sin(x * y)[0].astype(dtype), {"lossless": True}
     for scale, method in itertools.product((10, 1e7), ("tucker", "predict")):  # whole numbers, as the filters code
         yield (scale * field).astype("i4"), {"lossless": True, "method": method}
     points = np.random.default_rng(0).random((5000, 2))

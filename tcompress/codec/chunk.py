@@ -116,12 +116,7 @@ def _in_order(job: Job) -> EncodedChunk:
     exact = replace(job, values=values, tolerance=tolerance, options=replace(job.options, snapped=True))
     if not (chunk := _lossy(exact)) or chunk.max_error:
         chunk = lossless.encode(exact)
-    present = ~tolerance.missing.mask(values)
-    errors = np.subtract(values[present], job.values[present], dtype=float)
-    if not (largest := float(np.abs(errors).max(initial=0.0))):
-        return chunk
-    rms = largest * math.sqrt(np.mean(np.square(errors / largest)))
-    return replace(chunk, max_error=largest, rms_error=rms, mean_error=float(errors.mean()))
+    return lossless.with_rounding_errors(chunk, values, job)
 
 
 def _by_components(job: Job, stacked: Components) -> EncodedChunk:

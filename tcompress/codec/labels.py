@@ -12,22 +12,16 @@ from tcompress.codec.models.selection import candidates
 from tcompress.spec.options import Effort
 
 _WORTH_MODELLING = 400  # bytes
-
-
-def _unrepeated(labels: Array) -> Array:
-    for axis in range(labels.ndim):
-        first, second = (labels[(slice(None),) * axis + (slice(start, start + 1),)] for start in (0, 1))
-        if np.array_equal(first, second) and (labels == first).all():
-            labels = first
-    return labels
+_THOROUGH_CELLS = 1 << 16
 
 
 def encode(labels: Array, effort: Effort, workers: int) -> bytes:
     """Encode a uint8 array."""
-    kept = _unrepeated(labels)
+    kept = plain.unrepeated(labels)
     top = int(kept.max())
     head = wire.counts(sum(1 << axis for axis, length in enumerate(kept.shape) if length > 1), top)
-    choices = [wire.counts(0) + plain.encode(np.packbits(kept) if top < 2 else kept)]
+    level = 19 if effort == "best" and kept.size <= _THOROUGH_CELLS else 3
+    choices = [wire.counts(0) + plain.encode(np.packbits(kept) if top < 2 else kept, level)]
     # Predicting a label takes as long as predicting a value, so it must stand to save something.
     if effort != "fast" and len(choices[0]) > max(_WORTH_MODELLING, kept.size / (4000 if effort == "best" else 250)):
         field = Field(np.ascontiguousarray(kept, np.int32), top, 1)

@@ -137,7 +137,8 @@ def test_verify_sees_a_safeguard_that_the_encoder_dropped(monkeypatch, values, d
     write(values, dims)
     tolerance = Settings.tolerance
     monkeypatch.setattr(Settings, "tolerance", lambda *given: replace(tolerance(*given), **dropped))
-    tcompress.encode_file("a.nc", "a.tcz", range_error=1e-2)
+    # A named method leaves out the recasts, one of which keeps a running total in order by itself.
+    tcompress.encode_file("a.nc", "a.tcz", range_error=1e-2, method="predict")
     (check,) = (each for each in tcompress.verify_file("a.tcz", "a.nc").variables if each.name == "v")
     assert any(breach in each for each in check.breaches)
 
