@@ -201,7 +201,9 @@ source_options = together(
     click.option("--offset", callback=parsed(parse_size), metavar="BYTES", help="Of raw binary: its header's length."),
     click.option("--engine", metavar="NAME", help=HELP["engine"]),
     click.option(
-        "--effort", type=click.Choice(get_args(Effort), False), default="default", help="Trade time for size."
+        "--effort",
+        type=click.Choice(get_args(Effort), False),
+        help="Trade time for size. [default: best for a small file, else default]",
     ),
     click.option("--method", type=click.Choice(get_args(Method), False), default="auto", help="Force one model."),
 )

@@ -37,6 +37,8 @@ from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey
 
 EXACT = Bounds(lossless=True)
+# A file of up to this many values gets the best effort by default: that takes less time than loading the libraries.
+FEW_VALUES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class Planner:
         self.asked = FileOptions.of(keywords, self.variables)
         self.chunking = Chunking(keywords, self.variables, bool(filtered))
         self._model = {name: value for name, value in keywords.items() if name in declared(ModelKeywords)}
+        if self._model.get("effort") is None and sum(each.size for each in self.variables.values()) <= FEW_VALUES:
+            self._model["effort"] = "best"
         self._points: dict[tuple[str, ...], Array] = {}
         self.conventions = Conventions(inputs.whole)
         self.meanings = meanings(inputs.whole, inputs.files, inputs.seams)

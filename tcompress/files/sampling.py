@@ -26,7 +26,7 @@ FEWEST_CELLS = 1 << 15
 PROBED_CELLS, PROBE_CELLS, PROBES_PER_PART, MOST_PROBED_PARTS = 1 << 25, 1 << 14, 4, 32
 PROBE_BOUNDS = Bounds(range_error=1e-3)
 GOLDEN = (math.sqrt(5) - 1) / 2
-FRAME_BYTES = 100  # what the container adds to a chunk, about
+FRAME_BYTES = 80  # what the container adds to a chunk, about
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-import zstandard
-
 from tcompress.base.arguments import not_negative
+from tcompress.container.format.compression import compress
 from tcompress.errors import InputError
 from tcompress.files.inputs import Inputs, Paths
 from tcompress.files.keywords import FileKeywords
@@ -19,7 +18,7 @@ from tcompress.spec.keywords import shows_keywords
 
 LADDER = (1e-2, 1e-3, 1e-4, 1e-5)
 SKELETON_SAMPLE = 1 << 23
-VARIABLE_BYTES = 330  # what the container adds to a variable with no attributes, about
+FILE_BYTES, VARIABLE_BYTES = 300, 20  # what the container adds, about
 
 
 @dataclass(frozen=True)
@@ -98,10 +97,7 @@ def tuned(plan: Plan, ladder: Sequence[float], estimates: Sequence[Estimate]) ->
 
 
 def structure_bytes(inputs: Inputs) -> float:
-    """Estimate the compressed skeletons, and the attributes, which each declaration and the index repeat."""
+    """Estimate the compressed skeletons. They hold the attributes, which cost little more in the declarations."""
     start = Skeletons(inputs.files).read(SKELETON_SAMPLE) or b" "
-    attrs = repr(
-        [(each.name, each.dims, each.attrs) for each in inputs.whole.variables.values()] + [inputs.whole.groups]
-    )
-    skeletons = len(zstandard.compress(start)) * sum(map(skeleton_size, inputs.files)) / len(start)
-    return skeletons + 2 * len(zstandard.compress(attrs.encode())) + VARIABLE_BYTES * (len(inputs.whole.variables) + 3)
+    skeletons = len(compress(start, thorough=True)) * sum(map(skeleton_size, inputs.files)) / len(start)
+    return skeletons + FILE_BYTES + VARIABLE_BYTES * len(inputs.whole.variables)

@@ -13,6 +13,7 @@ from tcompress.container.format.frames import Kind
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.scan import scan
 from tcompress.container.read.storage import Storage
+from tcompress.files import plan
 
 NOISE = np.random.default_rng(0).random((3, 60, 70), "f4")
 
@@ -112,3 +113,12 @@ def test_appending_keeps_what_the_first_root_holds(tmp_path, three):
         writer.write("more", np.arange(3), lossless=True)
     with tcompress.open(tmp_path / "a.tcz") as file:
         assert (file.check(), list(file), file["x"][5], file["u"].attrs) == ([], [*"xuv", "more"], 5, {"units": "m"})
+
+
+def test_a_file_of_few_values_gets_the_best_effort_unless_another_is_named(tmp_path, monkeypatch):
+    variables = {"u": smooth((20, 60, 70), noise=0.01)}
+    best, usual = (encoded(tmp_path, variables, range_error=1e-3, effort=effort) for effort in ("best", "default"))
+    assert encoded(tmp_path, variables) == best != usual
+    assert tcompress.tune_file(tmp_path / "a.nc", ladder=[1e-3]).stored_bytes[0] == pytest.approx(len(best), abs=200)
+    monkeypatch.setattr(plan, "FEW_VALUES", variables["u"].size - 1)
+    assert encoded(tmp_path, variables) == usual

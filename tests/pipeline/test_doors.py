@@ -13,6 +13,7 @@ from tcompress.plugins import dask, hdf5, mpi
 from tcompress.plugins import xarray as xarray_plugin
 
 DIMS = ("a", "b", "c")
+SHARED = {"keep_zeros": "auto", "effort": "default"}  # the options whose defaults differ for whole files
 
 
 def stored(path):
@@ -108,7 +109,7 @@ def field(zeros):
 @pytest.mark.parametrize("zeros", [0.002, 0.05])
 @pytest.mark.parametrize("door", WHOLE + STREAMS)
 def test_an_absolute_bound(door, zeros):
-    keywords = {"abs_error": 0.02, "keep_zeros": "auto"}
+    keywords = {"abs_error": 0.02} | SHARED
     expected = tcompress.decode(tcompress.encode(field(zeros), **keywords))
     assert np.array_equal(door(field(zeros), {}, keywords), expected, equal_nan=True)
 
@@ -118,7 +119,7 @@ def test_an_absolute_bound(door, zeros):
 )
 @pytest.mark.parametrize("door", WHOLE)
 def test_bounds_that_rest_on_the_whole_array(door, bounds):
-    keywords = bounds | {"keep_zeros": "auto"}
+    keywords = SHARED | bounds
     expected = tcompress.decode(tcompress.encode(field(0.05), **keywords))
     assert np.array_equal(door(field(0.05), {}, keywords), expected, equal_nan=True)
 
@@ -127,4 +128,4 @@ def test_bounds_that_rest_on_the_whole_array(door, bounds):
 def test_a_bound_on_packed_values_is_in_unpacked_units(door):
     packed = (3000 * smooth((12, 30, 40))).astype("i2")
     expected = tcompress.decode(tcompress.encode(packed, abs_error=20.5))
-    assert np.array_equal(door(packed, {"scale_factor": 10.0}, {"abs_error": 205.0, "keep_zeros": "auto"}), expected)
+    assert np.array_equal(door(packed, {"scale_factor": 10.0}, {"abs_error": 205.0} | SHARED), expected)
