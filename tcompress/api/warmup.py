@@ -38,6 +38,9 @@ def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
             yield (1000 * field.clip(0)).astype(dtype), settings
     for dtype in ("f4", "f8"):  # a grid's coordinates
         yield np.sin(x * y)[0].astype(dtype), {"lossless": True}
+    walk = np.random.default_rng(1).normal(size=(9, 70, 80)).cumsum(1).cumsum(2)
+    for limit in (1e-4, 1e-7):  # rough enough for a basis whose terms are multiplied out of order
+        yield np.where(walk > 0, walk, np.nan), {"l2_error": limit, "method": "tucker"}
     for scale, method in itertools.product((10, 1e7), ("tucker", "predict")):  # whole numbers, as the filters code
         yield (scale * field).astype("i4"), {"lossless": True, "method": method}
     points = np.random.default_rng(0).random((5000, 2))
