@@ -14,7 +14,7 @@ def shifted(case):
     _, top, step = (reader.count(1 << 30) for _ in range(3))
     grids = [((27,) * rank, 1), ((0,) * (rank - 1) + (1,), max(top // 50, 1)), ((3,) * rank, max(top // 2, 1))]
     layers = [Layer(sides, quantum, random.integers(-3, 4, grid_shape(case.shape, sides))) for sides, quantum in grids]
-    shifts = Shifts(case.shape, top, top // 5, top // 7, tuple(layers))
+    shifts = Shifts(case.shape, top, top // 5, tuple(layers))
     return case._replace(data=wire.counts(SHIFTED, top, step) + shifts.to_bytes() + bytes(reader.rest()))
 
 

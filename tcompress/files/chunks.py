@@ -51,12 +51,9 @@ class Chunking:
         return chunks
 
     def _planned(self, variable: SourceVariable, settings: Settings, memory: int) -> Shape:
-        shape, dtype, effort = variable.values.shape, variable.values.dtype, settings.options.effort
         if self._filtered:
             return stepwise.chunk_shape(self._longest(variable, settings), settings, memory)
-        if settings.points is not None:
-            return planned_chunk(shape, settings, memory)
-        return chunk_shape(shape, dtype, effort, memory)
+        return planned_chunk(variable.values.shape, settings, memory)
 
     def _longest(self, variable: SourceVariable, settings: Settings) -> Shape:
         """Return the most that a chunk may span along each axis."""

@@ -148,7 +148,7 @@ def approximation(content: Any, model: Any, shape: Shape) -> FactoredBlock | Non
 
 def factored(entry: Entry, content: Any, box: Box, model: Any, dtype: np.dtype) -> FactoredBlock | None:
     """Return a block if its factors and corrections give its unclamped values to TOLERANCE of the largest error."""
-    if not getattr(model, "listed", None) or not len(model.clamping) or content.holes or content.shifts.threshold:
+    if not getattr(model, "listed", None) or not len(model.clamping) or content.holes or content.shifts.floor:
         return None
     if dtype.kind != "f" or not (block := approximation(content, model, box.shape)) or not block.tensor.is_separable:
         return None
@@ -186,7 +186,7 @@ def _with_shifts(block: FactoredBlock, shifts: Shifts, in_chunk: Box, room: floa
     The decoder clamps shifted numbers, and does not record by how much. So a shift may be off by its own size,
     and the rows with a shift larger than `room` are left to be decoded.
     """
-    sides, _, grid = shifts._summed
+    sides, _, grid = shifts.summed
     picks = [np.arange(low, high) >> side for low, high, side in zip(in_chunk.start, in_chunk.stop, sides)]
     grid = grid[tuple(slice(each[0], each[-1] + 1) for each in picks)].astype(float)
     picks = [each - each[0] for each in picks]

@@ -75,6 +75,13 @@ def test_dry_cells_stay_dry_and_none_turns_negative(level, deepest):
     assert back[field >= 0].min() >= 0
 
 
+@pytest.mark.parametrize("effort", ["fast", "default"])
+def test_dry_cells_stay_dry_under_a_bound_on_the_average_error(effort):
+    field = rain()
+    bound = 2e-3 * float(np.ptp(field))
+    assert (field + errors(field, rms_error=bound, effort=effort))[field < 0.02 * bound].mean() <= 0.05 * bound
+
+
 def test_a_field_of_faint_drizzle_keeps_its_total():
     field = np.full((3, 100, 100), 0.1, "f4") + 0.02 * clouds((3, 100, 100)).astype("f4")
     field[0, 0, 0], field[2, 5, 5] = 0, 50

@@ -218,7 +218,7 @@ def test_the_fixtures_hold_what_their_names_say(file):
     def model(name):
         return content(file[name]).model
 
-    assert content(file["floored"]).shifts.threshold and content(file["other_rms"]).shifts.layers
+    assert content(file["floored"]).shifts.floor and content(file["other_rms"]).shifts.layers
     assert all(content(file[name]).stragglers for name in FACTORED)
     assert len(model("split").regions) > 1
     assert len(model("folded").train.folding.order) > 1

@@ -45,14 +45,14 @@ def modelled(fields, shape, dtype, coords, has_shifts=False):
 
 def read_shifts(fields, shape, top):
     """Return the function that shifts the model's numbers."""
-    threshold, floor, layers = fields.counts(3)
+    floor, layers = fields.counts(2)
     total = np.zeros(shape, np.int64)
     for _ in range(layers):
         sides, quantum = fields.counts(len(shape)), fields.count()
         blocks = integer_array(fields.sized(), tuple((n + 2**side - 1) // 2**side for n, side in zip(shape, sides)))
         of_cells = blocks[tuple(index >> side for index, side in zip(np.indices(shape), sides))]
         total += clamp(of_cells.astype(np.int64) * quantum, -top, top)
-    return lambda numbers: clamp(np.where(numbers <= threshold, floor, numbers) + total, 0, top)
+    return lambda numbers: clamp(np.maximum(numbers, floor) + total, 0, top)
 
 
 def read_holes(fields, shape, dtype):

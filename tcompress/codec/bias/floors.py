@@ -1,7 +1,7 @@
 """Fields that rest on a floor, as rain does on zero and a flame's temperature on the ambient one.
 
 No value is returned below the floor, so the errors of the cells that lie on it are all upwards: dry cells
-would drizzle. They are kept near it in one of two ways, since the two kinds of bound leave different freedom.
+would drizzle. So the model is asked for values below the floor there, and whatever it returns is clamped.
 """
 
 from dataclasses import replace
@@ -25,7 +25,7 @@ _MANY = 0.002  # of the cells
 _NEGLIGIBLE = 0.002
 _FEW = 0.0005  # and if at most this share of the cells lie more than a bound below zero.
 _SLOPE_WIDTH = 0.125  # cells within this share of the bound from the floor are asked for lower than they are
-_THRESHOLDS = 4  # bounds above the floor, up to which a threshold is sought
+_DEPTH = 2  # under a bound on the average error, so many times that is enough to sink nearly every cell
 
 
 def _sample(values: Array, samples: int = _SAMPLES) -> Array:
@@ -76,35 +76,20 @@ def _steepen(numbers: Array, depth: int, slope: float) -> None:
 
 
 def sunk(placed: Placed, per_bound: float) -> tuple[Placed, int]:
-    """Under a bound on every value, ask the model for values up to one bound below the floor, where cells lie near it.
+    """Lower the numbers of the cells near the floor, if there are many, by up to one bound. That is done in place.
 
-    Whatever it then returns for them is clamped to the floor. Return also the number that now stands for the floor.
-    The field's numbers are changed in place.
+    Return also the number that now stands for the floor.
     """
     lattice, field = placed
-    even, depth = lattice.inner if isinstance(lattice, Warped) else lattice, field.step // 2
+    even, depth = (
+        lattice.inner if isinstance(lattice, Warped) else lattice,
+        int(min(field.step // 2, _DEPTH * field.rms)),
+    )
     is_possible = isinstance(even, Even) and 0 < depth < field.top < HIGHEST_TOP - depth
-    if not is_possible or field.rms < depth or not _is_crowded(field, per_bound):
+    if not is_possible or not _is_crowded(field, per_bound):
         return placed, 0
     assert isinstance(even, Even)
     _steepen(field.values.reshape(-1), depth, 1 + 1 / _SLOPE_WIDTH)
     deeper = replace(even, base=even.base - depth)
     lattice = replace(lattice, inner=deeper) if isinstance(lattice, Warped) else deeper
     return Placed(lattice, replace(field, top=field.top + depth)), depth
-
-
-def threshold(field: Field, numbers: Array, per_bound: float) -> int:
-    """Under a bound on the average error, return the number up to which a model's output is best put on the floor.
-
-    That is the greatest that neither adds to the squared error nor leaves those cells too low in all.
-    """
-    if field.step // 2 < 2 * _THRESHOLDS * per_bound or not _is_crowded(field, per_bound):
-        return 0
-    near = (numbers <= min(_THRESHOLDS * per_bound, field.top)) & (field.values != ABSENT)
-    returned, wanted = numbers[near], field.values[near]
-    counts, totals = np.bincount(returned, minlength=1), np.bincount(returned, wanted, minlength=1)
-    heights = np.arange(len(counts))
-    # A cell's squared error goes from (height − wanted)² to wanted².
-    added = np.cumsum(heights * (2 * totals - heights * counts))
-    left = (heights * counts - totals).sum() - np.cumsum(heights * counts)
-    return int(np.flatnonzero((added <= 0) & (left >= 0)).max(initial=0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec.audit import Audit, Auditor
-from tcompress.codec.bias import floors, planning
+from tcompress.codec.bias import planning
 from tcompress.codec.bias.balance import Errors
 from tcompress.codec.bias.shifts import MOST_LAYERS, Shifts
 from tcompress.codec.lattices.base import Placed
@@ -32,7 +32,7 @@ def numbers_per_bound(placed: Placed, auditor: Auditor) -> float:
 def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers: int) -> Unbiased:
     """Return the shifts for a model's numbers, and the audit of the values that then come back."""
     (lattice, field), slicing, per_bound = placed, auditor.tolerance.slicing, numbers_per_bound(placed, auditor)
-    shifts = Shifts(numbers.shape, field.top, floor or floors.threshold(field, numbers, per_bound), floor)
+    shifts = Shifts(numbers.shape, field.top, floor)
     if auditor.snapped:  # its values must stay on their grid
         return Unbiased(shifts, auditor.measure(lattice, numbers, workers))
     weightings = auditor.weightings(has_holes=field.holes > 0)

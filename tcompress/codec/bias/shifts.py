@@ -1,10 +1,11 @@
 """Shifts: whole numbers that are added to blocks of a model's output, to take the bias out of it.
 
 They come in layers, each an array with one entry for every block of a grid. Before they are added, the numbers
-up to a threshold are put on the floor, which is the number that stands for the chunk's least value.
+below the floor are raised to it. The floor is the number that stands for the chunk's least value.
 """
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import integers
 from tcompress.codec.models.base import Indices
 from tcompress.compiled.jit import kernel
-from tcompress.compiled.lanes import WIDTH, greater, lane_numbers, lesser, load, load_where, store, where
+from tcompress.compiled.lanes import WIDTH, greater, lane_numbers, lesser, load, load_where, store
 
 MOST_LAYERS = 64
 LONGEST_SIDE = 27  # as a power of two
@@ -46,6 +47,15 @@ def refined(blocks: Array, sides: Sides, finer: Sides, shape: tuple[int, ...]) -
     return blocks
 
 
+def _summed(layers: Iterable[Layer], shape: tuple[int, ...], top: int) -> Layer:
+    sides, total = (LONGEST_SIDE,) * len(shape), np.zeros((1,) * len(shape), np.int64)
+    for layer in layers:
+        finer = tuple(map(min, sides, layer.sides))
+        own = refined(layer.shifts, layer.sides, finer, shape) * np.int64(layer.quantum)
+        sides, total = finer, refined(total, sides, finer, shape) + own.clip(-top, top)
+    return Layer(sides, 1, total.clip(-top, top).astype(int32))
+
+
 def block_places(indices: Indices, sides: Sides, grid: tuple[int, ...]) -> tuple[Array, Array]:
     """Return the terms that add up to the flat place of a cell's block: one for each row, one for each column."""
     rows = np.zeros((), np.int64)
@@ -56,7 +66,7 @@ def block_places(indices: Indices, sides: Sides, grid: tuple[int, ...]) -> tuple
 
 @kernel
 def _shift(
-    numbers: Array, threshold: int, floor: int, top: int, shifts: Array, rows: Array, columns: Array, line: Array,
+    numbers: Array, floor: int, top: int, shifts: Array, rows: Array, columns: Array, line: Array,
     out: Array,
 ) -> None:  # fmt: skip
     """The last vector of each row spills onto the next, so `line` and `out` have a vector to spare."""
@@ -67,7 +77,7 @@ def _shift(
                 line[column] = shifts[uint64(rows[row] + columns[column])]
         for at in range(row * width, (row + 1) * width, WIDTH):
             number = load_where(numbers, at, lane_numbers() < numbers.size - at)
-            number = where(number <= threshold, floor, number) + load(line, at - row * width)
+            number = greater(number, floor) + load(line, at - row * width)
             store(out, at, lesser(greater(number, 0), top))
 
 
@@ -75,46 +85,41 @@ def _shift(
 class Shifts:
     shape: tuple[int, ...]
     top: int
-    threshold: int = 0
     floor: int = 0
     layers: tuple[Layer, ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.threshold or self.layers)
+        return bool(self.floor or self.layers)
 
     def to_bytes(self) -> bytes:
-        parts = [wire.counts(self.threshold, self.floor, len(self.layers))]
+        parts = [wire.counts(self.floor, len(self.layers))]
         for layer in self.layers:
             parts += [wire.counts(*layer.sides, layer.quantum), wire.sized(integers.encode(layer.shifts))]
         return b"".join(parts)
 
     @staticmethod
     def from_bytes(reader: wire.Reader, shape: tuple[int, ...], top: int) -> "Shifts":
-        threshold = reader.count(top, "floor")
-        floor, layers = reader.count(threshold, "floor"), []
-        for _ in range(reader.count(MOST_LAYERS, "count of shifts")):
+        def layer() -> Layer:
             sides = tuple(reader.count(LONGEST_SIDE, "block of shifts") for _ in shape)
             quantum = reader.count(max(top, 1), "quantum", least=1)
-            layers.append(Layer(sides, quantum, integers.decode(reader.sized(), grid_shape(shape, sides))))
-        return Shifts(shape, top, threshold, floor, tuple(layers))
+            return Layer(sides, quantum, integers.decode(reader.sized(), grid_shape(shape, sides)))
+
+        floor, count = reader.count(top, "floor"), reader.count(MOST_LAYERS, "count of shifts")
+        # They are added up as they come, so that many layers take no more memory than one.
+        return Shifts(shape, top, floor, (_summed((layer() for _ in range(count)), shape, top),) if count else ())
 
     @functools.cached_property
-    def _summed(self) -> Layer:
+    def summed(self) -> Layer:
         """All the layers as one."""
-        sides, total = (LONGEST_SIDE,) * len(self.shape), np.zeros((1,) * len(self.shape), np.int64)
-        for layer in sorted(self.layers, key=lambda layer: layer.shifts.size):
-            finer = tuple(map(min, sides, layer.sides))
-            own = refined(layer.shifts, layer.sides, finer, self.shape) * np.int64(layer.quantum)
-            sides, total = finer, refined(total, sides, finer, self.shape) + own.clip(-self.top, self.top)
-        return Layer(sides, 1, total.clip(-self.top, self.top).astype(int32))
+        return _summed(self.layers, self.shape, self.top)
 
     def apply(self, numbers: Array, indices: Indices) -> Array:
         """Return the shifted numbers of a selection."""
         if not self:
             return numbers
-        sides, _, shifts = self._summed
+        sides, _, shifts = self.summed
         rows, columns = block_places(indices, sides, shifts.shape)
         given = np.require(numbers, None, ("C", "W")).reshape(-1)
         line, out = np.empty(columns.size + WIDTH, int32), np.empty(given.size + WIDTH, int32)
-        _shift(given, self.threshold, self.floor, self.top, shifts.reshape(-1), rows, columns, line, out)
+        _shift(given, self.floor, self.top, shifts.reshape(-1), rows, columns, line, out)
         return out[: given.size].reshape(numbers.shape)
