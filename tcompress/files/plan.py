@@ -25,6 +25,7 @@ from tcompress.sources.conventions import Reinterpreted
 from tcompress.sources.conventions.interface import CATEGORY_CODES, MESH_GEOMETRY
 from tcompress.sources.conventions.mesh import lies_on, mesh_coordinates
 from tcompress.sources.conventions.registry import Conventions
+from tcompress.sources.families import blocks_of_fields
 from tcompress.sources.fields import roles
 from tcompress.sources.layout import LAYOUT_KEYWORDS, layout_of
 from tcompress.sources.meanings import meanings
@@ -34,7 +35,7 @@ from tcompress.spec.keywords import ArrayKeywords, FieldKeywords, ModelKeywords,
 from tcompress.spec.packing import unit_of
 from tcompress.spec.points import as_points
 from tcompress.spec.settings import Settings
-from tcompress.spec.survey import Survey
+from tcompress.spec.survey import Survey, merged
 
 EXACT = Bounds(lossless=True)
 # A file of up to this many values gets the best effort by default: that takes less time than loading the libraries.
@@ -51,6 +52,8 @@ class Plan:
     exact: str = ""  # why it stays exact, if it does
     survey: Survey = field(default_factory=Survey)
     coords: tuple[str, ...] = ()  # the variables that hold the points of its mesh
+    alone: bool = False  # whether it must have chunks of its own, as a filtered dataset must
+    field_survey: Survey | None = None  # of the whole field, if the variable is one of its small blocks
 
     @property
     def unit(self) -> float:
@@ -59,14 +62,14 @@ class Plan:
 
     @property
     def spread(self) -> float:
-        """max − min, in physical units; zero for a variable that stays exact."""
-        return self.survey.spread * self.unit
+        """max − min, in physical units, of the field; zero for a variable that stays exact."""
+        return (self.field_survey or self.survey).spread * self.unit
 
     def with_bounds(self, bounds: Bounds) -> "Plan":
         if not bounds.lossless:
             return replace(self, settings=replace(self.settings, bounds=bounds))
         settings = replace(self.settings, bounds=bounds, keep_zeros=False, points=None)
-        return replace(self, settings=settings, survey=Survey(), coords=())
+        return replace(self, settings=settings, survey=Survey(), coords=(), field_survey=None)
 
     def kept_exact(self, reason: str) -> "Plan":
         return replace(self.with_bounds(EXACT), exact=reason)
@@ -91,6 +94,9 @@ class Planner:
         self.reasons = {
             name: roles.exact_reason(each, self.meanings[name].role) for name, each in self.variables.items()
         }
+        small = (self.variables[name] for name, reason in self.reasons.items() if reason == roles.SMALL)
+        self.blocks = blocks_of_fields(small, roles.SMALLEST_FIELD)
+        self.reasons |= {name: "" for names in self.blocks for name in names}
         coords = keywords.get("coords")
         self.coords = coords if coords is None else self._given_coords(coords)
         if filtered:
@@ -121,6 +127,8 @@ class Planner:
             stays = fits and variable.nbytes <= room
             room -= variable.nbytes * stays
             plans[name] = surveyed if stays else replace(surveyed, variable=variable)
+        for names in self.blocks:
+            plans |= as_one_field({name: plans[name] for name in names if not plans[name].exact})
         return {name: self._on_mesh(plan, plans) for name, plan in plans.items()}
 
     def _by_name(self, variable: SourceVariable) -> Plan:
@@ -138,7 +146,7 @@ class Planner:
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
         chunks = self.chunking.shape(variable, settings, self.work.codec_memory)
-        return Plan(variable, settings, chunks, exact)
+        return Plan(variable, settings, chunks, exact, alone=bool(self.filtered))
 
     def _unfit_for_filter(self, variable: SourceVariable) -> str:
         if self.filtered and not variable.values.shape:
@@ -168,7 +176,7 @@ class Planner:
         is_stacked = variable.name in self.inputs.seams and self.inputs.seams[variable.name].stacked
         if is_unexplained and roles.has_ordered_rows(variable, is_stacked, scan):
             return plan.kept_exact("ordered like a coordinate")
-        return replace(plan, survey=survey)
+        return replace(plan, survey=with_piles_only(survey) if variable.size < roles.SMALLEST_FIELD else survey)
 
     def _on_mesh(self, plan: Plan, plans: Mapping[str, Plan]) -> Plan:
         if plan.exact or self.coords == ():
@@ -191,6 +199,26 @@ class Planner:
 
     def notes(self, plans: Mapping[str, Plan]) -> list[str]:
         return self.asked.idle_notes({name: plan.exact for name, plan in plans.items()})
+
+
+def with_piles_only(survey: Survey) -> Survey:
+    """Forget a small variable's other counts, which list nearly every value that it has."""
+    if survey.frequent is None:
+        return survey
+    values, counts = survey.frequent
+    are_piles = np.isin(values, survey.piles)
+    return replace(survey, frequent=(values[are_piles], counts[are_piles]))
+
+
+def as_one_field(blocks: Mapping[str, Plan]) -> dict[str, Plan]:
+    """Let the blocks of a field keep its piles and its order, and not what one small block has by chance."""
+    counts = (replace(plan.survey, levels=None, parts=None) for plan in blocks.values())
+    whole = with_piles_only(merged(counts))
+    shares = {"count": whole.count, "zeros": whole.zeros, "frequent": whole.frequent, "directions": whole.directions}
+    return {
+        name: replace(plan, survey=replace(plan.survey, **shares), field_survey=whole)  # type: ignore[arg-type]
+        for name, plan in blocks.items()
+    }
 
 
 def _of_values(function: Callable[[Array], Any], values: Array, box: Box, workers: int) -> Any:

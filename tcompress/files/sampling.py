@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from tcompress.base.boxes import Box, grid
 from tcompress.base.threads import ordered_map, share_workers
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.files.plan import Plan
+from tcompress.files.sharing.encoding import encode_group
+from tcompress.files.sharing.groups import groups_of
 from tcompress.files.work import Work
 from tcompress.pipeline.chunking import peak_bytes
 from tcompress.pipeline.chunks import encode_box
@@ -26,7 +28,7 @@ FEWEST_CELLS = 1 << 15
 PROBED_CELLS, PROBE_CELLS, PROBES_PER_PART, MOST_PROBED_PARTS = 1 << 25, 1 << 14, 4, 32
 PROBE_BOUNDS = Bounds(range_error=1e-3)
 GOLDEN = (math.sqrt(5) - 1) / 2
-FRAME_BYTES = 80  # what the container adds to a chunk, about
+FRAME_BYTES, MEMBER_BYTES = 80, 40  # about what the container adds to a chunk, and to a variable in a shared one
 
 
 @dataclass(frozen=True)
@@ -127,10 +129,29 @@ class Sample:
         found: dict[str, list[list[Array]]] = {name: [[np.zeros(5)] for _ in asked[name]] for name in asked}
         for name, rung, figures in ordered_map(run, jobs(), at_once):
             found[name][rung].append(figures)
-        return {
+        estimates = {
             name: [combined(np.array(rows), self.plans[name].settings.packing or Packing()) for rows in found[name]]
             for name in asked
         }
+        for rung in range(max(map(len, asked.values()), default=0)):
+            plans = {name: self.plans[name].with_bounds(own[rung]) for name, own in asked.items() if rung < len(own)}
+            alone = {name: estimates[name][rung].stored_bytes for name in plans}
+            for name, size in self._shared_sizes(plans, alone).items():
+                estimates[name][rung] = replace(estimates[name][rung], stored_bytes=size)
+        return estimates
+
+    def _shared_sizes(self, plans: Mapping[str, Plan], alone: Mapping[str, float]) -> dict[str, float]:
+        """Estimate the variables that may share chunks. Groups that are not encoded gain as much as those that are."""
+        lossy = {name: plan for name, plan in plans.items() if not plan.settings.bounds.lossless}
+        groups = groups_of(lossy, self.work.codec_memory)
+        sizes: dict[str, float] = {}
+        for group in groups[:: round(1 / self.share)]:
+            names = [plan.variable.name for plan in group.plans]
+            sizes |= {name: alone[name] for name in names}
+            if chunk := encode_group(group, self.work.threads):
+                sizes |= {names[place]: len(chunk.data) / len(chunk.members) + MEMBER_BYTES for place in chunk.members}
+        share = sum(sizes.values()) / max(sum(alone[name] for name in sizes), 1)
+        return {plan.variable.name: share * alone[plan.variable.name] for each in groups for plan in each.plans} | sizes
 
 
 def combined(rows: Array, packing: Packing) -> Estimate:

@@ -18,6 +18,8 @@ from tcompress.files.archives.origin import NOTE, Origin, seam_note
 from tcompress.files.archives.skeletons import SkeletonBlob
 from tcompress.files.inputs import Inputs, loaded
 from tcompress.files.plan import Plan
+from tcompress.files.sharing.encoding import encode_group
+from tcompress.files.sharing.groups import groups_of
 from tcompress.files.work import Work
 from tcompress.pipeline import sequence
 from tcompress.pipeline.chunking import peak_bytes
@@ -57,7 +59,10 @@ def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work)
     skeleton = SkeletonBlob(inputs)
     numbers = {name: number for number, name in enumerate(plans)}
     declarations = [declaration_of(plan, inputs, earlier) for plan in plans.values()]
-    early = {numbers[name]: list(chunks) for name, chunks in encoded(tiny_plans(plans.values()))}
+    groups = groups_of(plans, work.codec_memory)
+    grouped = {plan.variable.name for group in groups for plan in group.plans}
+    tiny = tiny_plans(plan for name, plan in plans.items() if name not in grouped)
+    early = {numbers[name]: list(chunks) for name, chunks in encoded(tiny)}
     held = {number: chunks[0][1] for number, chunks in early.items() if is_held(chunks)}
     with Draft(path, about(inputs)) as draft:
         if skeleton.is_held:
@@ -67,7 +72,14 @@ def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work)
             draft.write(len(plans), skeleton.chunks())
         for number in sorted(early.keys() - held.keys()):
             draft.write(number, early[number])
-        for name, chunks in encoded(plan for name, plan in plans.items() if numbers[name] not in early):
+        written = set(early)
+        for group in groups:
+            if chunk := encode_group(group, work.cluster or work.threads):
+                members = {numbers[group.plans[place].variable.name]: each for place, each in chunk.members.items()}
+                draft.write_shared(chunk._replace(members=members))
+                written |= members.keys()
+                advance(len(members) * group.plans[0].variable.nbytes)
+        for name, chunks in encoded(plan for name, plan in plans.items() if numbers[name] not in written):
             draft.write(numbers[name], chunks)
         inputs.check_unchanged()
 

@@ -20,19 +20,19 @@ Job = TypeVar("Job")
 
 
 class PlainChunk:
-    """A chunk of text or times: its little-endian bytes, in one zstd frame unless an index entry holds them."""
+    """A chunk whose values are at hand."""
 
-    def __init__(self, data: bytes | memoryview, shape: Shape, dtype: np.dtype, held: bool) -> None:
-        self.nbytes = math.prod(shape) * dtype.itemsize
-        raw = data if held else inflate(data, self.nbytes)
-        if len(raw) != self.nbytes:
-            raise CorruptError(f"the chunk holds {len(raw)} bytes, not {self.nbytes}")
-        self._values = np.frombuffer(raw, dtype.newbyteorder("<")).reshape(shape)
+    content = None  # a coded chunk has its model here
 
-    def read(self, selection: Selection | None, out: Array, workers: int = 1) -> Array:
+    def __init__(self, values: Array) -> None:
+        self._values, self.nbytes = values, values.nbytes
+
+    def read(self, selection: Selection | None = None, out: Array | None = None, workers: int = 1) -> Array:
         values = self._values
         for axis, index in enumerate(selection or ()):
             values = values[(slice(None),) * axis + (index,)]
+        if out is None:
+            return values.copy()
         out[...] = values
         return out
 
@@ -40,11 +40,15 @@ class PlainChunk:
 def parse_chunk(
     data: bytes | memoryview, shape: Shape, dtype: np.dtype, points: Array | None = None, held: bool = False
 ) -> "Chunk | PlainChunk":
-    if dtype not in NUMERIC:
-        return PlainChunk(data, shape, dtype, held)
-    from tcompress.codec.reading import Chunk
+    """Text and times are their little-endian bytes, in one zstd frame unless an index entry has `held` them."""
+    if dtype in NUMERIC:
+        from tcompress.codec.reading import Chunk
 
-    return Chunk(data, shape, dtype, points)
+        return Chunk(data, shape, dtype, points)
+    size = math.prod(shape) * dtype.itemsize
+    if len(raw := data if held else inflate(data, size)) != size:
+        raise CorruptError(f"the chunk holds {len(raw)} bytes, not {size}")
+    return PlainChunk(np.frombuffer(raw, dtype.newbyteorder("<")).reshape(shape))
 
 
 def allocate(shape: Shape, dtype: np.dtype) -> Array:

@@ -13,14 +13,18 @@ from tcompress.errors import CorruptError
 _ZSTD, _LZMA = b"\1", b"\2"
 _LZMA_WINDOW = 1 << 23
 # Above the first size the vocabulary no longer makes up for LZMA's lead. Above the second, a deep search takes long.
-_SHORT, _LONG = 1 << 16, 1 << 21
+_SHORT, _LONG = 1 << 17, 1 << 21
+# What LZMA predicts a byte from: the byte before, or its place in an 8-byte word, as suits HDF5's addresses.
+_TEXT, _RECORDS = {"lc": 3, "lp": 0, "pb": 0}, {"lc": 0, "lp": 3, "pb": 3}
 
 
 def compress(raw: bytes, thorough: bool) -> bytes:
     """Compress quickly, as a stream's many commits need, or else in the way that gives the fewest bytes."""
     if not thorough:
         return _with_zstd(raw, 3)
-    tried = [_with_lzma(raw), *([_with_zstd(raw, 19)] if len(raw) <= _SHORT else [])]
+    tried = [_with_lzma(raw, _TEXT)]
+    if len(raw) <= _SHORT:
+        tried += [_with_zstd(raw, 19), _with_lzma(raw, _RECORDS)]
     return min(tried, key=len)
 
 
@@ -53,7 +57,6 @@ def _lzma_filter(size: int) -> dict[str, int]:
     return {"id": lzma.FILTER_LZMA2, "dict_size": min(max(size, 1 << 12), _LZMA_WINDOW)}
 
 
-def _with_lzma(raw: bytes) -> bytes:
-    # pb=0: names and records lie at no regular alignment.
-    options = _lzma_filter(len(raw)) | {"preset": 6 if len(raw) <= _LONG else 1, "pb": 0}
+def _with_lzma(raw: bytes, contexts: dict[str, int]) -> bytes:
+    options = _lzma_filter(len(raw)) | contexts | {"preset": 6 if len(raw) <= _LONG else 1}
     return _LZMA + wire.counts(len(raw)) + lzma.compress(raw, lzma.FORMAT_RAW, filters=[options])

@@ -26,6 +26,7 @@ class Entry(NamedTuple):
     nbytes: int = 0  # of all the chunks' frames
     checksum: int = 0  # of the frame's payload; 0 where format 1 did not record it
     held: bytes | None = None  # the chunk's bytes, where the entry itself holds them and there is no frame
+    shared: bool = False  # whether the frame is a chunk that other variables are parts of too
 
     @property
     def encoded_shape(self) -> Shape:

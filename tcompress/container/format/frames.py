@@ -32,6 +32,7 @@ class Kind(Enum):
     PAGE = b"P"
     ROOT = b"R"
     LINK = b"L"
+    SHARED = b"S"
 
 
 class Commit(NamedTuple):
@@ -108,7 +109,7 @@ def parse_frame_head(head: bytes | memoryview) -> tuple[Kind, int]:
         head = b"".join([head[:KIND_OFFSET], Kind.CHUNK.value, head[KIND_OFFSET + 1 : FRAME_HEAD_SIZE]])
     if len(head) >= FRAME_HEAD_SIZE and is_sealed(head[:FRAME_HEAD_SIZE]):
         marker, kind, length, _ = _FRAME.unpack_from(head)
-        if marker == MARKER and kind in b"DCPRL":
+        if marker == MARKER and kind in b"DCPRLS":
             return Kind(kind), FRAME_HEAD_SIZE + length
     raise CorruptError("the head of the frame is damaged")
 

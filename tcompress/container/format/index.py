@@ -22,7 +22,8 @@ _CHECKSUM = struct.Struct("<I")
 _VARIABLE = struct.Struct("<IB")
 # Added to an entry's height and a chunk's rank. A file that was appended to may hold frames of both formats.
 _FORMAT_2 = 128
-_HELD = 192  # stands for the height of an entry that holds its chunk
+# These stand for the height of an entry that holds its chunk, and of one that points to a shared chunk.
+_HELD, _SHARED = 192, 193
 
 
 def append(top: list[Entry], entry: Entry, write_page: Callable[[bytes], Place]) -> None:
@@ -41,7 +42,7 @@ def _pack_entry(entry: Entry) -> bytes:
     if entry.held is not None:
         return bytes([_HELD]) + wire.counts(entry.nbytes) + pack_description(entry) + wire.sized(entry.held)
     place = wire.counts(entry.offset, entry.size, entry.chunks, entry.nbytes) + _CHECKSUM.pack(entry.checksum)
-    return bytes([entry.height + _FORMAT_2]) + place + pack_description(entry)
+    return bytes([_SHARED if entry.shared else entry.height + _FORMAT_2]) + place + pack_description(entry)
 
 
 def _parse_entry(reader: wire.Reader, rank: int) -> Entry:
@@ -52,9 +53,10 @@ def _parse_entry(reader: wire.Reader, rank: int) -> Entry:
         return parse_description(reader, rank)._replace(nbytes=nbytes, held=bytes(reader.sized()))
     offset, size, chunks, nbytes = (reader.count(LARGEST_COUNT) for _ in range(4))
     (checksum,) = _CHECKSUM.unpack(reader.take(_CHECKSUM.size))
-    return parse_description(reader, rank)._replace(
-        height=height - _FORMAT_2, offset=offset, size=size, chunks=chunks, nbytes=nbytes, checksum=checksum
+    entry = parse_description(reader, rank)._replace(
+        offset=offset, size=size, chunks=chunks, nbytes=nbytes, checksum=checksum
     )
+    return entry._replace(shared=True) if height == _SHARED else entry._replace(height=height - _FORMAT_2)
 
 
 def parse_entries(data: bytes | memoryview, within: Box, below: int, before: int) -> list[Entry]:

@@ -58,7 +58,8 @@ class StoredFile(Snapshot, Mapping[str, StoredVariable]):
         stored = (*self.values(), *self.blobs.values())
         faults = [fault for variable in stored for fault in variable.damage()]
         if not faults:
-            checked = {entry.offset: entry.size for variable in stored for entry in variable.stored_entries()}
+            entries = (entry for variable in stored for entry in variable.stored_entries())
+            checked = {entry.offset: entry.size for entry in entries if not entry.shared}  # those may have been cached
             pieces = scan(self.storage, self.nbytes, checked)
             faults = [f"bytes {p.offset} to {p.offset + p.size} are damaged" for p in pieces if not p.kind]
         try:

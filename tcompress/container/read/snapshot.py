@@ -10,6 +10,7 @@ from tcompress.base.threads import worker_count
 from tcompress.container.format.frames import Commit
 from tcompress.container.format.root import Root
 from tcompress.container.read.locations import Location, anchored
+from tcompress.container.read.shared import SharedChunks
 from tcompress.container.read.storage import Cache, Storage
 from tcompress.errors import CorruptError, InputError
 
@@ -31,6 +32,7 @@ class Snapshot:
         self.cache, self.pages = Cache(self.memory // 2), Cache(self.memory // 16)
         self.meshes = Cache(self.memory // 8)
         self.storage = Storage(location, storage_options)
+        self.shared = SharedChunks(self.storage, self.memory // 2)
         self._arguments = anchored(location), workers, memory, storage_options
         try:
             if commit is None:
@@ -63,6 +65,7 @@ class Snapshot:
     def close(self) -> None:
         self.storage.close()
         self.cache.clear()
+        self.shared.clear()
 
     def __enter__(self) -> Self:
         return self

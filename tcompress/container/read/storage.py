@@ -40,9 +40,13 @@ class Storage:
         return self._ranges.read(offset, size) if size else b""
 
     def frames(self, entries: Iterable[Entry]) -> Iterator[memoryview]:
-        """Yield the entries' frames, unchecked, fetching neighbours together. A held chunk has an empty one."""
+        """Yield the entries' frames, unchecked, fetching neighbours together.
+
+        A chunk that is held or shared has no frame of its own, and gets an empty one.
+        """
         run: list[Entry] = []
         for entry in entries:
+            entry = entry._replace(size=0) if entry.shared else entry
             if run and not (
                 0 <= entry.offset - run[-1].offset - run[-1].size <= NEAR_BYTES
                 and entry.offset + entry.size - run[0].offset <= REQUEST_BYTES

@@ -12,7 +12,7 @@ import numpy as np
 from tcompress.base.arrays import NUMERIC, Array
 from tcompress.base.boxes import Box, Shape, gaps, tiles
 from tcompress.base.limits import check_chunk_size
-from tcompress.container.format.chunks import allocate, parse_chunk, read_chunks
+from tcompress.container.format.chunks import PlainChunk, allocate, parse_chunk, read_chunks
 from tcompress.container.format.description import same_description
 from tcompress.container.format.entry import Entry
 from tcompress.container.format.features import unknown
@@ -122,10 +122,10 @@ class StoredVariable:
         if (chunk := self.file.cache.get(self._key(entry))) is not None:
             return chunk
         with self.naming(entry.box):
-            return self._parse(entry, self.file.storage.read(entry.offset, entry.size), keep=True)
+            return self._parse(entry, next(self.file.storage.frames([entry])), keep=True)
 
     def payload(self, entry: Entry, frame: bytes | memoryview | None = None) -> tuple[Shape, memoryview]:
-        """Return the shape that a chunk was encoded with, and the codec's bytes."""
+        """Return the shape that a chunk of the variable's own was encoded with, and the codec's bytes."""
         if frame is None:
             with self.naming(entry.box):
                 return self.payload(entry, self.file.storage.read(entry.offset, entry.size))
@@ -174,7 +174,10 @@ class StoredVariable:
             boxes += [entry.box for entry in entries]
             for entry, frame in zip(entries, self.file.storage.frames(entries)):
                 try:
-                    self.payload(entry, frame)
+                    if entry.shared:
+                        self.file.shared.member(self.record, entry)
+                    else:
+                        self.payload(entry, frame)
                 except CorruptError as error:
                     faults.append(self._fault(entry.box, error))
         if not faults and not tiles(boxes, Box.whole(self.shape)):
@@ -203,11 +206,16 @@ class StoredVariable:
             return self.file.pages.put(self._key(entry), self.file.storage.page(entry), _PARSED_SIZE * entry.size)
 
     def _parse(self, entry: Entry, frame: bytes | memoryview, keep: bool) -> Any:
-        shape, data = self.payload(entry, frame)
-        points = points_in(self.points, Box(entry.box.start, shape))
-        # A view that was kept would hold its neighbours too.
-        chunk = parse_chunk(bytes(data) if keep else data, shape, self.dtype, points, entry.held is not None)
-        return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + entry.size) if keep else chunk
+        chunk: Any
+        if entry.shared:
+            as_stored = self.file.root.records[self.record.number]  # `with_fill_value` must change no value
+            chunk = PlainChunk(self.file.shared.values(as_stored, entry, self.file.workers))
+        else:
+            shape, data = self.payload(entry, frame)
+            points = points_in(self.points, Box(entry.box.start, shape))
+            # A view that was kept would hold its neighbours too.
+            chunk = parse_chunk(bytes(data) if keep else data, shape, self.dtype, points, entry.held is not None)
+        return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + len(frame)) if keep else chunk
 
     @contextmanager
     def naming(self, box: Box, part: str = "") -> Iterator[None]:

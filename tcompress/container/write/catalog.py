@@ -16,6 +16,7 @@ from tcompress.container.format.entry import Entry
 from tcompress.container.format.frames import Commit, Kind
 from tcompress.container.format.metadata import Declaration, Record
 from tcompress.container.format.root import Root
+from tcompress.container.format.shared import SharedChunk
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.storage import Storage
 from tcompress.container.write.output import Output
@@ -121,6 +122,13 @@ class Catalog:
         with self._lock:
             place = self.output.append(Kind.CHUNK, index.pack_chunk(number, entry, data))
         return entry._replace(**place._asdict(), nbytes=place.size)
+
+    def store_shared(self, chunk: SharedChunk) -> dict[int, Entry]:
+        """Write a chunk that variables share, and return the index entry of each, by its number."""
+        with self._lock:
+            place = self.output.append(Kind.SHARED, chunk.pack())
+        own = place._asdict() | {"nbytes": max(place.size // len(chunk.members), 1), "shared": True}
+        return {number: member.entry._replace(**own) for number, member in chunk.members.items()}
 
     def index(self, record: Record, entry: Entry) -> None:
         with self._lock:

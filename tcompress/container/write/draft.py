@@ -7,6 +7,7 @@ root indexes those.
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from tcompress.base.arrays import NUMERIC
@@ -19,6 +20,7 @@ from tcompress.container.format.entry import Entry
 from tcompress.container.format.frames import Kind, inflate
 from tcompress.container.format.metadata import Declaration, Record
 from tcompress.container.format.root import Root
+from tcompress.container.format.shared import SharedChunk
 from tcompress.container.write.catalog import Catalog
 
 # The last root repeats the first, so that damage to either loses nothing, if that adds at most this share.
@@ -49,6 +51,11 @@ class Draft(Catalog):
         record, described = self._declared[number], ((Entry.of(box, chunk), chunk.data) for box, chunk in chunks)
         if (record := self.extended(record, described, Box.whole(record.declaration.shape))).top:
             self.keep(record)
+
+    def write_shared(self, chunk: SharedChunk) -> None:
+        """Store a chunk that has the whole of several variables."""
+        for number, entry in self.store_shared(chunk).items():
+            self.keep(replace(self._declared[number], top=[entry]))
 
     def _store(self, number: int, entry: Entry, data: bytes | memoryview) -> Entry:
         """Store a chunk once, however many variables have it."""

@@ -21,6 +21,7 @@ from tcompress.container.format.frames import HEADER_SIZE, MAGIC, Kind, parse_fr
 from tcompress.container.format.index import parse_chunk_payload, parse_link
 from tcompress.container.format.metadata import Declaration
 from tcompress.container.format.root import Root
+from tcompress.container.format.shared import SharedChunk
 from tcompress.container.read.locations import Location, anchored
 from tcompress.container.read.scan import Segment, scan
 from tcompress.container.read.storage import Storage
@@ -101,6 +102,8 @@ class _Findings:
             with suppress(CorruptError, InputError):
                 if segment.kind == Kind.CHUNK:
                     self._add_chunk(segment)
+                elif segment.kind == Kind.SHARED:
+                    self._add_shared(segment)
                 elif segment.kind == Kind.LINK:
                     self._add_link(segment)
                 elif segment.kind in (Kind.ROOT, Kind.DECLARATION) and not self._ended:
@@ -124,9 +127,15 @@ class _Findings:
         self._chunks[number][entry.box.start] = entry._replace(offset=segment.offset, size=segment.size)
         self._reach[number] = max(self._reach[number], *entry.box.stop[:1], 0)
 
+    def _add_shared(self, segment: Segment) -> None:
+        for number, (entry, *_) in SharedChunk.parse(segment.payload).members.items():
+            self._chunks[number][entry.box.start] = entry._replace(
+                offset=segment.offset, size=segment.size, shared=True
+            )
+
     def _add_link(self, segment: Segment) -> None:
         number, owner, start = parse_link(segment.payload)
-        if entry := self._chunks.get(owner, {}).get(start):
+        if (entry := self._chunks.get(owner, {}).get(start)) and not entry.shared:
             self._chunks[number][start] = entry
 
     def _add_root(self, segment: Segment) -> None:
@@ -163,8 +172,9 @@ class _Findings:
         plans = {number: self._plan(number) for number in latest.values()}
         holed = {declared.name for declared, _, lost in plans.values() if lost or declared.lost}
         names = {declared.name for declared, _, _ in plans.values()} - holed
-        losses = []
-        for declared, entries, lost in plans.values():
+        losses, shared = [], self._copy_shared(catalog, [*plans])
+        for place, (declared, entries, lost) in enumerate(plans.values()):
+            entries = [shared[place, entry.offset] if entry.shared else entry for entry in entries]
             coords = {declared.coords} if isinstance(declared.coords, str) else set(declared.coords or ())
             if not coords <= names and not unknown(declared.features):  # without its points, no chunk decodes
                 entries, lost = [], gaps([], Box.whole(declared.shape))
@@ -182,6 +192,23 @@ class _Findings:
                 note += "; and since it is in format 1, its streams may hold steps that a later restart dropped"
             losses.append(LostPart(None, None, note))
         return losses
+
+    def _copy_shared(self, catalog: Catalog, numbers: list[int]) -> dict[tuple[int, int], Entry]:
+        """Copy the shared chunks of variables whose new numbers are their places in a list.
+
+        Return the new entries, by the new number and the old offset.
+        """
+        places = {number: place for place, number in enumerate(numbers)}
+        frames = {
+            (each.offset, each.size) for number in numbers for each in self._chunks[number].values() if each.shared
+        }
+        copied = {}
+        for offset, size in sorted(frames):
+            chunk = SharedChunk.parse(parse_frame(self._storage.read(offset, size), Kind.SHARED))
+            members = {places[number]: member for number, member in chunk.members.items() if number in places}
+            for place, entry in catalog.store_shared(chunk._replace(members=members)).items():
+                copied[place, offset] = entry
+        return copied
 
     def _plan(self, number: int) -> tuple[Declaration, list[Entry], list[Box]]:
         """Return a variable's declaration, the chunks to keep, and the boxes that they leave empty."""
@@ -208,8 +235,8 @@ class _Findings:
 
     def _copy(self, catalog: Catalog, declared: Declaration, entries: list[Entry], lost: list[Box]) -> list[LostPart]:
         record = catalog.declare(replace(declared, lost=(*declared.lost, *lost)))
-        record.top += [entry for entry in entries if entry.held is not None]
-        framed = (entry for entry in entries if entry.held is None)
+        record.top += [entry for entry in entries if entry.held is not None or entry.shared]
+        framed = (entry for entry in entries if entry.held is None and not entry.shared)
         frames = (parse_frame(frame, Kind.CHUNK) for frame in self._storage.frames(framed))
         record = catalog.extended(record, (parse_chunk_payload(frame)[1:] for frame in frames), None)
         fill = _fill_value(declared, lost)

@@ -15,6 +15,7 @@ from tcompress.spec.missing import Missing
 from tcompress.spec.survey import Survey
 
 SMALLEST_FIELD = 4096
+SMALL = "small"
 MOST_CATEGORIES = 256
 PIECE_CELLS = 1 << 16
 # Applies a function to each block of a variable, here or on a cluster.
@@ -27,7 +28,7 @@ def exact_reason(variable: SourceVariable, role: str | None) -> str:
         return reason
     if variable.values.dtype.kind in "iu" and not packing_of(variable.attrs):
         return "integers"
-    return "small" if variable.size < SMALLEST_FIELD else ""
+    return SMALL if variable.size < SMALLEST_FIELD else ""
 
 
 def stored_reason(variable: SourceVariable) -> str:

@@ -1,0 +1,47 @@
+"""Finding, from their values, how a field's numbered blocks lie side by side."""
+
+import math
+
+import numpy as np
+
+from tcompress.base.arrays import Array
+from tcompress.base.boxes import Shape
+from tcompress.spec.missing import Missing
+
+# Two blocks adjoin if their facing sides differ by less than this share of what a block's own two sides do.
+_ADJOINING = 0.7
+
+
+def mosaic_places(blocks: Array, missing: Missing) -> list[Shape] | None:
+    """Return each block's place in a regular grid, if they are numbered along its axes in any order.
+
+    >>> halves = np.arange(32.0).reshape(2, 16).T.reshape(4, 4, 2) ** 2
+    >>> mosaic_places(halves, Missing())
+    [(0, 0), (1, 0), (2, 0), (3, 0)]
+    """
+    count, rank = len(blocks), blocks.ndim - 1
+    strides = {axis: stride for axis in range(rank) if (stride := _stride(blocks, axis, missing))}
+    ascending = sorted(strides.values())
+    limits = dict(zip(ascending, [*ascending[1:], count]))
+    if ascending[:1] != [1] or len(limits) < len(strides) or any(limit % stride for stride, limit in limits.items()):
+        return None
+    return [
+        tuple(number % limits[strides[axis]] // strides[axis] if axis in strides else 0 for axis in range(rank))
+        for number in range(count)
+    ]
+
+
+def _stride(blocks: Array, axis: int, missing: Missing) -> int | None:
+    """Return by how much a block's number differs from that of its neighbour along an axis."""
+    count = len(blocks)
+    first, last = (blocks.take(index, axis + 1) for index in (0, -1))
+    first, last = (np.where(missing.mask(side), np.nan, side.astype(float)) for side in (first, last))
+
+    def gap(stride: int) -> float:
+        with np.errstate(all="ignore"):
+            gaps = np.abs(first[stride:] - last[: count - stride])
+            known = np.isfinite(gaps)
+            return float(gaps.mean(where=known)) if known.any() else math.inf
+
+    best = min((stride for stride in range(1, count // 2 + 1) if not count % stride), key=gap, default=0)
+    return best if gap(best) < _ADJOINING * gap(0) else None
