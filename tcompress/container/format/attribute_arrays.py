@@ -26,7 +26,7 @@ def take_out(values: list[Any], like: bytes) -> tuple[str, bytes]:
     return order, b"".join(_in_order(array, order) for array in arrays)
 
 
-def put_back(values: list[Any], order: str, reader: wire.Reader) -> None:
+def put_back(values: list[Any], order: Any, reader: wire.Reader) -> None:
     """Undo `take_out`; raises ValueError or TypeError on anything that it cannot have made."""
     if order not in ("<", ">"):
         raise ValueError("the arrays have no byte order")

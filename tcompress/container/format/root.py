@@ -63,7 +63,7 @@ class Root:
         tops = [pack_entries(record.top) for record in self.records.values()]
         variables = [[record.number, len(top), self._brief(record)] for record, top in zip(self.records.values(), tops)]
         about = self.about and {key: to_json(value, key) for key, value in self.about.items()}
-        data = {"base": self.base, "numbers": self.numbers, "about": about, "variables": variables}
+        data: dict[str, Any] = {"base": self.base, "numbers": self.numbers, "about": about, "variables": variables}
         entries = b"".join(tops)
         data["arrays"], arrays = take_out(_attribute_maps(data), like=entries)
         text = json.dumps(data, separators=(",", ":"))

@@ -127,7 +127,7 @@ class Catalog:
         """Write a chunk that variables share, and return the index entry of each, by its number."""
         with self._lock:
             place = self.output.append(Kind.SHARED, chunk.pack())
-        own = place._asdict() | {"nbytes": max(place.size // len(chunk.members), 1), "shared": True}
+        own: dict[str, Any] = place._asdict() | {"nbytes": max(place.size // len(chunk.members), 1), "shared": True}
         return {number: member.entry._replace(**own) for number, member in chunk.members.items()}
 
     def index(self, record: Record, entry: Entry) -> None:

@@ -75,12 +75,15 @@ class _Job:
             yield {place: (0, *start) for place, start in enumerate(starts)}, least
         if places and are_even and not self.is_large:
             return
-        stacked = least if are_even else replace(least, absolute=max(limits), level_axis=0, level_errors=limits)
+        layers = {place: (layer, *[0] * (values.ndim - 1)) for layer, place in enumerate(self.served)}
         if self.is_large:
             own = next(iter(self.served.values())).slicing
-            slicing = tuple((0, *(axis + 1 for axis in axes)) for axes in own or [()])
-            stacked = replace(stacked, slicing=slicing, variable_rms=_SLICE_AS_WHOLE * min(limits))
-        yield {place: (layer, *[0] * (values.ndim - 1)) for layer, place in enumerate(self.served)}, stacked
+            least = replace(least, slicing=tuple((0, *(axis + 1 for axis in axes)) for axes in own or [()]))
+            yield layers, replace(least, variable_rms=_SLICE_AS_WHOLE * min(limits))
+        elif are_even:
+            yield layers, least
+        if not are_even:
+            yield layers, replace(least, absolute=max(limits), level_axis=0, level_errors=limits)
 
     def _encoded(self, values: Array, starts: Mapping[int, Shape], tolerance: Tolerance, workers: int) -> SharedChunk:
         boxes = {place: Box(start, (1, *values.shape[1:])) for place, start in starts.items()}
