@@ -15,8 +15,7 @@ _ADJOINING = 0.7
 def mosaic_places(blocks: Array, missing: Missing) -> list[Shape] | None:
     """Return each block's place in a regular grid, if they are numbered along its axes in any order.
 
-    >>> halves = np.arange(32.0).reshape(2, 16).T.reshape(4, 4, 2) ** 2
-    >>> mosaic_places(halves, Missing())
+    >>> mosaic_places(np.arange(16.0).reshape(4, 4, 1), Missing())
     [(0, 0), (1, 0), (2, 0), (3, 0)]
     """
     count, rank = len(blocks), blocks.ndim - 1
