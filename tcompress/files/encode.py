@@ -1,24 +1,41 @@
 """A file, or a series of files, into one compressed file."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from tcompress.errors import InputError
+from tcompress.errors import CorruptError, InputError
+from tcompress.files.fingerprints import Fingerprint
 from tcompress.files.inputs import Paths, as_paths
 from tcompress.files.keywords import FileKeywords
 from tcompress.files.plan import Plan, Planner, planning
+from tcompress.files.policy.fitting import fitted
+from tcompress.files.policy.reading import RUN_KEYWORDS, PolicyLike, policy_of
+from tcompress.files.policy.rules import Policy, merged
 from tcompress.files.ratio import RatioSearch, with_ratio
 from tcompress.files.refusals import refusal
+from tcompress.files.removal import Dependents, remove_source
 from tcompress.files.summary import FileSummary, summarize_file
+from tcompress.files.verify import verify_file
+from tcompress.files.work import Work
 from tcompress.files.write import write_tcz
 from tcompress.sources.formats.suffixes import filtered_family
+from tcompress.sources.model import listing
 from tcompress.sources.output import PathLike, new_file
 from tcompress.spec.keywords import shows_keywords
 from tcompress.spec.packing import Packing
 from tcompress.spec.safeguards import Safeguards
+
+
+@dataclass(frozen=True)
+class EncodedFile(FileSummary):
+    """What `encode_file` wrote, and what became of the sources."""
+
+    verified: bool = False
+    removed: list[str] = field(default_factory=list)
 
 
 @shows_keywords
@@ -27,9 +44,12 @@ def encode_file(
     target: PathLike,
     *,
     ratio: float | None = None,
+    policy: PolicyLike | None = None,
+    verify: bool = False,
+    remove: bool = False,
     overwrite: bool = False,
     **keywords: Unpack[FileKeywords],
-) -> FileSummary:
+) -> EncodedFile:
     """Compress a netCDF, HDF5, .npy or raw file. Only its fields are lossy; all else comes back as it was.
 
     A bound, `keep_zeros` or `fill_value` may be a mapping from variables' names to values, with "*" for the other
@@ -39,35 +59,102 @@ def encode_file(
         source: A path or, with `concat`, several.
         target: A .tcz file, or a .nc or .h5 file whose fields go through the HDF5 filter.
         ratio: Find the tightest `range_error` at which the whole file reaches this ratio.
+        policy: A TOML file of keywords and rules, as `encode_tree` takes, or the mapping that it holds.
+        verify: Measure the output against the source, and write nothing unless it passes.
+        remove: Verify, sync, and then delete the source, unless another file in its folder needs it.
         overwrite: Replace `target` if it exists.
     """
     paths = as_paths(source)
-    family = filtered_family(Path(target), paths)
-    with new_file(target, overwrite, paths) as draft, planning(paths, with_ratio(keywords, ratio), family) as planner:
-        inputs, work = planner.inputs, planner.work
-        plans = accepted_plans(planner)
+    keywords, ratio = under_policy(policy, paths, keywords, ratio)
+    result, originals = write_file(paths, Path(target), keywords, ratio, verify or remove, overwrite)
+    return without_sources([(result, originals)])[0] if remove else result
 
-        def write(plans: Mapping[str, Plan]) -> int:
-            draft.unlink(missing_ok=True)
-            if family:
-                from tcompress.files.filtered_write import write_filtered
 
-                write_filtered(draft, family, inputs, plans, work)
-            else:
-                write_tcz(draft, inputs, plans, work)
-            return draft.stat().st_size
+def under_policy(
+    policy: Policy | PolicyLike | None, paths: Sequence[Path], keywords: FileKeywords, ratio: float | None
+) -> tuple[FileKeywords, float | None]:
+    """Return the keywords and the ratio for sources that are in no tree."""
+    if policy is None:
+        return keywords, ratio
+    rules = policy if isinstance(policy, Policy) else policy_of(policy, {**keywords, "ratio": ratio})
+    first, *others = (rules.rules_for(os.path.abspath(path), anywhere=True) for path in paths)  # noqa: PTH100
+    if odd := next((path for path, own in zip(paths[1:], others) if own != first), None):
+        raise InputError(f"{odd} and {paths[0]} fall under different rules, and so cannot be joined")
+    chosen = merged(first)
+    if chosen.get("copy"):
+        raise InputError(f"the policy says to copy {paths[0]} as it is, and not to encode it")
+    if len(paths) == 1 and not keywords.get("concat"):
+        chosen.pop("concat", None)
+    return fitted(chosen | {name: value for name, value in keywords.items() if name in RUN_KEYWORDS}, paths)
 
-        notes = planner.notes(plans)
-        if ratio is None:
-            write(plans)
+
+def write_file(
+    paths: Sequence[Path], target: Path, keywords: FileKeywords, ratio: float | None, verify: bool, overwrite: bool
+) -> tuple[EncodedFile, dict[Path, Fingerprint]]:
+    """Write and sync the output. Return also the fingerprints of the sources that it was verified against."""
+    family = filtered_family(target, paths)
+    with new_file(target, overwrite, paths) as draft:
+        originals = {path: Fingerprint.of(path.resolve()) for path in paths if verify and path.exists()}
+        with planning(paths, with_ratio(keywords, ratio), family) as planner:
+            summary = write_draft(draft, planner, ratio)
+        notes = require_verified(draft, paths, planner.work) if verify else []
+        for path, before in originals.items():
+            before.check_unchanged(path.resolve())
+    described = vars(summary) | {"path": str(target), "notes": summary.notes + notes}
+    return EncodedFile(**described, verified=verify), originals
+
+
+def write_draft(draft: Path, planner: Planner, ratio: float | None) -> FileSummary:
+    inputs, work, family = planner.inputs, planner.work, planner.filtered
+    plans = accepted_plans(planner)
+
+    def write(plans: Mapping[str, Plan]) -> int:
+        draft.unlink(missing_ok=True)
+        if family:
+            from tcompress.files.filtered_write import write_filtered
+
+            write_filtered(draft, family, inputs, plans, work)
         else:
-            plans, ratio_notes = RatioSearch(ratio, plans, planner).run(write)
-            notes += ratio_notes
-        summary = summarize_file(draft)
+            write_tcz(draft, inputs, plans, work)
+        return draft.stat().st_size
+
+    notes = planner.notes(plans)
+    if ratio is None:
+        write(plans)
+    else:
+        plans, ratio_notes = RatioSearch(ratio, plans, planner).run(write)
+        notes += ratio_notes
+    summary = summarize_file(draft)
     variables = [
         replace(each, exact=plans[each.name].exact) if each.name in plans else each for each in summary.variables
     ]
-    return replace(summary, path=str(target), variables=variables, notes=summary.notes + notes)
+    return replace(summary, variables=variables, notes=summary.notes + notes)
+
+
+def require_verified(archive: Path, originals: Sequence[Path] | None, work: Work) -> list[str]:
+    """Raise an error unless an archive passes `verify_file`. Return the remarks on what could not be checked."""
+    result = verify_file(archive, originals, workers=work.workers, memory=work.memory, progress=work.progress)
+    if not result:
+        breaches = [f"{check.name}: {breach}" for check in result.variables for breach in check.breaches]
+        raise CorruptError(f"verification failed: {listing(result.faults + breaches, 3)}")
+    return result.notes
+
+
+def without_sources(written: Sequence[tuple[EncodedFile, Mapping[Path, Fingerprint]]]) -> list[EncodedFile]:
+    """Delete the sources of verified outputs, and note in each result which went and which had to stay."""
+    left = {path: each for _, originals in written for path, each in originals.items()}
+    dependents = Dependents.beside(left)
+    while free := [path for path in left if not dependents.reason_to_keep(path)]:
+        for path in free:
+            remove_source(path, left.pop(path))
+    return [
+        replace(
+            result,
+            removed=[str(path) for path in originals if path not in left],
+            notes=result.notes + [dependents.reason_to_keep(path) for path in originals if path in left],
+        )
+        for result, originals in written
+    ]
 
 
 def accepted_plans(planner: Planner) -> dict[str, Plan]:
@@ -115,15 +202,25 @@ class FilePlan:
 
 
 def plan_file(
-    source: Paths, target: PathLike, *, ratio: float | None = None, **keywords: Unpack[FileKeywords]
+    source: Paths,
+    target: PathLike,
+    *,
+    ratio: float | None = None,
+    policy: PolicyLike | None = None,
+    **keywords: Unpack[FileKeywords],
 ) -> FilePlan:
     """Tell what `encode_file` would give each variable, and write nothing."""
     paths = as_paths(source)
+    keywords, ratio = under_policy(policy, paths, keywords, ratio)
     with planning(paths, with_ratio(keywords, ratio), filtered_family(Path(target), paths)) as planner:
-        plans = planner.plans()
-        notes = planner.inputs.whole.notes + planner.notes(plans)
-        if ratio is not None:
-            plans = RatioSearch(ratio, plans, planner).estimated_plans()
-            notes = [*notes, "the bound for --ratio is an estimate from samples; encoding refines it"]
-        variables = [VariablePlan.of(plan) for plan in plans.values()]
-        return FilePlan(str(target), variables, planner.inputs.whole.carried, notes, refusal(plans, planner.asked))
+        return describe_plans(planner, target, ratio)
+
+
+def describe_plans(planner: Planner, target: PathLike, ratio: float | None) -> FilePlan:
+    plans = planner.plans()
+    notes = planner.inputs.whole.notes + planner.notes(plans)
+    if ratio is not None:
+        plans = RatioSearch(ratio, plans, planner).estimated_plans()
+        notes = [*notes, "the bound for --ratio is an estimate from samples; encoding refines it"]
+    variables = [VariablePlan.of(plan) for plan in plans.values()]
+    return FilePlan(str(target), variables, planner.inputs.whole.carried, notes, refusal(plans, planner.asked))

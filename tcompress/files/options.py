@@ -3,7 +3,7 @@
 import difflib
 import fnmatch
 import posixpath
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,23 +16,31 @@ from tcompress.spec.bound_kinds import KINDS, QUALIFIERS
 EVERY = "*"
 # The reasons for which a field stays exact by the user's own choice.
 AS_ASKED, NO_BOUND = "as asked", "no bound given"
-_BY_NAME = (*KINDS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value")  # the keywords that may differ by variable
+BY_NAME = (*KINDS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value")  # the keywords that may differ by variable
 
 
 def option(keyword: str) -> str:
     return "--" + keyword.replace("_", "-")
 
 
-def find(word: str, names: Collection[str]) -> list[str]:
+class Layered(dict[str, Any]):
+    """A keyword's values by variable, as a policy gives them: later ones win, and a file need not have the names."""
+
+
+def matching(word: str, names: Collection[str]) -> list[str]:
     """Return the variables that a word means: one by its path, else all of that name, else a pattern's."""
     path = word.strip("/")
     if word in names or path in names:
         return [word if word in names else path]
     found = [name for name in names if posixpath.basename(name) == word]
-    found = found or [
+    return found or [
         name for name in names if fnmatch.fnmatchcase(name, path) or fnmatch.fnmatchcase(posixpath.basename(name), word)
     ]
-    if not found:
+
+
+def find(word: str, names: Collection[str]) -> list[str]:
+    """Like `matching`, but refuse a word that means no variable."""
+    if not (found := matching(word, names)):
         lowered = {name.lower(): name for name in names}
         near = [lowered[name] for name in difflib.get_close_matches(word.lower(), lowered)]
         hint = f"did you mean {' or '.join(near)}?" if near else f"there are: {listing(list(names), 20) or 'none'}"
@@ -82,17 +90,21 @@ class FileOptions:
     @classmethod
     def of(cls, keywords: Mapping[str, Any], variables: Mapping[str, SourceVariable]) -> "FileOptions":
         """Sort keywords, each with a value or a mapping from names to values, where "*" is the rest."""
-        asked = cls()
+        asked, is_layered = cls(), any(isinstance(given, Layered) for given in keywords.values())
         for keyword, given in keywords.items():
-            if keyword not in _BY_NAME:
+            if keyword not in BY_NAME:
                 continue
-            if keyword == "lossless" and isinstance(given, str | list | tuple | set):
-                given = dict.fromkeys([given] if isinstance(given, str) else given, True)
-            by_word = given if isinstance(given, Mapping) else {EVERY: given}
-            # Patterns first, so that a name overrides them.
-            for word in sorted(by_word, key=lambda word: not is_pattern(word, variables)):
-                asked._add(keyword, word, by_word[word], variables)
-        asked._check(variables)
+            values = by_word(keyword, given)
+            if is_layered:
+                words = [word for word in values if word == EVERY or matching(word, variables)]
+            else:  # Patterns first, so that a name overrides them.
+                words = sorted(values, key=lambda word: not is_pattern(word, variables))
+            for word in words:
+                asked._add(keyword, word, values[word], variables)
+        if is_layered:  # A policy is checked as a whole, and much of it is meant for other files.
+            asked.choices = [choice for choice in asked.choices if choice.is_bound]
+        else:
+            asked._check(variables)
         return asked
 
     def _add(self, keyword: str, word: str, value: Any, variables: Mapping[str, SourceVariable]) -> None:
@@ -110,17 +122,7 @@ class FileOptions:
                 self.named.add(name)
 
     def _check(self, variables: Mapping[str, SourceVariable]) -> None:
-        given = {
-            keyword
-            for settings in (self.everywhere, *self.own.values())
-            for keyword, value in settings.items()
-            if value is not None and value is not False
-        }
-        for qualifier, keyword in QUALIFIERS.items():
-            if qualifier in given and keyword not in given:
-                raise InputError(f"{option(qualifier)} needs {option(keyword)}")
-        if not given & {*KINDS, "lossless"}:
-            raise InputError("no bound is assumed: name one, such as --range-error 1e-3, or ask for --lossless")
+        check_bounds_given(pair for settings in (self.everywhere, *self.own.values()) for pair in settings.items())
         axis = self.everywhere.get("range_per")
         if axis is not None and not any(has_axis(variable, axis) for variable in variables.values()):
             raise InputError(f"--range-per {axis}: no variable has that dimension")
@@ -156,6 +158,23 @@ class FileOptions:
         if "range_per" not in own and not has_axis(variable, given.get("range_per")):
             given.pop("range_per", None)
         return given
+
+
+def by_word(keyword: str, given: Any) -> Mapping[str, Any]:
+    """Spell a keyword's value as a mapping from names and patterns to values."""
+    if keyword == "lossless" and isinstance(given, str | list | tuple | set):
+        return dict.fromkeys([given] if isinstance(given, str) else given, True)
+    return given if isinstance(given, Mapping) else {EVERY: given}
+
+
+def check_bounds_given(pairs: Iterable[tuple[str, Any]]) -> None:
+    """Refuse keywords and their values, if there is no bound among them, or a qualifier without its bound."""
+    given = {keyword for keyword, value in pairs if value is not None and value is not False}
+    for qualifier, keyword in QUALIFIERS.items():
+        if qualifier in given and keyword not in given:
+            raise InputError(f"{option(qualifier)} needs {option(keyword)}")
+    if not given & {*KINDS, "lossless"}:
+        raise InputError("no bound is assumed: name one, such as --range-error 1e-3, or ask for --lossless")
 
 
 def is_pattern(word: str, names: Collection[str]) -> bool:

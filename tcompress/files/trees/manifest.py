@@ -1,0 +1,137 @@
+"""The record of what each file of a packed tree stands for. formats/tree.md specifies it.
+
+It is only ever appended to, so that a kill loses at most the last line, and several jobs can share it.
+"""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from tcompress.base import disk
+from tcompress.errors import NewerError
+from tcompress.files.fingerprints import Fingerprint
+from tcompress.files.trees.names import OWN_FOLDER, ROOT, source_beside
+from tcompress.files.trees.results import Kind
+from tcompress.files.trees.workshop import wait_for_lock
+
+PATH = f"{OWN_FOLDER}/manifest.jsonl"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    stored: str
+    kind: Kind
+    members: tuple[Fingerprint, ...]  # the sources, which all lie in the folder that this one's mirrors
+    output: Fingerprint | None = None
+    root: str = ""  # where the source tree was
+    settings: dict[str, Any] = field(default_factory=dict)
+    verified: bool = False
+    removed: bool = False  # set before the first source is deleted
+
+    @property
+    def sources(self) -> dict[str, Fingerprint]:
+        return {source_beside(self.stored, each.name): each for each in self.members}
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """What is equal for the records of hard links to one file."""
+        contents = [(each.inode, each.modified, each.sha256) for each in self.members]
+        return self.kind, *contents, json.dumps(self.settings, sort_keys=True)
+
+    @classmethod
+    def parse(cls, line: dict[str, Any]) -> "Record":
+        members, output = tuple(map(_fingerprint, line["members"])), line["output"] and _fingerprint(line["output"])
+        record = cls(**line | {"members": members, "output": output})
+        names = [*str.split(record.stored, "/"), *(each.name for each in members)]
+        is_root = record.kind == "folder" and names == [ROOT, ROOT]
+        if not is_root and any(name in ("", ".", "..") or "/" in name or "\0" in name for name in names):
+            raise ValueError("a path leads out of its folder")
+        if record.kind not in get_args(Kind) or not members or (output is None) != (record.kind == "folder"):
+            raise ValueError("the record is incomplete")
+        return record
+
+
+def _fingerprint(fields: dict[str, Any]) -> Fingerprint:
+    if any(type(fields[name]) is not kind for name, kind in Fingerprint.__annotations__.items()):
+        raise ValueError("a field has the wrong type")
+    return Fingerprint(**fields)
+
+
+class Manifest:
+    def __init__(self, tree: Path) -> None:
+        self.tree, self.path = tree, tree / PATH
+        self.records: dict[str, Record] = {}  # by the stored path
+        self.begun: set[str] = set()  # stored paths that a job was about to replace
+        self._owners: dict[str, str] = {}
+        self._twins: dict[tuple[Any, ...], str] = {}
+        self._read_bytes, self._lock = 0, threading.Lock()
+        self.refresh()
+
+    def owner(self, source: str) -> Record | None:
+        """Return the latest record of a source."""
+        return self.records.get(self._owners.get(source, ""))
+
+    def owned(self, record: Record) -> dict[str, Fingerprint]:
+        """Return those of a record's sources that no later record has taken over."""
+        return {path: each for path, each in record.sources.items() if self._owners.get(path) == record.stored}
+
+    def twin(self, record: Record) -> Record | None:
+        """Find a record of the same file under another name."""
+        found = self.records.get(self._twins.get(record.identity, ""))
+        return found if found and found.stored != record.stored and found.identity == record.identity else None
+
+    def refresh(self) -> None:
+        """Read what has been added since the last time."""
+        with self._lock, suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(self._read_bytes)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                # A line that is cut or damaged leaves its file without a record, and such a file is reported.
+                with suppress(json.JSONDecodeError, UnicodeDecodeError):
+                    self._take(json.loads(line))
+                self._read_bytes += len(line)
+
+    def _take(self, line: Any) -> None:
+        match line:
+            case {"version": int(version)} if version > VERSION:
+                raise NewerError(f"{self.path} needs a newer tcompress")
+            case {"begun": str(stored)}:
+                self.begun.add(stored)
+            case {"dropped": str(stored)}:
+                self.records.pop(stored, None)
+            case {"stored": str(stored)}:
+                with suppress(KeyError, TypeError, ValueError):
+                    record = self.records[stored] = Record.parse(line)
+                    self.begun.discard(stored)
+                    self._owners |= dict.fromkeys(record.sources, stored)
+                    self._twins[record.identity] = stored
+
+    def add(self, *records: Record) -> None:
+        self._append([asdict(record) for record in records])
+
+    def begin(self, stored: str) -> None:
+        """Claim a path, so that after a kill the file there is known to be ours."""
+        self._append([{"begun": stored}])
+        self.sync()
+
+    def drop(self, stored: str) -> None:
+        self._append([{"dropped": stored}])
+
+    def sync(self) -> None:
+        disk.sync(self.path)
+
+    def _append(self, lines: list[dict[str, Any]]) -> None:
+        text = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines)
+        with self._lock, os.fdopen(wait_for_lock(self.path), "r+b") as file:
+            if not (size := file.seek(0, os.SEEK_END)):
+                text = json.dumps({"version": VERSION}) + "\n" + text
+            elif os.pread(file.fileno(), 1, size - 1) != b"\n":
+                text = "\n" + text
+            file.write(text.encode())
+        self.refresh()
