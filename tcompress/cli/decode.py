@@ -1,18 +1,21 @@
 """`tcompress decode`"""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tcompress.cli import options, show
+from tcompress.cli.trees import run_on_tree
 from tcompress.errors import InputError
 from tcompress.files.decoding.coarse import Coarsening
 from tcompress.files.decoding.decode import decode_file
 from tcompress.files.decoding.selection import FillValues
 from tcompress.files.decoding.subsets import Picks
 from tcompress.files.summary import summarize_file
+from tcompress.files.trees.decode import decode_tree
 from tcompress.sources.formats.registry import format_named
 from tcompress.sources.formats.suffixes import EXPORTS, format_of_suffix
 from tcompress.sources.formats.zarr.store import is_plain_folder, size_and_time
@@ -61,7 +64,7 @@ fill_value_option = options.per_variable("fill_value", "A value to leave out, wh
 
 @click.command()
 @click.argument("source", type=options.PATH)
-@options.output_option("The file to write or, with --split, the folder.")
+@options.output_option("The file to write or, for a folder or with --split, the folder.")
 @options.variables_option("Only this variable, with its coordinates.")
 @slice_option
 @options.sel_option
@@ -95,7 +98,14 @@ def decode(
     overwrite: bool,
     as_json: bool,
 ) -> None:
-    """Restore the original file, or write a part of it."""
+    """Restore the original file, or write a part of it. Given a packed folder, restore that."""
+    if source.is_dir():
+        if any((variables, slices, sel, coarsen, fill_value, format, split, allow_lost)):
+            raise InputError("a folder is restored whole; for a part or another format, decode one of its files")
+        if output is None:
+            raise InputError("a folder is restored into another; name that with -o, as in -o restored/")
+        run_on_tree(partial(decode_tree, source, output, overwrite=overwrite, workers=workers, memory=memory), as_json)
+        return
     if split:
         output = output or source.parent
     elif output is None or is_plain_folder(output):

@@ -1,17 +1,18 @@
 """`tcompress encode`"""
 
-import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tcompress.cli import options, show
+from tcompress.cli import options
+from tcompress.cli.batch import Batch
+from tcompress.cli.trees import run_on_tree
 from tcompress.errors import InputError
-from tcompress.files.encode import FilePlan, encode_file, plan_file
 from tcompress.files.inputs import as_paths
-from tcompress.sources.formats.suffixes import format_of_suffix
-from tcompress.sources.output import check_target
+from tcompress.files.trees.encode import encode_tree
+from tcompress.files.trees.walk import is_tree
 
 
 def parse_chunks(text: str) -> dict[str, int] | tuple[int, ...]:
@@ -45,78 +46,38 @@ def parse_chunks(text: str) -> dict[str, int] | tuple[int, ...]:
 )
 @options.work_options
 @click.option("--scheduler", metavar="ADDRESS", help="Encode on this Dask cluster, which sees the same files.")
+@click.option("--policy", type=options.PATH, help="A TOML file of bounds, with rules for some files and variables.")
+@click.option("--verify", is_flag=True, help="Measure each new file against its source.")
+@click.option("--rm", "remove", is_flag=True, help="Verify, sync, and then delete each source that was compressed.")
 @click.option("-n", "--dry-run", is_flag=True, help="Show what each variable would get, and write nothing.")
 @options.overwrite_option
 @options.json_option
-def encode(
-    sources: tuple[Path, ...], output: Path | None, dry_run: bool, overwrite: bool, as_json: bool, **given: Any
-) -> None:
-    """Compress netCDF, HDF5, .npy or raw files.
+def encode(sources: tuple[Path, ...], output: Path | None, policy: Path | None, as_json: bool, **given: Any) -> None:
+    """Compress netCDF, HDF5, .npy or raw files, or a whole folder.
 
     Name at least one bound; all that are named hold. A bound is for every field, or, as in
     --abs-error T=0.01, for one variable, where it replaces the same option's value for the file.
     Coordinates, integers and small variables stay exact unless they are named.
+
+    A folder is mirrored into the folder that -o names. Run the command again to resume it.
     """
-    keywords, paths = options.as_keywords(given), as_paths(sources)
+    flags = {name: given.pop(name) for name in ("verify", "remove", "dry_run", "overwrite")}
+    context, paths = click.get_current_context(), as_paths(sources)
+    # An option's default must not override the policy.
+    unset = {name for name in given if context.get_parameter_source(name) == click.core.ParameterSource.DEFAULT}
+    keywords = options.as_keywords({name: value for name, value in given.items() if name not in unset})
     for path in paths:  # before any work, since a stray word is often an output or a variable's name
         if not path.exists():
             hint = "; the output goes after -o, and names in a list take commas" * (path != sources[0])
             raise InputError(f"there is no file {path}{hint}")
-    jobs = [paths] if "concat" in keywords else [[path] for path in paths]
-    targets = [target_for(job, output, len(jobs)) for job in jobs]
-    if len(set(targets)) < len(targets):
-        raise InputError(f"two of the files would become {max(targets, key=targets.count)}")
-    for target in targets if not dry_run else ():
-        check_target(target, overwrite, paths)
-    if (scheduler := keywords.pop("scheduler", None)) and not dry_run:
+    if (scheduler := keywords.pop("scheduler", None)) and not flags["dry_run"]:
         from tcompress.plugins.dask import connect
 
-        keywords["cluster"] = click.get_current_context().with_resource(connect(scheduler))
-    results: list[Any] = []
-    for job, target in zip(jobs, targets):
-        with show.progress_bar() as progress:
-            if dry_run:
-                results.append(plan_file(job, target, progress=progress, **keywords))
-            else:
-                results.append(encode_file(job, target, overwrite=overwrite, progress=progress, **keywords))
-        if not as_json:
-            (print_plan if dry_run else show.print_summary)(results[-1])
-    if as_json:
-        show.print_json(results if len(results) > 1 else results[0])
-    if refusals := [result.refusal for result in results if dry_run and result.refusal]:
-        raise InputError(refusals[0])
-
-
-def target_for(paths: list[Path], output: Path | None, jobs: int) -> Path:
-    if output is not None and not output.is_dir():
-        if jobs > 1:
-            raise InputError("several files go into one only with --concat DIMENSION; or give -o a folder, as in out/")
-        return output
-    # A suffix that names no format may be a step's number or a part of a date.
-    stems = [path.stem if format_of_suffix(path) else path.name for path in paths]
-    shared = os.path.commonprefix(stems)  # noqa: RUF071  (these are names, not paths)
-    stem = shared if len(paths) == 1 else shared.rstrip("0123456789_-.:") or "joined"
-    return (output or paths[0].parent) / f"{stem}.tcz"
-
-
-def print_plan(plan: FilePlan) -> None:
-    rows = [
-        [
-            each.name,
-            show.size_text(each.raw_bytes),
-            f"{each.minimum:.6g} to {each.maximum:.6g}",
-            show.bounds_text(each.bounds),
-            "" if each.max_error is None else f"{each.max_error:.3g}",
-            show.kept_text(each.keep_zeros, each.sentinels),
-            ", ".join(each.coords),
-        ]
-        for each in plan.variables
-        if not each.exact
-    ]
-    if rows:
-        show.print_table(["variable", ">size", "values", "bound", ">error allowed", "kept exact", "mesh"], rows)
-    show.print_groups("exact", ((each.name, each.exact) for each in plan.variables if each.exact))
-    show.print_groups("carried untouched", plan.carried.items())
-    for note in plan.notes:
-        show.say(f"note: {note}")
-    show.say(f"dry run: {plan.target} was not written")
+        keywords["cluster"] = context.with_resource(connect(scheduler))
+    # An engine may read a folder as one source, as ADIOS2 does.
+    if not any(is_tree(path) and not ("engine" in keywords and path.suffix) for path in paths):
+        Batch(as_json=as_json, **flags).run(paths, output, policy, keywords)
+    elif output is None or output.suffix.lower() == ".tcz":
+        raise InputError("a folder is mirrored into another; name that with -o, as in -o packed/")
+    else:
+        run_on_tree(partial(encode_tree, paths, output, policy=policy, **flags, **keywords), as_json, flags["dry_run"])

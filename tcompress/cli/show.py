@@ -13,6 +13,7 @@ import click
 
 from tcompress.cli import printable
 from tcompress.container.read.display import ratio_text, shape_text, size_text
+from tcompress.files.encode import FilePlan
 from tcompress.files.summary import FileSummary, VariableSummary
 from tcompress.files.work import Progress
 from tcompress.reductions.statistics import MarkerWarning
@@ -158,3 +159,26 @@ def print_summary(summary: FileSummary, every: bool = False) -> None:
         source = names[0] if len(names) == 1 else f"{len(names):,} files joined along {summary.concat}"
         line += f"; from {source} ({summary.source_format}, {size_text(summary.source_bytes)})"
     say(line)
+
+
+def print_plan(plan: FilePlan) -> None:
+    rows = [
+        [
+            each.name,
+            size_text(each.raw_bytes),
+            f"{each.minimum:.6g} to {each.maximum:.6g}",
+            bounds_text(each.bounds),
+            "" if each.max_error is None else f"{each.max_error:.3g}",
+            kept_text(each.keep_zeros, each.sentinels),
+            ", ".join(each.coords),
+        ]
+        for each in plan.variables
+        if not each.exact
+    ]
+    if rows:
+        print_table(["variable", ">size", "values", "bound", ">error allowed", "kept exact", "mesh"], rows)
+    print_groups("exact", ((each.name, each.exact) for each in plan.variables if each.exact))
+    print_groups("carried untouched", plan.carried.items())
+    for note in plan.notes:
+        say(f"note: {note}")
+    say(f"dry run: {plan.target} was not written")

@@ -1,13 +1,18 @@
 """`tcompress tune`"""
 
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tcompress.cli import options, show
+from tcompress.cli import options, printable, show
+from tcompress.errors import InputError
+from tcompress.files.trees.tune import tune_tree
+from tcompress.files.trees.walk import is_tree
 from tcompress.files.tune import LADDER, Tuning, tune_file
+from tcompress.sources.output import new_file
 
 MOST_FIELDS = 60
 
@@ -29,9 +34,16 @@ def parse_ladder(text: str) -> list[float]:
 @options.range_per_option
 @options.source_options
 @options.work_options
+@click.option("-o", "--output", type=options.PATH, help="For a folder: the policy to write. [default: print it]")
+@options.overwrite_option
 @options.json_option
-def tune(sources: tuple[Path, ...], as_json: bool, **given: Any) -> None:
-    """Estimate the ratio and the errors at several bounds."""
+def tune(sources: tuple[Path, ...], output: Path | None, overwrite: bool, as_json: bool, **given: Any) -> None:
+    """Estimate the ratio and the errors at several bounds. For a folder, write a policy to start from."""
+    if len(sources) == 1 and is_tree(sources[0]) and not (given["engine"] and sources[0].suffix):
+        tune_folder(sources[0], output, overwrite, as_json, given)
+        return
+    if output:
+        raise InputError("-o names the policy that tune writes for one folder")
     with show.progress_bar() as progress:
         tuning = tune_file(sources, progress=progress, **options.as_keywords(given))
     start = ["tcompress", "encode", *map(str, sources), *repeated_options(given)]
@@ -48,6 +60,33 @@ def tune(sources: tuple[Path, ...], as_json: bool, **given: Any) -> None:
         field = tuning.fields[0]
         example = shlex.quote(f"{field.name}={tuning.ladder[-1]:g}")
         show.say(f"One field can have its own bound, as in --range-error {example}")
+
+
+def tune_folder(folder: Path, output: Path | None, overwrite: bool, as_json: bool, given: dict[str, Any]) -> None:
+    keywords = {name: given.pop(name) for name in ("ladder", "workers", "memory")}
+    if others := repeated_options(given):
+        raise InputError(f"tune takes {others[0]} only for files; for a folder, put it in the policy afterwards")
+    with new_file(output, overwrite) if output else nullcontext() as draft, show.progress_bar() as progress:
+        tuning = tune_tree(folder, progress=progress, **keywords)
+        if draft:
+            draft.write_text(tuning.policy, "utf-8")
+    for note in tuning.notes:
+        click.echo(printable(f"note: {note}"), err=True)
+    if as_json:
+        show.print_json(tuning)
+    elif output is None:
+        click.echo(tuning.policy, nl=False)
+    else:
+        rows = [
+            [each.pattern, f"{each.files:,}", *map(show.size_text, (each.source_bytes, *each.stored_bytes))]
+            for each in tuning.series
+        ]
+        rows.append(["the whole tree", "", *map(show.size_text, (tuning.source_bytes, *tuning.stored_bytes))])
+        show.print_table(["files", ">count", ">now", *(f">{rung:g}" for rung in tuning.ladder)], rows)
+        command = shlex.join(
+            ["tcompress", "encode", str(folder), "-o", "packed/", "--policy", str(output), "--dry-run"]
+        )
+        show.say(f"Edit {output}, and see what it would do:\n  {command}")
 
 
 def repeated_options(given: dict[str, Any]) -> list[str]:

@@ -1,11 +1,17 @@
 """`tcompress verify`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tcompress.cli import options, show
+from tcompress.cli.trees import run_on_tree
+from tcompress.errors import InputError
+from tcompress.files.trees.reading import is_packed
+from tcompress.files.trees.verify import verify_tree
+from tcompress.files.trees.walk import is_tree
 from tcompress.files.verify import Verification, verify_file
 
 
@@ -17,8 +23,15 @@ from tcompress.files.verify import Verification, verify_file
 def verify(path: Path, originals: tuple[Path, ...], as_json: bool, **keywords: Any) -> None:
     """Check the checksums and, given the original, every bound.
 
-    The exit status is 0 only if nothing is wrong.
+    PATH is a compressed file or a packed folder. The exit status is 0 only if nothing is wrong.
     """
+    if is_tree(path) and not (originals and originals[-1].suffix.lower() == ".tcz"):
+        if len(originals) > 1:
+            raise InputError("a packed folder has one original: the folder that was encoded")
+        if originals and is_packed(originals[0]) and not is_packed(path):
+            path, originals = originals[0], (path,)
+        run_on_tree(partial(verify_tree, path, *originals, **keywords), as_json)
+        return
     if originals and originals[-1].suffix.lower() == ".tcz":  # in the order that `report` takes them
         path, originals = originals[-1], (path, *originals[:-1])
     with show.progress_bar() as progress:

@@ -1,7 +1,6 @@
 """A file, or a series of files, into one compressed file."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -77,7 +76,7 @@ def under_policy(
     if policy is None:
         return keywords, ratio
     rules = policy if isinstance(policy, Policy) else policy_of(policy, {**keywords, "ratio": ratio})
-    first, *others = (rules.rules_for(os.path.abspath(path), anywhere=True) for path in paths)  # noqa: PTH100
+    first, *others = map(rules.rules_for_file, paths)
     if odd := next((path for path, own in zip(paths[1:], others) if own != first), None):
         raise InputError(f"{odd} and {paths[0]} fall under different rules, and so cannot be joined")
     chosen = merged(first)

@@ -63,14 +63,16 @@ def _rule(table: Mapping[str, Any], title: str, more_keys: Collection[str]) -> R
             _check_key(key, (*KEYS, *more_keys))
         files, variables = (_words(key, table[key]) if key in table else [] for key in ("files", "variables"))
         keywords = {key: _without_none(value) for key, value in table.items() if key in KEYS}
-        if not keywords and table:
+        if not keywords and "rule" not in more_keys:
             raise InputError("it sets nothing; give it a bound, or another keyword")
         for key, value in keywords.items():
             if variables and key not in BY_NAME:
                 raise InputError(f"{key} is for whole files; give it a rule without variables")
             if variables and (isinstance(value, Mapping) or (key == "lossless" and not isinstance(value, bool))):
                 raise InputError(f"{key} takes one value here, since the rule has named its variables")
-            if key == "lossless" and not isinstance(value, bool | Mapping):
+            if key == "lossless" and str(value).lower() in ("true", "false"):
+                _check_value(key, value)
+            elif key == "lossless" and not isinstance(value, Mapping):
                 _words(key, value)
             elif key not in BY_NAME:
                 _check_value(key, value)

@@ -1,7 +1,9 @@
 """What a policy's rules come to for one file."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tcompress.files.options import BY_NAME, EVERY, Layered, by_word, check_bounds_given, is_pattern, matching
@@ -62,6 +64,9 @@ class Policy:
         return tuple(
             rule for rule in self.rules if not rule.files or any(matches(each, path, anywhere) for each in rule.files)
         )
+
+    def rules_for_file(self, path: Path) -> tuple[Rule, ...]:
+        return self.rules_for(os.path.abspath(path), anywhere=True)  # noqa: PTH100  (a link keeps its name)
 
     def unmatched(
         self, files: Iterable[tuple[str, Callable[[], Collection[str]]]], anywhere: bool = False

@@ -15,10 +15,10 @@ from tcompress.files.trees.workshop import Busy
 from tcompress.files.work import Work
 from tcompress.sources.formats.registry import head_of, recognise
 
-BYTES_PER_VALUE = 100  # that the work on a file may take at its peak
+BYTES_PER_VALUE = 128  # that the work on a file may take at its peak
 RETRY_SECONDS = 0.1
 # h5py has a lock of its own. The netCDF library has none, and breaks if two threads are in it, even for two files.
-_NETCDF_LIBRARY = threading.Lock()
+NETCDF_LIBRARY = threading.Lock()
 
 
 class Task(Protocol):
@@ -99,7 +99,7 @@ def library_turn(originals: Sequence[Path]) -> AbstractContextManager[object]:
     """Wait for the netCDF library, if verifying these files may call it."""
     formats = (recognise(path, head_of(path)) if path.is_file() else None for path in originals)
     is_safe = all(format and (format.has_filters or format.is_single_array) for format in formats)
-    return nullcontext() if is_safe else _NETCDF_LIBRARY
+    return nullcontext() if is_safe else NETCDF_LIBRARY
 
 
 def error_text(error: Exception) -> str:

@@ -11,9 +11,9 @@ from tcompress.base import disk
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.errors import CorruptError, InputError
 from tcompress.files.archives.opening import open_archive
-from tcompress.files.decoding.decode import refuse_lost
+from tcompress.files.decoding.decode import decode_file, refuse_lost
 from tcompress.files.fingerprints import Fingerprint, stamp
-from tcompress.files.trees.crew import Crew
+from tcompress.files.trees.crew import NETCDF_LIBRARY, Crew
 from tcompress.files.trees.metadata import copy, link_or_copy, make_folder, set_mode_and_time, sync_all
 from tcompress.files.trees.names import ROOT, folder_of, unmirrored
 from tcompress.files.trees.reading import Item, read_tree, sources_of, value_count
@@ -85,6 +85,12 @@ def identity(item: Item) -> Any:
     return item.record.identity if item.record and len(item.record.members) == 1 else item.stored
 
 
+def is_converted(path: Path) -> bool:
+    """Tell whether an archive's source was read by an engine, and so comes back as netCDF."""
+    with open_archive(path, Work.of(1)) as archive:
+        return archive.origin is not None and not archive.origin.format.is_restored
+
+
 @dataclass
 class Unpacker:
     tree: Path
@@ -126,6 +132,8 @@ class Unpacker:
         paths = sources_of(self.tree, item)
         own = item.record.members if item.record else [Fingerprint.of(stored)] * len(paths)
         wanted = set(item.sources if item.record else paths)
+        if item.kind == "archive" and is_converted(stored):
+            paths, own, wanted = [f"{paths[0]}.nc"], [replace(own[0], mode=own[0].mode & 0o666)], {f"{paths[0]}.nc"}
         self._require_folder_of(paths[0])
         (self.target / DRAFTS).mkdir(exist_ok=True)  # Another job may have finished, and removed it.
         with self.workshop.bench(item.stored) as scratch:
@@ -162,6 +170,9 @@ class Unpacker:
             link_or_copy(twin, drafts[0])
         elif item.kind != "archive":
             copy(stored, drafts[0])
+        elif is_converted(stored):
+            with NETCDF_LIBRARY, self.crew.share(value_count(stored)) as work:
+                decode_file(stored, drafts[0], workers=work.workers, memory=work.memory, progress=work.progress)
         else:
             with self.crew.share(value_count(stored)) as work, open_archive(stored, work) as archive:
                 if archive.origin is None:  # It was written array by array, and is its own original.

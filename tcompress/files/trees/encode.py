@@ -4,6 +4,7 @@ import os
 import posixpath
 import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path, PurePosixPath
@@ -15,6 +16,7 @@ from tcompress.files.fingerprints import Fingerprint
 from tcompress.files.inputs import Paths, as_paths
 from tcompress.files.keywords import FileKeywords
 from tcompress.files.plan import work_of
+from tcompress.files.policy.fitting import require_named_variables
 from tcompress.files.policy.reading import RUN_KEYWORDS, PolicyLike, policy_of
 from tcompress.files.removal import DISCARDED, NOT_REMOVED, Dependents
 from tcompress.files.summary import summarize_file
@@ -71,12 +73,17 @@ def encode_tree(
     above = sorted({str(folder) for top in tops for folder in PurePosixPath(top).parents})
     entries = [Entry(path, "folder") for path in above] + list(walk(root, tree, tops))
     manifest = Manifest(tree)  # after the walk, so that it has every source that another job has removed by then
-    entries, outcomes = mirror_folders(entries, root, manifest, dry_run)
+    files = [entry for entry in entries if entry.kind not in ("folder", "special") and not entry.error]
+    jobs = plan_jobs(files, rules, manifest, root)
+    sources = (([root / job.sources[0]], job.keywords) for job in jobs if job.kind == "archive")
+    require_named_variables(rules, sources, (variables() for _, variables in files_seen([], manifest)))
+    outcomes, unmade = mirror_folders(entries, root, manifest, dry_run)
+    outcomes += [job.failure("its folder could not be made") for job in jobs if folder_of(job.sources[0]) in unmade]
+    jobs = [job for job in jobs if folder_of(job.sources[0]) not in unmade]
     for outcome in outcomes if report else ():
         report(outcome)  # type: ignore[misc]
-    jobs = plan_jobs(entries, rules, manifest, root)
     crew, remove = Crew(work, "encode", jobs, report), remove and not dry_run
-    dependents = Dependents(root / entry.path for entry in entries) if remove else None
+    dependents = Dependents(root / entry.path for entry in files) if remove else None
     running = {name: value for name, value in keywords.items() if name in RUN_KEYWORDS and name != "progress"}
     packer = Packer(root, manifest, crew, running, verify or remove, overwrite, dependents, dry_run)
     for batch in first_names_first(jobs):
@@ -105,28 +112,29 @@ def root_of(paths: Sequence[Path]) -> tuple[Path, list[str]]:
 
 def mirror_folders(
     entries: Sequence[Entry], root: Path, manifest: Manifest, dry_run: bool
-) -> tuple[list[Entry], list[FileOutcome]]:
-    """Make and record the folders. Return the entries that are left to pack, and the outcomes of the others."""
-    tree, left, outcomes, records, failed = manifest.tree, [], [], [], set()
+) -> tuple[list[FileOutcome], set[str]]:
+    """Make and record the folders. Return the outcomes of all that cannot be packed, and the paths that failed."""
+    tree, outcomes, records, failed = manifest.tree, [], [], set()
     # Removing a source changes its folder's time, which is then not the one to restore.
     emptied = {folder_of(stored) for stored, record in manifest.records.items() if record.removed}
     if not dry_run:
-        tree.mkdir(root.stat().st_mode & 0o777 | 0o700, exist_ok=True)
+        tree.mkdir(exist_ok=True)
+        if not any(tree.iterdir()):  # It is no more open to others than its source.
+            with suppress(PermissionError):
+                tree.chmod(tree.stat().st_mode & (root.stat().st_mode | 0o7700))
         make_folder(tree / OWN_FOLDER)
         Workshop(tree / OWN_FOLDER).sweep()
     for entry in entries:
         stored, name = mirrored(entry.path), posixpath.basename(entry.path)
         try:
-            if entry.error or folder_of(entry.path) in failed:
+            if entry.error or (entry.kind == "folder" and folder_of(entry.path) in failed):
                 raise InputError(entry.error or "its folder could not be made")
             if entry.kind == "special" and name.startswith(DISCARDED) and not dry_run:
                 shutil.rmtree(root / entry.path, ignore_errors=True)
             elif entry.kind == "special":
                 note = f"{root / entry.path} is left out: it is a pipe, a socket, a device or an unfinished draft"
                 outcomes.append(FileOutcome(stored, [entry.path], "special", "ignored", notes=[note]))
-            elif entry.kind != "folder":
-                left.append(entry)
-            elif not dry_run:
+            elif entry.kind == "folder" and not dry_run:
                 record = Record(stored, "folder", (Fingerprint.of_folder(root / entry.path, name),))
                 if entry.path != ROOT:
                     make_folder(tree / stored, record.members[0].mode)
@@ -139,7 +147,7 @@ def mirror_folders(
         manifest.add(*records)
         for folder in {tree.resolve().parent, tree / OWN_FOLDER, *(tree / folder_of(each.stored) for each in records)}:
             disk.sync(folder)
-    return left, outcomes
+    return outcomes, failed
 
 
 def first_names_first(jobs: Sequence[Job]) -> tuple[list[Job], list[Job]]:

@@ -6,7 +6,8 @@ manifest records it after that, and a source is deleted only once the manifest s
 
 import os
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,11 @@ from tcompress.base import disk
 from tcompress.errors import Error, InputError
 from tcompress.files.encode import FilePlan, describe_plans, require_verified, write_draft
 from tcompress.files.fingerprints import Fingerprint
-from tcompress.files.plan import planning
-from tcompress.files.policy.fitting import fitted
+from tcompress.files.plan import Planner, planning
+from tcompress.files.policy.fitting import fitted, variables_of
 from tcompress.files.ratio import with_ratio
 from tcompress.files.removal import Dependents, remove_source
-from tcompress.files.trees.crew import Crew, error_text, library_turn
+from tcompress.files.trees.crew import NETCDF_LIBRARY, Crew, error_text, library_turn
 from tcompress.files.trees.jobs import Job
 from tcompress.files.trees.manifest import Manifest, Record
 from tcompress.files.trees.metadata import copy, link_or_copy, set_mode_and_time, sync_all
@@ -57,13 +58,11 @@ class Packer:
             return [*outcomes, rest.failure(error_text(error))]
 
     def _unreadable(self, job: Job, source: str) -> str:
-        paths = [self.root / source]
         try:
-            keywords, _ = fitted({name: value for name, value in job.keywords.items() if name != "concat"}, paths)
-            with planning(paths, keywords):
-                return ""
+            variables_of({**job.keywords, "concat": None}, [self.root / source])
         except (Error, OSError) as error:
             return error_text(error)
+        return ""
 
     def _attempt(self, job: Job) -> FileOutcome:
         if self.dry_run:
@@ -121,12 +120,19 @@ class Packer:
             notes.append(f"{job.stored} keeps its settings, since some of its sources are gone")
         return replace(old, members=tuple((known | now).values()), output=output)
 
+    @contextmanager
+    def _planning(self, job: Job, paths: Sequence[Path]) -> Iterator[tuple[Planner, float | None]]:
+        """Open the sources, and wait for their share of the workers. Yield their planner, and the ratio to reach."""
+        with NETCDF_LIBRARY if "engine" in job.keywords else nullcontext():
+            keywords, ratio = fitted({**job.keywords, **self.running}, paths)
+            with (
+                planning(paths, with_ratio(keywords, ratio)) as planner,
+                self.crew.share(sum(each.size for each in planner.variables.values())) as planner.work,
+            ):
+                yield planner, ratio
+
     def _plan(self, job: Job, paths: Sequence[Path]) -> FilePlan:
-        keywords, ratio = fitted({**job.keywords, **self.running}, paths)
-        with (
-            planning(paths, with_ratio(keywords, ratio)) as planner,
-            self.crew.share(sum(each.size for each in planner.variables.values())) as planner.work,
-        ):
+        with self._planning(job, paths) as (planner, ratio):
             plan = describe_plans(planner, job.stored, ratio)
         if plan.refusal:
             raise InputError(plan.refusal)
@@ -153,12 +159,8 @@ class Packer:
         return record
 
     def _encode(self, job: Job, paths: Sequence[Path], draft: Path) -> list[str]:
-        keywords, ratio = fitted({**job.keywords, **self.running}, paths)
         try:
-            with (
-                planning(paths, with_ratio(keywords, ratio)) as planner,
-                self.crew.share(sum(each.size for each in planner.variables.values())) as planner.work,
-            ):
+            with self._planning(job, paths) as (planner, ratio):
                 return write_draft(draft, planner, ratio).notes
         except InputError as error:
             if all(map(is_source, paths)):

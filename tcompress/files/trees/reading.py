@@ -34,6 +34,10 @@ class Item:
             raise InputError(self.error)
 
 
+def is_packed(folder: Path) -> bool:
+    return (folder / manifest.PATH).is_file()
+
+
 def read_tree(tree: Path) -> tuple[list[Item], bool]:
     """Return the items, with each folder before its contents, and whether there is a manifest.
 
@@ -41,7 +45,7 @@ def read_tree(tree: Path) -> tuple[list[Item], bool]:
     """
     require_folder(tree)
     real = tree.resolve()
-    top = next((folder for folder in (real, *real.parents) if (folder / manifest.PATH).is_file()), None)
+    top = next((folder for folder in (real, *real.parents) if is_packed(folder)), None)
     whole, prefix = Manifest(top or real), str(real.relative_to(top or real))
     recorded: dict[str, Item] = {}
     for stored, record in whole.records.items():
