@@ -5,7 +5,7 @@ import stat
 
 import netCDF4
 import numpy as np
-from sample_files import add, wave
+from sample_files import add, arrays, wave
 
 EXAMPLE_POLICY = """
 range_error = 1e-3
@@ -25,11 +25,11 @@ def step(path, number=0, names=("T",), format="NETCDF3_CLASSIC"):
     """One step of a run."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with netCDF4.Dataset(path, "w", format=format) as file:
-        for name, length in {"time": None, "y": 30, "x": 40}.items():
+        for name, length in {"time": None, "y": 60, "x": 80}.items():
             file.createDimension(name, length)
         add(file, "time", np.float64([number]), "time", units="days since 2000-01-01")
         for index, name in enumerate(names):
-            add(file, name, wave((1, 30, 40), 10 * number + index))
+            add(file, name, wave((1, 60, 80), 10 * number + index))
     return path
 
 
@@ -51,7 +51,11 @@ def paths_in(root):
 
 def contents(root):
     def content(path):
-        return str(path.readlink()) if path.is_symlink() else path.is_file() and path.read_bytes()
+        if path.is_symlink():
+            return os.readlink(path)  # noqa: PTH115
+        data = path.is_file() and path.read_bytes()
+        is_hdf5 = data and data.startswith(b"\x89HDF")  # whose unused bytes are not kept
+        return {name: values.tobytes() for name, values in arrays(path).items()} if is_hdf5 else data
 
     return {name: content(root / name) for name in paths_in(root)}
 

@@ -41,7 +41,7 @@ class Batch:
         targets = targets_for(jobs, output)
         if rules:
             require_named_variables(rules, ((job, merged(rules.rules_for_file(job[0]))) for job in jobs))
-        results, written, failures = [], [], 0
+        results, written, failures = list[Any](), [], 0
         for job, target in zip(jobs, targets):
             try:
                 result, originals = self._encode(job, target, rules, dict(keywords), paths)

@@ -99,8 +99,8 @@ def write_file(
         notes = require_verified(draft, paths, planner.work) if verify else []
         for path, before in originals.items():
             before.check_unchanged(path.resolve())
-    described = vars(summary) | {"path": str(target), "notes": summary.notes + notes}
-    return EncodedFile(**described, verified=verify), originals
+    summary = replace(summary, path=str(target), notes=summary.notes + notes)
+    return EncodedFile(**vars(summary), verified=verify), originals
 
 
 def write_draft(draft: Path, planner: Planner, ratio: float | None) -> FileSummary:
@@ -143,9 +143,8 @@ def without_sources(written: Sequence[tuple[EncodedFile, Mapping[Path, Fingerpri
     """Delete the sources of verified outputs, and note in each result which went and which had to stay."""
     left = {path: each for _, originals in written for path, each in originals.items()}
     dependents = Dependents.beside(left)
-    while free := [path for path in left if not dependents.reason_to_keep(path)]:
-        for path in free:
-            remove_source(path, left.pop(path))
+    for path in dependents.removable(left):
+        remove_source(path, left.pop(path))
     return [
         replace(
             result,

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tcompress.errors import InputError
+from tcompress.sources.formats.zarr import store
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Of a file, of a symbolic link itself, or of a folder with all that is in it."""
+    """Of a file, of a symbolic link itself, or of a store with all that is in it."""
 
     name: str
     size: int
@@ -51,7 +52,7 @@ def stamp(path: Path) -> tuple[int, int, int]:
     """Return the size, and the times of the last change to the contents and to the inode."""
     statuses = [path.lstat()]
     if stat.S_ISDIR(statuses[0].st_mode):
-        statuses += [each.lstat() for each in path.rglob("*")]
+        statuses += [status for _, status in store.walk(path)]
     size = sum(each.st_size for each in statuses if not stat.S_ISDIR(each.st_mode))
     return size, max(each.st_mtime_ns for each in statuses), max(each.st_ctime_ns for each in statuses)
 
@@ -62,7 +63,8 @@ def digest(path: Path) -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     if stat.S_ISDIR(mode):
-        text = "".join(f"{each.name}/{digest(each)}" for each in sorted(path.iterdir()))
+        names = (name for name, _ in store.walk(path) if not name.endswith("/"))
+        text = "".join(f"{name}\0{digest((path / name).resolve())}" for name in names)
     else:
         text = os.readlink(path) if stat.S_ISLNK(mode) else ""  # noqa: PTH115  (a Path would tidy the text)
     return hashlib.sha256(b"%d:" % stat.S_IFMT(mode) + os.fsencode(text)).hexdigest()

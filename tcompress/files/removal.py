@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from tcompress.sources.model import listing
 DESCRIPTOR_SUFFIXES = (".xdmf", ".xmf", ".ncml", ".ctl", ".pvd", ".series", ".visit", ".vrt")
 # A source that is a folder moves into a folder of this name first, so that a kill leaves no half of it in place.
 DISCARDED = ".tcompress-removed-"
-NOT_REMOVED = "was not removed"
+NEEDED = "is kept: it is needed by"
 
 
 class Dependents:
@@ -38,16 +38,23 @@ class Dependents:
         """Look in the folders of some paths."""
         return cls(each for folder in {path.parent for path in paths} for each in folder.iterdir())
 
-    def reason_to_keep(self, path: Path) -> str:
+    def removable(self, paths: Collection[Path]) -> dict[Path, None]:
+        """Return those of some sources that can all go, each after the ones that need it."""
+        gone: dict[Path, None] = {}
+        while free := [path for path in paths if path not in gone and not self.reason_to_keep(path, gone)]:
+            gone |= dict.fromkeys(free)
+        return gone
+
+    def reason_to_keep(self, path: Path, gone: Container[Path] = ()) -> str:
         if path.is_symlink():
-            return f"{path} {NOT_REMOVED}: it is a symbolic link"
+            return f"{path} is kept: it is a symbolic link"
         real = path.resolve()
         others = [
             each
             for each in dict.fromkeys(self._needing.get(real, ()))
-            if each.is_symlink() or (each.exists() and each.resolve() != real)
+            if each.is_symlink() or (each not in gone and each.exists() and each.resolve() != real)
         ]
-        return f"{path} {NOT_REMOVED}: it is needed by {listing(list(map(str, others)), 3)}" if others else ""
+        return f"{path} {NEEDED} {listing(list(map(str, others)), 3)}" if others else ""
 
 
 def _needed_by(path: Path) -> Iterator[Path]:

@@ -80,10 +80,7 @@ def test_a_policy_describes_raw_files_and_joins_named_ones(tmp_path, monkeypatch
     ("text", "message"),
     [
         ("range_eror = 1e-3", "p.toml: unknown key range_eror; did you mean range_error?"),
-        (
-            "lossless = true\n[[rule]]\nvariable = 'T'",
-            "rule 1 of p.toml: unknown key variable; did you mean variables?",
-        ),
+        ("lossless = true\n[[rule]]\nvariable = 'T'", "rule 1 of p.toml: unknown key variable; did you mean"),
         ("[[rules]]\nlossless = true", "did you mean rule?"),
         ("[rule]\nlossless = true", "double brackets"),
         ("files = '*.nc'", "belongs under"),

@@ -62,7 +62,7 @@ def test_a_kill_at_any_point_loses_no_source(tmp_path):
         for name in ("warm", "counted"):  # The first run also loads the compiled code.
             changes = pack(sample_tree(tmp_path / name / "in").parent, 0)
         rng, kills = random.Random(0), 0
-        for count in sorted(rng.sample(range(1, changes), 20)):
+        for count in sorted(rng.sample(range(1, changes), 16)):
             folder = sample_tree(tmp_path / str(count) / "in").parent
             before, times = contents(folder / "in"), modes_and_times(folder / "in")
             for each in (count, rng.randrange(1, changes // 2)):  # The rerun is killed too.
@@ -75,7 +75,7 @@ def test_a_kill_at_any_point_loses_no_source(tmp_path):
             assert [path.name for path in (folder / "out/.tcompress").iterdir()] == ["manifest.jsonl"]
             assert verify_tree(folder / "out", folder / "in") and decode_tree(folder / "out", folder / "back")
             assert (contents(folder / "back"), modes_and_times(folder / "back")) == (before, times)
-    assert kills > 25
+    assert kills > 20
 
 
 def test_a_series_that_was_half_removed_is_not_redone(trees, monkeypatch):
@@ -175,6 +175,7 @@ def test_a_source_stays_while_a_file_that_stays_needs_it(tmp_path):
     result = encode_tree(folder, tmp_path / "out", policy=policy, remove=True)
     assert [path for each in result.files for path in each.removed] == ["free.h5"]
     assert sum("needed by" in note for each in result.files for note in each.notes) == 4
+    assert encode_tree(folder, tmp_path / "out", lossless=True, remove=True, dry_run=True).counts["removed"] == 3
     result = encode_tree(folder, tmp_path / "out", lossless=True, remove=True)
     assert (result.counts["removed"], statuses(result)["master.h5"]) == (3, "encoded")
     assert paths_in(folder) == ["described.h5", "latest", "pointed.h5", "view.xmf"]

@@ -231,7 +231,8 @@ def test_files_run_side_by_side_only_as_memory_allows(tmp_path, monkeypatch, mem
 def test_a_part_of_a_tree_or_one_without_its_manifest_still_decodes(trees, tmp_path):
     archive, packed, restored = trees
     encode_tree(archive, packed, policy=LOSSLESS)
-    assert decode_tree(packed / "atm", tmp_path / "atm") and verify_tree(packed / "atm", archive / "atm")
+    assert not errors(verify_tree(packed / "atm", archive / "atm"))
+    assert decode_tree(packed / "atm", tmp_path / "atm")
     assert modes_and_times(tmp_path / "atm") == modes_and_times(archive / "atm")
     shutil.rmtree(packed / ".tcompress")
     assert decode_tree(packed, restored) and verify_tree(packed, archive) and summarize_tree(packed)

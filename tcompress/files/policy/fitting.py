@@ -13,10 +13,11 @@ from tcompress.files.options import find, matching
 from tcompress.files.plan import planning
 from tcompress.files.policy.rules import Policy, coordinate_words
 from tcompress.sources.formats.registry import is_source
+from tcompress.sources.layout import LAYOUT_KEYWORDS
 from tcompress.sources.model import SourceVariable
 
-RAW_KEYWORDS = ("shape", "dtype", "order", "offset")
-OPENING_KEYWORDS = (*RAW_KEYWORDS, "engine", "concat")
+RAW_KEYWORDS = tuple(name for name in LAYOUT_KEYWORDS if name != "engine")
+OPENING_KEYWORDS = (*LAYOUT_KEYWORDS, "concat")
 
 
 def fitted(keywords: Mapping[str, Any], paths: Sequence[Path]) -> tuple[FileKeywords, float | None]:

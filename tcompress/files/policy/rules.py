@@ -31,7 +31,8 @@ class Rule:
     def values(self) -> Iterator[tuple[str, str, Any]]:
         """Yield each keyword that may differ by variable, with each name or pattern and its value."""
         for keyword, given in self.keywords.items():
-            yield from ((keyword, *item) for item in given.items()) if keyword in BY_NAME else ()
+            if keyword in BY_NAME:
+                yield from ((keyword, word, value) for word, value in given.items())
 
     @property
     def words(self) -> list[str]:

@@ -14,7 +14,7 @@ from tcompress.files.archives.opening import open_archive
 from tcompress.files.decoding.decode import decode_file, refuse_lost
 from tcompress.files.fingerprints import Fingerprint, stamp
 from tcompress.files.trees.crew import NETCDF_LIBRARY, Crew
-from tcompress.files.trees.metadata import copy, link_or_copy, make_folder, set_mode_and_time, sync_all
+from tcompress.files.trees.metadata import copy, link_or_copy, make_folder, put, set_mode_and_time, sync_all
 from tcompress.files.trees.names import ROOT, folder_of, unmirrored
 from tcompress.files.trees.reading import Item, read_tree, sources_of, value_count
 from tcompress.files.trees.results import FileOutcome, Report, TreeResult
@@ -188,4 +188,4 @@ class Unpacker:
             if path in self.taken:
                 raise InputError(f"two files of the tree would become {self.target / path}")
             self.taken.add(path)
-        draft.replace(self.target / path)
+        put(draft, self.target / path)

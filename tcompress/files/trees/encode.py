@@ -18,7 +18,7 @@ from tcompress.files.keywords import FileKeywords
 from tcompress.files.plan import work_of
 from tcompress.files.policy.fitting import require_named_variables
 from tcompress.files.policy.reading import RUN_KEYWORDS, PolicyLike, policy_of
-from tcompress.files.removal import DISCARDED, NOT_REMOVED, Dependents
+from tcompress.files.removal import DISCARDED, NEEDED, Dependents
 from tcompress.files.summary import summarize_file
 from tcompress.files.trees.crew import Crew, error_text
 from tcompress.files.trees.jobs import Job, plan_jobs
@@ -82,13 +82,15 @@ def encode_tree(
     jobs = [job for job in jobs if folder_of(job.sources[0]) not in unmade]
     for outcome in outcomes if report else ():
         report(outcome)  # type: ignore[misc]
-    crew, remove = Crew(work, "encode", jobs, report), remove and not dry_run
+    crew = Crew(work, "encode", jobs, report)
     dependents = Dependents(root / entry.path for entry in files) if remove else None
     running = {name: value for name, value in keywords.items() if name in RUN_KEYWORDS and name != "progress"}
     packer = Packer(root, manifest, crew, running, verify or remove, overwrite, dependents, dry_run)
     for batch in first_names_first(jobs):
         outcomes += crew.run(packer.run, batch)
-    if dependents:
+    if dependents and dry_run:
+        outcomes = foresee_removal(outcomes, root, dependents)
+    elif dependents:
         outcomes = remove_freed(outcomes, jobs, packer, dependents)
     if not dry_run:
         drop_superseded(manifest)
@@ -179,10 +181,25 @@ def remove_freed(
         outcomes = [each for each in outcomes if freed.get(each.stored) is not each]
         for again in packer.crew.run(packer.run, [only(by_stored[key], each.sources) for key, each in freed.items()]):
             first = freed[again.stored]
-            notes = [note for note in first.notes if NOT_REMOVED not in note] + again.notes
+            notes = [note for note in first.notes if NEEDED not in note] + again.notes
             status = again.status if again.status == "failed" else first.status
             outcomes.append(replace(again, status=status, removed=first.removed + again.removed, notes=notes))
     return outcomes
+
+
+def foresee_removal(outcomes: list[FileOutcome], root: Path, dependents: Dependents) -> list[FileOutcome]:
+    def sources(outcome: FileOutcome) -> list[str]:
+        return outcome.sources if outcome.kind == "archive" and outcome.status != "failed" else []
+
+    gone = dependents.removable([root / path for outcome in outcomes for path in sources(outcome)])
+    return [
+        replace(
+            each,
+            removed=[path for path in sources(each) if root / path in gone],
+            notes=each.notes + list(filter(None, (dependents.reason_to_keep(root / p, gone) for p in sources(each)))),
+        )
+        for each in outcomes
+    ]
 
 
 def only(job: Job, sources: Collection[str]) -> Job:

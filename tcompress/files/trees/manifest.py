@@ -7,7 +7,8 @@ import json
 import os
 import threading
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -33,7 +34,7 @@ class Record:
     verified: bool = False
     removed: bool = False  # set before the first source is deleted
 
-    @property
+    @cached_property
     def sources(self) -> dict[str, Fingerprint]:
         return {source_beside(self.stored, each.name): each for each in self.members}
 
@@ -46,7 +47,7 @@ class Record:
     @classmethod
     def parse(cls, line: dict[str, Any]) -> "Record":
         members, output = tuple(map(_fingerprint, line["members"])), line["output"] and _fingerprint(line["output"])
-        record = cls(**line | {"members": members, "output": output})
+        record = replace(cls(**line), members=members, output=output)
         names = [*str.split(record.stored, "/"), *(each.name for each in members)]
         is_root = record.kind == "folder" and names == [ROOT, ROOT]
         if not is_root and any(name in ("", ".", "..") or "/" in name or "\0" in name for name in names):

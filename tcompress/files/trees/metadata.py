@@ -8,6 +8,7 @@ from pathlib import Path
 from tcompress.base import disk
 from tcompress.errors import InputError
 from tcompress.files.fingerprints import Fingerprint
+from tcompress.sources.formats.zarr import store
 
 
 def set_mode_and_time(path: Path, source: Fingerprint) -> None:
@@ -27,9 +28,17 @@ def link_or_copy(existing: Path, new: Path) -> None:
 def copy(existing: Path, new: Path) -> None:
     """Copy a file, a link as the link that it is, or a folder that is one source."""
     if existing.is_dir() and not existing.is_symlink():
-        shutil.copytree(existing, new, symlinks=True)
+        shutil.copytree(existing, new)
     else:
         shutil.copyfile(existing, new, follow_symlinks=False)
+
+
+def put(draft: Path, target: Path) -> None:
+    """Give a draft its name, in the place of a file or a store, but of no other folder."""
+    if store.is_store(target) and not target.is_symlink():
+        store.publish(draft, target)
+    else:
+        draft.replace(target)
 
 
 def sync_all(path: Path) -> None:

@@ -23,7 +23,7 @@ from tcompress.files.removal import Dependents, remove_source
 from tcompress.files.trees.crew import NETCDF_LIBRARY, Crew, error_text, library_turn
 from tcompress.files.trees.jobs import Job
 from tcompress.files.trees.manifest import Manifest, Record
-from tcompress.files.trees.metadata import copy, link_or_copy, set_mode_and_time, sync_all
+from tcompress.files.trees.metadata import copy, link_or_copy, put, set_mode_and_time, sync_all
 from tcompress.files.trees.reading import value_count
 from tcompress.files.trees.replacing import check_replaceable, intact_output
 from tcompress.files.trees.results import FileOutcome, Status
@@ -112,12 +112,12 @@ class Packer:
             return None
         if job.kind != "archive" and any(known[each] != now[each] for each in now):
             return None  # A copy shows its source's mode and time itself.
-        is_whole = self.manifest.owned(old).keys() <= now.keys()
+        is_whole = not old.removed and self.manifest.owned(old).keys() <= now.keys()
         wanted = job.settings if len(known) > 1 else {k: v for k, v in job.settings.items() if k != "concat"}
         if is_whole and (now.keys() != known.keys() or old.settings not in (wanted, job.settings)):
             return None
         if not is_whole and now and old.settings != wanted:
-            notes.append(f"{job.stored} keeps its settings, since some of its sources are gone")
+            notes.append(f"{job.stored} keeps its settings, since the removal of its sources has begun")
         return replace(old, members=tuple((known | now).values()), output=output)
 
     @contextmanager
@@ -184,7 +184,7 @@ class Packer:
         sync_all(draft)
         self.crew.check_running()
         self.manifest.begin(record.stored)
-        draft.replace(target)
+        put(draft, target)
         disk.sync(target.parent)
         record = replace(record, output=Fingerprint.of(target))
         self.manifest.add(record)

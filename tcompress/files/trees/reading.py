@@ -51,8 +51,10 @@ def read_tree(tree: Path) -> tuple[list[Item], bool]:
     for stored, record in whole.records.items():
         if prefix == ROOT or f"{stored}/".startswith(f"{prefix}/"):
             here = replace(record, stored=posixpath.relpath(stored, prefix))
-            owned = [source_beside(here.stored, each.name) for each in whole.owned(record).values()]
-            sources = (ROOT,) if here.stored == ROOT else tuple(owned)
+            if here.stored == ROOT:
+                here = replace(here, members=(replace(record.members[0], name=ROOT),))
+            owned = whole.owned(record)
+            sources = tuple(path for path, in_whole in zip(here.sources, record.sources) if in_whole in owned)
             recorded[here.stored] = Item(here.stored, record.kind, 0, here, sources)
 
     def is_whole(path: Path) -> bool:  # a store that was copied

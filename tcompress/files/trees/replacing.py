@@ -58,7 +58,17 @@ def drop_superseded(manifest: Manifest) -> None:
             record = manifest.records.get(stored)
             if not record or record.kind == "folder" or manifest.owned(record) or not intact_output(record, manifest):
                 continue
-            if all((heir := manifest.owner(path)) and intact_output(heir, manifest) for path in record.sources):
+            if _is_covered(record, manifest):
                 manifest.sync()
                 (manifest.tree / stored).unlink()
                 manifest.drop(stored)
+
+
+def _is_covered(record: Record, manifest: Manifest) -> bool:
+    heirs = {}
+    for path, source in record.sources.items():
+        heir = manifest.owner(path)
+        if heir is None or (record.removed and heir.sources[path].sha256 != source.sha256):
+            return False
+        heirs[heir.stored] = heir
+    return all(intact_output(heir, manifest) for heir in heirs.values())

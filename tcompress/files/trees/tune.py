@@ -54,7 +54,7 @@ def tune_tree(source: PathLike, *, ladder: Sequence[float] = LADDER, **keywords:
         ladder: The values of `range_error` to try.
     """
     check_names(keywords, WorkKeywords)
-    root, groups, other_bytes, notes = Path(source), dict[str, list[Entry]](), 0, []
+    root, groups, other_bytes, notes = Path(source), dict[str, list[Entry]](), 0, list[str]()
     require_folder(root)
     for entry in walk(root):
         if entry.kind == "archive":
