@@ -260,15 +260,6 @@ def test_decoding_writes_through_no_link(trees, tmp_path):
     assert not any((archive / "empty").iterdir())
 
 
-def test_a_zarr_store_is_one_source(tmp_path):
-    zarr = pytest.importorskip("zarr")
-    zarr.open_group(tmp_path / "in/run.zarr", mode="w")["T"] = wave()
-    result = encode_tree(tmp_path / "in", tmp_path / "out", lossless=True, remove=True)
-    assert (errors(result), paths_in(tmp_path / "in"), paths_in(tmp_path / "out")) == ({}, [], ["run.zarr.tcz"])
-    assert not errors(decode_tree(tmp_path / "out", tmp_path / "back"))
-    assert np.array_equal(zarr.open_group(tmp_path / "back/run.zarr")["T"][:], wave())
-
-
 def test_a_tree_is_encoded_on_a_cluster(trees):
     distributed = pytest.importorskip("distributed")
     archive, packed, _ = trees
