@@ -10,6 +10,7 @@ from tcompress.cli import options, show
 from tcompress.cli.decode import fill_value_option, slice_option
 from tcompress.files.decoding.selection import FillValues
 from tcompress.files.decoding.subsets import Picks
+from tcompress.files.labels.picking import Labels
 from tcompress.files.stats import FIGURES, Statistics, file_statistics
 
 _listed = partial(click.option, multiple=True, callback=options.parsed(options.split_names))
@@ -19,10 +20,9 @@ _listed = partial(click.option, multiple=True, callback=options.parsed(options.s
 @click.argument("path", type=options.PATH)
 @_listed("--var", "variables", metavar="VAR", help="Only this variable. [default: the fields]")
 @slice_option
+@options.sel_option
 @click.option("--per", metavar="DIM", help="Give a row for each index of this dimension.")
-@_listed(
-    "--weight", "weights", metavar="VAR", help="Weight a dimension by this 1-D variable, or by cos(VAR) of a latitude."
-)
+@_listed("--weight", "weights", metavar="VAR", help="Weight by this variable, such as a cell area, or by cos(VAR).")
 @_listed(
     "--show",
     "figures",
@@ -38,6 +38,7 @@ def stats(
     path: Path,
     variables: list[str] | None,
     slices: Picks | None,
+    sel: Labels | None,
     per: str | None,
     weights: list[str] | None,
     figures: list[str],
@@ -54,6 +55,7 @@ def stats(
             figures=figures,
             variables=variables,
             slices=slices,
+            sel=sel,
             per=per and options.axis(per),
             weights=weights,
             fill_value=fill_value,

@@ -25,6 +25,7 @@ from tcompress.files.decoding.selection import (
     with_fill_values,
 )
 from tcompress.files.decoding.subsets import consistent, with_samples
+from tcompress.files.labels.picking import Labels, with_labels
 from tcompress.files.options import find
 from tcompress.files.work import Work
 from tcompress.reductions.query import axis_numbers
@@ -33,6 +34,7 @@ from tcompress.sources.conventions import text
 from tcompress.sources.conventions.indices import indices
 
 FIGURES = ("min", "max", "mean", "std", "var", "sum", "norm")
+Weights = dict[tuple[str, ...], Array]  # by their dimensions
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ def file_statistics(
     figures: Sequence[str],
     variables: Sequence[str] | None = None,
     slices: Picks | None = None,
+    sel: Labels | None = None,
     per: str | int | None = None,
     weights: Sequence[str] | None = None,
     fill_value: FillValues = None,
@@ -63,11 +66,12 @@ def file_statistics(
         file = archive.reducible("stats")
         stored = with_fill_values(file, fill_value)
         chosen = _chosen(stored, variables, per)
-        refuse_lost([each.name for each in chosen], file)
-        picks, vectors = _picks(stored, chosen, slices or {}), dict(_weight(stored, word) for word in weights or ())
-        if unused := [dim for dim in vectors if not any(dim in (each.dims or ()) for each in chosen)]:
-            raise InputError(f"none of these variables has the dimension {unused[0]}, which --weight weights")
-        return [_statistics(each, figures, picks, per, vectors) for each in chosen]
+        refuse_lost(named := [each.name for each in chosen], file)
+        picks, arrays = _picks(stored, chosen, with_labels(slices, sel, file, variables or named)), Weights()
+        for word in weights or ():
+            dims, values = _weight(stored, word, chosen)
+            arrays[dims] = arrays.get(dims, 1) * values
+        return [_statistics(each, figures, picks, per, arrays) for each in chosen]
 
 
 def _picks(file: Mapping[str, StoredVariable], chosen: list[StoredVariable], slices: Picks) -> Picks:
@@ -98,27 +102,35 @@ def _chosen(
     return real
 
 
-def _weight(file: Mapping[str, StoredVariable], word: str) -> tuple[str, Array]:
-    """Return the dimension of the variable in `dz` or `cos(lat)`, and its weights."""
+def _weight(
+    file: Mapping[str, StoredVariable], word: str, chosen: list[StoredVariable]
+) -> tuple[tuple[str, ...], Array]:
+    """Return the dimensions of the variable in `area` or `cos(lat)`, and its weights."""
     cosine = re.fullmatch(r"cos\((.+)\)", word, re.IGNORECASE)
     variable = file[find(cosine[1] if cosine else word, file)[0]]
-    if variable.ndim != 1 or not variable.dims:
-        raise InputError(f"a weight needs one named dimension, and {variable.name} has {variable.shape}")
+    if not (dims := variable.dims):
+        raise InputError(f"a weight needs a named dimension, and {variable.name} has {variable.shape}")
+    refuse_lost([variable.name], file)
+    lacking = {each.name: [dim for dim in dims if dim not in (each.dims or ())] for each in chosen}
+    if all(lacking.values()):
+        raise InputError(f"none of these variables has the dimension {' and '.join(dims)}, which --weight weights")
+    if partly := next((name for name, absent in lacking.items() if 0 < len(absent) < len(dims)), None):
+        raise InputError(f"{partly} lacks {lacking[partly][0]}, which {variable.name} has; choose others with --var")
     values = Reductions(variable).mean(axis=())
     if cosine and not text(variable.attrs, "units").lower().startswith("rad"):
         values = np.radians(values)
-    return variable.dims[0], np.cos(values).clip(0) if cosine else values
+    return dims, np.cos(values).clip(0) if cosine else values
 
 
 def _statistics(
-    variable: StoredVariable, figures: Sequence[str], picks: Picks, per: str | int | None, vectors: dict[str, Array]
+    variable: StoredVariable, figures: Sequence[str], picks: Picks, per: str | int | None, arrays: Weights
 ) -> Statistics:
     ranges = [pick_along(variable, axis, picks) for axis in range(variable.ndim)]
     ranges = [range(p, p + 1) if isinstance(p, int) else p[:: 1 if p.step > 0 else -1] for p in ranges]
     box, dims = tuple(map(as_slice, ranges)), variable.dims or ()  # type: ignore[arg-type]
     kept = None if per is None else axis_numbers(variable, [per])[0]
     axes = tuple(axis for axis in range(variable.ndim) if axis != kept)
-    weighted = {"weights": {dim: vector for dim, vector in vectors.items() if dim in dims}}
+    weighted = {"weights": {key if key[1:] else key[0]: array for key, array in arrays.items() if key[0] in dims}}
     found = {
         name: getattr(Reductions(variable), name)(
             axes, box=box, **({} if name in ("min", "max") else weighted)

@@ -20,8 +20,11 @@ class Aggregation(ABC):
     start: tuple[float, ...]  # the partial result of no cells
 
     @abstractmethod
-    def from_values(self, values: list[Array], present: Array | None, groupings: Groupings) -> Partial:
-        """`values` has an array for each variable, with 0 where not `present`. They may be overwritten."""
+    def from_values(self, values: list[Array], shares: Array | None, groupings: Groupings) -> Partial:
+        """`values` has an array for each variable, with 0 where one is missing. They may be overwritten.
+
+        `shares` has flags of the cells that are present, or each cell's own weight, which is 0 for the others.
+        """
 
     def rows(self, blocks: list["FactoredBlock"], slices: tuple[slice, ...], groupings: Groupings) -> Array:
         """Tell for each selected row whether `from_factors` is right for it."""
@@ -47,9 +50,9 @@ class Sum(Aggregation):
     def from_factors(self, blocks: list["FactoredBlock"], slices: tuple[slice, ...], groupings: Groupings) -> Partial:
         return total_weight(groupings), blocks[0].sums(slices, groupings)
 
-    def from_values(self, values: list[Array], present: Array | None, groupings: Groupings) -> Partial:
-        weight = total_weight(groupings) if present is None else group_sums(present.astype(float), groupings)
-        return weight, group_sums(values[0], groupings)
+    def from_values(self, values: list[Array], shares: Array | None, groupings: Groupings) -> Partial:
+        weight = total_weight(groupings) if shares is None else group_sums(shares.astype(float), groupings)
+        return weight, group_sums(_weighted(values[0], shares), groupings)
 
 
 class Product(Aggregation):
@@ -64,8 +67,9 @@ class Product(Aggregation):
     def from_factors(self, blocks: list["FactoredBlock"], slices: tuple[slice, ...], groupings: Groupings) -> Partial:
         return (blocks[0].products(blocks[-1], slices, groupings),)
 
-    def from_values(self, values: list[Array], present: Array | None, groupings: Groupings) -> Partial:
-        return (group_sums(_squared(values[0]) if len(values) == 1 else values[0] * values[1], groupings),)
+    def from_values(self, values: list[Array], shares: Array | None, groupings: Groupings) -> Partial:
+        products = _squared(values[0]) if len(values) == 1 else values[0] * values[1]
+        return (group_sums(_weighted(products, shares), groupings),)
 
 
 class Variance(Product):
@@ -79,13 +83,13 @@ class Variance(Product):
         squares = centred.products(centred, slices, groupings) - weight * mean**2
         return weight, mean + blocks[0].offset, np.maximum(squares, 0)
 
-    def from_values(self, values: list[Array], present: Array | None, groupings: Groupings) -> Partial:
-        weight, total = Sum().from_values(values, present, groupings)
+    def from_values(self, values: list[Array], shares: Array | None, groupings: Groupings) -> Partial:
+        weight, total = Sum().from_values(values, shares, groupings)
         mean = _ratio(total, weight)
         values[0] -= mean
-        if present is not None:
-            values[0] *= present
-        return weight, mean, group_sums(_squared(values[0]), groupings)
+        if shares is not None:
+            values[0] *= shares.astype(bool, copy=False)
+        return weight, mean, group_sums(_weighted(_squared(values[0]), shares), groupings)
 
     def merge(self, into: Partial, partial: Partial) -> None:
         """Merge by the pairwise formula of Chan, Golub and LeVeque, which avoids cancellation."""
@@ -104,12 +108,17 @@ class Extreme(Aggregation):
     def __init__(self, pick: Any) -> None:
         self.pick = pick
 
-    def from_values(self, values: list[Array], present: Array | None, groupings: Groupings) -> Partial:
-        known = values[0] if present is None else np.where(present, values[0], np.nan)
+    def from_values(self, values: list[Array], shares: Array | None, groupings: Groupings) -> Partial:
+        known = values[0] if shares is None else np.where(shares, values[0], np.nan)
         return (self.pick.reduce(known, summed_axes(groupings), keepdims=True),)
 
     def merge(self, into: Partial, partial: Partial) -> None:
         self.pick(into[0], partial[0], out=into[0])
+
+
+def _weighted(values: Array, shares: Array | None) -> Array:
+    """Flags need not be applied, since the values that they leave out are 0."""
+    return values if shares is None or shares.dtype == bool else values * shares
 
 
 def _squared(values: Array) -> Array:

@@ -15,7 +15,7 @@ from tcompress.errors import InputError
 from tcompress.reductions.groupings import Grouping
 
 Axes = int | str | Sequence[int | str] | None
-Weights = Mapping[int | str, Any] | None
+Weights = Mapping[Any, Any] | None  # by an axis, or by a tuple of axes
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Query:
     groupings: list[Grouping]
     dropped: tuple[int, ...]  # the axes that the result does not have
     dtype: Any = None
+    cell_weights: tuple[Array, ...] = ()  # those of several axes, each broadcast to the selected cells
 
     @classmethod
     def of(
@@ -47,13 +48,15 @@ class Query:
             raise InputError("a stored variable's reductions take no out=")
         listed = range(variable.ndim) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
         summed, key = axis_numbers(variable, listed), _key(variable, box)
-        indexer, vectors = Indexer(key, variable.shape), _weights(variable, weights, signed)
+        indexer, arrays = Indexer(key, variable.shape), _weights(variable, weights, signed)
+        vectors = {axes[0]: array for axes, array in arrays.items() if len(axes) == 1}
+        spread = tuple(_spread(array, axes, indexer) for axes, array in arrays.items() if len(axes) > 1)
         groupings = [
             Grouping(range(len(chosen)), int(n not in summed), 1, vectors[n][chosen] if n in vectors else None)
             for n, chosen in enumerate(indexer.axes)
         ]
         picked = (n for n, index in enumerate(key) if not isinstance(index, slice))
-        return cls(variable, key, indexer, groupings, tuple({*picked, *(() if keepdims else summed)}), dtype)
+        return cls(variable, key, indexer, groupings, tuple({*picked, *(() if keepdims else summed)}), dtype, spread)
 
     def one_per_axis(self, name: str, given: Any) -> tuple[int, ...]:
         """Check a positive number for each axis of the result."""
@@ -102,20 +105,34 @@ def _key(variable: StoredVariable, box: Any) -> tuple[Any, ...]:
     return tuple(key)
 
 
-def _weights(variable: StoredVariable, weights: Weights, signed: bool) -> dict[int, Array]:
+def _weights(variable: StoredVariable, weights: Weights, signed: bool) -> dict[tuple[int, ...], Array]:
+    """Check the weights. Those of several axes may be missing, as an ocean model's cell areas are on land."""
     if weights is None:
         return {}
     if not isinstance(weights, Mapping):
         raise InputError("weights must map each axis to its own, as in weights={'lat': np.cos(latitude)}")
-    vectors = {}
-    for axis, (name, given) in zip(axis_numbers(variable, weights), weights.items()):
-        vector = np.asarray(given)
-        if vector.dtype.kind not in "biuf" or vector.shape != (variable.shape[axis],):
+    arrays = {}
+    for name, given in weights.items():
+        axes = tuple(axis_numbers(variable, name if isinstance(name, tuple) and name else [name]))
+        if axes in arrays:
+            raise InputError(f"an axis is named twice in {list(weights)}")
+        if len(axes) > 1 and set(own := getattr(given, "dims", None) or ()) == set(name) and tuple(own) != name:
+            raise InputError(f"the weights of {name!r} have their dimensions in the order {own!r}")
+        array, shape = np.asarray(given), tuple(variable.shape[axis] for axis in axes)
+        if array.dtype.kind not in "biuf" or array.shape != shape:
             raise InputError(
-                f"the weights of axis {name!r} must be {variable.shape[axis]} real numbers, one for each of "
-                f"its indices, not {vector.dtype} of shape {vector.shape}"
+                f"the weights of axis {name!r} must be {' x '.join(map(str, shape))} real numbers, one for each of "
+                f"its indices, not {array.dtype} of shape {array.shape}"
             )
-        if np.ma.is_masked(given) or not np.isfinite(vector).all() or not (signed or (vector >= 0).all()):
+        array = np.where(np.ma.getmask(given), np.nan, array.astype(float))
+        if np.any(np.isinf(array) if len(axes) > 1 else ~np.isfinite(array)) or (not signed and np.any(array < 0)):
             raise InputError(f"the weights of axis {name!r} must be finite{'' if signed else ', and not negative'}")
-        vectors[axis] = vector.astype(float)
-    return vectors
+        arrays[axes] = array
+    return arrays
+
+
+def _spread(weights: Array, axes: tuple[int, ...], indexer: Indexer) -> Array:
+    """Give each selected cell its weight, in no more memory than the weights take."""
+    chosen = weights[np.ix_(*(indexer.axes[axis] for axis in axes))].transpose(np.argsort(axes))
+    others = tuple(axis for axis in range(len(indexer.axes)) if axis not in axes)
+    return np.broadcast_to(np.expand_dims(chosen, others), tuple(map(len, indexer.axes)))

@@ -1,6 +1,7 @@
 """Runs a reduction over a variable's chunks, holding only a slab of decoded values at a time."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,13 @@ from tcompress.base.blas import one_blas_thread
 from tcompress.base.boxes import Box, Shape, slabs
 from tcompress.base.threads import ordered_map, share_workers
 from tcompress.container.format.entry import Entry
-from tcompress.container.read.selection import Indexer
 from tcompress.container.read.variable import StoredVariable
+from tcompress.errors import InputError
 from tcompress.pipeline.chunking import working_bytes
 from tcompress.reductions.aggregations import Aggregation, Partial
 from tcompress.reductions.blocks import FactoredBlock, blocks, factored, uncut
 from tcompress.reductions.groupings import Grouping, Groupings
+from tcompress.reductions.query import Query
 from tcompress.spec.packing import Packing
 
 _SLAB_CELLS = 1 << 22  # decoded at once; large, because each read of a Tucker chunk passes over its whole core
@@ -79,8 +81,9 @@ class Totals:
 class Reduction:
     """One aggregation of the requested cells. The first operand's chunks set the order of the work."""
 
-    def __init__(self, kind: Aggregation, operands: list[Operand], indexer: Indexer, groupings: Groupings) -> None:
-        self.kind, self.operands, self.indexer, self.groupings = kind, operands, indexer, groupings
+    def __init__(self, kind: Aggregation, operands: list[Operand], query: Query) -> None:
+        self.kind, self.operands = kind, operands
+        self.indexer, self.groupings, self.cell_weights = query.indexer, query.groupings, query.cell_weights
         self.variable = operands[0].variable
         self.dtype = np.result_type(float, *(each.variable.dtype for each in operands))
 
@@ -112,7 +115,8 @@ class Reduction:
             for box, parse in blocks(entry, chunk.content):
                 place = self.indexer.place(uncut(box, entry))
                 if place.size:
-                    own = self.operands[0].factored(entry, chunk, box, parse())
+                    # Factors can take only weights that are a product of one vector for each axis.
+                    own = None if self.cell_weights else self.operands[0].factored(entry, chunk, box, parse())
                     for rest in self._from_factors(own, box, place, totals):
                         for slab in slabs(rest, _SLAB_CELLS):
                             self._from_values(entry, chunk, slab, totals, workers)
@@ -151,5 +155,14 @@ class Reduction:
             holes: Any = np.logical_or.reduce(masks) if masks else np.False_
             for each in values if holes.any() else ():
                 np.putmask(each, holes, 0)
-            groupings = self._groupings(piece.moved(slab.start))
-            totals.add(groupings, self.kind.from_values(values, ~holes if holes.any() else None, groupings))
+            place = piece.moved(slab.start)
+            groupings = self._groupings(place)
+            totals.add(groupings, self.kind.from_values(values, self._shares(place, holes), groupings))
+
+    def _shares(self, place: Box, holes: Any) -> Array | None:
+        if not self.cell_weights:
+            return ~holes if holes.any() else None
+        shares = np.where(holes, 0.0, math.prod(each[place.key] for each in self.cell_weights))
+        if np.isnan(shares).any():
+            raise InputError(f"a weight is missing where {self.variable.name!r} has a value; 0 would leave it out")
+        return shares

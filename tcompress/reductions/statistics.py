@@ -262,7 +262,7 @@ def _run(
 
     operands = [Operand.of(each, _packing(each), unit) for each in (query.variable, *others)]
     entries = query.variable.entries(query.key) if entries is None else entries
-    return Reduction(kind, operands, query.indexer, query.groupings).run(entries)
+    return Reduction(kind, operands, query).run(entries)
 
 
 def _quotient(total: Array, weight: Array) -> Array:

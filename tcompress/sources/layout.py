@@ -21,6 +21,9 @@ class RawLayout:
     fortran: bool = False  # the first axis runs fastest
     offset: int = 0  # the length of a header
 
+    def __str__(self) -> str:
+        return f"{' x '.join(map(str, self.shape))} of {self.dtype}"
+
 
 @dataclass(frozen=True)
 class Engine:
@@ -56,6 +59,12 @@ def layout_of(
     if any(length < 0 for length in lengths("shape", shape)):
         raise InputError(f"the shape {tuple(shape)} has a negative length")
     return RawLayout(lengths("shape", shape), parsed, order == "F", int(offset))
+
+
+def raw_only(layout: Layout | None) -> RawLayout:
+    if not isinstance(layout, RawLayout):
+        raise InputError("raw binary needs both --shape and --dtype")
+    return layout
 
 
 def layout_note(layout: Layout | None) -> Any:

@@ -78,7 +78,7 @@ def test_coarsen(path, tmp_path, words, steps):
     [
         (["stats", "--per", "depth"], "no dimension depth"),
         (["stats", "--show", "median"], "median"),
-        (["stats", "--weight", "basin"], "one named dimension"),
+        (["stats", "--weight", "lat_bnds"], "none of these variables has"),
         (["decode", "--coarsen", "0", "-o", "x.nc"], "positive"),
         (["decode", "--coarsen", "depth=2", "-o", "x.nc"], "no dimension depth"),
         (["decode", "--coarsen", "2"], "give -o a name"),

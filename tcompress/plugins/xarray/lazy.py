@@ -1,25 +1,12 @@
-"""xarray's variables as sources for the encoder, on this machine or on a Dask cluster."""
+"""Encoding xarray's variables on a Dask cluster."""
 
 import sys
 from typing import Any
 
-import numpy as np
-import xarray as xr
-
-from tcompress.base.arrays import storable
 from tcompress.base.boxes import Shape
 from tcompress.pipeline.executor import Blocks
+from tcompress.sources.formats.xarray.objects import Lazy
 from tcompress.spec.settings import Settings
-
-
-class Lazy:
-    """A variable that is read a box at a time."""
-
-    def __init__(self, variable: xr.Variable) -> None:
-        self.variable, self.shape, self.dtype = variable, variable.shape, storable(variable.dtype)
-
-    def __getitem__(self, box: Any) -> np.ndarray:
-        return np.asarray(self.variable[box].values, self.dtype)
 
 
 class OnCluster:

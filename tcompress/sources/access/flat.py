@@ -66,8 +66,11 @@ class FlatArray:
                 if window.size > part.size * self.dtype.itemsize:
                     self._read(file, offset, window)
                 np.ndarray(part.shape, self.dtype, window, strides=strides)[...] = part
-                file.seek(offset)
-                file.write(window.data)
+                self._write(file, offset, window)
+
+    def _write(self, file: BinaryIO, offset: int, window: Array) -> None:
+        file.seek(offset)
+        file.write(window.data)
 
     def _read(self, file: BinaryIO, offset: int, window: Array) -> None:
         file.seek(offset)

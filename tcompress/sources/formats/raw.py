@@ -9,7 +9,7 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.sources.formats.single_array import SingleArray, single_array
-from tcompress.sources.layout import Layout, RawLayout
+from tcompress.sources.layout import Layout, raw_only
 from tcompress.sources.model import Source
 
 
@@ -22,25 +22,23 @@ class Raw(SingleArray):
         return False
 
     def open(self, path: Path, layout: Layout | None) -> Source:
-        layout = required(layout)
+        layout = raw_only(layout)
         size, expected = path.stat().st_size, math.prod(layout.shape) * layout.dtype.itemsize
-        if size != expected:
-            shape = " x ".join(map(str, layout.shape))
-            hint = "; Fortran record markers would explain the difference" if size - expected in (8, 16) else ""
-            raise InputError(f"{path} has {size:,} bytes, but {shape} of {layout.dtype} takes {expected:,}{hint}")
-        return single_array(path, "RAW", 0, layout)
+        # The size is the only check of the shape and type. A type of half the width leaves as much again.
+        rest = size - layout.offset - expected
+        if rest and not (layout.offset and 0 < rest < expected):
+            after = f" after an offset of {layout.offset:,}" * bool(layout.offset)
+            hint = f"; if the rest is a header, give --offset {size - expected}" * (0 < size - expected < expected)
+            raise InputError(f"{path} has {size:,} bytes, but {layout} takes {expected:,}{after}{hint}")
+        source = single_array(path, "RAW", layout.offset, layout)
+        source.notes += [f"the {rest:,} bytes after the array are kept as they are"] * bool(rest)
+        return source
 
     def map(self, path: Path, layout: Layout | None) -> Array:
-        layout = required(layout)
+        layout = raw_only(layout)
         if 0 in layout.shape:  # An empty file cannot be mapped.
             return np.empty(layout.shape, layout.dtype)
-        return np.memmap(path, layout.dtype, "r", shape=layout.shape, order="F" if layout.fortran else "C")
+        return np.memmap(path, layout.dtype, "r", layout.offset, layout.shape, "F" if layout.fortran else "C")
 
     def header(self, shape: Shape, dtype: np.dtype) -> bytes:
         return b""
-
-
-def required(layout: Layout | None) -> RawLayout:
-    if not isinstance(layout, RawLayout):
-        raise InputError("raw binary needs both --shape and --dtype")
-    return layout

@@ -1,34 +1,27 @@
 """The source formats, and opening a file by its content, whatever its suffix."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
-from tcompress.container.format.frames import MAGIC
 from tcompress.errors import InputError
 from tcompress.sources.conventions import with_true_sign
 from tcompress.sources.formats.classic.format import Classic
+from tcompress.sources.formats.fortran import FORTRAN_FORMATS
 from tcompress.sources.formats.hdf5.format import Hdf5, Netcdf4
 from tcompress.sources.formats.interface import Format, UnknownFormat
 from tcompress.sources.formats.npy import Npy
+from tcompress.sources.formats.others import what_else
 from tcompress.sources.formats.raw import Raw
+from tcompress.sources.formats.xarray.format import ThroughXarray
+from tcompress.sources.formats.zarr.format import Zarr
 from tcompress.sources.formats.zarr.store import is_store
-from tcompress.sources.layout import Layout
+from tcompress.sources.layout import Engine, Layout, RawLayout
 from tcompress.sources.model import Source
 
-RAW = Raw()
+RAW, ZARR, THROUGH_XARRAY = Raw(), Zarr(), ThroughXarray()
 # The first to recognise a file opens it. HDF5's signature may lie deep in a file, so it is looked for last.
-FORMATS: tuple[Format, ...] = (Classic(), Npy(), RAW, Netcdf4(), Hdf5())
-OTHER_FORMATS = {
-    MAGIC: "a .tcz file, and so compressed already",
-    b"\x1f\x8b\x08": "compressed with gzip; unpack it first",
-    b"BZh": "compressed with bzip2; unpack it first",
-    b"\xfd7zXZ": "compressed with xz; unpack it first",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it first",
-    b"PK\x03\x04": "a zip archive (as .npz is); unpack it first",
-    b"GRIB": "GRIB; convert it to netCDF first",
-    b"\x0e\x03\x13\x01": "HDF4; convert it to HDF5 first",
-    b"MATLAB 5.0": "an older MATLAB file; save it with -v7.3",
-}
+FORMATS: tuple[Format, ...] = (Classic(), Npy(), RAW, *FORTRAN_FORMATS, THROUGH_XARRAY, ZARR, Netcdf4(), Hdf5())
 
 
 def format_named(name: str) -> Format:
@@ -53,22 +46,31 @@ def recognise(path: Path, head: bytes) -> Format | None:
 
 def is_source(path: Path) -> bool:
     """Tell whether a file, or a folder as a whole, is of a format that is read with no options."""
-    return is_store(path) if path.is_dir() else path.is_file() and recognise(path, head_of(path)) is not None
+    return is_store(path) or (path.is_file() and recognise(path, head_of(path)) is not None)
 
 
 def open_source(path: Path, layout: Layout | None = None) -> Source:
-    """Describe a file of any registered format, or a raw one of the given layout."""
-    head = head_of(path)
-    if format := recognise(path, head):
+    """Describe a file of any registered format, a raw one of the given layout, or what an engine reads."""
+    if isinstance(layout, Engine) and path.exists():
+        return THROUGH_XARRAY.open(path, layout)
+    head = b"" if path.is_dir() else head_of(path)
+    if format := ZARR if is_store(path) else None if path.is_dir() else recognise(path, head):
         source = format.open(path, None)
         if layout is not None:
             raise InputError(f"{path} is {source.format}, which tells its own shapes, and not raw binary")
         return replace(source, variables={name: with_true_sign(each) for name, each in source.variables.items()})
-    if layout is not None:
-        return RAW.open(path, layout)
-    unknown = "not netCDF, HDF5 or .npy; for raw binary, give --shape and --dtype" if head else "empty"
-    known = (what for magic, what in OTHER_FORMATS.items() if head.startswith(magic))
-    raise InputError(f"{path} is {next(known, unknown)}")
+    if isinstance(layout, RawLayout) and path.is_file():
+        return raw_format(path, layout).open(path, layout)
+    raise InputError(f"{path} is {what_else(path, head)}")
+
+
+def raw_format(path: Path, layout: RawLayout) -> Format:
+    """Look for Fortran's record markers in a file that holds more than its header and the array."""
+    if path.stat().st_size <= layout.offset + math.prod(layout.shape) * layout.dtype.itemsize:
+        return RAW
+    # Some lengths read alike in both byte orders, so that of the values is tried first.
+    ordered = sorted(FORTRAN_FORMATS, key=lambda each: each.markers.is_big_endian != (layout.dtype.str[0] == ">"))
+    return next((each for each in ordered if each.markers.records(path, layout.offset)), RAW)
 
 
 def open_ordinary(path: Path, layout: Layout | None = None) -> Source:

@@ -53,10 +53,13 @@ class SingleArray(Format):
         return nullcontext({name: slot})
 
 
-def single_array(path: Path, format: str, offset: int, layout: RawLayout) -> Source:
+def strides_of(layout: RawLayout) -> Shape:
     step = -1 if layout.fortran else 1
-    strides = packed_strides(layout.shape[::step], layout.dtype.itemsize)[::step]
-    values = FlatArray(path, offset, layout.shape, layout.dtype, strides)
+    return packed_strides(layout.shape[::step], layout.dtype.itemsize)[::step]
+
+
+def single_array(path: Path, format: str, offset: int, layout: RawLayout) -> Source:
+    values = FlatArray(path, offset, layout.shape, layout.dtype, strides_of(layout))
     pieces = pieces_around(np.array([offset, values.end - offset]), path.stat().st_size)
     return Source(path, format, {NAME: SourceVariable(NAME, values)}, pieces)
 

@@ -12,7 +12,7 @@ EXPORTS = {each.family: each for each in sorted(FORMATS, key=lambda each: each.i
 GENERIC_SUFFIXES = (".bin", ".dat")  # raw by default, though any format goes by them
 _OTHER_FORMATS = """
     csv tsv txt json xml yaml yml html xls xlsx parquet arrow feather pkl pickle npz pt safetensors rds rdata sav
-    zarr bp bp4 bp5 h4 hdf4 he2 he4 grib grib1 grib2 grb grb1 grb2 bufr fits nii nrrd mha mhd segy sgy
+    bp bp4 bp5 h4 hdf4 he2 he4 grib grib1 grib2 grb grb1 grb2 bufr fits nii nrrd mha mhd segy sgy
     vtk vti vtu vtp vtr vts vtm pvd pvti pvtu pvtp pvtr pvts xdmf xmf silo plt szplt vdb stl ply obj
     tif tiff png jpg jpeg gif pdf svg mp4 zip tar gz tgz bz2 xz zst lz4 7z sz sz3 zfp
 """

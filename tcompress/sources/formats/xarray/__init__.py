@@ -1,0 +1,1 @@
+"""Whatever xarray holds, or one of its backends reads."""
