@@ -36,8 +36,8 @@ def quietly() -> Iterator[None]:
 
 def array_of(document: Document, store: Any, path: str = "") -> Any:
     with quietly():
-        config: Any = {"write_empty_chunks": True}
-        return zarr.Array(zarr.AsyncArray(copy.deepcopy(document), StorePath(store, path), config))
+        metadata: Any = copy.deepcopy(document)
+        return zarr.Array(zarr.AsyncArray(metadata, StorePath(store, path), {"write_empty_chunks": True}))
 
 
 def batches(box: Box, chunk: Shape, shape: Shape) -> Iterator[Box]:
@@ -85,7 +85,7 @@ class Chunking:
         present, names = np.zeros(self.grid, bool), []
         for own, part in self.files():
             if (name := folder + own) in members.sizes:
-                covered = present[(*part, ...)]
+                covered = present[part or ...]
                 covered[...] = self._listed(members, name)[Box.whole(covered.shape).slices] if self.sharding else True
                 names += [name] * bool(covered.any())
         return present, names
