@@ -1,6 +1,6 @@
 """A store's skeleton as one run of bytes: a table, which chunks each array has, and all its other files.
 
-formats/origin.md specifies it.
+formats/sources.md specifies it.
 """
 
 import bisect
