@@ -1,8 +1,8 @@
 """Least-squares splines on ever finer grids, by conjugate gradients on sampled rows."""
 
-import functools
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, 
     present = values != ABSENT
     means = values.sum(axis=1, where=present, dtype=float) / np.maximum(present.sum(axis=1), 1)
     grids, previous = np.multiply.outer(means, np.ones((SHORTEST,) * places.shape[1])), math.inf
-    improve = functools.partial(_improve, aim=_AIM * step, iterations=_ITERATIONS[effort])
+    improve = partial(_improve, aim=_AIM * step, iterations=_ITERATIONS[effort])
     while True:
         rows = _sampled_rows(len(points), grids, rng)
         misses, error = improve(grids, places[rows], values[:, rows], linear=False)
@@ -111,7 +111,7 @@ def _improve(
     """Improve the grids in place, and return the misses and their root mean square."""
     present = values != ABSENT
     count = max(int(present.sum()), 1)
-    backward = functools.partial(spline.spread, places=places, stored_sides=grids.shape[1:], linear=linear)
+    backward = partial(spline.spread, places=places, stored_sides=grids.shape[1:], linear=linear)
 
     def forward(grid: Array) -> Array:
         return spline.evaluate(spline.coefficients(grid, linear), places, linear) * present
@@ -147,7 +147,6 @@ def _basis(side: int, places: Array) -> Array:
     return spline.evaluate(spline.conditioning(side).T, places[:, None]).T
 
 
-@functools.lru_cache(maxsize=32)
 def _refinement(coarse: int, fine: int) -> Array:
     """Return the matrix that gives the nearest spline on a finer grid."""
     places = (np.arange(4 * fine) + 0.5) / (4 * fine)
