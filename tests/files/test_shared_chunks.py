@@ -95,3 +95,20 @@ def test_a_filtered_file_has_chunks_for_each_step():
     encoded(STEPS, abs_error=1e-3)
     tcompress.encode_file("a.h5", "b.h5", abs_error=1e-3)
     assert tcompress.verify_file("b.h5", "a.h5")
+
+
+@pytest.mark.parametrize(
+    "dtype, scale, bounds",
+    [
+        ("f2", 1, {"range_error": 1e-2}),
+        (">f8", 1e200, {"range_error": 1e-4}),
+        ("f4", 1, {"pointwise_rel_error": 1e-2}),
+        ("i2", 3000, {"abs_error": {"density": 5}}),
+        ("f4", 1, {"psnr": 60}),
+    ],
+    ids=str,
+)
+def test_blocks_of_any_type_keep_any_bound(dtype, scale, bounds):
+    blocks = {f"b{number}/density": (block.astype(float) * scale).astype(dtype) for number, block in enumerate(BLOCKS)}
+    decoded, _ = encoded(blocks, **bounds)
+    assert any(not np.array_equal(decoded[name], values) for name, values in blocks.items())
