@@ -23,7 +23,8 @@ class Variable(Reductions):
 
     Its statistics skip what is declared missing, and are in physical units, as float64. In each of them,
     `axis` is a number, a dimension's name, a tuple of those, or None for all. `box` is integers and slices,
-    as a tuple or by axis. `weights` maps an axis to a weight for each of its indices.
+    as a tuple or by axis. `weights` maps an axis to a weight for each of its indices, or a tuple of axes to
+    one for each of their cells.
     `keepdims`, `dtype` and `out` are NumPy's, so that `np.mean(variable)` works; `out` must be None.
     """
 

@@ -103,7 +103,12 @@ class _DaskBlocks:
         axes = [list(zip(itertools.accumulate(lengths, initial=0), lengths)) for lengths in array.chunks]
         boxes = (Box(tuple(s for s, _ in each), tuple(n for _, n in each)) for each in itertools.product(*axes))
         blocks = zip(boxes, array.to_delayed().ravel())
-        tasks = {box: dask.delayed(_run)(values, box, shared) for box, values in blocks if box.size}
+        name = f"{getattr(task, 'func', task).__name__.strip('_')}-{uuid.uuid4().hex}"  # type: ignore[union-attr]
+        tasks = {
+            box: dask.delayed(_run)(values, box, shared, dask_key_name=(name, number))
+            for number, (box, values) in enumerate(blocks)
+            if box.size
+        }
         block_bytes = math.prod(array.chunksize) * array.dtype.itemsize
         return zip(tasks, self._on_cluster(list(tasks.values()), block_bytes) if self.client else _locally(tasks))
 

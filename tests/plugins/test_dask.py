@@ -12,6 +12,7 @@ from promises import assert_promises, same_bits, smooth
 
 import tcompress
 from tcompress.cli import cli
+from tcompress.spec.settings import Settings
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -52,11 +53,16 @@ def test_so_do_threads_with_no_cluster(tmp_path):
             tdask.write(f, "unknown", da.ones(3)[da.ones(3) > 0], psnr=60)
 
 
+def block_sums(client, source, shape):
+    blocks = tdask.Cluster(client).blocks(source, Settings.of(source.dtype, source.shape, {"lossless": True}), shape)
+    return [total for _, total in blocks.map(lambda values, *_: values.sum())]
+
+
 def test_a_mapped_file_is_not_copied_into_memory(tmp_path):
     np.save(tmp_path / "v.npy", np.zeros((64, 128, 128)))
     source = np.load(tmp_path / "v.npy", mmap_mode="r")
     tracemalloc.start()
-    sums = list(tdask.Cluster().map(np.sum, source, (8, 128, 128)))
+    sums = block_sums(None, source, (8, 128, 128))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert sums == [0] * 8
@@ -67,7 +73,7 @@ def test_a_mapped_file_is_not_copied_into_memory(tmp_path):
 def test_many_results_come_back_in_few_trips(client, monkeypatch):
     trips, gather = [], client.gather
     monkeypatch.setattr(client, "gather", lambda futures: trips.append(1) or gather(futures))
-    assert list(tdask.Cluster(client).map(np.sum, np.arange(40), (1,))) == list(range(40))
+    assert block_sums(client, np.arange(40), (1,)) == list(range(40))
     assert len(trips) == 1
 
 
@@ -138,4 +144,4 @@ def test_the_command_encodes_files_on_the_cluster(tmp_path, client, monkeypatch,
         for name in local:
             assert same_bits(remote[name][...], local[name][...])
         chunks = sum(local[name].summary.chunks for name in fields)
-    assert sum(str(task["key"]).startswith("_encode") for task in tasks.data) == chunks
+    assert sum("encode_share" in str(task["key"]) for task in tasks.data) == chunks

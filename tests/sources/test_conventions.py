@@ -29,7 +29,7 @@ def hdf5(path, datasets, **attrs):
 
 
 def plans(source, **settings):
-    with planning(source, **({"range_error": 1e-3} | settings)) as planner:
+    with planning(source, {"range_error": 1e-3} | settings) as planner:
         return planner.plans()
 
 
@@ -58,7 +58,7 @@ def test_openpmd(tmp_path):
 def test_openpmd_modes_are_components(tmp_path):
     attrs = {"root": {"openPMD": "1.1.0", "meshesPath": "meshes/"}, "data/1/meshes/E": {"geometry": "thetaMode"}}
     (plan,) = plans(hdf5(tmp_path / "in.h5", {"data/1/meshes/E/r": noise(3, 40, 50)}, **attrs)).values()
-    assert plan.structure.components == Components(0, ("mode 0", "mode 1 real", "mode 1 imaginary"))
+    assert plan.settings.structure.components == Components(0, ("mode 0", "mode 1 real", "mode 1 imaginary"))
 
 
 def test_gadget(tmp_path):
@@ -79,8 +79,8 @@ def test_only_named_columns_of_particles_are_components(tmp_path):
     datasets = dict.fromkeys(["PartType0/Fractions", "PartType0/Velocities"], noise(3000, 3))
     datasets["SubgridScheme/NamedColumns/Fractions"] = np.array([b"H", b"He", b"Fe"])
     found = plans(hdf5(tmp_path / "in.h5", datasets))
-    assert found["PartType0/Fractions"].structure.components == Components(1, ("H", "He", "Fe"))
-    assert found["PartType0/Velocities"].structure.components is None
+    assert found["PartType0/Fractions"].settings.structure.components == Components(1, ("H", "He", "Fe"))
+    assert found["PartType0/Velocities"].settings.structure.components is None
 
 
 def test_enzo(tmp_path):
@@ -111,8 +111,8 @@ def test_vtkhdf(tmp_path):
 @pytest.mark.parametrize("kind, axis", [("ImageData", 0), ("UnstructuredGrid", None)])
 def test_only_a_vtkhdf_grid_has_an_axis_of_steps(tmp_path, kind, axis):
     datasets = {"VTKHDF/PointData/p": noise(4, 8, 16, 16), "VTKHDF/Steps/Values": np.arange(4.0)}
-    found = plans(hdf5(tmp_path / "in.h5", datasets, VTKHDF={"Type": kind}))
-    assert found["VTKHDF/PointData/p"].structure.time_axis == axis
+    with planning(hdf5(tmp_path / "in.h5", datasets, VTKHDF={"Type": kind}), {"range_error": 1e-3}) as planner:
+        assert planner.meanings["VTKHDF/PointData/p"].structure.time_axis == axis
 
 
 @pytest.mark.parametrize("geometry", ["bounding box", "block size"])
@@ -125,7 +125,7 @@ def test_flash_names_its_fields_and_the_columns_of_its_particles(tmp_path):
     datasets["particle names"] = np.array([[b"dens  "], [b"posx  "], [b"tag   "]])
     found = plans(hdf5(tmp_path / "in.h5", datasets))
     assert (found["area"].exact, found["tracer particles"].exact) == ("", "particle table")
-    assert found["tracer particles"].structure.components == Components(1, ("dens", "posx", "tag"))
+    assert found["tracer particles"].settings.structure.components == Components(1, ("dens", "posx", "tag"))
 
 
 def athena(path, **changes):
@@ -138,8 +138,8 @@ def athena(path, **changes):
 def test_athena(tmp_path):
     source = athena(tmp_path / "in.athdf")
     found = plans(source)
-    assert found["prim"].structure == Structure(components=Components(0, ("rho", "press")))
-    assert found["B"].structure.components.names == ("B1", "B2", "B3")
+    assert found["prim"].settings.structure == Structure(components=Components(0, ("rho", "press")))
+    assert found["B"].settings.structure.components.names == ("B1", "B2", "B3")
     encode_file(source, tmp_path / "in.tcz", range_error=1e-2)
     with h5py.File(source) as before, h5py.File(decode_file(tmp_path / "in.tcz", tmp_path / "back.athdf")[0]) as after:
         assert {name for name in before if np.array_equal(before[name], after[name])} == {"x1f", "x3v"}
@@ -153,7 +153,7 @@ def test_athena_with_wrong_counts_stays_exact(tmp_path, counts):
 
 def test_athena_with_too_few_names_numbers_its_components(tmp_path):
     found = plans(athena(tmp_path / "in.athdf", VariableNames="rho"))
-    assert found["prim"].structure.components == Components(0, ("0", "1"))
+    assert found["prim"].settings.structure.components == Components(0, ("0", "1"))
 
 
 FLAT, OFFSETS = "level_1/data:datatype=0", "level_1/data:offsets=0"
@@ -167,12 +167,12 @@ def chombo(path, offsets=(0, 2000, 2000, 6000), datasets=(), root=(), **attrs):
 
 def test_chombo_runs_follow_the_offsets(tmp_path):
     plan = plans(chombo(tmp_path / "in.h5"))[FLAT]
-    assert not plan.exact and plan.structure.components == Components(0, ("p", "Y"), (1000, 1000, 2000, 2000))
+    assert not plan.exact and plan.settings.structure.components == Components(0, ("p", "Y"), (1000, 1000, 2000, 2000))
 
 
 def test_amrex_may_give_each_component_its_own_array(tmp_path):
     plan = plans(chombo(tmp_path / "in.h5", datasets={"level_1/data:datatype=1": noise(6000)}))[FLAT]
-    assert not plan.exact and plan.structure.components is None
+    assert not plan.exact and plan.settings.structure.components is None
 
 
 @pytest.mark.parametrize(
@@ -195,13 +195,13 @@ def test_flat_arrays_that_stay_exact(tmp_path, changes, reason):
 
 def test_joined_files_keep_their_components_behind_the_new_axis(tmp_path):
     found = plans([athena(tmp_path / f"{step}.athdf") for step in range(2)], concat="step")
-    assert found["prim"].structure == Structure(None, 0, Components(1, ("rho", "press")))
+    assert found["prim"].settings.structure == Structure(None, 0, Components(1, ("rho", "press")))
     assert found["x1f"].variable.values.shape == (600, 9)
 
 
 def test_joined_levels_must_have_the_same_boxes(tmp_path):
     first, same = chombo(tmp_path / "1.h5"), chombo(tmp_path / "2.h5")
-    assert plans([first, same], concat="time")[FLAT].structure.components.axis == 1
+    assert plans([first, same], concat="time")[FLAT].settings.structure.components.axis == 1
     regridded = chombo(tmp_path / "3.h5", offsets=(0, 1000, 2000, 6000))
     assert plans([first, same, regridded], concat="time")[FLAT].exact == "unknown layout"
 

@@ -20,8 +20,8 @@ def new_file(path, dims=("a", "b", "c"), unlimited="", **attrs):
 
 
 def structure(source, **options):
-    with planning(source, range_error=1e-3, **options) as planner:
-        return planner.plans()["v"].structure
+    with planning(source, {"range_error": 1e-3, **options}) as planner:
+        return planner.meanings["v"].structure
 
 
 @pytest.mark.parametrize(
