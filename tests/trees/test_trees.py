@@ -294,3 +294,12 @@ def test_tune_writes_a_policy_whose_rules_can_be_switched_on(trees):
     result = encode_tree(archive, packed, policy=tomllib.loads(rules))
     assert (errors(result), result.notes) == ({}, [])
     assert all(each.bounds for each in summarize_tree(packed).files if each.kind == "archive")
+
+
+def test_a_zarr_store_is_one_source(tmp_path):
+    zarr = pytest.importorskip("zarr")
+    zarr.open_group(tmp_path / "in/run.zarr", mode="w")["T"] = wave()
+    result = encode_tree(tmp_path / "in", tmp_path / "out", lossless=True, remove=True)
+    assert (errors(result), paths_in(tmp_path / "in"), paths_in(tmp_path / "out")) == ({}, [], ["run.zarr.tcz"])
+    assert not errors(decode_tree(tmp_path / "out", tmp_path / "back"))
+    assert np.array_equal(zarr.open_group(tmp_path / "back/run.zarr")["T"][:], wave())
