@@ -23,6 +23,7 @@ from tcompress.spec.tolerance import Tolerance
 _EVEN = 2.0  # limits within this factor are all set to the least: a limit for each member would cost more
 # The codec holds a slice's mean error to 3% of what it is judged against, and a variable's must be within 1%.
 _SLICE_AS_WHOLE = 0.3
+_SAMPLE_CELLS, _RELATED = 2048, 0.6  # the least correlation at which large variables are tried together
 _PROBES = 3  # members that are also encoded alone, to tell whether sharing pays
 
 
@@ -49,6 +50,9 @@ class _Job:
     is_large: bool
 
     def run(self, values: Array, box: Box, workers: int) -> SharedChunk | None:
+        missing = self.guards.missing
+        if self.is_large and not _follow_each_other(values, missing) and not mosaic_places(values, missing):
+            return None
         alone = self._bytes_alone(values, workers)
 
         def cost(chunk: SharedChunk) -> float:
@@ -120,6 +124,15 @@ class _Job:
             mean = float((errors / entry.count).sum())
             entry = entry._replace(max_error=largest, rms_error=min(_short(rms), largest), mean_error=_short(mean))
         return member._replace(entry=entry)
+
+
+def _follow_each_other(values: Array, missing: Missing) -> bool:
+    """Tell from a sample whether neighbours are correlated, as steps are. Trying unrelated fields only takes time."""
+    sample = values.reshape(len(values), -1)[:, :: values[0].size // _SAMPLE_CELLS | 1]
+    with np.errstate(all="ignore"):
+        masked = np.ma.masked_array(sample.astype(float), missing.mask(sample))
+        scores = ((masked - masked.mean(axis=1, keepdims=True)) / masked.std(axis=1, keepdims=True)).filled(0)
+    return bool(np.median((scores[1:] * scores[:-1]).sum(axis=1)) > _RELATED * masked.count() / len(values))
 
 
 def _extremes(values: Array, missing: Missing) -> tuple[float, float, tuple[int, int]]:
