@@ -32,15 +32,22 @@ def mosaic_places(blocks: Array, missing: Missing) -> list[Shape] | None:
 
 def _stride(blocks: Array, axis: int, missing: Missing) -> int | None:
     """Return by how much a block's number differs from that of its neighbour along an axis."""
-    count = len(blocks)
-    first, last = (blocks.take(index, axis + 1) for index in (0, -1))
-    first, last = (np.where(missing.mask(side), np.nan, side.astype(float)) for side in (first, last))
+    if (count := len(blocks)) < 2 or blocks.shape[axis + 1] < 2:
+        return None
+    sides = (blocks.take(index, axis + 1) for index in (0, 1, -1))
+    first, second, last = (np.where(missing.mask(side), np.nan, side.astype(float)) for side in sides)
 
-    def gap(stride: int) -> float:
-        with np.errstate(all="ignore"):
-            gaps = np.abs(first[stride:] - last[: count - stride])
-            known = np.isfinite(gaps)
-            return float(gaps.mean(where=known)) if known.any() else math.inf
+    def across(stride: int) -> Array:
+        return _gaps(first[stride:], last[: count - stride])
 
-    best = min((stride for stride in range(1, count // 2 + 1) if not count % stride), key=gap, default=0)
-    return best if gap(best) < _ADJOINING * gap(0) else None
+    best = min((each for each in range(1, count // 2 + 1) if not count % each), key=lambda each: across(each).mean())
+    # At least half of the pairs adjoin, and there the field goes on about as smoothly as it does inside a block.
+    is_smooth = np.quantile(across(best), 0.25, method="lower") <= _gaps(first, second).mean()
+    return best if is_smooth and across(best).mean() < _ADJOINING * across(0).mean() else None
+
+
+def _gaps(one: Array, other: Array) -> Array:
+    """Return the sizes of the differences that are known, or one infinity if none is."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(one - other)
+    return known if (known := gaps[np.isfinite(gaps)]).size else np.array([math.inf])
