@@ -23,7 +23,7 @@ from tcompress.spec.tolerance import Tolerance
 _EVEN = 2.0  # limits within this factor are all set to the least: a limit for each member would cost more
 # The codec holds a slice's mean error to 3% of what it is judged against, and a variable's must be within 1%.
 _SLICE_AS_WHOLE = 0.3
-_SAMPLE_CELLS, _RELATED = 2048, 0.6  # the least correlation at which large variables are tried together
+_SAMPLE_CELLS, _RELATED = 2048, 0.85  # the least correlation at which large variables are tried together
 _PROBES = 3  # members that are also encoded alone, to tell whether sharing pays
 
 
