@@ -32,10 +32,11 @@ class Batch:
     dry_run: bool
     overwrite: bool
     as_json: bool
+    append: bool = False
 
     def run(self, paths: list[Path], output: Path | None, policy: Path | None, keywords: dict[str, Any]) -> None:
         """Encode each file or series. Among several, one that fails or lacks a variable does not stop the others."""
-        is_one = len(paths) == 1 or "concat" in keywords
+        is_one = len(paths) == 1 or "concat" in keywords or self.append
         rules = None if is_one and not policy else policy_of(policy, keywords)
         jobs = [paths] if is_one or rules is None else series_of(paths, rules)
         targets = targets_for(jobs, output)
@@ -81,8 +82,9 @@ class Batch:
             if self.dry_run:
                 return plan_file(job, target, ratio=ratio, **keywords), {}
             with folders_for(target, len(inputs) > len(job)):
-                check_target(target, self.overwrite, inputs)
-                return write_file(job, target, keywords, ratio, self.verify or self.remove, self.overwrite)
+                if not self.append:
+                    check_target(target, self.overwrite, inputs)
+                return write_file(job, target, keywords, ratio, self.verify or self.remove, self.overwrite, self.append)
 
 
 def names_in(result: Any) -> list[str]:

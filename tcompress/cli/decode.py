@@ -78,6 +78,7 @@ fill_value_option = options.per_variable("fill_value", "A value to leave out, wh
 @fill_value_option
 @click.option("--format", type=click.Choice(list(EXPORTS), False), help="[default: by the suffix, or the source's]")
 @click.option("--split", is_flag=True, help="Give joined files back one by one.")
+@click.option("--member", metavar="NAME", help="Give back only the joined file of this name.")
 @click.option("--allow-lost", is_flag=True, help="Write a recovered file, with missing values where data was lost.")
 @options.work_options
 @options.overwrite_option
@@ -92,6 +93,7 @@ def decode(
     fill_value: FillValues,
     format: str | None,
     split: bool,
+    member: str | None,
     allow_lost: bool,
     workers: int | None,
     memory: int,
@@ -100,13 +102,13 @@ def decode(
 ) -> None:
     """Restore the original file, or write a part of it. Given a packed folder, restore that."""
     if source.is_dir():
-        if any((variables, slices, sel, coarsen, fill_value, format, split, allow_lost)):
+        if any((variables, slices, sel, coarsen, fill_value, format, split, member, allow_lost)):
             raise InputError("a folder is restored whole; for a part or another format, decode one of its files")
         if output is None:
             raise InputError("a folder is restored into another; name that with -o, as in -o restored/")
         run_on_tree(partial(decode_tree, source, output, overwrite=overwrite, workers=workers, memory=memory), as_json)
         return
-    if split:
+    if split or member is not None:
         output = output or source.parent
     elif output is None or is_plain_folder(output):
         if any(given is not None for given in (variables, slices, sel, coarsen)):
@@ -125,6 +127,7 @@ def decode(
             fill_value=fill_value,
             format=format,
             split=split,
+            member=member,
             allow_lost=allow_lost,
             overwrite=overwrite,
             workers=workers,

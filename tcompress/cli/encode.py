@@ -47,6 +47,7 @@ def parse_chunks(text: str) -> dict[str, int] | tuple[int, ...]:
 @options.work_options
 @click.option("--scheduler", metavar="ADDRESS", help="Encode on this Dask cluster, which sees the same files.")
 @click.option("--policy", type=options.PATH, help="A TOML file of bounds, with rules for some files and variables.")
+@click.option("--append", is_flag=True, help="Add the files to the joined archive that -o names.")
 @click.option("--verify", is_flag=True, help="Measure each new file against its source.")
 @click.option("--rm", "remove", is_flag=True, help="Verify, sync, and then delete each source that was compressed.")
 @click.option("-n", "--dry-run", is_flag=True, help="Show what each variable would get, and write nothing.")
@@ -60,8 +61,10 @@ def encode(sources: tuple[Path, ...], output: Path | None, policy: Path | None, 
     Coordinates, integers and small variables stay exact unless they are named.
 
     A folder is mirrored into the folder that -o names. Run the command again to resume it.
+    A .tcz file is encoded again within looser bounds, which hold against its original.
     """
     flags = {name: given.pop(name) for name in ("verify", "remove", "dry_run", "overwrite")}
+    append = given.pop("append")
     context, paths = click.get_current_context(), as_paths(sources)
     # An option's default must not override the policy.
     unset = {name for name in given if context.get_parameter_source(name) == click.core.ParameterSource.DEFAULT}
@@ -75,8 +78,11 @@ def encode(sources: tuple[Path, ...], output: Path | None, policy: Path | None, 
 
         keywords["cluster"] = context.with_resource(connect(scheduler))
     # An engine may read a folder as one source, as ADIOS2 does.
-    if not any(is_tree(path) and not ("engine" in keywords and path.suffix) for path in paths):
-        Batch(as_json=as_json, **flags).run(paths, output, policy, keywords)
+    has_tree = any(is_tree(path) and not ("engine" in keywords and path.suffix) for path in paths)
+    if append and (has_tree or flags["dry_run"] or output is None or output.is_dir()):
+        raise InputError("--append takes files, an archive after -o, and no --dry-run")
+    if not has_tree:
+        Batch(as_json=as_json, append=append, **flags).run(paths, output, policy, keywords)
     elif output is None or output.suffix.lower() == ".tcz":
         raise InputError("a folder is mirrored into another; name that with -o, as in -o packed/")
     else:

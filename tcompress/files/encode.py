@@ -17,6 +17,8 @@ from tcompress.files.policy.rules import Policy, merged
 from tcompress.files.ratio import RatioSearch, with_ratio
 from tcompress.files.refusals import refusal
 from tcompress.files.removal import Dependents, remove_source
+from tcompress.files.revising.append import append_files
+from tcompress.files.revising.loosen import is_archive, write_loosened
 from tcompress.files.summary import FileSummary, summarize_file
 from tcompress.files.verify import verify_file
 from tcompress.files.work import Work
@@ -46,6 +48,7 @@ def encode_file(
     policy: PolicyLike | None = None,
     verify: bool = False,
     remove: bool = False,
+    append: bool = False,
     overwrite: bool = False,
     **keywords: Unpack[FileKeywords],
 ) -> EncodedFile:
@@ -55,17 +58,18 @@ def encode_file(
     fields. `lossless` may be a list of names.
 
     Args:
-        source: A path or, with `concat`, several.
+        source: A path or, with `concat` or `append`, several. A .tcz file is encoded again within looser bounds.
         target: A .tcz file, or a .nc or .h5 file whose fields go through the HDF5 filter.
         ratio: Find the tightest `range_error` at which the whole file reaches this ratio.
         policy: A TOML file of keywords and rules, as `encode_tree` takes, or the mapping that it holds.
         verify: Measure the output against the source, and write nothing unless it passes.
         remove: Verify, sync, and then delete the source, unless another file in its folder needs it.
+        append: Add the sources to the joined archive `target`, under its recorded settings.
         overwrite: Replace `target` if it exists.
     """
     paths = as_paths(source)
     keywords, ratio = under_policy(policy, paths, keywords, ratio)
-    result, originals = write_file(paths, Path(target), keywords, ratio, verify or remove, overwrite)
+    result, originals = write_file(paths, Path(target), keywords, ratio, verify or remove, overwrite, append)
     return without_sources([(result, originals)])[0] if remove else result
 
 
@@ -88,9 +92,19 @@ def under_policy(
 
 
 def write_file(
-    paths: Sequence[Path], target: Path, keywords: FileKeywords, ratio: float | None, verify: bool, overwrite: bool
+    paths: Sequence[Path],
+    target: Path,
+    keywords: FileKeywords,
+    ratio: float | None,
+    verify: bool,
+    overwrite: bool,
+    append: bool = False,
 ) -> tuple[EncodedFile, dict[Path, Fingerprint]]:
     """Write and sync the output. Return also the fingerprints of the sources that it was verified against."""
+    if append and grows(paths, target, keywords, ratio, overwrite):
+        return write_appended(paths, target, keywords, verify)
+    if any(map(is_archive, paths)):
+        return write_looser(paths, target, keywords, ratio, verify, overwrite), {}
     family = filtered_family(target, paths)
     with new_file(target, overwrite, paths) as draft:
         originals = {path: Fingerprint.of(path.resolve()) for path in paths if verify and path.exists()}
@@ -101,6 +115,44 @@ def write_file(
             before.check_unchanged(path.resolve())
     summary = replace(summary, path=str(target), notes=summary.notes + notes)
     return EncodedFile(**vars(summary), verified=verify), originals
+
+
+def grows(paths: Sequence[Path], target: Path, keywords: FileKeywords, ratio: float | None, overwrite: bool) -> bool:
+    """Tell whether an append has an archive to add to, or begins one."""
+    if overwrite or ratio is not None:
+        raise InputError(f"--append keeps what the archive has, so it takes no {'--force' if overwrite else '--ratio'}")
+    if filtered_family(target, paths) or any(map(is_archive, paths)) or (target.exists() and not is_archive(target)):
+        raise InputError("--append adds files that are not compressed yet to a .tcz file")
+    if not target.exists() and not keywords.get("concat"):
+        raise InputError(f"there is no archive {target} to append to; with --concat and a bound, --append begins one")
+    return target.exists()
+
+
+def write_appended(
+    paths: Sequence[Path], target: Path, keywords: FileKeywords, verify: bool
+) -> tuple[EncodedFile, dict[Path, Fingerprint]]:
+    originals = {path: Fingerprint.of(path.resolve()) for path in paths if verify and path.exists()}
+    notes = append_files(paths, target, keywords, verify)
+    for path, before in originals.items():
+        before.check_unchanged(path.resolve())
+    summary = summarize_file(target)
+    return EncodedFile(**vars(replace(summary, notes=summary.notes + notes)), verified=verify), originals
+
+
+def write_looser(
+    paths: Sequence[Path], target: Path, keywords: FileKeywords, ratio: float | None, verify: bool, overwrite: bool
+) -> EncodedFile:
+    if len(paths) > 1 or ratio is not None or filtered_family(target, paths):
+        raise InputError("a .tcz file is loosened alone, into another .tcz file, and by bounds rather than by --ratio")
+    if verify:
+        raise InputError(
+            f"--verify and --rm measure against the original, which {paths[0]} is not; "
+            f"if you still have that, run `tcompress verify {target} ORIGINAL` afterwards"
+        )
+    with new_file(target, overwrite, paths) as draft:
+        notes = write_loosened(draft, paths[0], keywords)
+        summary = summarize_file(draft)
+    return EncodedFile(**vars(replace(summary, path=str(target), notes=summary.notes + notes)))
 
 
 def write_draft(draft: Path, planner: Planner, ratio: float | None) -> FileSummary:
@@ -209,6 +261,8 @@ def plan_file(
 ) -> FilePlan:
     """Tell what `encode_file` would give each variable, and write nothing."""
     paths = as_paths(source)
+    if any(map(is_archive, paths)):
+        raise InputError(f"--dry-run does not take a compressed file; `tcompress info {paths[0]}` shows its errors")
     keywords, ratio = under_policy(policy, paths, keywords, ratio)
     with planning(paths, with_ratio(keywords, ratio), filtered_family(Path(target), paths)) as planner:
         return describe_plans(planner, target, ratio)

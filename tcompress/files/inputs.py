@@ -1,10 +1,11 @@
 """The file or files to encode or to compare with, as one set of variables."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from tcompress.base.boxes import Box
 from tcompress.errors import InputError
 from tcompress.sources.formats.registry import format_named, open_source
 from tcompress.sources.formats.zarr.store import size_and_time
-from tcompress.sources.joined import Seam, join, natural_order
+from tcompress.sources.joined import Manner, Seam, join, join_as, natural_order
 from tcompress.sources.layout import Layout
 from tcompress.sources.model import Source, SourceVariable
 from tcompress.sources.output import PathLike
+from tcompress.sources.tables import with_tables_split
 
 Paths = PathLike | Sequence[PathLike]
 
@@ -62,8 +64,10 @@ def open_inputs(
     concat: str | None = None,
     layout: Layout | None = None,
     opener: Callable[[Path, Layout | None], Source] = open_source,
+    manners: Mapping[str, Manner] | None = None,
 ) -> Iterator[Inputs]:
-    listed = as_paths(paths)
+    """`manners` joins the files as those of an archive were, and then they stay in the order given."""
+    listed = as_paths(paths) if manners is None else list(map(Path, cast(Sequence[PathLike], paths)))
     if len(listed) > 1 and concat is None:
         raise InputError("several files go into one only with --concat DIMENSION")
     with ExitStack() as stack:
@@ -72,7 +76,12 @@ def open_inputs(
             stamps.append(size_and_time(path) if path.exists() else (0, 0))
             files.append(opener(path, layout))
             stack.callback(files[-1].release)
-        joined, seams = (files[0], {}) if concat is None else join(files, concat)
+        if manners is None and len(files) > 1:
+            names = {name for file in files for name in file.variables}
+            files = [with_tables_split(file, names) for file in files]
+        joined, seams = files[0], dict[str, Seam]()
+        if concat is not None:
+            joined, seams = join(files, concat) if manners is None else join_as(files, concat, manners)
         yield Inputs(files, joined, seams, concat, layout, stamps)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcompress.base.arrays import Array
+from tcompress.base.arrays import Array, Sliceable
 from tcompress.base.boxes import Box, grid
 from tcompress.base.threads import ordered_map
 from tcompress.files.archives.interface import ArchivedVariable
@@ -20,16 +20,18 @@ from tcompress.spec.safeguards import Safeguards
 from tcompress.spec.structure import Components
 
 PIECE_CELLS = 1 << 17
+WIPED = "levels are off by over a tenth of their range"
 
 
 def paired_tiles(
-    original: SourceVariable, stored: ArchivedVariable, space: Workspace
+    original: SourceVariable, stored: ArchivedVariable, space: Workspace, decoded: Sliceable | None = None
 ) -> Iterator[tuple[Box, Array, Array]]:
-    """Yield each tile's box, its original values and its decoded values."""
+    """Yield each tile's box, its original values and its decoded values, which are by default the whole variable."""
+    decoded = stored if decoded is None else decoded
     tile = tile_along(original.values, stored.chunk_shape, original.grain, space.cells(stored.dtype) // 2)
     with readable_in(tile, original.values, original.grain, space) as values:
-        for box in grid(stored.shape, tile):
-            yield box, np.asarray(values[box.slices], stored.dtype), np.asarray(stored[box.slices], stored.dtype)
+        for box in grid(decoded.shape, tile):
+            yield box, np.asarray(values[box.slices], stored.dtype), np.asarray(decoded[box.slices], stored.dtype)
 
 
 def holes(values: Array, stored: ArchivedVariable) -> Array:
@@ -119,11 +121,15 @@ class Errors:
         elif safeguards and self.is_real and np.any(self.ends[1, 0] != self.ends[0, 0]):
             found.append("the minimum or the maximum changed")
         if wiped := self._wiped_heights():
-            found.append(f"{wiped:,} levels are off by over a tenth of their range")
+            found.append(f"{wiped:,} {WIPED}")
         for bound in bounds.each:
             if not bound.holds(figure := bound.reached(self)):
                 found.append(f"{bound.keyword} is {figure:.6g}, past the bound of {bound.value:g}")
         return found
+
+    def judge_heights(self) -> None:
+        """Count the wiped levels now, so that their ranges are those of the cells measured so far."""
+        self.faults[WIPED], self.heights = self.faults.get(WIPED, 0) + self._wiped_heights(), {}
 
     def _wiped_heights(self) -> int:
         wholes: dict[int, Array] = {}
@@ -215,18 +221,19 @@ class ErrorPiece(NamedTuple):
 
 
 def measure(
-    original: SourceVariable, stored: ArchivedVariable, work: Work, space: Workspace, advance: Advance
+    original: SourceVariable, stored: ArchivedVariable, decoded: Sliceable, region: Box, work: Work, advance: Advance
 ) -> Errors:
+    """Compare the original and the decoded values of a region of a variable."""
     total, guards = Errors(), stored.summary.safeguards
     axis = guards.structure.time_axis if guards else None
-    for box, before, after in paired_tiles(original, stored, space):
-        total.add(measure_tile(box, before, after, stored, work.workers))
+    for box, before, after in paired_tiles(original, stored, work.space(), decoded):
+        total.add(measure_tile(box.moved(region.start), before, after, stored, work.workers))
         advance(before.nbytes)
         if axis is not None:
             step = box.along(axis, max(box.start[axis] - 1, 0), box.start[axis] or 1).slices
             before, after = (
                 np.concatenate([original.values[step], before], axis),
-                np.concatenate([stored[step], after], axis),
+                np.concatenate([decoded[step], after], axis),
             )
             total.add(Errors(faults={"steps turn back": turns(before, after, axis, stored)}))
         del before, after

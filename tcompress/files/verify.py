@@ -1,24 +1,27 @@
 """Checking a compressed file: its checksums and, given the original, every promise."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
-from typing import Any
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from tcompress.base.arrays import storable
+from tcompress.base.arrays import Sliceable, storable
+from tcompress.base.boxes import Box
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.errors import CorruptError, InputError
 from tcompress.files.archives.interface import Archive, ArchivedVariable
+from tcompress.files.archives.members import Members, Repacked, Window, manners_of, open_as_members, region_of, seams_of
 from tcompress.files.archives.opening import open_archive
-from tcompress.files.inputs import Inputs, Paths, as_paths, open_inputs
-from tcompress.files.measure import measure
+from tcompress.files.inputs import Inputs, Paths, as_paths
+from tcompress.files.measure import Errors, measure
+from tcompress.files.partial import unproven, within_series
 from tcompress.files.work import Progress, Work
-from tcompress.sources.access.tiles import Advance, Workspace
-from tcompress.sources.formats.hdf5 import NO_PLAIN_ARRAY
 from tcompress.sources.formats.registry import format_named, open_ordinary
-from tcompress.sources.layout import Layout
-from tcompress.sources.model import Source, SourceVariable
+from tcompress.sources.joined import Seam, changes
+from tcompress.sources.model import SourceVariable, listing
 from tcompress.sources.output import PathLike
 
 
@@ -50,6 +53,16 @@ class Verification:
         return self.ok
 
 
+class Findings(NamedTuple):
+    faults: list[str]
+    checks: Sequence[VariableCheck] = ()
+    notes: Sequence[str] = ()
+
+    @property
+    def complaints(self) -> list[str]:
+        return self.faults + [f"{check.name}: {breach}" for check in self.checks for breach in check.breaches]
+
+
 def verify_file(
     path: PathLike,
     original: Paths | None = None,
@@ -62,49 +75,49 @@ def verify_file(
 
     Args:
         path: a .tcz file, or a filtered netCDF-4 or HDF5 file.
-        original: the file that was encoded, or all of those that were joined.
+        original: the file that was encoded, or some or all of those that were joined.
         workers: threads; by default one for each core.
         memory: about how many bytes to use.
         progress: called with a stage's name, its bytes done, and its bytes in all.
     """
-    work, checks, notes = Work.of(workers, memory, progress), [], list[str]()
     try:
-        with open_archive(Path(path), work) as archive:
+        with open_archive(Path(path), work := Work.of(workers, memory, progress)) as archive:
             damage = archive.damage()
             lost = [f"{name} has lost {box}" for name, each in archive.variables.items() for box in each.lost]
-            faults = damage + lost
+            found = Findings(damage)
             if original is None and not damage:
                 more, notes = archive.other_damage()
-                faults += more
-            if original is not None and not damage:
-                with open_originals(archive, original) as inputs:
-                    notes = list(dict.fromkeys(note for source in inputs.files for note in source.unchecked))
-                    faults += differences(archive, inputs)
-                    checks = check_values(archive, inputs, work)
+                found = Findings(more, [], notes)
+            elif original is not None and not damage:
+                found = compare_with(archive, placed(archive, original), work)
+            found = found._replace(faults=lost + found.faults)
     except CorruptError as error:
-        faults = [str(error)]
-    ok = not faults and not any(check.breaches for check in checks)
-    return Verification(str(path), ok, bool(checks) or (ok and original is not None), faults, checks, notes)
+        found = Findings([str(error)])
+    ok, checks = not found.complaints, list(found.checks)
+    compared = bool(checks) or (ok and original is not None)
+    return Verification(str(path), ok, compared, found.faults, checks, list(found.notes))
 
 
-@contextmanager
-def open_originals(archive: Archive, original: Paths) -> Iterator[Inputs]:
-    """Open the originals as one, as they were for encoding, but read them through their own libraries."""
-    paths = as_paths(original)
-    expected, concat, layout = archive.joining
+def placed(archive: Archive, original: Paths) -> dict[int, Path]:
+    """Tell which of the encoded files each original is: by its name or, if all are there, else by natural order."""
+    paths, expected, origin = as_paths(original), archive.joining.file_count, archive.origin
+    members = Members(origin) if origin and expected > 1 else None
+    # The first files are in natural order whatever they are called now.
+    is_in_order = len(paths) == expected and not (origin and origin.appended)
+    if members and not is_in_order and (places := members.places(paths)):
+        return dict(sorted(zip(places, paths)))
     if len(paths) != expected:
-        raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, not {len(paths)}")
-    whole = {name for name, why in archive.carried.items() if why == NO_PLAIN_ARRAY}
+        hint = f"; to be checked alone, a file needs its own name: {listing(members.names, 6)}" if members else ""
+        raise InputError(f"this was made from {expected} file{'s' * (expected > 1)}, not {len(paths)}{hint}")
+    return dict(enumerate(paths))
 
-    def without_members(path: Path, layout: Layout | None) -> Source:
-        """Records that were stored whole are compared as a part of the skeleton."""
-        source = open_ordinary(path, layout)
-        parents = {name: {name, *map(str, PurePosixPath(name).parents)} for name in source.variables if whole}
-        members = {name for name in parents if parents[name] & whole}
-        return replace(source, variables={name: each for name, each in source.variables.items() if name not in members})
 
-    with open_inputs(paths, concat, layout, without_members) as inputs:
-        yield inputs
+def open_originals(archive: Archive, original: Paths) -> AbstractContextManager[Inputs]:
+    """Open all the originals as one, as they were for encoding, but read them through their own libraries."""
+    paths, expected = placed(archive, original), archive.joining.file_count
+    if len(paths) != expected:
+        raise InputError(f"this was made from {expected} files, not {len(paths)}")
+    return open_as_members(archive, list(paths.values()), manners_of(archive), open_ordinary)
 
 
 def counterparts(archive: Archive, inputs: Inputs) -> dict[str, SourceVariable]:
@@ -115,31 +128,80 @@ def counterparts(archive: Archive, inputs: Inputs) -> dict[str, SourceVariable]:
     return dict(variables)
 
 
-def differences(archive: Archive, inputs: Inputs) -> Iterator[str]:
-    file, originals = archive.variables, counterparts(archive, inputs)
-    yield from (f"{name} is only in the original" for name in originals if name not in file)
-    yield from (f"{name} is not in the original" for name in file if name not in originals)
-    yield from archive.differences(inputs)
-
-
-def mismatch(original: SourceVariable, stored: ArchivedVariable) -> str:
-    ours, theirs = (stored.dtype, stored.shape), (storable(original.values.dtype), original.values.shape)
+def mismatch(original: SourceVariable, stored: ArchivedVariable, region: Box | None = None) -> str:
+    dtype, shape = storable(original.values.dtype), region.shape if region else stored.shape
+    if dtype.kind == stored.dtype.kind == "U" and dtype.itemsize < stored.dtype.itemsize:  # another file has longer
+        dtype = stored.dtype
+    ours, theirs = (stored.dtype, shape), (dtype, original.values.shape)
     return "" if ours == theirs else "it is {} {}, but the original is {} {}".format(*ours, *theirs)
 
 
-def check_values(archive: Archive, inputs: Inputs, work: Work) -> list[VariableCheck]:
-    file, originals = archive.variables, counterparts(archive, inputs)
-    shared = [name for name in file if name in originals]
-    advance = work.stage("verify", sum(file[name].nbytes for name in shared))
-    return [check_variable(originals[name], file[name], work, work.space(), advance) for name in shared]
+def compare_with(archive: Archive, paths: Mapping[int, Path], work: Work) -> Findings:
+    """Measure an archive against some or all of its originals, which are given by their places in it."""
+    comparison = Comparison(archive, len(paths), work)
+    for batch in archive.origin.batches if archive.origin else [range(len(paths))]:
+        for is_given, places in itertools.groupby(batch, paths.__contains__):
+            if is_given:
+                files = list(places)
+                comparison.add(
+                    range(files[0], files[-1] + 1), [paths[each] for each in files], len(files) == len(batch)
+                )
+    return comparison.findings()
 
 
-def check_variable(
-    original: SourceVariable, stored: ArchivedVariable, work: Work, space: Workspace, advance: Advance
-) -> VariableCheck:
-    bounds = stored.bounds
-    if difference := mismatch(original, stored):
-        return VariableCheck(stored.name, bounds.as_dict(), [difference])
-    errors = measure(original, stored, work, space, advance)
-    figures = errors.max_error, errors.rms_error, errors.reached(bounds), errors.mean_error
-    return VariableCheck(stored.name, bounds.as_dict(), errors.breaches(bounds, stored.summary.safeguards), *figures)
+class Comparison:
+    """Gathers the errors of each variable, from one run of neighbouring files at a time."""
+
+    def __init__(self, archive: Archive, given: int, work: Work) -> None:
+        self._archive, self._work, self._share = archive, work, given / archive.joining.file_count
+        self._seams, self._manners = seams_of(archive), manners_of(archive)
+        self._faults, self._notes = dict[str, None](), dict[str, None]()
+        self._errors, self._mismatches = defaultdict[str, Errors](Errors), dict[str, str]()
+        sizes = (each.nbytes * (self._share if name in self._seams else 1) for name, each in archive.variables.items())
+        self._advance = work.stage("verify", round(sum(sizes)))
+
+    def add(self, files: range, paths: Sequence[Path], is_batch: bool) -> None:
+        archive = self._archive
+        with open_as_members(archive, paths, self._manners, open_ordinary) as inputs:
+            file, originals = archive.variables, counterparts(archive, inputs)
+            faults = [f"{name} is only in the original" for name in originals if name not in file]
+            faults += [f"{name} is not in the original" for name in file if name not in originals]
+            self._faults |= dict.fromkeys([*faults, *archive.differences(inputs, files.start)])
+            self._notes |= dict.fromkeys(note for source in inputs.files for note in source.unchecked)
+            for name in filter(originals.__contains__, file):
+                # A variable that is stored once stands for that of every file.
+                others = () if name in inputs.seams else changes(inputs.files, name)
+                for original in itertools.chain([originals[name]], (each.variables[name] for each in others)):
+                    self._measure(original, file[name], files, inputs.seams.get(name), is_batch)
+
+    def _measure(
+        self, original: SourceVariable, stored: ArchivedVariable, files: range, own: Seam | None, is_batch: bool
+    ) -> None:
+        total, seam = self._errors[stored.name], self._seams.get(stored.name)
+        region = region_of(stored, seam, files)
+        if difference := mismatch(original, stored, region):
+            self._mismatches[stored.name] = difference
+            return
+        decoded: Sliceable = Window(stored, region)
+        if seam and own and seam.conversions:
+            decoded = Repacked(decoded, seam.of_files(files), own)
+        errors = measure(original, stored, decoded, region, self._work, self._advance)
+        if seam and not is_batch:
+            errors.heights = {}
+        errors.judge_heights()
+        total.add(errors)
+
+    def findings(self) -> Findings:
+        variables = self._archive.variables
+        checks = [self._check(variables[name]) for name in variables if name in self._errors]
+        partial = [variables[name] for name in self._errors if self._share < 1 and name in self._seams]
+        return Findings(list(self._faults), checks, [*self._notes, *unproven(partial)])
+
+    def _check(self, stored: ArchivedVariable) -> VariableCheck:
+        name, bounds, errors = stored.name, stored.bounds, self._errors[stored.name]
+        if name in self._mismatches:
+            return VariableCheck(name, bounds.as_dict(), [self._mismatches[name]])
+        is_part = self._share < 1 and name in self._seams and not bounds.lossless
+        judged = within_series(errors, stored, self._work) if is_part else errors
+        figures = errors.max_error, errors.rms_error, judged.reached(bounds), errors.mean_error
+        return VariableCheck(name, bounds.as_dict(), judged.breaches(bounds, stored.summary.safeguards), *figures)

@@ -18,6 +18,7 @@ from tcompress.files.archives.origin import NOTE, Origin, seam_note
 from tcompress.files.archives.skeletons import SkeletonBlob
 from tcompress.files.inputs import Inputs, loaded
 from tcompress.files.plan import Plan
+from tcompress.files.recorded import for_repacking, without_promise
 from tcompress.files.sharing.encoding import encode_group
 from tcompress.files.sharing.groups import groups_of
 from tcompress.files.work import Work
@@ -59,6 +60,7 @@ def write_tcz(path: Path, inputs: Inputs, plans: Mapping[str, Plan], work: Work)
     skeleton = SkeletonBlob(inputs)
     numbers = {name: number for number, name in enumerate(plans)}
     declarations = [declaration_of(plan, inputs, earlier) for plan in plans.values()]
+    plans = {name: for_repacking(plan, inputs.seams.get(name)) for name, plan in plans.items()}
     groups = groups_of(plans, work.codec_memory)
     grouped = {plan.variable.name for group in groups for plan in group.plans}
     tiny = tiny_plans(plan for name, plan in plans.items() if name not in grouped)
@@ -119,7 +121,8 @@ def declaration_of(plan: Plan, inputs: Inputs, earlier: Mapping[str, Loss]) -> D
     shape = tuple(map(int, variable.values.shape))
     declared = Declaration.of(variable.name, shape, plan.chunks, plan.settings, variable.dims, variable.attrs, coords)
     noted = replace(declared, notes={key: value for key, value in notes.items() if value})
-    return noted.settled(plan.survey, plan.settings)
+    settled = noted.settled(plan.survey, plan.settings)
+    return without_promise(settled, time_axis=None, vertical_axis=None) if seam and seam.rounding else settled
 
 
 def side_by_side(plans: list[Plan], encode: Encoder, work: Work) -> Iterator[Encoded]:

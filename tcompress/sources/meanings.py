@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tcompress.sources.conventions.interface import UNKNOWN_LAYOUT
 from tcompress.sources.conventions.registry import Conventions, Meaning, first_free
-from tcompress.sources.joined import Seam
+from tcompress.sources.joined import LENGTHS_ATTR, Seam
 from tcompress.sources.model import Source
 from tcompress.spec.structure import Structure
 
@@ -20,8 +20,13 @@ def meanings(joined: Source, files: Sequence[Source], seams: Mapping[str, Seam])
     for name, own in shared_meanings(files, [name for name, seam in seams.items() if seam.stacked]).items():
         stacks_levels = found[name].structure.vertical_axis == 0
         found[name] = replace(own, structure=with_first_axis(own.structure, stacks_levels))
+    ragged = {name: seam for name, seam in seams.items() if LENGTHS_ATTR in joined.variables[name].attrs}
+    for name, own in shared_meanings(files, list(ragged)).items():
+        is_cut = own.structure.components and own.structure.components.axis == ragged[name].axis
+        found[name] = Meaning(UNKNOWN_LAYOUT, replace(own.structure, components=None)) if is_cut else own
     for name, seam in seams.items():
-        found[name] = replace(found[name], structure=with_time_by_default(found[name].structure, seam.axis))
+        if name not in ragged:
+            found[name] = replace(found[name], structure=with_time_by_default(found[name].structure, seam.axis))
     return found
 
 

@@ -53,6 +53,16 @@ class SourceVariable:
         return self.size * self.values.dtype.itemsize
 
 
+@dataclass(frozen=True)
+class Table:
+    """A dataset of records, with what its `Source` gets if each member is a variable."""
+
+    members: dict[str, SourceVariable]
+    extents: Array  # rows of (offset, length)
+    groups: dict[str, Attrs]
+    carried: dict[str, str]
+
+
 @dataclass
 class Source:
     """An open file: its arrays, and where its skeleton, which is all its other bytes, lies."""
@@ -66,6 +76,7 @@ class Source:
     dimensions: dict[str, int] = field(default_factory=dict)  # of the root, in order; the unused too
     unlimited: tuple[str, ...] = ()
     carried: dict[str, str] = field(default_factory=dict)  # datasets and links that are no variables, and why
+    tables: dict[str, Table] = field(default_factory=dict)  # also those that are too short to be variables
     notes: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)  # why `verify` could not read it with the usual library
     patches: dict[int, bytes] = field(default_factory=dict)  # pieces whose bytes are not the file's, by offset

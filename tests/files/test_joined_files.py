@@ -66,8 +66,8 @@ def test_steps_without_the_dimension_gain_it(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda file: file["time"].setncattr("units", "days since 2001-01-01"), "units of time"),
-        (lambda file: file["packed"].setncattr("scale_factor", 0.5), "scale_factor of packed"),
+        (lambda file: file["time"].setncattr("units", "metres"), "units of time"),
+        (lambda file: file["T"].setncattr("scale_factor", 0.5), "scale_factor of T"),
         (lambda file: file.createVariable("extra", "f4"), "only one of them has extra"),
         (lambda file: file["lat"].__setitem__(0, 5), "lat differs"),
     ],

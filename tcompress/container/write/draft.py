@@ -38,9 +38,12 @@ class Draft(Catalog):
 
     def begin(self, declarations: Sequence[Declaration], held: Mapping[int, EncodedChunk]) -> None:
         """Declare every variable, each under its place in the list. The root itself holds the one chunk of some."""
+        self.begin_with(declarations, {n: [_held_entry(declarations[n], chunk)] for n, chunk in held.items()})
+
+    def begin_with(self, declarations: Sequence[Declaration], held: Mapping[int, list[Entry]]) -> None:
+        """Like `begin`, given the entries that hold chunks."""
         for number, declaration in enumerate(declarations):
-            top = [_held_entry(declaration, held[number])] if number in held else []
-            self.keep(Record(number, declaration, top))
+            self.keep(Record(number, declaration, held.get(number, [])))
             self._unchecked += [declaration.name] if declaration.coords else []
         self._numbers, self._declared, self._changed = len(declarations), self._changed, {}
         first = Root(self._declared, self.about, None, self._numbers)
@@ -52,10 +55,17 @@ class Draft(Catalog):
         if (record := self.extended(record, described, Box.whole(record.declaration.shape))).top:
             self.keep(record)
 
+    def write_entries(self, number: int, chunks: Iterable[tuple[Entry, bytes | memoryview]]) -> None:
+        """Store described chunks of a variable, beside any that it has."""
+        record = self._changed.get(number, self._declared[number])
+        if (longer := self.extended(record, chunks, None)) != record:
+            self.keep(longer)
+
     def write_shared(self, chunk: SharedChunk) -> None:
         """Store a chunk that has the whole of several variables."""
         for number, entry in self.store_shared(chunk).items():
-            self.keep(replace(self._declared[number], top=[entry]))
+            record = self._changed.get(number, self._declared[number])
+            self.keep(replace(record, top=[*record.top, entry]))
 
     def _store(self, number: int, entry: Entry, data: bytes | memoryview) -> Entry:
         """Store a chunk once, however many variables have it."""

@@ -105,7 +105,7 @@ class FilteredArchive(Archive):
     def other_damage(self) -> tuple[list[str], list[str]]:
         return checksums.check(self.path)
 
-    def differences(self, originals: Inputs) -> Iterator[str]:
+    def differences(self, originals: Inputs, start: int = 0) -> Iterator[str]:
         """Compare object by object if this is a copy of its original, and else by what netCDF shows."""
         original, filtered = originals.whole, self.source
         dropped = self._dropped_claims(original)
@@ -131,7 +131,7 @@ class FilteredArchive(Archive):
             self.restore_each([path])
         return is_own
 
-    def restore_each(self, paths: Sequence[Path]) -> None:
+    def restore_each(self, paths: Sequence[Path], start: int = 0) -> None:
         """Write the same file without the filter."""
         (path,), is_netcdf = paths, self.format.is_netcdf
         filtered = {name: each for name, each in self.variables.items() if each.is_filtered}

@@ -103,13 +103,13 @@ class Archive(Protocol):
     def other_damage(self) -> tuple[list[str], list[str]]:
         """Check what `damage` does not cover. Return the faults, and remarks on what cannot be checked."""
 
-    def differences(self, originals: Inputs) -> Iterator[str]:
-        """Compare with the originals all that is not a variable's values."""
+    def differences(self, originals: Inputs, start: int = 0) -> Iterator[str]:
+        """Compare with the originals all that is not a variable's values. They begin with the file numbered `start`."""
 
     def restore(self, path: Path, family: str) -> bool:
         """Write one file with the source's own structure, if that is of this family. Tell whether it was written."""
 
-    def restore_each(self, paths: Sequence[Path]) -> None:
-        """Write each of the original files."""
+    def restore_each(self, paths: Sequence[Path], start: int = 0) -> None:
+        """Write one of the original files to each path, beginning with the one numbered `start`."""
 
     def close(self) -> None: ...

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tcompress.container.format.loss import Loss
+from tcompress.container.format.metadata import Record
 from tcompress.container.read.variable import StoredVariable
 from tcompress.files.archives.interface import Archive, ArchivedVariable
+from tcompress.files.archives.origin import rounding_of, seam_of
 from tcompress.files.inputs import Inputs
 from tcompress.sources.formats.registry import format_named
 from tcompress.sources.marks import Mark
@@ -20,10 +22,10 @@ def earlier_losses(inputs: Inputs) -> dict[str, Loss]:
         for name, loss in format_named(source.format).losses(source).items():
             if loss and loss.is_lossy:
                 found.setdefault(name, []).append(loss)
-    return {name: _worst(losses) for name, losses in found.items()}
+    return {name: worst_of(losses) for name, losses in found.items()}
 
 
-def _worst(losses: list[Loss]) -> Loss:
+def worst_of(losses: list[Loss]) -> Loss:
     def size(figure: float) -> float:
         return math.inf if math.isnan(figure) else abs(figure)
 
@@ -32,7 +34,22 @@ def _worst(losses: list[Loss]) -> Loss:
 
 
 def loss_of(variable: StoredVariable) -> Loss:
-    """Return the errors of a .tcz file's variable, with those that its source had."""
+    """Return the errors of a .tcz file's variable, with those that its source had, and that packing it again adds."""
+    loss = stored_loss(variable)
+    if variable.bounds.lossless or not rounding_of(variable.notes) or not variable.size:
+        return loss
+    seam, entries = seam_of(variable.notes, len(variable.notes["seam"][3:])), []
+    assert seam is not None
+    for entry in variable.entries():
+        rounding = max(seam.conversions[file].rounding for file, _, _ in seam.parts(entry.box))
+        largest, rms = (error + min(error, rounding) for error in (entry.max_error, entry.rms_error))
+        entries.append(entry._replace(max_error=largest, rms_error=rms))
+    own = Loss.of(Record(0, variable.declaration, entries).summary)
+    return own.after(Loss.before(variable.notes, variable.attrs))
+
+
+def stored_loss(variable: StoredVariable) -> Loss:
+    """Return the errors of the values as they are decoded."""
     own = Loss.of(variable.summary)
     if variable.packing is None and (packing := packing_of(variable.attrs)):
         own = own.scaled(float(packing.scale))

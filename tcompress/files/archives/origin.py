@@ -2,15 +2,17 @@
 
 import itertools
 import os
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tcompress.container.format.metadata import parsing
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import CorruptError
 from tcompress.files.inputs import Inputs
+from tcompress.sources.conversions import Conversion
 from tcompress.sources.formats.interface import Format
 from tcompress.sources.formats.registry import format_named
 from tcompress.sources.joined import Seam
@@ -43,6 +45,7 @@ class Origin:
     unlimited: list[str]
     carried: dict[str, str]
     notes: list[str]
+    appended: list[list[str]] = field(default_factory=list)  # the digests of the files that each append added
 
     @classmethod
     def of_inputs(cls, inputs: Inputs) -> "Origin":
@@ -76,7 +79,19 @@ class Origin:
             raise CorruptError(f"the note on the file's origin does not parse: {error}") from error
 
     def as_note(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if value or key != "appended"}
+
+    @property
+    def batches(self) -> list[range]:
+        """The files that were encoded together: the first ones, and then those of each append."""
+        sizes = [len(digests) for digests in self.appended]
+        edges = itertools.accumulate([len(self.files) - sum(sizes), *sizes], initial=0)
+        return list(itertools.starmap(range, itertools.pairwise(edges)))
+
+    @property
+    def digests(self) -> list[str]:
+        """Of each file, or nothing if it is one of the first."""
+        return [""] * len(self.batches[0]) + [digest for digests in self.appended for digest in digests]
 
     @property
     def format(self) -> Format:
@@ -93,15 +108,31 @@ class Origin:
         return StoredSkeleton(file.blobs[SKELETON], self.files[index].skeleton)
 
     def seam(self, variable: StoredVariable) -> Seam | None:
-        if "seam" not in variable.notes:
-            return None
-        axis, stacked, lengths = variable.notes["seam"]
-        lengths = lengths * len(self.files) if len(lengths) == 1 else lengths
-        return Seam(axis, tuple(itertools.accumulate(lengths, initial=0)), stacked)
+        return seam_of(variable.notes, len(self.files))
+
+
+def seam_of(notes: Mapping[str, Any], file_count: int) -> Seam | None:
+    """Undo `seam_note`, given all of a variable's notes."""
+    if "seam" not in notes:
+        return None
+    with parsing():
+        axis, stacked, lengths, *conversions = notes["seam"]
+        lengths = lengths * file_count if len(lengths) == 1 else lengths
+        if len(lengths) != file_count or len(conversions) not in (0, file_count):
+            raise ValueError(f"a variable's seam is not that of {file_count} files")
+        edges = tuple(itertools.accumulate(lengths, initial=0))
+        return Seam(axis, edges, stacked, tuple(map(Conversion.of_note, conversions)))
 
 
 def seam_note(seam: Seam) -> list[Any]:
-    return [seam.axis, seam.stacked, seam.lengths if len(set(seam.lengths)) > 1 else seam.lengths[:1]]
+    lengths = seam.lengths if len(set(seam.lengths)) > 1 else seam.lengths[:1]
+    return [seam.axis, seam.stacked, lengths, *(each.as_note() for each in seam.conversions)]
+
+
+def rounding_of(notes: Mapping[str, Any]) -> float:
+    """Return a variable's `Seam.rounding` from its notes."""
+    with parsing():
+        return max((Conversion.of_note(each).rounding for each in notes.get("seam", ())[3:]), default=0.0)
 
 
 def plain_names(paths: list[Path]) -> list[str]:

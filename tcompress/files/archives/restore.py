@@ -17,7 +17,7 @@ from tcompress.files.work import Work
 from tcompress.sources.access.tiles import copy
 from tcompress.sources.formats.interface import Format
 from tcompress.sources.formats.registry import format_named
-from tcompress.sources.joined import JoinedSlot, Seam
+from tcompress.sources.joined import JoinedSlot, Seam, is_ragged
 from tcompress.sources.marks import Mark
 from tcompress.sources.model import Slot
 
@@ -25,20 +25,23 @@ from tcompress.sources.model import Slot
 OPEN_FILES = 128
 
 
-def restore(file: StoredFile, origin: Origin, marks: Mapping[str, Mark], paths: Sequence[Path], work: Work) -> None:
-    """Write each of the original files."""
+def restore(
+    file: StoredFile, origin: Origin, marks: Mapping[str, Mark], paths: Sequence[Path], work: Work, start: int = 0
+) -> None:
+    """Write one of the original files to each path, beginning with the one numbered `start`."""
     seams = {name: origin.seam(variable) for name, variable in file.items()}
     was_lossy = any(EARLIER_NOTE in variable.notes for variable in file.values())
-    total = sum(variable.nbytes * (1 if seams[name] else len(paths)) for name, variable in file.items())
+    files = range(start, start + len(paths))
+    total = sum(each.nbytes * len(paths) // (len(origin.files) if seams[name] else 1) for name, each in file.items())
     advance, space = work.stage("decode", total), work.space(paths[0].parent)
     # An HDF5 file takes two descriptors, and half of the process's limit is left for other uses.
     at_once = min(OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
     for first in range(0, len(paths), at_once):
-        batch = range(first, min(first + at_once, len(paths)))
+        batch = files[first : first + at_once]
         with ThreadPoolExecutor(work.workers) as pool, ExitStack() as stack:
             slots = []
             for index in batch:
-                path, format = paths[index], format_named(origin.files[index].format)
+                path, format = paths[index - start], format_named(origin.files[index].format)
                 origin.skeleton(file, index).restore(path)
                 stack.enter_context(marking(path, format, marks, was_lossy, work))
                 slots.append(stack.enter_context(format.slots(path, origin.layout, seams.keys(), pool)))
@@ -73,10 +76,10 @@ def restore_records(file: StoredFile, origin: Origin, marks: Mapping[str, Mark],
 
 
 def joins_by_records(file: StoredFile, origin: Origin) -> bool:
-    seams = [seam for variable in file.values() if (seam := origin.seam(variable))]
+    seams = [(each.dims, seam) for each in file.values() if (seam := origin.seam(each))]
     if not origin.format.has_records or [origin.concat] != origin.unlimited:
         return False
-    return bool(seams) and not any(seam.stacked for seam in seams)
+    return bool(seams) and not any(s.stacked or s.conversions or is_ragged(dims, s, origin.concat) for dims, s in seams)
 
 
 def fitted(variable: StoredVariable, slot: Slot) -> View:
@@ -107,6 +110,6 @@ def pairs(
     picks = [range(length) for length in variable.shape]
     picks[seam.axis] = range(edges[0], edges[-1])
     part = View(variable, tuple(picks))
-    own = Seam(seam.axis, tuple(edge - edges[0] for edge in edges), seam.stacked)
+    own = seam.of_files(batch)
     if present:
         yield part, JoinedSlot(slots, own, part.shape, part.dtype, grain)

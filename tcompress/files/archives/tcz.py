@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from tcompress.container.format.frames import Commit
 from tcompress.container.format.loss import Loss
+from tcompress.container.format.root import Root
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
@@ -21,8 +23,9 @@ from tcompress.sources.skeleton import StoredSkeleton
 
 
 class TczArchive(Archive):
-    def __init__(self, path: Path, work: Work) -> None:
-        self.file, self.work = StoredFile(path, work.workers, work.memory // 2), work
+    def __init__(self, path: Path, work: Work, commit: Commit | None = None, root: Root | None = None) -> None:
+        """`commit` and `root` open the file as its writer has it."""
+        self.file, self.work = StoredFile(path, work.workers, work.memory // 2, commit=commit, root=root), work
 
     @property
     def variables(self) -> Mapping[str, StoredVariable]:
@@ -70,9 +73,9 @@ class TczArchive(Archive):
     def other_damage(self) -> tuple[list[str], list[str]]:
         return [], []
 
-    def differences(self, originals: Inputs) -> Iterator[str]:
+    def differences(self, originals: Inputs, start: int = 0) -> Iterator[str]:
         if self.origin:
-            for index, source in enumerate(originals.files):
+            for index, source in enumerate(originals.files, start):
                 yield from skeleton_differences(self.origin.skeleton(self.file, index), source)
 
     def restore(self, path: Path, family: str) -> bool:
@@ -87,12 +90,12 @@ class TczArchive(Archive):
             return False
         return True
 
-    def restore_each(self, paths: Sequence[Path]) -> None:
+    def restore_each(self, paths: Sequence[Path], start: int = 0) -> None:
         if self.origin is None:
             raise InputError("this file was written array by array, and has no originals to give back")
         # A variable that was encoded exactly gets its source's own mark back, if that had one.
         marks = marks_of(self, [name for name, each in self.file.items() if not each.bounds.lossless])
-        restore(self.file, self.origin, marks, paths, self.work)
+        restore(self.file, self.origin, marks, paths, self.work, start)
 
     def close(self) -> None:
         self.file.close()

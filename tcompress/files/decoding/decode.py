@@ -9,6 +9,7 @@ from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.errors import CorruptError, InputError
 from tcompress.files.archives.interface import Archive, ArchivedVariable
 from tcompress.files.archives.losses import marks_of
+from tcompress.files.archives.members import Members
 from tcompress.files.archives.opening import open_archive
 from tcompress.files.archives.origin import Origin, distinct
 from tcompress.files.decoding.coarse import Coarsening, coarsened
@@ -20,6 +21,7 @@ from tcompress.sources.access.tiles import copy
 from tcompress.sources.formats.export import ExportContents
 from tcompress.sources.formats.interface import Format
 from tcompress.sources.formats.suffixes import EXPORTS, FOREIGN_SUFFIXES, GENERIC_SUFFIXES, format_of_suffix
+from tcompress.sources.formats.zarr.store import is_plain_folder
 from tcompress.sources.output import PathLike, new_file, new_files
 
 
@@ -34,6 +36,7 @@ def decode_file(
     fill_value: FillValues = None,
     format: str | None = None,
     split: bool = False,
+    member: str | None = None,
     allow_lost: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
@@ -52,6 +55,7 @@ def decode_file(
         fill_value: a missing value that the file does not declare, for `coarsen` to leave out.
         format: "netcdf", "hdf5", "zarr", "npy" or "raw". By default the suffix tells, or else the source's format.
         split: give files that were joined back one by one, in the folder `target`.
+        member: give back only the joined file of this name, as `target` or in that folder.
         allow_lost: write a recovered file, though it holds missing values where data was lost.
         overwrite: replace `target` if it exists.
         workers: threads; by default one for each core.
@@ -68,11 +72,16 @@ def decode_file(
         is_whole = not words and not slices and coarsen is None
         if not allow_lost:
             refuse_lost([name for word in words for name in find(word, file)] if words else file, file)
-        if split:
+        if split or member is not None:
             if origin is None or not is_whole or format:
                 raise InputError(
-                    "--split gives back whole encoded files, so it takes no --var, --slice, --coarsen or --format"
+                    f"{'--split' if split else '--member'} gives back whole encoded files, "
+                    "so it takes no --var, --slice, --coarsen or --format"
                 )
+            if len(file) != origin.variables:
+                raise InputError(f"{source} no longer has just the variables of its sources; decode it without --split")
+            if member is not None:
+                return [decode_member(archive, origin, member, source, target, overwrite)]
             return decode_split(archive, origin, source, target, overwrite)
         with new_file(target, overwrite, [source]) as draft:
             family = output_family(target, format, origin)
@@ -123,9 +132,18 @@ def output_family(target: Path, format: str | None, origin: Origin | None) -> st
     return chosen
 
 
+def decode_member(archive: Archive, origin: Origin, name: str, source: Path, target: Path, overwrite: bool) -> Path:
+    place = Members(origin).named(name)
+    path = target / name if is_plain_folder(target) else target
+    alone = replace(origin, files=origin.files[place : place + 1])
+    if not alone.format.belongs_to(output_family(path, None, alone)):
+        raise InputError(f"a member comes back in its own format, so {path} needs the suffix of {name}")
+    with new_file(path, overwrite, [source]) as draft:
+        archive.restore_each([draft], place)
+    return path
+
+
 def decode_split(archive: Archive, origin: Origin, source: Path, folder: Path, overwrite: bool) -> list[Path]:
-    if len(archive.variables) != origin.variables:
-        raise InputError(f"{source} no longer has just the variables of its sources; decode it without --split")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--split writes into a folder, and {folder} is not one")
     paths, is_new = [folder / name for name in distinct([each.name for each in origin.files])], not folder.exists()

@@ -14,6 +14,7 @@ from tcompress.sources.access.flat import FlatArray
 from tcompress.sources.conventions import Reinterpreted, netcdf_default_fill
 from tcompress.sources.formats.hdf5 import NO_PLAIN_ARRAY
 from tcompress.sources.formats.hdf5.chunks import extents
+from tcompress.sources.formats.hdf5.members import members_of
 from tcompress.sources.formats.hdf5.objects import (
     as_text,
     lagging_fill,
@@ -38,7 +39,7 @@ from tcompress.sources.formats.hdf5.storage import (
     text_fill,
     value_blocks,
 )
-from tcompress.sources.model import Source, SourceVariable, listing, pieces_around
+from tcompress.sources.model import Source, SourceVariable, Table, listing, pieces_around
 
 MOST_LABELS, MOST_CHARACTERS = 1 << 20, 1 << 24  # the latter with each label as long as the longest
 # A larger dataset that is nearly all unwritten would take far longer to read than its file suggests.
@@ -114,15 +115,24 @@ class DatasetScan:
     def add_members(self, source: Source, name: str, shown: str) -> Array | None:
         """Enter each member of a dataset of records, if those hold a field, and return the dataset's extents."""
         dataset = self.datasets[name]
-        members, dtype = fields_among(dataset), record_dtype(dataset)
-        if not members or is_hollow(dataset, dtype) or (holes := extents(dataset)) is None:
+        members = members_of(dataset) if dataset.shape is not None else []
+        if not any(each.dtype.kind in "fc" for each in members) or is_hollow(dataset, dtype := record_dtype(dataset)):
+            return None
+        if (holes := extents(dataset)) is None and dataset.size:
             return None
         records, fill = self.variable(name, shown, self.values(name, dtype, holes), ""), record_fill(dataset)
-        source.variables |= {each.name(shown): member_variable(records, each, fill, self.is_netcdf) for each in members}
-        if members[0].path:  # A compound is to its members what a group is to its variables.
-            source.groups[shown] = compound_attrs(records, members)
-        if any(each.is_padding for each in members):
-            source.carried[shown] = "padding between members"
+        table = source.tables[shown] = Table(
+            {each.name(shown): member_variable(records, each, fill, self.is_netcdf) for each in members},
+            np.empty((0, 2), np.int64) if holes is None else holes,
+            # A compound is to its members what a group is to its variables.
+            {shown: compound_attrs(records, members)} if members[0].path else {},
+            {shown: "padding between members"} if any(each.is_padding for each in members) else {},
+        )
+        if not fields_among(dataset):
+            return None
+        source.variables |= table.members
+        source.groups |= table.groups
+        source.carried |= table.carried
         return holes
 
     def carried_reason(self, name: str) -> str:

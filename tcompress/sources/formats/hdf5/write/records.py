@@ -23,8 +23,8 @@ def member_slots(
 ) -> Iterator[dict[str, Slot]]:
     """Yield a slot for each member. Those of chunks meet in a scratch file, so that each chunk is filtered once."""
     shape, dtype = dataset.shape, record_dtype(dataset)
-    if dataset.chunks is None:
-        records = FlatArray.packed(path, dataset.id.get_offset(), shape, dtype)
+    if dataset.chunks is None or not dataset.size:
+        records = FlatArray.packed(path, dataset.id.get_offset() if dataset.size else 0, shape, dtype)
         yield {name: member.in_file(records) for name, member in members.items()}
         return
     slot = ChunkedSlot(dataset, dtype, pool)

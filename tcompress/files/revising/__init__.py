@@ -1,0 +1,1 @@
+"""Archives that grow and age: appending files to one, and loosening its bounds."""

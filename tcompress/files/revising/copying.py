@@ -1,0 +1,87 @@
+"""Writing an archive anew from its own chunks, of which some may be replaced."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from tcompress.base.disk import sync
+from tcompress.container.format.entry import Entry
+from tcompress.container.format.metadata import Declaration
+from tcompress.container.format.shared import SharedChunk
+from tcompress.container.read.file import StoredFile
+from tcompress.container.read.variable import StoredVariable
+from tcompress.container.write.draft import Draft
+from tcompress.errors import CorruptError
+
+Chunks = Iterable[tuple[Entry, bytes | memoryview]]
+# An archive is compacted once earlier roots take this share of its size, and this many bytes more.
+MOST_WASTE, LEAST_WASTE_BYTES = 0.25, 1 << 16
+ENTRY_BYTES = 80  # in the index, about
+
+
+class Copy:
+    """Fills a draft. The variables that are `replaced` get their chunks from the caller, and the rest keep theirs."""
+
+    def __init__(
+        self, draft: Draft, file: StoredFile, declarations: Mapping[str, Declaration], replaced: Iterable[str] = ()
+    ) -> None:
+        self._draft, self.numbers = draft, {name: number for number, name in enumerate(file)}
+        self._variables = [*file.values(), *file.blobs.values()]
+        revised = [declarations.get(name, each.declaration) for name, each in file.items()]
+        self._kept = dict(enumerate(self._variables))
+        for name in replaced:
+            del self._kept[self.numbers[name]]
+        held = {number: [e for e in each.entries() if e.held is not None] for number, each in self._kept.items()}
+        draft.begin_with(revised + [each.declaration for each in file.blobs.values()], held)
+
+    def write(self, name: str, chunks: Chunks) -> None:
+        self._draft.write_entries(self.numbers[name], chunks)
+
+    def write_kept(self) -> None:
+        renumbered = {each.record.number: number for number, each in self._kept.items()}
+        copied: set[int] = set()
+        for number, stored in self._kept.items():
+            entries = stored.entries()
+            for entry in (each for each in entries if each.shared and each.offset not in copied):
+                chunk: SharedChunk = stored.file.shared.member(stored.record, entry)[0]
+                members = {renumbered[old]: each for old, each in chunk.members.items() if old in renumbered}
+                self._draft.write_shared(chunk._replace(members=members))
+                copied.add(entry.offset)
+            framed = (entry for entry in entries if entry.held is None and not entry.shared)
+            self._draft.write_entries(number, (own_chunk(stored, entry) for entry in framed))
+
+
+def own_chunk(stored: StoredVariable, entry: Entry) -> tuple[Entry, memoryview]:
+    return entry._replace(held=None), stored.payload(entry)[1]
+
+
+def about(file: StoredFile) -> dict[str, dict]:
+    return {"attrs": file.attrs, "groups": file.groups, "notes": file.notes}
+
+
+def compact(path: Path) -> None:
+    """Replace a file by a copy without its earlier roots, if those take much room. The caller holds its lock.
+
+    Each append writes a root that lists every member, so the roots alone would grow as the square of their number.
+    """
+    with StoredFile(path, 1) as file:
+        summaries = [each.summary for each in (*file.values(), *file.blobs.values())]
+        live = sum(each.nbytes + ENTRY_BYTES * each.chunks for each in summaries)
+        live += file.commit.length - file.commit.root
+        if file.nbytes <= live * (1 + MOST_WASTE) + LEAST_WASTE_BYTES or path.stat().st_nlink > 1:
+            return
+        copy = path.with_name(f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.compact")
+        copy.unlink(missing_ok=True)  # that of a run which was killed
+        with suppress(OSError):  # A full disk is no reason to call the append a failure.
+            with Draft(copy, about(file)) as draft:
+                Copy(draft, file, {}).write_kept()
+            with StoredFile(copy, 1) as written:
+                if faults := written.check():
+                    copy.unlink()
+                    raise CorruptError(f"the files were added, but a compact copy of {path} is faulty: {faults[0]}")
+            shutil.copymode(path, copy)
+            copy.replace(path)
+            sync(path.parent)
