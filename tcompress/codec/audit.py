@@ -11,7 +11,7 @@ from numpy import float32, float64
 from tcompress.base.arrays import Array
 from tcompress.base.threads import each
 from tcompress.codec.lattices.base import Lattice
-from tcompress.codec.lattices.even import Even, value_of
+from tcompress.codec.lattices.even import Even, unclamped_value, value_of
 from tcompress.codec.lattices.warped import Warped
 from tcompress.codec.models import split
 from tcompress.codec.models.base import Region
@@ -132,8 +132,9 @@ def _screen(
     worst, squares, shares_sum = full(0, originals.dtype), full(0, float32), full(0, float32)
     for at in range(start, start + _BLOCK, WIDTH):
         original = load(originals, at)
-        # The term is 0, but NaN in the holes.
-        value = convert(value_of(load(numbers, at), *even), originals.dtype) + (original - original)
+        # Rounding keeps order, so the clamp may follow the cast. The last term is 0, but NaN in the holes.
+        value = convert(unclamped_value(load(numbers, at), even[0], even[1]), originals.dtype)
+        value = lesser(greater(value, even[2]), even[3]) + (original - original)
         error = where(value == value, value - original, 0)
         share = convert(error * per_bound, float32)
         store(shares, at, share)
@@ -176,7 +177,7 @@ def _restore_and_compare(
             value = unclamped = convert(value_of(number, even[0], even[1], even[2], even[3]), originals.dtype)
             good = _error(original, value) <= limit
             if snapped:
-                unclamped = convert(value_of(number, even[0], even[1], -np.inf, np.inf), originals.dtype)
+                unclamped = convert(unclamped_value(number, even[0], even[1]), originals.dtype)
                 good &= _error(original, unclamped) <= limit
             for marker in missing:
                 good &= (value != marker) & (unclamped != marker)

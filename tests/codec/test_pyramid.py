@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import zstandard
 from frozen_chunks import noise, rough, waves
 from reference.models import model
 from reference.notation import Fields
+from reference.pyramid import in_tiles
 
 import tcompress
 from tcompress.codec.chunk import Chunk, encode_chunk
@@ -74,6 +76,17 @@ def test_the_specification_holds_for_taps_that_the_encoder_never_chooses(seed):
     changed = pyramid._replace(heads=heads, taps=np.stack([offsets, weights], axis=1))
     data = data[:1] + changed.to_bytes() + data[1 + len(pyramid.to_bytes()) :]
     assert np.array_equal(model(Fields(data), field.values < 0, field.top, field.step), decoded(data, field))
+
+
+def test_tiles_of_every_class_come_back_as_the_specification_says():
+    random, scales = np.random.default_rng(0), np.geomspace(0.1, 300, 256)[:, None]
+    matrix = np.rint(random.laplace(size=(256, 64)) * scales * (random.random((256, 64)) < 1.2 - np.arange(64) / 64))
+    values, extents = np.append(matrix, np.zeros(32)).astype(np.int32), np.array([[matrix.size, 64]])
+    data = tiles.encode(values, extents)
+    packed = np.frombuffer(zstandard.decompress(Fields(data).sized().rest()), np.uint8)
+    assert {*(packed % 16), *(packed // 16)} == set(range(16))
+    assert np.array_equal(tiles.decode(data, extents, 1)[: matrix.size], matrix.ravel())
+    assert np.array_equal(in_tiles(Fields(data), [(None, None, matrix[None, None])])[0][0, 0], matrix)
 
 
 def test_fitted_taps_save_bytes():

@@ -1,5 +1,7 @@
 """pyramid.md, a row at a time."""
 
+from functools import cache
+from itertools import cycle
 from math import prod
 
 import numpy as np
@@ -79,15 +81,65 @@ def in_blocks(array, views):
         yield array[tuple(slice(start, start + length) for start, length in zip(starts, new.shape))]
 
 
+COUNTS = (
+    (1, 0, 0, 7, 0, 1, 0, 0, 0, 24, 48),
+    (1, 0, 0, 4, 4, 0, 2, 21, 1, 4, 44),
+    (0, 1, 0, 4, 4, 12, 12, 10, 24, 2, 12),
+    (0, 0, 0, 1, 7, 31, 21, 15, 6, 0, 0),
+    (1, 0, 0, 4, 0, 6, 2, 8, 6, 2, 196),
+    (0, 1, 0, 6, 2, 8, 6, 4, 16, 10, 172),
+    (0, 0, 1, 4, 4, 14, 14, 12, 20, 20, 136),
+    (0, 0, 0, 0, 1, 25, 32, 44, 46, 59, 18),
+    (1, 0, 0, 3, 0, 4, 9, 10, 13, 21, 194),
+    (0, 1, 2, 2, 4, 5, 5, 4, 2, 2, 228),
+    (0, 0, 2, 5, 5, 7, 4, 5, 5, 6, 216),
+    (0, 0, 0, 4, 12, 9, 10, 9, 9, 10, 192),
+    (0, 0, 0, 0, 7, 26, 21, 21, 21, 21, 138),
+    (0, 0, 0, 1, 1, 5, 53, 62, 54, 57, 22),
+    (1, 0, 0, 0, 0, 1, 0, 3, 234, 16, 0),
+)
+
+
+@cache
+def huffman_code(own):
+    """Return the byte that each length and code stands for."""
+    width = 2 if own < 5 else 4 if own < 9 else 8
+    values = {byte: [byte >> at & 2**width - 1 for at in range(0, 8, width)] for byte in range(256)}
+    possible = [byte for byte in range(256) if 2**width - 1 not in values[byte]]
+    possible.sort(key=lambda byte: -1 if own >= 14 and byte == 254 else sum(unfold(f) ** 2 for f in values[byte]))
+    table, code = {}, 0
+    for length, count in enumerate(COUNTS[own - 1], 1):
+        table |= {(length, code + number): possible.pop(0) for number in range(count)}
+        code = 2 * (code + count)
+    return table
+
+
+def next_byte(bits, own):
+    length = code = 0
+    while (length, code) not in huffman_code(own):
+        length, code = length + 1, 2 * code + next(bits)
+    return huffman_code(own)[length, code]
+
+
 def in_tiles(fields, views):
     from .arrays import plain
 
-    packed, *streams = (iter(zstandard.decompress(data) if (data := fields.sized().rest()) else b"") for _ in range(16))
-    classes = (nibble for byte in packed for nibble in (byte % 16, byte // 16))
+    packed = zstandard.decompress(fields.sized().rest())
+    classes = [nibble for byte in packed for nibble in (byte % 16, byte // 16)]
+    sizes = [fields.count() for _ in range(8)]
+    unpacked = [np.unpackbits(np.frombuffer(fields.take(size), "u1"), bitorder="little") for size in sizes]
+    streams = cycle([iter(bits.tolist()) for bits in unpacked])
+    stored_words = [[] for _ in classes]
+    for group in range(0, len(classes), 16):
+        for least in (1, 5, 9, 9):
+            for number in range(group, group + 16):
+                if classes[number] >= least:
+                    bits = next(streams)
+                    stored_words[number].append([next_byte(bits, classes[number]) for _ in range(4)])
+    remaining = iter(stored_words)
 
     def tile(own):
-        words = 0 if own == 0 else 2 ** ((own - 1) // 5)
-        stored = np.array([next(streams[own - 1]) for _ in range(4 * words)], np.int64).reshape(words, 4)
+        words, stored = len(own), np.array(own, np.int64)
         if words == 1:
             return stored >> np.array([[0], [4], [2], [6]]) & 3
         if words == 2:
@@ -98,7 +150,7 @@ def in_tiles(fields, views):
     for (_, _, new), end in zip(views, ends):
         while len(folded) < end:
             across = max(1, min((new.shape[3] + 1) // 4, end // 16 - len(folded) // 16))
-            folded += np.hstack([tile(next(classes)) for _ in range(across)]).ravel().tolist()
+            folded += np.hstack([tile(next(remaining)) for _ in range(across)]).ravel().tolist()
     folded = np.array(folded)
     if escapes := fields.count():
         folded[folded == 254] += plain(fields, escapes, "i4")

@@ -1,19 +1,20 @@
-"""A quick coder for matrices of small integers, built on zstd's Huffman stage.
+"""A quick coder for matrices of small integers.
 
 Each value becomes a byte: 0, −1, 1, −2 and so on, with an escape for the large ones. A *tile* is four rows of four
 bytes. Its *class* says how large they are, and so whether it is left out, or packed into one, two or four words.
-Every class has a stream of its own, and so its own Huffman code. A tile's row is one 32-bit word, so a vector packs
-sixteen tiles at once.
+Every class has a Huffman code of its own. A tile's row is one 32-bit word, so a vector packs sixteen tiles at once.
 
 Matrices follow each other in a flat array. Their `extents` have a row for each: where it ends, and its width.
 """
 
 import numpy as np
 import zstandard
-from numpy import int32, uint8, uint32, uint64
+from numpy import int32, uint8, uint32
 
 from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
+from tcompress.codec.entropy import huffman
+from tcompress.codec.entropy.huffman import ESCAPE, LARGE, MEDIUM, SMALL
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -31,18 +32,16 @@ from tcompress.compiled.lanes import (
     store,
     where,
 )
+from tcompress.compiled.permutes import append
 from tcompress.errors import CorruptError
 
 TILE = 16  # values
-_ESCAPE = 254
-# The first class of each packing: 2, 4 or 8 bits for a value. Class 0 is a tile of zeros.
-_SMALL, _MEDIUM, _LARGE = 1, 6, 11
-_WORDS = np.array([0, *[1] * 5, *[2] * 5, *[4] * 5], uint64)  # in a tile of each class
-# The sums of magnitudes at which the second to the fifth class start, for each of the three packings.
-# The two narrower packings never reach their fifth class.
-_STARTS = ((2, 9, 44), (4, 16, 80), (8, 28, 160), (99, 999, 400))
+# The sums of magnitudes at which each further class starts, for the small, the medium and the large packing.
+_NEVER = 1 << 12
+_STARTS = ((2, 9, 48), (4, 16, 80), (8, 28, 160), (_NEVER, _NEVER, 400), (_NEVER, _NEVER, 1000))
+_SPARSE = 10  # a large tile with fewer values than this that are not 0 has the first large class
 _ONES, _EVEN_BYTES, _LOW_NIBBLES, _PAIRS_OF_BITS = 0x01010101, 0x00FF00FF, 0x0F0F0F0F, 0x33333333
-# The least search for matches that zstd allows with its Huffman stage on. Packed tiles seldom repeat.
+# The least search for matches that zstd allows with its Huffman stage on. Only runs of one class repeat.
 _HUFFMAN = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, hash_log=6, min_match=7, window_log=17, search_log=1, chain_log=6
 )
@@ -67,10 +66,10 @@ def _narrow(values: Array, extents: Array, tiles: int, rows: Array, escapes: Arr
             while x < 4 * across:
                 value = load(values, first + x)
                 folded = value << 1 ^ value >> 31
-                if count(folded >= _ESCAPE):
-                    escaped = (folded >= _ESCAPE) & (lane_numbers() < 4 * across - x)
-                    compress(escapes, found, folded - _ESCAPE, escaped)
-                    found, folded = found + count(escaped), lesser(folded, _ESCAPE)
+                if count(folded >= ESCAPE):
+                    escaped = (folded >= ESCAPE) & (lane_numbers() < 4 * across - x)
+                    compress(escapes, found, folded - ESCAPE, escaped)
+                    found, folded = found + count(escaped), lesser(folded, ESCAPE)
                 store(own, 4 * tile + x, convert(folded, uint8))
                 x += WIDTH
         tile += across
@@ -88,10 +87,10 @@ def _widen(rows: Array, extents: Array, tiles: int, escapes: Array, values: Arra
             while x < 4 * across:
                 narrow = load(own, 4 * tile + x)
                 folded = convert(narrow, int32)
-                if count(narrow >= _ESCAPE):
-                    escaped = (folded >= _ESCAPE) & (lane_numbers() < 4 * across - x)
+                if count(narrow >= ESCAPE):
+                    escaped = (folded >= ESCAPE) & (lane_numbers() < 4 * across - x)
                     excess = expand(escapes, min(found, escapes.size - WIDTH), escaped)
-                    found, folded = found + count(escaped), where(escaped, excess + _ESCAPE, folded)
+                    found, folded = found + count(escaped), where(escaped, excess + ESCAPE, folded)
                 store(values, first + x, folded >> 1 ^ 0 - (folded & 1))
                 x += WIDTH
         tile += across
@@ -105,80 +104,86 @@ def _sizes(row: Vector) -> Vector:
 
 
 @inline
+def _is_set(sizes: Vector) -> Vector:
+    """Return 1 in each byte that is not 0."""
+    return (sizes + 127 * _ONES) >> 7 & _ONES
+
+
+@inline
 def _class_of(first: Vector, second: Vector, third: Vector, fourth: Vector) -> Vector:
-    upper, lower = _sizes(first) + _sizes(second), _sizes(third) + _sizes(fourth)
+    """Return the tiles' classes, given the magnitudes in each row."""
+    upper, lower, bits = first + second, third + fourth, first | second | third | fourth
     halves = (upper & _EVEN_BYTES) + (upper >> 8 & _EVEN_BYTES) + (lower & _EVEN_BYTES) + (lower >> 8 & _EVEN_BYTES)
     size = reinterpret(halves + (halves >> 16) & 0xFFFF, int32)
-    bits = _sizes(first) | _sizes(second) | _sizes(third) | _sizes(fourth)
     is_small, is_medium = bits & 126 * _ONES == 0, bits & 120 * _ONES == 0
-    chosen = where(is_small, lesser(size, _SMALL), where(is_medium, full(_MEDIUM, int32), _LARGE))
+    chosen = where(is_small, lesser(size, SMALL), where(is_medium, full(MEDIUM, int32), LARGE + 1))
     for small, medium, large in _STARTS:
         chosen += convert(size >= where(is_small, small, where(is_medium, full(medium, int32), large)), int32)
-    return chosen
+    filled = (_is_set(first) + _is_set(second) + _is_set(third) + _is_set(fourth)) * _ONES >> 24
+    return where(reinterpret(filled, int32) < _SPARSE, lesser(chosen, LARGE), chosen)
+
+
+@inline
+def _put(words: Array, at: int, own: Vector, stored: Vector) -> int:
+    append(words, at, own, stored)
+    return at + count(stored)
 
 
 @kernel
-def _pack(rows: Array, classes: Array) -> None:
-    """Choose each tile's class, and pack it into its first words."""
+def _pack(rows: Array, classes: Array, words: Array) -> None:
+    """Choose each tile's class, and list the packed words: of each sixteen tiles the first ones, and so on."""
+    found = 0
     for at in range(0, classes.size, WIDTH):
         first, second, third, fourth = load(rows[0], at), load(rows[1], at), load(rows[2], at), load(rows[3], at)
-        chosen, upper, lower = _class_of(first, second, third, fourth), first | second << 4, third | fourth << 4
-        store(classes, at, convert(chosen, uint8))
-        store(rows[0], at, where(chosen >= _LARGE, first, where(chosen >= _MEDIUM, upper, upper | lower << 2)))
-        store(rows[1], at, where(chosen >= _LARGE, second, lower))
-
-
-@kernel
-def _unpack(rows: Array, classes: Array) -> None:
-    for at in range(0, classes.size, WIDTH):
-        chosen, first, second = convert(load(classes, at), int32), load(rows[0], at), load(rows[1], at)
-        upper = where(chosen >= _MEDIUM, first, where(chosen >= _SMALL, first & _PAIRS_OF_BITS, 0))
-        lower = where(chosen >= _MEDIUM, second, where(chosen >= _SMALL, first >> 2 & _PAIRS_OF_BITS, 0))
-        for row, nibbles in enumerate((upper, upper >> 4, lower, lower >> 4)):
-            store(rows[row], at, where(chosen >= _LARGE, load(rows[row], at), nibbles & _LOW_NIBBLES))
-
-
-@kernel
-def _lay_out(classes: Array, tiles: int, counts: Array, ends: Array) -> None:
-    """Find where each class's stream starts and stops. Four words are left free after each."""
-    for tile in range(tiles):
-        counts[tile & 3, classes[tile]] += 1  # in four copies, so that a run of one class does not wait on itself
-    at = 0
-    for own in range(len(_WORDS)):
-        size = np.int64(_WORDS[own]) * (counts[0, own] + counts[1, own] + counts[2, own] + counts[3, own])
-        ends[0, own], ends[1, own], at = at, at + size, at + size + 4
-
-
-@kernel
-def _move(rows: Array, classes: Array, tiles: int, cursors: Array, streams: Array, into_streams: bool) -> None:
-    """Copy the tiles to or from their streams. All four words are copied, which takes less time than a branch."""
-    first, second, third, fourth = rows[0], rows[1], rows[2], rows[3]
-    for start in range(0, tiles, WIDTH):
-        if not count(load(classes, start) != 0):
+        if not count(first | second | third | fourth != 0):
+            store(classes, at, 0)
             continue
-        for tile in range(uint64(start), uint64(min(start + WIDTH, tiles))):
-            own = classes[tile]
-            a = cursors[own]
-            b, c, d, cursors[own] = a + uint64(1), a + uint64(2), a + uint64(3), a + _WORDS[own]
-            if into_streams:
-                streams[a], streams[b], streams[c], streams[d] = first[tile], second[tile], third[tile], fourth[tile]
-            else:
-                first[tile], second[tile], third[tile], fourth[tile] = streams[a], streams[b], streams[c], streams[d]
+        chosen = _class_of(_sizes(first), _sizes(second), _sizes(third), _sizes(fourth))
+        upper, lower, is_large = first | second << 4, third | fourth << 4, chosen >= LARGE
+        store(classes, at, convert(chosen, uint8))
+        first = where(is_large, first, where(chosen >= MEDIUM, upper, upper | lower << 2))
+        found = _put(words, found, first, chosen >= SMALL)
+        found = _put(words, found, where(is_large, second, lower), chosen >= MEDIUM)
+        found = _put(words, _put(words, found, third, is_large), fourth, is_large)
+
+
+@kernel
+def _unpack(words: Array, classes: Array, rows: Array) -> None:
+    taken = 0
+    for at in range(0, classes.size, WIDTH):
+        chosen = convert(load(classes, at), int32)
+        first, taken = expand(words, taken, chosen >= SMALL), taken + count(chosen >= SMALL)
+        second, taken = expand(words, taken, chosen >= MEDIUM), taken + count(chosen >= MEDIUM)
+        upper = where(chosen >= MEDIUM, first, first & _PAIRS_OF_BITS)
+        lower, is_large = where(chosen >= MEDIUM, second, first >> 2 & _PAIRS_OF_BITS), chosen >= LARGE
+        store(rows[0], at, where(is_large, first, upper & _LOW_NIBBLES))
+        store(rows[1], at, where(is_large, second, upper >> 4 & _LOW_NIBBLES))
+        for row, nibbles in ((2, lower), (3, lower >> 4)):
+            store(rows[row], at, where(is_large, expand(words, taken, is_large), nibbles & _LOW_NIBBLES))
+            taken += count(is_large)
+
+
+@kernel
+def _list_classes(classes: Array, listed: Array) -> int:
+    """List the class of each packed word, and then a vector of zeros. Return how many words there are."""
+    found = 0
+    for at in range(0, classes.size, WIDTH):
+        chosen = convert(load(classes, at), int32)
+        for least in (SMALL, MEDIUM, LARGE, LARGE):
+            found = _put(listed, found, chosen, chosen >= least)
+    store(listed, found, 0)
+    return found
+
+
+def _classes_of_words(classes: Array) -> Array:
+    listed = np.empty(4 * classes.size + WIDTH, int32)
+    return listed[: padded(_list_classes(classes, listed))]
 
 
 def _room(values: int) -> tuple[int, Array, Array]:
     """Return the number of tiles, and room for their rows and their classes."""
     tiles = -(-int(values) // TILE)
-    return tiles, np.empty((4, padded(tiles) + WIDTH), uint32), np.zeros(padded(tiles), uint8)
-
-
-def _streams(classes: Array, tiles: int) -> tuple[Array, Array, list[memoryview]]:
-    """Return room for the streams, where each starts, and the bytes of each but the empty class's."""
-    _lay_out(classes, tiles, np.zeros((4, len(_WORDS)), int32), ends := np.empty((2, len(_WORDS)), uint64))
-    starts, stops = ends.tolist()
-    streams = np.empty(stops[-1] + 4, uint32)
-    data = streams.data.cast("B")
-    return streams, ends[0], [data[4 * start : 4 * stop] for start, stop in zip(starts[1:], stops[1:])]
+    return tiles, np.empty((4, padded(tiles) + WIDTH), uint32), np.empty(padded(tiles), uint8)
 
 
 def encode(values: Array, extents: Array) -> bytes:
@@ -186,36 +191,32 @@ def encode(values: Array, extents: Array) -> bytes:
     tiles, rows, classes = _room(size := extents[-1, 0])
     values[size:], escapes = 0, np.empty(size + WIDTH, int32)
     escapes = escapes[: _narrow(values, extents, tiles, rows.view(uint8), escapes)]
-    _pack(rows, classes)
-    classes[tiles:] = 0
-    streams, cursors, parts = _streams(classes, tiles)
-    _move(rows, classes, tiles, cursors, streams, True)
-    pairs, huffman = classes[: tiles + tiles % 2].view("<u2"), zstandard.ZstdCompressor(compression_params=_HUFFMAN)
-    frames = [huffman.compress(part) if part else b"" for part in ((pairs | pairs >> 4).astype(uint8).data, *parts)]
+    rows[:, tiles:], words = 0, np.empty(rows.size, uint32)
+    _pack(rows, classes, words)
+    pairs, listed = classes.view("<u2"), _classes_of_words(classes)
+    frame = zstandard.ZstdCompressor(compression_params=_HUFFMAN).compress((pairs | pairs >> 4).astype(uint8).data)
     rest = wire.counts(len(escapes)) + (plain.encode(escapes, 1) if len(escapes) else b"")
-    return b"".join([*map(wire.sized, frames), rest])
+    return b"".join([wire.sized(frame), *huffman.encode(words, listed), rest])
 
 
-def _inflate(decompressor: zstandard.ZstdDecompressor, frame: memoryview, out: memoryview) -> None:
-    """Fill `out` from the start of a frame."""
+def _read_classes(frame: memoryview, classes: Array) -> None:
+    """Fill `classes` from the start of a frame."""
+    packed = np.empty(classes.size // 2, uint8)
     try:
-        wire.require(not out or decompressor.stream_reader(frame, len(frame) + 1).readinto(out) == len(out), "length")
+        found = zstandard.ZstdDecompressor().stream_reader(frame, len(frame) + 1).readinto(packed.data)
     except zstandard.ZstdError as error:
         raise CorruptError(f"the chunk has an invalid zstd frame: {error}") from error
+    wire.require(found == packed.size, "length")
+    classes.view("<u2")[:] = ((pairs := packed.astype("<u2")) | pairs << 4) & 0x0F0F
 
 
 def decode(data: wire.Buffer, extents: Array, matrices: int) -> Array:
     """Return the values of the first matrices, with room for two vectors after them."""
-    reader, decompressor = wire.Reader(data), zstandard.ZstdDecompressor()
+    reader, size = wire.Reader(data), int(extents[-1, 0])
     tiles, rows, classes = _room(extents[matrices - 1, 0])
-    _inflate(decompressor, reader.sized(), (packed := np.empty((tiles + 1) // 2, uint8)).data)
-    classes.view("<u2")[: len(packed)] = ((pairs := packed.astype("<u2")) | pairs << 4) & 0x0F0F
-    streams, cursors, parts = _streams(classes, tiles)
-    for part in parts:
-        _inflate(decompressor, reader.sized(), part)
-    _move(rows, classes, tiles, cursors, streams, False)
-    _unpack(rows, classes)
-    escaped = reader.count(extents[-1, 0], "count of escapes")
+    _read_classes(reader.sized(), classes)
+    _unpack(huffman.decode(reader, _classes_of_words(classes), size + TILE), classes, rows)
+    escaped = reader.count(size, "count of escapes")
     escapes, values = np.zeros(escaped + WIDTH, int32), np.empty(tiles * TILE + 2 * WIDTH, int32)
     if escaped:
         escapes[:escaped] = plain.decode(reader.rest(), (escaped,), escapes.dtype)

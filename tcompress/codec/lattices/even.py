@@ -60,8 +60,13 @@ def _snap(values: Array, base: float, unit: float, top: int, numbers: Array, fra
 
 
 @inline
+def unclamped_value(number: Vector, base: float, unit: float) -> Vector:
+    return (convert(number, float64) + base) * unit
+
+
+@inline
 def value_of(number: Vector, base: float, unit: float, low: float, high: float) -> Vector:
-    return lesser(greater((convert(number, float64) + base) * unit, low), high)
+    return lesser(greater(unclamped_value(number, base, unit), low), high)
 
 
 @kernel

@@ -19,7 +19,7 @@ from tcompress.compiled.jit import kernel
 from tcompress.spec.options import Effort
 
 BUDGETS = {
-    "fast": Budget(2, 4, 1, 4096, 0.012, 0.015),
+    "fast": Budget(2, 2, 1, 8192, 0.024, 0.02),
     "default": Budget(12, 12, 3, 1024, 0.0, 0.003),
     "best": Budget(15, 15, 4, 256, 0.0, 0.001),
 }
