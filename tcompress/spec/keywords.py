@@ -55,7 +55,10 @@ class BoundKeywords(GridBoundKeywords[ByName, Names], total=False):
 
 
 class ModelKeywords(TypedDict, total=False):
-    effort: Annotated[Effort, Doc("How much time to spend on a small size.", "default")]
+    effort: Annotated[
+        Effort,
+        Doc('How much time to spend on a small size. A small whole file gets "best" unless this is named.', "default"),
+    ]
     method: Annotated[Method, Doc("The one model to use, where the encoder is not to choose.", "auto")]
 
 
