@@ -32,7 +32,7 @@ FRAME_BYTES, MEMBER_BYTES = 80, 40  # about what the container adds to a chunk, 
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SampleEstimate:
     """Errors are in physical units."""
 
     stored_bytes: float
@@ -101,7 +101,7 @@ class Sample:
         self.plans, self.work, self.share = plans, work, sampled_share(plans)
         self.parts = {name: choose_parts(plan, self.share) for name, plan in plans.items()}
 
-    def estimate(self, asked: Mapping[str, Sequence[Bounds]]) -> dict[str, list[Estimate]]:
+    def estimate(self, asked: Mapping[str, Sequence[Bounds]]) -> dict[str, list[SampleEstimate]]:
         """Estimate each named variable under each of its bounds."""
         parts = [(self.plans[name], box, weight) for name in asked for box, weight in self.parts[name]]
         sizes = [
@@ -154,8 +154,8 @@ class Sample:
         return {plan.variable.name: share * alone[plan.variable.name] for each in groups for plan in each.plans} | sizes
 
 
-def combined(rows: Array, packing: Packing) -> Estimate:
+def combined(rows: Array, packing: Packing) -> SampleEstimate:
     sizes, counts, worst, norms, totals = rows.T
     rms = math.hypot(*norms) / math.sqrt(max(counts.sum(), 1))
     mean = float(totals.sum() / max(counts.sum(), 1)) * float(packing.scale)
-    return Estimate(float(sizes.sum()), float(worst.max()) * packing.unit, rms * packing.unit, mean)
+    return SampleEstimate(float(sizes.sum()), float(worst.max()) * packing.unit, rms * packing.unit, mean)

@@ -11,7 +11,7 @@ from tcompress.errors import InputError
 from tcompress.files.inputs import Inputs, Paths
 from tcompress.files.keywords import FileKeywords
 from tcompress.files.plan import Plan, planning
-from tcompress.files.sampling import Estimate, Sample
+from tcompress.files.sampling import Sample, SampleEstimate
 from tcompress.sources.skeleton import Skeletons, skeleton_size
 from tcompress.spec.bounds import Bounds
 from tcompress.spec.keywords import shows_keywords
@@ -86,7 +86,7 @@ def rungs_of(plan: Plan, ladder: Sequence[float]) -> list[Bounds]:
     return [bounds] if plan.exact else [replace(bounds, range_error=rung) for rung in ladder]
 
 
-def tuned(plan: Plan, ladder: Sequence[float], estimates: Sequence[Estimate]) -> FieldTuning:
+def tuned(plan: Plan, ladder: Sequence[float], estimates: Sequence[SampleEstimate]) -> FieldTuning:
     variable = plan.variable
     rungs = [
         Rung(rung, variable.nbytes / e.stored_bytes, e.max_error, e.rms_error, e.mean_error)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tcompress.container.read.storage import Cache
 from tcompress.filters.cores import with_share_of_cores
-from tcompress.filters.framing import Layout
+from tcompress.filters.framing import Framing
 
 CACHE_BYTES = 1 << 28
 _LEAST_CHARGE = 1 << 12  # for what Python needs to keep an entry
@@ -23,7 +23,7 @@ class DecodedChunks:
     def __init__(self, capacity: int) -> None:
         self._capacity, self._cache = capacity, Cache(capacity)
 
-    def decode(self, chunk: Any, allocate: Callable[[Layout], Any]) -> Any:
+    def decode(self, chunk: Any, allocate: Callable[[Framing], Any]) -> Any:
         """Return the buffer that `allocate` gives, filled with a framed chunk's values."""
         chunk = bytes(chunk)
         key = len(chunk), chunk[-4:]  # its checksum
@@ -32,7 +32,7 @@ class DecodedChunks:
             _, layout, values = seen
             np.copyto(np.frombuffer(result := allocate(layout), np.uint8), values)
             return result
-        layout, coded = Layout.parse(chunk)
+        layout, coded = Framing.parse(chunk)
         with_share_of_cores(layout.decode, coded, result := allocate(layout))
         # A chunk that is only noted is charged in full, so it is forgotten if its values would not have stayed.
         if (size := max(len(chunk) + layout.nbytes, _LEAST_CHARGE)) <= self._capacity:

@@ -32,7 +32,7 @@ def parse_type(code: int) -> np.dtype:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Framing:
     """A chunk whose `coded` corner holds data, and whose other cells all hold `padding`.
 
     Containers pad the chunks at an array's edge, and the step to the padding would cost many bytes.
@@ -45,7 +45,7 @@ class Layout:
     fortran: bool = False  # the shapes are then those of the transpose
 
     @classmethod
-    def of(cls, values: Array) -> "Layout":
+    def of(cls, values: Array) -> "Framing":
         """Leave out of the corner every trailing plane that has only the last value's bits."""
         fortran = values.flags.fnc
         values = values.T if fortran else values
@@ -68,7 +68,7 @@ class Layout:
         return sealed(b"".join([head, shapes, self.padding, data]))
 
     @classmethod
-    def parse(cls, chunk: Any) -> tuple["Layout", memoryview]:
+    def parse(cls, chunk: Any) -> tuple["Framing", memoryview]:
         """Check a framed chunk, and return its layout and the codec's bytes."""
         chunk = memoryview(chunk).cast("B")
         if chunk[: len(MAGIC)] != MAGIC or not is_sealed(chunk):

@@ -12,7 +12,7 @@ from tcompress.base.boxes import Shape
 from tcompress.errors import CorruptError, Error, InputError
 from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.decoded import CACHE_BYTES, DecodedChunks
-from tcompress.filters.framing import Layout
+from tcompress.filters.framing import Framing
 from tcompress.filters.parameters import OPAQUE, Local, Parameters
 from tcompress.filters.snapped import Snapped
 from tcompress.spec.bounds import Bounds
@@ -69,7 +69,7 @@ def apply(flags: int, words: Sequence[int], data: Any, allocate: Callable[[int],
     if not (local := parameters.local):
         raise InputError("tcompress compresses plain numbers, which this dataset does not hold")
 
-    def allocate_values(layout: Layout) -> Any:
+    def allocate_values(layout: Framing) -> Any:
         if layout.dtype != local.dtype or layout.fortran or not (local.is_opaque or layout.nbytes == local.nbytes):
             raise CorruptError(f"a chunk holds {layout.dtype} {layout.shape}, not {local.dtype} {local.chunk_shape}")
         return allocate(layout.nbytes)

@@ -12,7 +12,7 @@ from tcompress.container.format.loss import ATTRIBUTE, Loss, mark_of
 from tcompress.container.format.metadata import Summary
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
-from tcompress.filters.framing import Layout
+from tcompress.filters.framing import Framing
 from tcompress.filters.libraries import register
 from tcompress.filters.parameters import FILTER_ID, Parameters
 from tcompress.filters.snapped import Snapped
@@ -49,7 +49,7 @@ def store(dataset: Any, chunks: Iterable[tuple[Box, bytes | memoryview]], progre
     for box, data in chunks:
         if any(low % n or k != min(n, end - low) for low, k, n, end in zip(box.start, box.shape, step, shape)):
             raise InputError(f"{box} is not a chunk of {dataset.name!r}, whose chunks are {step}")
-        dataset.id.write_direct_chunk(box.start, Layout(dtype, step, box.shape, padding).pack(data))
+        dataset.id.write_direct_chunk(box.start, Framing(dtype, step, box.shape, padding).pack(data))
         if progress:
             progress("encode", box.size * dtype.itemsize)
 

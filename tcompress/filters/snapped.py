@@ -88,14 +88,14 @@ class Snapped:
     def _attempt(self, values: Array, exact: tuple[float, ...], workers: int) -> tuple[bytes, Array]:
         """Return a framed chunk, and the distinct values whose bits it changes."""
         chunk = self._encode(values, exact, workers)
-        layout, data = framing.Layout.parse(chunk)
+        layout, data = framing.Framing.parse(chunk)
         bits = f"V{values.itemsize}"
         return chunk, np.unique(values[layout.decode(data, workers=workers).view(bits) != values.view(bits)])
 
     def _encode(self, values: Array, exact: tuple[float, ...], workers: int) -> bytes:
         settings = self.settings(values.dtype, values.shape)
         settings = replace(settings, missing=settings.missing.with_values(exact))
-        layout = framing.Layout.of(values)
+        layout = framing.Framing.of(values)
         box = Box.whole(layout.coded)
         if not box.size:
             return layout.pack(b"")

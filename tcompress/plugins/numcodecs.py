@@ -8,7 +8,7 @@ from tcompress.errors import InputError
 from tcompress.extras import needs
 from tcompress.filters.chained import Chained, refuse_float_bits
 from tcompress.filters.cores import with_share_of_cores
-from tcompress.filters.framing import Layout
+from tcompress.filters.framing import Framing
 from tcompress.spec.keywords import FilterKeywords, shows_keywords
 
 with needs("zarr"):
@@ -45,7 +45,7 @@ class Codec(numcodecs.abc.Codec):
         return with_share_of_cores(self._settings.encode, values)
 
     def decode(self, buf: Any, out: Any = None) -> Any:
-        layout, data = Layout.parse(numcodecs.compat.ensure_contiguous_ndarray(buf))
+        layout, data = Framing.parse(numcodecs.compat.ensure_contiguous_ndarray(buf))
         return numcodecs.compat.ndarray_copy(with_share_of_cores(layout.decode, data), out)
 
     def get_config(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from tcompress.errors import CorruptError, InputError
 from tcompress.extras import needs
 from tcompress.filters.chained import Chained, refuse_float_bits
 from tcompress.filters.cores import with_share_of_cores
-from tcompress.filters.framing import Layout
+from tcompress.filters.framing import Framing
 from tcompress.spec.keywords import FilterKeywords, shows_keywords
 
 with needs("zarr"):
@@ -69,7 +69,7 @@ class Codec(ArrayBytesCodec):
         return chunk_spec.prototype.buffer.from_bytes(data)
 
     async def _decode_single(self, chunk_data: Buffer, chunk_spec: ArraySpec) -> NDBuffer:
-        layout, data = Layout.parse(chunk_data.as_numpy_array())
+        layout, data = Framing.parse(chunk_data.as_numpy_array())
         dtype, shape = chunk_spec.dtype.to_native_dtype(), layout.shape[:: -1 if layout.fortran else 1]
         if (layout.dtype.name, shape) != (dtype.name, chunk_spec.shape):
             raise CorruptError(f"a chunk holds {layout.dtype} {shape}, not {dtype} {chunk_spec.shape}")

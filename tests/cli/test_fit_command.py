@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from tcompress import InputError, tensors
 from tcompress.cli import cli
-from tcompress.cli.fit.table import Table
+from tcompress.cli.fit.table import SampleTable
 
 CLEAN = "a,T °C,y\n1.5,-2000.25,3\n0.25,1e-3,4\n"
 
@@ -17,7 +17,7 @@ def run(*words):
 
 def read(tmp_path, text, encoding="utf-8", decimal=None):
     (tmp_path / "t.txt").write_bytes(text.encode(encoding))
-    table = Table(tmp_path / "t.txt")
+    table = SampleTable(tmp_path / "t.txt")
     return table.names, table.numbers(table.names, decimal).tolist()
 
 
@@ -47,7 +47,7 @@ def test_tables_as_people_save_them(tmp_path, text, encoding):
 def test_labels_may_hold_spaces(tmp_path, separator, label, heading):
     rows = [[heading, "x", "y"], [label.format(1), "5", "7"], [label.format(2), "6", "8"]]
     (tmp_path / "t.txt").write_text("Run 7 of 9\n" + "\n".join(map(separator.join, rows)))
-    table = Table(tmp_path / "t.txt")
+    table = SampleTable(tmp_path / "t.txt")
     assert table.names == rows[0] and table.holds_only_text(heading)
     assert table.numbers(["x", "y"]).tolist() == [[5, 7], [6, 8]]
 
@@ -55,7 +55,7 @@ def test_labels_may_hold_spaces(tmp_path, separator, label, heading):
 @pytest.mark.parametrize("text", ["x id y\n1,5 a 2,5\n3,5 b 4,5\n", "x y\tz\n1.5 2.5\t0\n3.5 4.5\t1\n"])
 def test_spaces_still_separate_numbers(tmp_path, text):
     (tmp_path / "t.txt").write_text(text)
-    assert Table(tmp_path / "t.txt").numbers(["x", "y"]).tolist() == [[1.5, 2.5], [3.5, 4.5]]
+    assert SampleTable(tmp_path / "t.txt").numbers(["x", "y"]).tolist() == [[1.5, 2.5], [3.5, 4.5]]
 
 
 def test_a_title_is_not_taken_for_the_header_of_a_table_with_row_numbers(tmp_path):

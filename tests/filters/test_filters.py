@@ -20,7 +20,7 @@ from sample_fields import largest_error, smooth
 import tcompress
 from tcompress.container.format.frames import sealed
 from tcompress.filters import cores
-from tcompress.filters.framing import Layout
+from tcompress.filters.framing import Framing
 from tcompress.filters.snapped import Snapped
 from tcompress.plugins import hdf5, numcodecs
 from tcompress.plugins import zarr as zarr_plugin
@@ -239,7 +239,7 @@ def test_patching_decoded_values_never_adds_error(dtype, offset, size, bound, li
         fresh = fresh + 1j * fresh[::-1] if dtype == "c8" else np.abs(fresh) % 256 if dtype == "u1" else fresh
         rows = rng.random(12) < (0.3 if turn else 0.9)
         truth[rows] = held[rows] = fresh[rows]
-        layout, data = Layout.parse(snapped.encode(held))
+        layout, data = Framing.parse(snapped.encode(held))
         held, exact = layout.decode(data), truth.astype("c16")
         allowed = limit if bound == "abs_error" else limit * np.maximum(np.abs(exact), floor)
         assert np.all(np.abs(held - exact) <= allowed)
@@ -369,20 +369,20 @@ def test_every_cut_and_flipped_bit_of_a_chunk_is_noticed():
     flips = [(int.from_bytes(chunk) ^ 1 << bit).to_bytes(len(chunk)) for bit in range(8 * len(chunk))]
     for damaged in [chunk[:end] for end in range(len(chunk))] + flips:
         with pytest.raises(tcompress.CorruptError):
-            Layout.parse(damaged)
+            Framing.parse(damaged)
 
 
 def test_a_chunk_that_claims_too_much_is_refused():
     with pytest.raises(tcompress.CorruptError, match="claims"):
-        Layout.parse(Layout(np.dtype("f4"), (2**31, 2**31), (1, 1), bytes(4)).pack(b""))
+        Framing.parse(Framing(np.dtype("f4"), (2**31, 2**31), (1, 1), bytes(4)).pack(b""))
     chunk = Snapped.of("", {"lossless": True}).encode(np.ones(3))
     with pytest.raises(tcompress.InputError, match="upgrade"):
-        Layout.parse(sealed(chunk[:3] + b"\x09" + chunk[4:-4]))
+        Framing.parse(sealed(chunk[:3] + b"\x09" + chunk[4:-4]))
 
 
 def test_chunks_are_written_as_version_2_and_version_1_is_read():
     values = smooth((5, 6))
     chunk = Snapped.of("", {"lossless": True}).encode(values)
     assert chunk[3] == 2
-    layout, data = Layout.parse(sealed(chunk[:3] + b"\x01" + chunk[4:-4]))
+    layout, data = Framing.parse(sealed(chunk[:3] + b"\x01" + chunk[4:-4]))
     np.testing.assert_array_equal(layout.decode(data), values)

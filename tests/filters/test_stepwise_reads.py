@@ -13,7 +13,7 @@ import tcompress
 from tcompress.errors import CorruptError
 from tcompress.files.chunks import Chunking
 from tcompress.filters.decoded import CACHE_BYTES, DecodedChunks
-from tcompress.filters.framing import Layout
+from tcompress.filters.framing import Framing
 from tcompress.filters.snapped import Snapped
 from tcompress.plugins import hdf5
 from tcompress.sources.model import SourceVariable
@@ -24,13 +24,13 @@ from tcompress.spec.settings import Settings
 @pytest.fixture
 def decodings(monkeypatch):
     """The number of values in each chunk that is decoded."""
-    sizes, decode = [], Layout.decode
+    sizes, decode = [], Framing.decode
 
     def counted(self, *arguments, **keywords):
         sizes.append(math.prod(self.shape))
         return decode(self, *arguments, **keywords)
 
-    monkeypatch.setattr(Layout, "decode", counted)
+    monkeypatch.setattr(Framing, "decode", counted)
     return sizes
 
 

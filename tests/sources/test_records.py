@@ -104,12 +104,12 @@ def test_a_member_has_its_own_bound_and_mark_and_errors_add_up():
 
 def test_verify_finds_a_member_that_was_read_from_the_wrong_place(monkeypatch):
     write("a.h5", records())
-    in_file = members.Member.in_file
+    in_file = members.CompoundMember.in_file
 
     def misplaced(self, stored):
         return in_file(replace(self, offset=self.offset + 4) if self.path == ("rho",) else self, stored)
 
-    monkeypatch.setattr(members.Member, "in_file", misplaced)
+    monkeypatch.setattr(members.CompoundMember, "in_file", misplaced)
     tcompress.encode_file("a.h5", "a.tcz", abs_error=0.01)
     assert [each.name for each in tcompress.verify_file("a.tcz", "a.h5").variables if each.breaches] == ["gas/rho"]
 

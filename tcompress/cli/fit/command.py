@@ -7,7 +7,7 @@ from typing import Any, Literal
 import click
 
 from tcompress.cli import options, printable
-from tcompress.cli.fit.table import Table
+from tcompress.cli.fit.table import SampleTable
 from tcompress.errors import InputError
 
 COUNT = click.IntRange(min=1)
@@ -59,7 +59,7 @@ def fit(
     from tcompress.cli import show
     from tcompress.sources.output import new_file
 
-    source = Table(table)
+    source = SampleTable(table)
     if source.note:
         click.echo(source.note, err=True)
     names = _columns(source, inputs, target)
@@ -95,7 +95,7 @@ def fit(
         show.say(_summary(results))
 
 
-def _columns(table: Table, inputs: str | None, target: str | None) -> list[str]:
+def _columns(table: SampleTable, inputs: str | None, target: str | None) -> list[str]:
     """Return the names of the inputs, and then that of the target."""
     numeric = [name for name in table.names if not table.holds_only_text(name)]
     if len(numeric) < 2:
@@ -109,7 +109,7 @@ def _columns(table: Table, inputs: str | None, target: str | None) -> list[str]:
     return [*(chosen or (name for name in numeric if name != output)), output]
 
 
-def _bases(table: Table, options: tuple[str, ...], inputs: list[str]) -> list[str]:
+def _bases(table: SampleTable, options: tuple[str, ...], inputs: list[str]) -> list[str]:
     given = {}
     for option in options:
         column, _, basis = option.rpartition("=")

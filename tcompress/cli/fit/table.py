@@ -14,7 +14,7 @@ from tcompress.errors import InputError
 from tcompress.tensors.checks import Array
 
 
-class Table:
+class SampleTable:
     """The columns of a file. Only those that are asked for have to hold numbers."""
 
     def __init__(self, path: Path) -> None:

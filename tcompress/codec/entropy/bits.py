@@ -31,7 +31,7 @@ _SLOTS = 1 << _PRECISION
 _SAMPLED_BITS = 1 << 17
 
 
-class Decoder(NamedTuple):
+class BitDecoder(NamedTuple):
     ones: Array  # float32: for each class, the slots that stand for a one
     states: Array
     words: Array
@@ -43,7 +43,7 @@ def _slots(ones: Array, kind: Vector) -> Vector:
 
 
 @inline
-def decode(decoder: Decoder, vector: int, position: int, kind: Vector, active: Vector) -> tuple[Vector, int]:
+def decode(decoder: BitDecoder, vector: int, position: int, kind: Vector, active: Vector) -> tuple[Vector, int]:
     """Return the mask of a vector's ones, and the next word's position. A vector may be read in several parts."""
     state_set = vector * WIDTH & decoder.states.size - 1
     state, ones = load(decoder.states, state_set), _slots(decoder.ones, kind)
@@ -89,7 +89,7 @@ def encode(symbols: Array) -> bytes:
     return wire.counts(*ones.astype(int).tolist()) + states.to_bytes(sets, words[start:-WIDTH])
 
 
-def decoder(data: wire.Buffer) -> Decoder:
+def decoder(data: wire.Buffer) -> BitDecoder:
     reader = wire.Reader(data)
     ones = [reader.count(_SLOTS - 1, "chance", least=1) for _ in range(CLASSES)]
-    return Decoder(np.array(ones, float32), *states.from_bytes(reader))
+    return BitDecoder(np.array(ones, float32), *states.from_bytes(reader))

@@ -12,7 +12,7 @@ from tcompress.codec import labels, wire
 from tcompress.codec.extremes import extremes
 from tcompress.codec.lattices import even
 from tcompress.codec.lattices.base import BITS, EVEN, LEVELS, LOGARITHMIC, MANTISSAS, TABLE, WIDE, Lattice, Placed
-from tcompress.codec.lattices.exact import Bits, Table
+from tcompress.codec.lattices.exact import Bits, ValueTable
 from tcompress.codec.lattices.mantissas import Mantissas
 from tcompress.codec.lattices.warped import LN2, Levels, Logarithm, Warped
 from tcompress.spec.options import Options
@@ -21,7 +21,7 @@ from tcompress.spec.tolerance import Tolerance
 _UNIFORM = math.sqrt(3)  # the largest error of a plain quantiser, over its root mean square
 _FLOAT64_SLACK = 2.0**-49  # what the decoder's few operations in float64 can add, relative to a value
 _ROW_BITS = 3 * 64  # of each level in the table of a `Levels` lattice
-_PLAIN: dict[int, Any] = {EVEN: even.Even, WIDE: even.Wide, BITS: Bits, TABLE: Table}
+_PLAIN: dict[int, Any] = {EVEN: even.Even, WIDE: even.Wide, BITS: Bits, TABLE: ValueTable}
 _WARPS: dict[int, Any] = {LEVELS: Levels, LOGARITHMIC: Logarithm}
 
 

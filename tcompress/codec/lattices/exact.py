@@ -51,7 +51,7 @@ class Bits:
 
 
 @dataclass(frozen=True)
-class Table:
+class ValueTable:
     """The number is a place in the sorted list of the distinct values."""
 
     entries: Array
@@ -61,9 +61,9 @@ class Table:
         return wire.counts(TABLE, len(gaps)) + wire.sized(plain.encode(gaps, 9))
 
     @staticmethod
-    def from_bytes(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype) -> "Table":
+    def from_bytes(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype) -> "ValueTable":
         count = reader.count(int(np.prod(shape)), "table", least=1)
-        return Table(_values(np.cumsum(plain.decode(reader.sized(), (count,), np.dtype(np.int64))), dtype))
+        return ValueTable(_values(np.cumsum(plain.decode(reader.sized(), (count,), np.dtype(np.int64))), dtype))
 
     def restore(self, numbers: Array, indices: Indices, out: Array) -> None:
         out[...] = self.entries.take(numbers, mode="clip")
@@ -82,7 +82,7 @@ def _in_table(keys: Array, holes: Array | None, dtype: np.dtype) -> Placed | Non
     entries = entries[np.append(True, entries[1:] != entries[:-1])]
     if len(entries) * _CELLS_PER_ENTRY > keys.size or 2 * len(entries) > int(entries[-1]) - int(entries[0]):
         return None
-    return Placed(Table(_values(entries, dtype)), LowBits.split(np.searchsorted(entries, keys), holes)[1])
+    return Placed(ValueTable(_values(entries, dtype)), LowBits.split(np.searchsorted(entries, keys), holes)[1])
 
 
 def place(values: Array, holes: Array | None) -> Placed:

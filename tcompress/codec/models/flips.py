@@ -54,7 +54,7 @@ def _note(values: Array, approximation: Array, top: int, symbols: Array) -> None
 
 
 @kernel
-def _apply(decoder: bits.Decoder, first: int, position: int, approximation: Array, top: int) -> int:
+def _apply(decoder: bits.BitDecoder, first: int, position: int, approximation: Array, top: int) -> int:
     """The approximation starts at cell `first` of the stream; return the position of the next word."""
     for at in range(-(first % WIDTH), approximation.size, WIDTH):
         inside = (lane_numbers() >= -at) & (lane_numbers() < approximation.size - at)

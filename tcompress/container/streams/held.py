@@ -27,7 +27,7 @@ LEAST_GAIN = 3  # blocks must become this many times longer to repay the second 
 _MOST_LOOSER = 2.0  # steps share the tightest of their limits, so those must be about the same
 
 
-class Room(NamedTuple):
+class HeldRoom(NamedTuple):
     """How much one stream may hold."""
 
     steps: int

@@ -14,7 +14,7 @@ from tcompress.container.format.metadata import Record, Summary
 from tcompress.container.streams import series
 from tcompress.container.streams.averages import Averages, Chunks, step_sums
 from tcompress.container.streams.block import Block, block_steps
-from tcompress.container.streams.held import LEAST_GAIN, HeldSteps, Room, can_be_held, first_part, second_part
+from tcompress.container.streams.held import LEAST_GAIN, HeldRoom, HeldSteps, can_be_held, first_part, second_part
 from tcompress.container.streams.running_limits import Run, RunningLimits
 from tcompress.container.streams.shortage import Shortage
 from tcompress.container.write.writer import BLOCK_SHARE, FileWriter
@@ -71,12 +71,12 @@ class BaseStream(ABC):
             dropped = min(self._length - length, self._block.length)
             self._block.length, self._length = self._block.length - dropped, self._length - dropped
 
-    def _room(self, step_shape: Shape, memory: int, streams: int, shares: int = 1) -> Room | None:
+    def _room(self, step_shape: Shape, memory: int, streams: int, shares: int = 1) -> HeldRoom | None:
         """Return what this stream may hold, if the others leave it much shorter blocks than it would have alone."""
         alone, shared = (block_steps(step_shape, self.dtype, each) for each in (memory, memory // streams))
-        return Room(alone, shares * memory // BLOCK_SHARE // streams) if alone >= LEAST_GAIN * shared else None
+        return HeldRoom(alone, shares * memory // BLOCK_SHARE // streams) if alone >= LEAST_GAIN * shared else None
 
-    def _compress(self, block: Block, rounded: bool, room: Room | None, is_full: bool) -> None:
+    def _compress(self, block: Block, rounded: bool, room: HeldRoom | None, is_full: bool) -> None:
         """Encode a block, and write it or hold it. One that `is_full` was ended by memory, and not by a flush."""
         settings, corner = self._settings, self._corner
         if is_full and not settings.bounds.lossless:
@@ -102,7 +102,7 @@ class BaseStream(ABC):
             if is_full and run.length == block.length:
                 self._shortage.cut_short(block.length)
 
-    def _hold(self, run: Run, values: Array, room: Room) -> bool:
+    def _hold(self, run: Run, values: Array, room: HeldRoom) -> bool:
         """Keep a run in a compact form, if that pays. All processes decide alike."""
         if self._is_rough or not can_be_held(run.tolerance, self._settings):
             return False
@@ -214,7 +214,7 @@ class Stream(BaseStream):
         self._hand_over(is_full=False)
         self._writer.background.submit(self._release, 0)
 
-    def _store(self, block: Block, room: Room | None, is_full: bool) -> None:
+    def _store(self, block: Block, room: HeldRoom | None, is_full: bool) -> None:
         if block.taken:  # an interrupt just after queueing makes `close` queue it again
             return
         block.taken = True

@@ -14,7 +14,7 @@ from tcompress.container.format.loss import Loss
 from tcompress.container.format.metadata import Summary
 from tcompress.filters import sealed
 from tcompress.sources.conventions import missing_of
-from tcompress.sources.formats.hdf5.members import Member
+from tcompress.sources.formats.hdf5.members import CompoundMember
 from tcompress.sources.model import SourceVariable
 from tcompress.spec.attributes import numbers, packing_of
 from tcompress.spec.bounds import Bounds
@@ -30,7 +30,7 @@ class FilteredVariable:
     lacking: tuple[str, ...] = ()
     points = None
 
-    def __init__(self, variable: SourceVariable, dataset: h5py.Dataset, member: Member | None = None) -> None:
+    def __init__(self, variable: SourceVariable, dataset: h5py.Dataset, member: CompoundMember | None = None) -> None:
         self.variable, self.name, self.dims = variable, variable.name, variable.dims
         self.shape = variable.values.shape
         self.dtype = storable(variable.values.dtype)

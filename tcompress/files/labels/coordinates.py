@@ -104,7 +104,7 @@ class Numbers(Coordinate):
         return f", and the nearest is {self.shown(int(np.argmin(self.distances(self.number(label)))))}"
 
 
-class Longitudes(Numbers):
+class LongitudeCoordinate(Numbers):
     """Degrees east, in which −100 and 260 are the same."""
 
     def between(self, low: Any, high: Any) -> Array:
@@ -184,4 +184,4 @@ def coordinate_of(variable: ArchivedVariable) -> Coordinate:
         return Dates(name, dates, indices)
     units, standard_name = text(variable.attrs, "units").lower(), text(variable.attrs, "standard_name")
     is_longitude = units in _EAST or (standard_name == "longitude" and units.startswith("deg"))
-    return (Longitudes if is_longitude else Numbers)(name, values, indices)
+    return (LongitudeCoordinate if is_longitude else Numbers)(name, values, indices)

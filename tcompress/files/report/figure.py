@@ -13,7 +13,7 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import NullFormatter
 
 from tcompress.base.arrays import Array
-from tcompress.files.report.gather import Comparison
+from tcompress.files.report.gather import Depiction
 
 HOLE = "#b8b8b8"
 ORIGINAL, DECODED, ERROR = "#222222", "#1f77b4", "#d95f02"
@@ -21,7 +21,7 @@ MODELS = ("tucker", "predict", "tt", "functional", "interpolate", "mesh", "const
 MOST_LABELS = 36
 
 
-def draw(comparison: Comparison) -> bytes:
+def draw(comparison: Depiction) -> bytes:
     """Return a PNG: original, decoded and error above; histogram, spectra, gradients and chunks below."""
     figure = Figure(figsize=(13, 6.8), dpi=96)
     # Fixed margins: fitting them to the labels would double the time.
@@ -53,11 +53,11 @@ def say(axes: Any, title: str, text: str) -> None:
     axes.set(xticks=[], yticks=[])
 
 
-def axis_name(comparison: Comparison, axis: int) -> str:
+def axis_name(comparison: Depiction, axis: int) -> str:
     return comparison.stored.dims[axis] if comparison.stored.dims else f"axis {axis}"
 
 
-def allowed_error(comparison: Comparison) -> float | None:
+def allowed_error(comparison: Depiction) -> float | None:
     """Return the largest error that the bounds allow everywhere, if they name one."""
     bounds, limits = comparison.stored.bounds, []
     if bounds.abs_error is not None:
@@ -73,7 +73,7 @@ def drawing_unit(values: Array) -> float:
     return 10.0**exponent if abs(exponent) > 250 else 1.0
 
 
-def draw_sections(three: Any, comparison: Comparison) -> None:
+def draw_sections(three: Any, comparison: Depiction) -> None:
     """Original and decoded share one unclipped scale; the error's is centred, and reaches the bound."""
     section = comparison.section
     picks = [section.picks[axis] for axis in comparison.axes]
@@ -108,7 +108,7 @@ def draw_sections(three: Any, comparison: Comparison) -> None:
             axes.figure.colorbar(shown, ax=axes, pad=0.02).ax.tick_params(labelsize=8)
 
 
-def draw_histogram(axes: Any, comparison: Comparison) -> None:
+def draw_histogram(axes: Any, comparison: Depiction) -> None:
     axes.stairs(comparison.histogram / max(comparison.histogram.sum(), 1), comparison.edges, fill=True, color=DECODED)
     limit = comparison.stored.bounds.pointwise_rel_error if comparison.is_relative else allowed_error(comparison)
     lines = {
@@ -126,7 +126,7 @@ def draw_histogram(axes: Any, comparison: Comparison) -> None:
     label(axes, "All errors", "error / magnitude" if comparison.is_relative else "error", "share of values")
 
 
-def draw_spectra(axes: Any, comparison: Comparison) -> None:
+def draw_spectra(axes: Any, comparison: Depiction) -> None:
     spectrum = comparison.spectrum
     if spectrum is None or not np.any(np.isfinite(spectrum.power) & (spectrum.power > 0)):
         say(axes, "Power spectra", "no long, varying run\nof values on a grid")
@@ -144,7 +144,7 @@ def draw_spectra(axes: Any, comparison: Comparison) -> None:
     )
 
 
-def draw_gradients(axes: Any, comparison: Comparison) -> None:
+def draw_gradients(axes: Any, comparison: Depiction) -> None:
     if not (errors := comparison.gradient_errors):
         say(axes, "Error in gradients", "no differences between\nneighbours on a grid")
         return
@@ -161,7 +161,7 @@ def model_colour(models: tuple[str, ...]) -> Array:
     return np.mean([colormaps["Set2"](index) for index in known], axis=0)
 
 
-def draw_chunks(axes: Any, comparison: Comparison) -> None:
+def draw_chunks(axes: Any, comparison: Depiction) -> None:
     """Map the chunks that the section passes through."""
     title = "Chunks: model, bits per value"
     picks = comparison.section.picks

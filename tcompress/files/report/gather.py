@@ -72,7 +72,7 @@ class Spectrum:
         return self._sums[:, 1:] / (self.count * np.square(self.window).sum())
 
 
-class Comparison:
+class Depiction:
     """Figures of the real parts, in physical units; sums of squares are in units of `scale`."""
 
     def __init__(self, stored: ArchivedVariable) -> None:
@@ -145,8 +145,8 @@ class Comparison:
         return {axis: math.sqrt(b / a) for axis, (a, b) in zip(self.grid_axes, self.gradients) if a > 0}
 
 
-def gather(original: SourceVariable, stored: ArchivedVariable, work: Work, advance: Advance) -> Comparison:
-    comparison = Comparison(stored)
+def gather(original: SourceVariable, stored: ArchivedVariable, work: Work, advance: Advance) -> Depiction:
+    comparison = Depiction(stored)
     for tile, before, after in paired_tiles(original, stored, work.space()):
         comparison.errors.add(measure_tile(tile, before, after, stored, work.workers))
         with np.errstate(all="ignore"):

@@ -14,7 +14,7 @@ from tcompress.files.archives.interface import Archive, ArchivedVariable
 from tcompress.files.archives.opening import open_archive
 from tcompress.files.inputs import Paths, as_paths
 from tcompress.files.options import find
-from tcompress.files.report.gather import Comparison, gather
+from tcompress.files.report.gather import Depiction, gather
 from tcompress.files.verify import counterparts, mismatch, open_originals
 from tcompress.files.work import Progress, Work
 from tcompress.sources.output import PathLike, new_file
@@ -109,7 +109,7 @@ def opening(title: str, paths: list[Path], archive: Archive, names: list[str]) -
     yield display.variables_html(list(file.values()), None) + display.attrs_html(archive.groups[""])
 
 
-def section(number: int, comparison: Comparison, png: bytes) -> Iterator[str]:
+def section(number: int, comparison: Depiction, png: bytes) -> Iterator[str]:
     stored = comparison.stored
     long_name = stored.attrs.get("long_name", stored.attrs.get("description"))
     yield f'<h2 id="v{number}">{escape(stored.name + (f": {long_name}" if long_name else ""))}</h2>'
@@ -123,7 +123,7 @@ def section(number: int, comparison: Comparison, png: bytes) -> Iterator[str]:
     yield display.attrs_html(stored.attrs)
 
 
-def figures_of(comparison: Comparison) -> dict[str, Any]:
+def figures_of(comparison: Depiction) -> dict[str, Any]:
     errors, stored = comparison.errors, comparison.stored
     return {
         "bound": stored.bounds,
@@ -137,7 +137,7 @@ def figures_of(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def caption(comparison: Comparison) -> str:
+def caption(comparison: Depiction) -> str:
     stored, picks = comparison.stored, comparison.section.picks
     names = stored.dims or [f"axis {axis}" for axis in range(len(picks))]
     fixed = [f"{names[axis]} = {pick[0]}" for axis, pick in enumerate(picks) if axis not in comparison.axes]

@@ -21,14 +21,14 @@ from tcompress.files.policy.reading import RUN_KEYWORDS, PolicyLike, policy_of
 from tcompress.files.removal import DISCARDED, NEEDED, Dependents
 from tcompress.files.summary import summarize_file
 from tcompress.files.trees.crew import Crew, error_text
-from tcompress.files.trees.jobs import Job, plan_jobs
-from tcompress.files.trees.manifest import Manifest, Record
+from tcompress.files.trees.jobs import FileJob, plan_jobs
+from tcompress.files.trees.manifest import Manifest, ManifestLine
 from tcompress.files.trees.metadata import make_folder
 from tcompress.files.trees.names import OWN_FOLDER, ROOT, folder_of, mirrored
 from tcompress.files.trees.packer import Packer
 from tcompress.files.trees.replacing import drop_superseded
 from tcompress.files.trees.results import FileOutcome, Report, TreeResult
-from tcompress.files.trees.walk import Entry, check_target_folder, is_tree, require_folder, walk
+from tcompress.files.trees.walk import TreeEntry, check_target_folder, is_tree, require_folder, walk
 from tcompress.files.trees.workshop import Workshop
 from tcompress.sources.output import PathLike
 from tcompress.spec.keywords import shows_keywords
@@ -71,7 +71,7 @@ def encode_tree(
     if inside := next((root / top for top in tops if (root / top).resolve().is_relative_to(tree.resolve())), None):
         raise InputError(f"the output {tree} is the input {inside}, or holds it; choose another folder")
     above = sorted({str(folder) for top in tops for folder in PurePosixPath(top).parents})
-    entries = [Entry(path, "folder") for path in above] + list(walk(root, tree, tops))
+    entries = [TreeEntry(path, "folder") for path in above] + list(walk(root, tree, tops))
     manifest = Manifest(tree)  # after the walk, so that it has every source that another job has removed by then
     files = [entry for entry in entries if entry.kind not in ("folder", "special") and not entry.error]
     jobs = plan_jobs(files, rules, manifest, root)
@@ -113,7 +113,7 @@ def root_of(paths: Sequence[Path]) -> tuple[Path, list[str]]:
 
 
 def mirror_folders(
-    entries: Sequence[Entry], root: Path, manifest: Manifest, dry_run: bool
+    entries: Sequence[TreeEntry], root: Path, manifest: Manifest, dry_run: bool
 ) -> tuple[list[FileOutcome], set[str]]:
     """Make and record the folders. Return the outcomes of all that cannot be packed, and the paths that failed."""
     tree, outcomes, records, failed = manifest.tree, [], [], set()
@@ -137,7 +137,7 @@ def mirror_folders(
                 note = f"{root / entry.path} is left out: it is a pipe, a socket, a device or an unfinished draft"
                 outcomes.append(FileOutcome(stored, [entry.path], "special", "ignored", notes=[note]))
             elif entry.kind == "folder" and not dry_run:
-                record = Record(stored, "folder", (Fingerprint.of_folder(root / entry.path, name),))
+                record = ManifestLine(stored, "folder", (Fingerprint.of_folder(root / entry.path, name),))
                 if entry.path != ROOT:
                     make_folder(tree / stored, record.members[0].mode)
                 if stored not in manifest.records or (stored not in emptied and record != manifest.records[stored]):
@@ -152,10 +152,10 @@ def mirror_folders(
     return outcomes, failed
 
 
-def first_names_first(jobs: Sequence[Job]) -> tuple[list[Job], list[Job]]:
+def first_names_first(jobs: Sequence[FileJob]) -> tuple[list[FileJob], list[FileJob]]:
     """Put off the further names of a file with hard links, which can then share the first one's output."""
-    firsts: dict[int, Job] = {}
-    batches: tuple[list[Job], list[Job]] = [], []
+    firsts: dict[int, FileJob] = {}
+    batches: tuple[list[FileJob], list[FileJob]] = [], []
     for job in jobs:
         inode = job.entries[0].inode
         batches[bool(inode) and firsts.setdefault(inode, job) is not job].append(job)
@@ -163,7 +163,7 @@ def first_names_first(jobs: Sequence[Job]) -> tuple[list[Job], list[Job]]:
 
 
 def remove_freed(
-    outcomes: list[FileOutcome], jobs: Sequence[Job], packer: Packer, dependents: Dependents
+    outcomes: list[FileOutcome], jobs: Sequence[FileJob], packer: Packer, dependents: Dependents
 ) -> list[FileOutcome]:
     """Come back to the sources that were needed only by files which have been removed since."""
     by_stored = {job.stored: job for job in jobs}
@@ -202,7 +202,7 @@ def foresee_removal(outcomes: list[FileOutcome], root: Path, dependents: Depende
     ]
 
 
-def only(job: Job, sources: Collection[str]) -> Job:
+def only(job: FileJob, sources: Collection[str]) -> FileJob:
     wanted = set(sources)
     return replace(job, entries=[entry for entry in job.entries if entry.path in wanted])
 

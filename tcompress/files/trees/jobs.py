@@ -14,10 +14,10 @@ import numpy as np
 from tcompress.files.keywords import FileKeywords
 from tcompress.files.options import Layered
 from tcompress.files.policy.rules import Policy, Rule, merged
-from tcompress.files.trees.manifest import Manifest, Record
+from tcompress.files.trees.manifest import Manifest, ManifestLine
 from tcompress.files.trees.names import archive_of, mirrored
 from tcompress.files.trees.results import FileOutcome, Kind
-from tcompress.files.trees.walk import Entry
+from tcompress.files.trees.walk import TreeEntry
 from tcompress.sources.formats.registry import RAW
 from tcompress.sources.formats.suffixes import format_of_suffix
 from tcompress.sources.joined import natural_order
@@ -25,10 +25,10 @@ from tcompress.spec.keywords import declared
 
 
 @dataclass(frozen=True)
-class Job:
+class FileJob:
     stored: str
     kind: Kind
-    entries: Sequence[Entry]
+    entries: Sequence[TreeEntry]
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -58,39 +58,39 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
-def plan_jobs(entries: Iterable[Entry], policy: Policy, manifest: Manifest, root: Path) -> list[Job]:
+def plan_jobs(entries: Iterable[TreeEntry], policy: Policy, manifest: Manifest, root: Path) -> list[FileJob]:
     """Return a job for each file and link, or for each series of files that are to be joined."""
-    jobs: list[Job] = []
-    series: dict[tuple[str, tuple[Rule, ...]], list[Entry]] = {}
+    jobs: list[FileJob] = []
+    series: dict[tuple[str, tuple[Rule, ...]], list[TreeEntry]] = {}
     keywords_of: dict[tuple[Rule, ...], dict[str, Any]] = {}
     sealed = {stored for stored, record in manifest.records.items() if _is_sealed(record, manifest, root)}
-    remains: dict[str, list[Entry]] = {}
+    remains: dict[str, list[TreeEntry]] = {}
     for entry in entries:
         rules, owner = policy.rules_for(entry.path), manifest.owner(entry.path)
         keywords = keywords_of.get(rules) or keywords_of.setdefault(rules, merged(rules))
         if owner and owner.stored in sealed:
             remains.setdefault(owner.stored, []).append(entry)
         elif not _is_encoded(entry, keywords):
-            jobs.append(Job(mirrored(entry.path), "link" if entry.kind == "link" else "copy", [entry]))
+            jobs.append(FileJob(mirrored(entry.path), "link" if entry.kind == "link" else "copy", [entry]))
         else:
             folder = posixpath.dirname(entry.path) if "concat" in keywords else entry.path
             series.setdefault((folder, rules), []).append(entry)
     for stored, members in remains.items():
-        jobs.append(Job(stored, "archive", members, keywords_of[policy.rules_for(members[0].path)]))
+        jobs.append(FileJob(stored, "archive", members, keywords_of[policy.rules_for(members[0].path)]))
     taken = {job.stored for job in jobs} | {archive_of(entry.path) for each in series.values() for entry in each}
     for (_, rules), members in series.items():
         if len(members) == 1:
             alone = {name: value for name, value in keywords_of[rules].items() if name != "concat"}
-            jobs.append(Job(archive_of(members[0].path), "archive", members, alone))
+            jobs.append(FileJob(archive_of(members[0].path), "archive", members, alone))
             continue
         by_path = {Path(entry.path): entry for entry in members}
         members = [by_path[path] for path in natural_order(by_path)]
-        jobs.append(Job(_joined_name(members, manifest, taken), "archive", members, keywords_of[rules]))
+        jobs.append(FileJob(_joined_name(members, manifest, taken), "archive", members, keywords_of[rules]))
         taken.add(jobs[-1].stored)
     return jobs
 
 
-def _is_encoded(entry: Entry, keywords: Mapping[str, Any]) -> bool:
+def _is_encoded(entry: TreeEntry, keywords: Mapping[str, Any]) -> bool:
     """A file that is named like a source, but is none, has most likely been damaged: encoding it will say so."""
     if entry.kind == "link" or keywords.get("copy"):
         return False
@@ -98,14 +98,14 @@ def _is_encoded(entry: Entry, keywords: Mapping[str, Any]) -> bool:
     return entry.kind == "archive" or is_described or format_of_suffix(Path(entry.path)) not in (None, RAW)
 
 
-def _is_sealed(record: Record, manifest: Manifest, root: Path) -> bool:
+def _is_sealed(record: ManifestLine, manifest: Manifest, root: Path) -> bool:
     """Tell whether an archive is the only copy of a source, and so can be neither redone nor replaced."""
     if record.kind != "archive" or not (manifest.tree / record.stored).exists():
         return False
     return record.removed or not all(os.path.lexists(root / path) for path in manifest.owned(record))
 
 
-def _joined_name(members: Sequence[Entry], manifest: Manifest, taken: set[str]) -> str:
+def _joined_name(members: Sequence[TreeEntry], manifest: Manifest, taken: set[str]) -> str:
     """Keep the name that a series has, unless that archive holds other files too."""
     paths = {entry.path for entry in members}
     owners = {owner.stored: owner for entry in members if (owner := manifest.owner(entry.path))}

@@ -24,7 +24,7 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Record:
+class ManifestLine:
     stored: str
     kind: Kind
     members: tuple[Fingerprint, ...]  # the sources, which all lie in the folder that this one's mirrors
@@ -45,7 +45,7 @@ class Record:
         return self.kind, *contents, json.dumps(self.settings, sort_keys=True)
 
     @classmethod
-    def parse(cls, line: dict[str, Any]) -> "Record":
+    def parse(cls, line: dict[str, Any]) -> "ManifestLine":
         members, output = tuple(map(_fingerprint, line["members"])), line["output"] and _fingerprint(line["output"])
         record = replace(cls(**line), members=members, output=output)
         names = [*str.split(record.stored, "/"), *(each.name for each in members)]
@@ -66,22 +66,22 @@ def _fingerprint(fields: dict[str, Any]) -> Fingerprint:
 class Manifest:
     def __init__(self, tree: Path) -> None:
         self.tree, self.path = tree, tree / PATH
-        self.records: dict[str, Record] = {}  # by the stored path
+        self.records: dict[str, ManifestLine] = {}  # by the stored path
         self.begun: set[str] = set()  # stored paths that a job was about to replace
         self._owners: dict[str, str] = {}
         self._twins: dict[tuple[Any, ...], str] = {}
         self._read_bytes, self._lock = 0, threading.Lock()
         self.refresh()
 
-    def owner(self, source: str) -> Record | None:
+    def owner(self, source: str) -> ManifestLine | None:
         """Return the latest record of a source."""
         return self.records.get(self._owners.get(source, ""))
 
-    def owned(self, record: Record) -> dict[str, Fingerprint]:
+    def owned(self, record: ManifestLine) -> dict[str, Fingerprint]:
         """Return those of a record's sources that no later record has taken over."""
         return {path: each for path, each in record.sources.items() if self._owners.get(path) == record.stored}
 
-    def twin(self, record: Record) -> Record | None:
+    def twin(self, record: ManifestLine) -> ManifestLine | None:
         """Find a record of the same file under another name."""
         found = self.records.get(self._twins.get(record.identity, ""))
         return found if found and found.stored != record.stored and found.identity == record.identity else None
@@ -108,12 +108,12 @@ class Manifest:
                 self.records.pop(stored, None)
             case {"stored": str(stored)}:
                 with suppress(KeyError, TypeError, ValueError):
-                    record = self.records[stored] = Record.parse(line)
+                    record = self.records[stored] = ManifestLine.parse(line)
                     self.begun.discard(stored)
                     self._owners |= dict.fromkeys(record.sources, stored)
                     self._twins[record.identity] = stored
 
-    def add(self, *records: Record) -> None:
+    def add(self, *records: ManifestLine) -> None:
         self._append([asdict(record) for record in records])
 
     def begin(self, stored: str) -> None:

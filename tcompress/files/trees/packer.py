@@ -21,8 +21,8 @@ from tcompress.files.policy.fitting import fitted, variables_of
 from tcompress.files.ratio import with_ratio
 from tcompress.files.removal import Dependents, remove_source
 from tcompress.files.trees.crew import NETCDF_LIBRARY, Crew, error_text, library_turn
-from tcompress.files.trees.jobs import Job
-from tcompress.files.trees.manifest import Manifest, Record
+from tcompress.files.trees.jobs import FileJob
+from tcompress.files.trees.manifest import Manifest, ManifestLine
 from tcompress.files.trees.metadata import copy, link_or_copy, put, set_mode_and_time, sync_all
 from tcompress.files.trees.reading import value_count
 from tcompress.files.trees.replacing import check_replaceable, intact_output
@@ -42,7 +42,7 @@ class Packer:
     dependents: Dependents | None  # given if sources are to be removed
     dry_run: bool
 
-    def run(self, job: Job) -> list[FileOutcome]:
+    def run(self, job: FileJob) -> list[FileOutcome]:
         """Do a job. If some files of a series cannot be read, join the others."""
         try:
             return [self._attempt(job)]
@@ -57,21 +57,21 @@ class Packer:
         except (Error, OSError) as error:
             return [*outcomes, rest.failure(error_text(error))]
 
-    def _unreadable(self, job: Job, source: str) -> str:
+    def _unreadable(self, job: FileJob, source: str) -> str:
         try:
             variables_of({**job.keywords, "concat": None}, [self.root / source])
         except (Error, OSError) as error:
             return error_text(error)
         return ""
 
-    def _attempt(self, job: Job) -> FileOutcome:
+    def _attempt(self, job: FileJob) -> FileOutcome:
         if self.dry_run:
             return self._pack(job, None)
         with Workshop(self.manifest.path.parent).bench(job.stored) as scratch:
             self.manifest.refresh()
             return self._pack(job, scratch)
 
-    def _pack(self, job: Job, scratch: Path | None) -> FileOutcome:
+    def _pack(self, job: FileJob, scratch: Path | None) -> FileOutcome:
         old = self.manifest.records.get(job.stored)
         known = old.sources if old else {}
         # Another job may have removed some since the tree was listed.
@@ -85,7 +85,9 @@ class Packer:
         status: Status = "skipped"
         if not (record := self._finished(job, old, now, notes)):
             status = "encoded" if job.kind == "archive" else "copied"
-            record = Record(job.stored, job.kind, tuple(now.values()), None, str(self.root.resolve()), job.settings)
+            record = ManifestLine(
+                job.stored, job.kind, tuple(now.values()), None, str(self.root.resolve()), job.settings
+            )
             check_replaceable(record, self.manifest, self.overwrite)
             if scratch is None:
                 plan = self._plan(job, list(paths.values())) if job.kind == "archive" else None
@@ -103,7 +105,9 @@ class Packer:
         )
         return self._remove(record, outcome, self.dependents) if scratch and self.dependents else outcome
 
-    def _finished(self, job: Job, old: Record | None, now: dict[str, Fingerprint], notes: list[str]) -> Record | None:
+    def _finished(
+        self, job: FileJob, old: ManifestLine | None, now: dict[str, Fingerprint], notes: list[str]
+    ) -> ManifestLine | None:
         """Return the job's record, with the sources' present modes and times, if nothing is to be redone."""
         if old is None or old.kind != job.kind or not (output := intact_output(old, self.manifest)):
             return None
@@ -121,7 +125,7 @@ class Packer:
         return replace(old, members=tuple((known | now).values()), output=output)
 
     @contextmanager
-    def _planning(self, job: Job, paths: Sequence[Path]) -> Iterator[tuple[Planner, float | None]]:
+    def _planning(self, job: FileJob, paths: Sequence[Path]) -> Iterator[tuple[Planner, float | None]]:
         """Open the sources, and wait for their share of the workers. Yield their planner, and the ratio to reach."""
         with NETCDF_LIBRARY if "engine" in job.keywords else nullcontext():
             keywords, ratio = fitted({**job.keywords, **self.running}, paths)
@@ -131,14 +135,14 @@ class Packer:
             ):
                 yield planner, ratio
 
-    def _plan(self, job: Job, paths: Sequence[Path]) -> FilePlan:
+    def _plan(self, job: FileJob, paths: Sequence[Path]) -> FilePlan:
         with self._planning(job, paths) as (planner, ratio):
             plan = describe_plans(planner, job.stored, ratio)
         if plan.refusal:
             raise InputError(plan.refusal)
         return plan
 
-    def _draft(self, job: Job, record: Record, draft: Path, notes: list[str]) -> Record:
+    def _draft(self, job: FileJob, record: ManifestLine, draft: Path, notes: list[str]) -> ManifestLine:
         paths = [self.root / each for each in record.sources]
         twin = self.manifest.twin(record)
         if twin and intact_output(twin, self.manifest) and job.kind != "link":
@@ -158,7 +162,7 @@ class Packer:
             before.check_unchanged(path)
         return record
 
-    def _encode(self, job: Job, paths: Sequence[Path], draft: Path) -> list[str]:
+    def _encode(self, job: FileJob, paths: Sequence[Path], draft: Path) -> list[str]:
         try:
             with self._planning(job, paths) as (planner, ratio):
                 return write_draft(draft, planner, ratio).notes
@@ -167,7 +171,7 @@ class Packer:
                 raise
             raise InputError(f"{error}. A rule with copy = true stores such a file as it is") from error
 
-    def _verified(self, record: Record, output: Path, notes: list[str]) -> Record:
+    def _verified(self, record: ManifestLine, output: Path, notes: list[str]) -> ManifestLine:
         paths = [self.root / each for each in record.sources]
         if record.kind != "archive":
             if not record.members[0].matches(output):
@@ -179,7 +183,7 @@ class Packer:
                 notes += require_verified(output, paths, work)
         return replace(record, verified=True)
 
-    def _publish(self, record: Record, draft: Path) -> Record:
+    def _publish(self, record: ManifestLine, draft: Path) -> ManifestLine:
         target = self.manifest.tree / record.stored
         sync_all(draft)
         self.crew.check_running()
@@ -190,7 +194,7 @@ class Packer:
         self.manifest.add(record)
         return record
 
-    def _remove(self, record: Record, outcome: FileOutcome, dependents: Dependents) -> FileOutcome:
+    def _remove(self, record: ManifestLine, outcome: FileOutcome, dependents: Dependents) -> FileOutcome:
         if record.kind != "archive" or record.output is None:
             return outcome
         present = [each for each in outcome.sources if os.path.lexists(self.root / each)]

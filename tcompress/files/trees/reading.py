@@ -8,7 +8,7 @@ from tcompress.errors import InputError
 from tcompress.files.archives.opening import open_archive
 from tcompress.files.archives.origin import distinct
 from tcompress.files.trees import manifest
-from tcompress.files.trees.manifest import Manifest, Record
+from tcompress.files.trees.manifest import Manifest, ManifestLine
 from tcompress.files.trees.names import OWN_FOLDER, ROOT, SUFFIX, source_beside, unmirrored
 from tcompress.files.trees.results import FileOutcome, Kind
 from tcompress.files.trees.walk import require_folder, walk
@@ -22,7 +22,7 @@ class Item:
     stored: str
     kind: Kind
     size: int = 0
-    record: Record | None = None
+    record: ManifestLine | None = None
     sources: tuple[str, ...] = ()  # those that it is the latest copy of; unknown for an archive with no record
     error: str = ""
 

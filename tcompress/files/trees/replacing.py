@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from tcompress.errors import InputError
 from tcompress.files.fingerprints import Fingerprint
-from tcompress.files.trees.manifest import Manifest, Record
+from tcompress.files.trees.manifest import Manifest, ManifestLine
 from tcompress.files.trees.workshop import Busy, Workshop
 from tcompress.files.verify import verify_file
 from tcompress.sources.model import listing
 
 
-def intact_output(record: Record, manifest: Manifest) -> Fingerprint | None:
+def intact_output(record: ManifestLine, manifest: Manifest) -> Fingerprint | None:
     """Return the present fingerprint of a record's file, if that is there and has the recorded contents."""
     path = manifest.tree / record.stored
     if record.output is None or not os.path.lexists(path):
@@ -20,7 +20,7 @@ def intact_output(record: Record, manifest: Manifest) -> Fingerprint | None:
     return now if now.sha256 == record.output.sha256 else None
 
 
-def check_replaceable(new: Record, manifest: Manifest, overwrite: bool) -> None:
+def check_replaceable(new: ManifestLine, manifest: Manifest, overwrite: bool) -> None:
     target, old, sources = manifest.tree / new.stored, manifest.records.get(new.stored), new.sources
     for path, now in sources.items():
         owner = manifest.owner(path)
@@ -64,7 +64,7 @@ def drop_superseded(manifest: Manifest) -> None:
                 manifest.drop(stored)
 
 
-def _is_covered(record: Record, manifest: Manifest) -> bool:
+def _is_covered(record: ManifestLine, manifest: Manifest) -> bool:
     heirs = {}
     for path, source in record.sources.items():
         heir = manifest.owner(path)

@@ -12,7 +12,7 @@ from typing import Unpack
 from tcompress.container.read.display import ratio_text, size_text
 from tcompress.errors import Error, InputError
 from tcompress.files.keywords import WorkKeywords
-from tcompress.files.trees.walk import Entry, require_folder, walk
+from tcompress.files.trees.walk import TreeEntry, require_folder, walk
 from tcompress.files.tune import LADDER, Tuning, tune_file
 from tcompress.sources.output import PathLike
 from tcompress.spec.keywords import check_names, shows_keywords
@@ -54,7 +54,7 @@ def tune_tree(source: PathLike, *, ladder: Sequence[float] = LADDER, **keywords:
         ladder: The values of `range_error` to try.
     """
     check_names(keywords, WorkKeywords)
-    root, groups, other_bytes, notes = Path(source), dict[str, list[Entry]](), 0, list[str]()
+    root, groups, other_bytes, notes = Path(source), dict[str, list[TreeEntry]](), 0, list[str]()
     require_folder(root)
     for entry in walk(root):
         if entry.kind == "archive":

@@ -18,7 +18,7 @@ DRAFTS = ".tcompress-*.partial"
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeEntry:
     path: str
     kind: Kind  # what it would become
     size: int = 0
@@ -47,7 +47,7 @@ def walk(
     without: Path | None = None,
     tops: Sequence[str] = (ROOT,),
     is_encoded: Callable[[Path], bool] = is_source,
-) -> Iterator[Entry]:
+) -> Iterator[TreeEntry]:
     """Yield each folder before what is in it, in the order of the names. The folder `without` is left out."""
     left_out = without.stat() if without and without.exists() else None
     pending = list(reversed(tops))
@@ -58,19 +58,19 @@ def walk(
             if left_out and os.path.samestat(status, left_out):
                 continue
             if fnmatch.fnmatchcase(posixpath.basename(path), DRAFTS):
-                yield Entry(path, "special")
+                yield TreeEntry(path, "special")
             elif stat.S_ISLNK(status.st_mode):
-                yield Entry(path, "link", status.st_size)
+                yield TreeEntry(path, "link", status.st_size)
             elif not stat.S_ISDIR(status.st_mode) and not stat.S_ISREG(status.st_mode):
-                yield Entry(path, "special")
+                yield TreeEntry(path, "special")
             elif path != ROOT and is_encoded(root / path):
-                yield Entry(path, "archive", stamp(root / path)[0], status.st_ino)
+                yield TreeEntry(path, "archive", stamp(root / path)[0], status.st_ino)
             elif stat.S_ISREG(status.st_mode):
-                yield Entry(path, "copy", status.st_size, status.st_ino)
+                yield TreeEntry(path, "copy", status.st_size, status.st_ino)
             else:
                 names = sorted((each.name for each in (root / path).iterdir()), reverse=True)
                 pending += names if path == ROOT else [f"{path}/{name}" for name in names]
-                yield Entry(path, "folder")
+                yield TreeEntry(path, "folder")
         except (OSError, InputError) as error:
             if os.path.lexists(root / path) or not isinstance(error, FileNotFoundError | InputError):
-                yield Entry(path, "copy", error=str(error))  # Any other has gone since its folder was listed.
+                yield TreeEntry(path, "copy", error=str(error))  # Any other has gone since its folder was listed.

@@ -50,13 +50,13 @@ def _weave(even: Array, odd: Array, both: Array) -> None:
         both[row, 2 * even.shape[1] - 2] = even[row, -1]
 
 
-class Pass(NamedTuple):
+class Doubling(NamedTuple):
     level: int  # the new cells lie at odd multiples of 2**level along the axis
     axis: int
     block: Region  # in the array of jumps
 
 
-def _passes(shape: tuple[int, ...], order: list[int]) -> Iterator[Pass]:
+def _passes(shape: tuple[int, ...], order: list[int]) -> Iterator[Doubling]:
     levels = (max(shape) - 1).bit_length()
     strides = [1 << levels] * len(shape)
     for level in reversed(range(levels)):
@@ -65,10 +65,10 @@ def _passes(shape: tuple[int, ...], order: list[int]) -> Iterator[Pass]:
             strides[axis] = 1 << level
             block[axis] = slice(block[axis].stop, -(-shape[axis] >> level))
             if shape[axis] > 1 << level:
-                yield Pass(level, axis, tuple(block))
+                yield Doubling(level, axis, tuple(block))
 
 
-def _doubled(known: Array, each: Pass, step: int, top: int, jumps: Array) -> Array:
+def _doubled(known: Array, each: Doubling, step: int, top: int, jumps: Array) -> Array:
     """Return the grid with the pass's cells; `jumps` is contiguous, and has their shape."""
     outer, before = math.prod(known.shape[: each.axis]), (slice(None),) * each.axis
     new, inner = np.empty(jumps.shape, int32), math.prod(known.shape[each.axis + 1 :])

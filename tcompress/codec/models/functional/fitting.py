@@ -24,12 +24,12 @@ _AIM = 0.04  # an error that is small enough, in steps of the field
 _COARSENINGS = {"fast": (), "default": (1, 0.5, 0.3), "best": (1, 0.7, 0.5, 0.35, 0.25, 0.2)}
 
 
-class Fit(NamedTuple):
+class SplineFit(NamedTuple):
     domain: Domain
     grids: Array  # [slice, ...] values to store
 
 
-def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, hopeless: float) -> Fit | None:
+def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, hopeless: float) -> SplineFit | None:
     """Fit [slice, point] values; give up once even the finest grid is sure to miss by `hopeless` steps.
 
     Each grid starts from the one before, and iterations move only what the points demand. So where
@@ -44,7 +44,7 @@ def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, 
         rows = _sampled_rows(len(points), grids, rng)
         misses, error = improve(grids, places[rows], values[:, rows], linear=False)
         if error <= _AIM * step:
-            return Fit(box, grids)
+            return SplineFit(box, grids)
         # Kinks show once a finer grid stops helping.
         stalled = error > previous / _GROWTH**2 and error < 16 * step
         source = knots.source_grid(box, spline.coefficients(grids), places[rows], misses) if stalled else None
@@ -52,19 +52,24 @@ def fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, 
             kinked = _resampled(grids, box, *source)
             left = improve(kinked, source[0].places(points), values, linear=True)[1]
             if left < error / 2:
-                return Fit(source[0], kinked)
+                return SplineFit(source[0], kinked)
         # At best, the error falls with the fourth power of the spacing.
         if error * min(grids[0].size / most, 1) ** (4 / places.shape[1]) > hopeless * step:
             return None
         sides, previous = _finer(grids, most), error
         if math.prod(sides) < 1.2 * grids[0].size:
-            return Fit(box, grids)
+            return SplineFit(box, grids)
         for axis, side in enumerate(sides, 1):
             grids = product(_refinement(grids.shape[axis], side), grids, axis)
 
 
 def simplified(
-    found: Fit, points: Array, values: Array, step: float, effort: Effort, coarsen: Callable[[Array, float], Array]
+    found: SplineFit,
+    points: Array,
+    values: Array,
+    step: float,
+    effort: Effort,
+    coarsen: Callable[[Array, float], Array],
 ) -> Array:
     """Return grids that fit about as well and cost fewer bytes.
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import float32, float64
 
 from tcompress.base.arrays import Array
-from tcompress.codec.models.mesh.layout import Layout
+from tcompress.codec.models.mesh.layout import MeshLayout
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import WIDTH, Vector, aligned, convert, full, gather, greater, load, root, store, where
 
@@ -35,7 +35,7 @@ def _squared_distance(points: Array, one: int, other: int) -> Vector:
 
 
 @inline
-def _gather_points(layout: Layout, vector: int, points: Array) -> Vector:
+def _gather_points(layout: MeshLayout, vector: int, points: Array) -> Vector:
     """Return the squared distance to the farthest. A neighbour that does not exist is put at the node."""
     taps, farthest = len(points) - 1, full(1, float64)
     for point in range(taps, -1, -1):
@@ -81,7 +81,7 @@ def _solve(near: Array, matrix: Array) -> None:
 
 
 @kernel
-def _weigh(layout: Layout, vectors: Array, shape: Variogram, weights: Array, points: Array, matrix: Array) -> None:
+def _weigh(layout: MeshLayout, vectors: Array, shape: Variogram, weights: Array, points: Array, matrix: Array) -> None:
     taps = weights.shape[1]
     for turn, vector in enumerate(vectors):
         farthest = _gather_points(layout, vector, points)
@@ -93,7 +93,7 @@ def _weigh(layout: Layout, vectors: Array, shape: Variogram, weights: Array, poi
         store(weights[turn, 0], 0, convert(variance * root(farthest), float32))
 
 
-def weigh(layout: Layout, shape: Variogram, vectors: Array) -> Array:
+def weigh(layout: MeshLayout, shape: Variogram, vectors: Array) -> Array:
     """Return [vector, tap, lane] weights of each neighbour's difference from the nearest.
 
     In place of the nearest's own stands the size, in no particular unit, of the miss to expect.

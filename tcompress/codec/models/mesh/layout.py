@@ -26,7 +26,7 @@ _TURN = 1 << 16  # entries of the cosine table
 Result = TypeVar("Result")
 
 
-class Layout(NamedTuple):
+class MeshLayout(NamedTuple):
     """Vector 0 holds no node: its first slot stands for a neighbour that does not exist."""
 
     nodes: Array  # [slot]: its node, or -1
@@ -128,11 +128,11 @@ def _dealt(count: int, first_slot: int) -> tuple[Array, int]:
     return first_slot + turns * WIDTH + lanes, first_slot + vectors * WIDTH
 
 
-def of(columns: Array, metric: int, taps: int) -> Layout:
+def of(columns: Array, metric: int, taps: int) -> MeshLayout:
     return _build(positions(columns, metric), taps)
 
 
-def _build(positions: Array, taps: int) -> Layout:
+def _build(positions: Array, taps: int) -> MeshLayout:
     codes = morton_codes(positions)
     order = np.argsort(codes, kind="stable").astype(int32)
     fresh = np.diff(codes[order], prepend=-1) != 0
@@ -149,4 +149,4 @@ def _build(positions: Array, taps: int) -> Layout:
     for stride in strides:
         nearest.search(along_curve[:, ::stride], slots[::stride], neighbours)
     neighbours[twin_slots // WIDTH, 0, twin_slots % WIDTH] = slots[np.cumsum(fresh)[~fresh] - 1]
-    return Layout(nodes, positions.take(nodes, axis=1), neighbours, end // WIDTH)
+    return MeshLayout(nodes, positions.take(nodes, axis=1), neighbours, end // WIDTH)

@@ -8,7 +8,7 @@ from tcompress.base.arrays import Array
 from tcompress.codec.entropy import rans
 from tcompress.codec.entropy.rans import Coder
 from tcompress.codec.models.base import ABSENT
-from tcompress.codec.models.mesh.layout import Layout
+from tcompress.codec.models.mesh.layout import MeshLayout
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
@@ -26,14 +26,14 @@ from tcompress.compiled.lanes import (
     where,
 )
 
-# Nodes with a position of their own and twins (see `Layout`) each have their own frequency tables.
+# Nodes with a position of their own and twins (see `MeshLayout`) each have their own frequency tables.
 KINDS = 2
 _SMALLEST = 2.0**-10  # expected miss, in steps
 _SIZE_TAPS = 8
 _OWN_SHARE, _PAST_SHARE = 0.875, 0.625
 
 
-class State(NamedTuple):
+class MeshState(NamedTuple):
     top: int
     step: int
     weights: Array  # from `kriging.weigh`, for the vectors before the twins
@@ -64,7 +64,7 @@ def _kriged(values: Array, near: Array, weights: Array, base: Vector) -> Vector:
 
 
 @inline
-def _usual_size(state: State, near: Array, at: int, first_slice: bool) -> Vector:
+def _usual_size(state: MeshState, near: Array, at: int, first_slice: bool) -> Vector:
     """Average over the nearest neighbours, and over the node itself in the slice before."""
     mass, weight = full(0, float32), 0.0
     for tap in range(min(len(near), _SIZE_TAPS)):
@@ -80,7 +80,7 @@ def _clamped(value: Vector, top: int) -> Vector:
 
 
 @inline
-def _code(state: State, coder: Coder, value: Vector, guess: Vector, expected: Vector, twin: bool) -> Vector:
+def _code(state: MeshState, coder: Coder, value: Vector, guess: Vector, expected: Vector, twin: bool) -> Vector:
     """Record or decode the misses, in steps; those of ABSENT cells are 0."""
     miss = convert(where(value != ABSENT, value - guess, 0), float64) / state.step
     store(state.misses, 0, convert(nearest(miss), int32))
@@ -91,7 +91,7 @@ def _code(state: State, coder: Coder, value: Vector, guess: Vector, expected: Ve
 
 
 @kernel
-def run(layout: Layout, state: State, coder: Coder, slices: Array) -> None:
+def run(layout: MeshLayout, state: MeshState, coder: Coder, slices: Array) -> None:
     """Replace [slice, slot] values by their decoded ones; the decoder's show only which are ABSENT."""
     for number, row in enumerate(slices):
         row[0] = state.top // 2

@@ -16,7 +16,7 @@ from tcompress.codec.models import balance, rates, registry
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame
 from tcompress.codec.models.mesh import kriging, layout, loop
 from tcompress.codec.models.mesh.kriging import Variogram
-from tcompress.codec.models.mesh.layout import Layout
+from tcompress.codec.models.mesh.layout import MeshLayout
 from tcompress.compiled.lanes import WIDTH
 from tcompress.spec.options import Effort
 
@@ -39,7 +39,7 @@ _SAMPLED_VECTORS, _SAMPLED_SLICES = 128, 8
 
 
 @dataclass(frozen=True)
-class Settings:
+class MeshSettings:
     """All that is stored ahead of the coded stream."""
 
     metric: int
@@ -54,21 +54,21 @@ class Settings:
         return head + wire.reals(*self.variogram, *self.gains)
 
     @staticmethod
-    def from_bytes(reader: wire.Reader, frame: Frame, axes: int) -> "Settings":
+    def from_bytes(reader: wire.Reader, frame: Frame, axes: int) -> "MeshSettings":
         metric = reader.count(layout.RADIANS if axes == 2 else layout.STRETCHED, "metric")
         taps, step = reader.count(WIDTH, "tap count", least=1), reader.count(frame.step, "step", least=1)
         lags = tuple(
             reader.count(math.prod(frame.shape), "lag", least=1) for _ in range(reader.count(_MOST_LAGS, "lag"))
         )
         variogram = Variogram(reader.real(), reader.real(), reader.real())
-        return Settings(metric, taps, variogram, step, lags, tuple(reader.real() for _ in lags))
+        return MeshSettings(metric, taps, variogram, step, lags, tuple(reader.real() for _ in lags))
 
-    def run(self, mesh: Layout, weights: Array, coder: rans.Coder, values: Array, top: int) -> Array:
+    def run(self, mesh: MeshLayout, weights: Array, coder: rans.Coder, values: Array, top: int) -> Array:
         """Code a field in either direction, and return its decoded values."""
         used = np.flatnonzero(mesh.nodes >= 0)
         slices = values.reshape(-1, len(used)).take(mesh.nodes, axis=1)
         slices[:, mesh.nodes < 0] = ABSENT
-        state = loop.State(
+        state = loop.MeshState(
             top, self.step, weights, np.array(self.lags, np.int64), np.array(self.gains, float32),
             np.ones(len(mesh.nodes), float32), np.empty(slices.shape, float32),
             np.empty(WIDTH, int32), np.empty(WIDTH, float32), np.empty(WIDTH, int32),
@@ -82,7 +82,7 @@ class Settings:
 class _Geometry(NamedTuple):
     """All that follows from the coordinates alone, and so serves every field on a mesh."""
 
-    mesh: Layout
+    mesh: MeshLayout
     weights: Callable[[Variogram], Array]
 
 
@@ -100,7 +100,7 @@ def _geometry(columns: Array, metric: int, taps: int) -> _Geometry:
 class _Sample:
     """Some nodes of some slices, on which settings are tried."""
 
-    def __init__(self, slices: Array, mesh: Layout, step: int) -> None:
+    def __init__(self, slices: Array, mesh: MeshLayout, step: int) -> None:
         self._slices, self._mesh, self._step = slices, mesh, step
         self._vectors = 1 + rates.spread(mesh.first_twin - 1, min(mesh.first_twin - 1, _SAMPLED_VECTORS))
         self._own = mesh.nodes.reshape(-1, WIDTH)[self._vectors]
@@ -130,7 +130,7 @@ def _lags(leading: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(lag for lag in lags if 2 * lag <= math.prod(leading)))
 
 
-def _fit(field: Field, slices: Array, mesh: Layout, metric: int) -> tuple[float, Settings]:
+def _fit(field: Field, slices: Array, mesh: MeshLayout, metric: int) -> tuple[float, MeshSettings]:
     """Return the best settings for this layout, and about the bits per value that they leave."""
     assert field.coords is not None
     step, lags = int(field.error_scale), _lags(field.values.shape[: 1 - field.coords.ndim])
@@ -144,7 +144,7 @@ def _fit(field: Field, slices: Array, mesh: Layout, metric: int) -> tuple[float,
         table = table[np.isfinite(table).all(axis=1)]
         table /= np.sqrt(1 + np.abs(table[:, :-1]).mean(axis=1, keepdims=True))
         gains = np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-6)[0].round(3)
-    return bits, Settings(metric, mesh.neighbours.shape[1], variogram, step, lags, tuple(gains))
+    return bits, MeshSettings(metric, mesh.neighbours.shape[1], variogram, step, lags, tuple(gains))
 
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -170,7 +170,7 @@ def parse(reader: wire.Reader, frame: Frame) -> Decoder:
     coords = np.empty((0, 1)) if frame.coords is None else frame.coords
     fits = coords[..., 0].size >= FEWEST_NODES and frame.shape[1 - coords.ndim :] == coords.shape[:-1]
     wire.require(fits, "model for its mesh")
-    settings, stream = Settings.from_bytes(reader, frame, coords.shape[-1]), reader.rest()
+    settings, stream = MeshSettings.from_bytes(reader, frame, coords.shape[-1]), reader.rest()
 
     def decode() -> Array:
         mesh, weights = _geometry(layout.known(coords), settings.metric, settings.taps)

@@ -56,7 +56,7 @@ def _tree(positions: Array, slots: Array) -> _Tree:
     return _Tree(lows, highs, slots, np.cumsum([0, *(len(row[2]) for row in rows)]))
 
 
-class _Found(NamedTuple):
+class _Nearest(NamedTuple):
     """Boxes or nodes, and their squared distances as the bits of a float32, which sort as the distances do."""
 
     distances: Array
@@ -64,7 +64,7 @@ class _Found(NamedTuple):
 
 
 @inline
-def _closer(tree: _Tree, node: int, first: int, skipped: int, worst: int, out: _Found, size: int) -> int:
+def _closer(tree: _Tree, node: int, first: int, skipped: int, worst: int, out: _Nearest, size: int) -> int:
     """Append those of WIDTH boxes that are no further than `worst`, and return the new size.
 
     Rounding is monotonic, so no node's distance is less than that of its box.
@@ -82,7 +82,7 @@ def _closer(tree: _Tree, node: int, first: int, skipped: int, worst: int, out: _
 
 
 @inline
-def _visit(tree: _Tree, node: int, first: int, taps: int, best: Array, leaf: _Found) -> None:
+def _visit(tree: _Tree, node: int, first: int, taps: int, best: Array, leaf: _Nearest) -> None:
     """Merge a leaf into `best`, which stays sorted. Its keys hold a distance above a node's number."""
     keys = load(best, 0)
     for entry in range(_closer(tree, node, first, -1, best[taps - 1] >> 32, leaf, 0)):
@@ -91,7 +91,7 @@ def _visit(tree: _Tree, node: int, first: int, taps: int, best: Array, leaf: _Fo
 
 
 @kernel
-def _search(tree: _Tree, size: int, neighbours: Array, best: Array, leaf: _Found, stack: _Found) -> None:
+def _search(tree: _Tree, size: int, neighbours: Array, best: Array, leaf: _Nearest, stack: _Nearest) -> None:
     taps, starts = neighbours.shape[1], tree.starts
     for node in range(1, size, 2):
         store(best, 0, _NONE)
@@ -124,5 +124,5 @@ def _search(tree: _Tree, size: int, neighbours: Array, best: Array, leaf: _Found
 def search(positions: Array, slots: Array, neighbours: Array) -> None:
     """For each odd-numbered node, fill in the nearest nodes of earlier vectors; a tie goes to the lower number."""
     tree = _tree(positions, slots)
-    leaf, stack = (_Found(*np.empty((2, WIDTH * rows), int32)) for rows in (1, len(tree.starts)))
+    leaf, stack = (_Nearest(*np.empty((2, WIDTH * rows), int32)) for rows in (1, len(tree.starts)))
     _search(tree, len(slots), neighbours, np.empty(WIDTH, int64), leaf, stack)

@@ -18,7 +18,7 @@ from tcompress.compiled.lanes import WIDTH, aligned, padded
 from tcompress.spec.options import Effort
 
 
-class Budget(NamedTuple):
+class PredictorBudget(NamedTuple):
     """What an effort may spend. `taps` and `context_taps` have an entry for each number of axes."""
 
     taps: tuple[int, ...]
@@ -33,9 +33,9 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "fast": Budget((4, 4, 8, 10), (1, 2, 2, 3), 1024, 1, BLIND, 0, 0, 0, 1 << 21),
-    "default": Budget((8, 12, 22, 28), (2, 4, 4, 5), 160, 2, Sight(5, 9, 2), 8, 0.075, 0.09, 1 << 21),
-    "best": Budget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 0.005, 1 << 22),
+    "fast": PredictorBudget((4, 4, 8, 10), (1, 2, 2, 3), 1024, 1, BLIND, 0, 0, 0, 1 << 21),
+    "default": PredictorBudget((8, 12, 22, 28), (2, 4, 4, 5), 160, 2, Sight(5, 9, 2), 8, 0.075, 0.09, 1 << 21),
+    "best": PredictorBudget((16, 20, 36, 48), (4, 8, 9, 10), 32, 3, Sight(11, 17, 6), 24, 0.9, 0.005, 1 << 22),
 }
 _OWN_SHARE = 28
 # A block gets one tap for this many cells, since each tap's weights have to be stored.
@@ -50,7 +50,7 @@ _EVEN_BITS = 2.0
 _PILOT_SHARE = 0.25
 
 
-def _fit(field: Field, budget: Budget) -> tuple[Predictor, float]:
+def _fit(field: Field, budget: PredictorBudget) -> tuple[Predictor, float]:
     """Return a predictor with no network, and about its bits a value."""
     order, step = sweep.fastest(sweep.coded_shape(field.values.shape), DIAGONALS), int(field.error_scale)
     size, axes = field.values.size, len(order.shape) - 1
@@ -91,7 +91,7 @@ def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dea
 
 
 def _with_network(
-    predictor: Predictor, bits: float, field: Field, sheet: Array, budget: Budget, dead_zone: float
+    predictor: Predictor, bits: float, field: Field, sheet: Array, budget: PredictorBudget, dead_zone: float
 ) -> Predictor:
     """Add a network where it saves enough of the `bits` a value to be worth its time."""
     sight = Sight(*map(min, budget.sight, predictor.widest_sight))
@@ -123,7 +123,9 @@ def _code(predictor: Predictor, field: Field, sheet: Array, dead_zone: float = 0
     return _Pass(predictor, coder, predictor.run(coder, sheet, field.top, dead_zone).reshape(field.values.shape))
 
 
-def _meet_rms(predictor: Predictor, bits: float, field: Field, sheet: Array, budget: Budget, slack: float) -> _Pass:
+def _meet_rms(
+    predictor: Predictor, bits: float, field: Field, sheet: Array, budget: PredictorBudget, slack: float
+) -> _Pass:
     """Find the step roughly without the network, since that must be trained at the right one, and then closely."""
     dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
     largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)

@@ -269,12 +269,12 @@ def spread_cells(shape: tuple[int, ...], count: int, edges: float = 0.0) -> Arra
     return np.minimum(np.maximum(cells, cells & 1), lengths - 1)
 
 
-class Fit(NamedTuple):
+class LinearFit(NamedTuple):
     linear: Linear
     misses: Array  # of the sampled cells, in steps
 
 
-def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: int) -> Fit:
+def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: int) -> LinearFit:
     """Fit the weights of the nearest `taps` neighbours on cells[axis, sample], whose number fills whole vectors."""
     offsets = sweep.neighbours[: min(taps, MOST_TAPS)]
     taps, samples, probes = len(offsets), cells.shape[1], _probes(offsets)
@@ -298,4 +298,4 @@ def fit(field: Field, step: int, sweep: Sweep, taps: int, cells: Array, rounds: 
             precision = _fit_class(rows[part], taps, rounds, members, trust[part], gram, solution, misses[part])
             linear.precisions[kind], linear.multiples[kind] = precision, solution[:taps] * 2.0**precision
     trust[by_class] = misses
-    return Fit(linear, trust)
+    return LinearFit(linear, trust)

@@ -38,7 +38,7 @@ USUAL_BONUS = 1.2
 _MOST_HIDDEN = 0.05
 
 
-class Budget(NamedTuple):
+class TuckerBudget(NamedTuple):
     """What an effort may spend on choosing bases."""
 
     kinds: tuple[int, ...]
@@ -48,9 +48,9 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "fast": Budget((LAPPED_8,), 256, 16, 400),
-    "default": Budget((WAVELET, LAPPED_8, WINDOWED_16, WINDOWED_32), 64, 48, 60),
-    "best": Budget((IDENTITY, WAVELET, LAPPED_4, LAPPED_8, WINDOWED_16, WINDOWED_32), 16, 300, 10),
+    "fast": TuckerBudget((LAPPED_8,), 256, 16, 400),
+    "default": TuckerBudget((WAVELET, LAPPED_8, WINDOWED_16, WINDOWED_32), 64, 48, 60),
+    "best": TuckerBudget((IDENTITY, WAVELET, LAPPED_4, LAPPED_8, WINDOWED_16, WINDOWED_32), 16, 300, 10),
 }
 
 
@@ -86,7 +86,7 @@ def _needs_no_trial(own: Factor, span: int, fibres: int) -> bool:
     return own.rank <= 0.3 * own.length and (is_cheap or 3 * own.rank < min(fibres, span / 2))
 
 
-def _choose(tensor: Array, axis: int, done: list[int], demands: Demands, budget: Budget, bonus: float) -> Factor:
+def _choose(tensor: Array, axis: int, done: list[int], demands: Demands, budget: TuckerBudget, bonus: float) -> Factor:
     length, step = tensor.shape[axis], demands.step
     own, span, dropped_bits = learn(tensor, axis, demands)
     if own and (bonus == math.inf or (not dropped_bits and _needs_no_trial(own, span, tensor.size // length))):

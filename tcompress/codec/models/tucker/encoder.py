@@ -9,7 +9,7 @@ from tcompress.base.arrays import Array
 from tcompress.codec.models import cores, correction, filling, rates, search
 from tcompress.codec.models.base import ABSENT, Encoded, Field
 from tcompress.codec.models.tucker import analysis
-from tcompress.codec.models.tucker.model import Tucker
+from tcompress.codec.models.tucker.model import TuckerModel
 from tcompress.spec.options import Effort
 
 _SAMPLED_CELLS = 1 << 15
@@ -37,7 +37,7 @@ def _correction_bits(errors: Array, scale: float) -> float:
     return _CLUSTERING * float(1 - shares[0] - shares @ np.log2(shares + 1e-12))
 
 
-class Fit:
+class TuckerFit:
     """A field's factors and unquantised core. `bonus` is as in `analysis.analyse`."""
 
     def __init__(self, field: Field, effort: Effort, workers: int, bonus: float) -> None:
@@ -92,10 +92,10 @@ class Fit:
                 at, least = at + direction, next_bits
         return steps[at], least
 
-    def _attempt(self, step: float) -> tuple[Tucker, Encoded]:
+    def _attempt(self, step: float) -> tuple[TuckerModel, Encoded]:
         core = cores.quantise(self._core, step, self._effort)
         cropped = [factor.cropped(rank) for factor, rank in zip(self._factors, core.levels.shape)]
-        tucker = Tucker(self._middle, self._core.dtype.type, cropped, core)
+        tucker = TuckerModel(self._middle, self._core.dtype.type, cropped, core)
         synthesise = partial(tucker.synthesise, core.values(tucker.precision))
         return tucker, correction.encode(self._field, synthesise, self._effort, self._workers)
 
@@ -106,8 +106,8 @@ class Fit:
         found = search.coarsest(attempt, self._guess, self._field.rms, 0.01, 6, largest)
         return found[0] if found else self._guess
 
-    def _meet_rms(self, start: float, largest: float) -> tuple[Tucker, Encoded] | None:
-        def attempt(step: float) -> tuple[float, tuple[Tucker, Encoded]]:
+    def _meet_rms(self, start: float, largest: float) -> tuple[TuckerModel, Encoded] | None:
+        def attempt(step: float) -> tuple[float, tuple[TuckerModel, Encoded]]:
             result = self._attempt(step)
             return self._field.rms_error(result[1].decoded), result
 
@@ -142,7 +142,7 @@ def encode(field: Field, effort: Effort, workers: int, most_bits: float = math.i
     # The best effort makes two fits: one takes learned bases only where they clearly win, one wherever they might.
     trials: dict[tuple[tuple[int, bool], ...], Encoded | None] = {}
     for bonus in (0.0, 1000.0) if effort == "best" else (analysis.USUAL_BONUS,):
-        fit = Fit(field, effort, workers, bonus)
+        fit = TuckerFit(field, effort, workers, bonus)
         if fit.bases not in trials:
             trials[fit.bases] = fit.encode(most_bits)
         del fit

@@ -24,7 +24,7 @@ _PRECISIONS = (np.float32, np.float64)
 
 
 @dataclass(frozen=True)
-class Tucker:
+class TuckerModel:
     """The approximation is `middle` plus the core, multiplied by each factor along its axis in turn."""
 
     middle: int
@@ -37,11 +37,11 @@ class Tucker:
         return header + factors.to_bytes(self.factors) + self.core.to_bytes(effort)
 
     @staticmethod
-    def from_bytes(reader: wire.Reader, frame: Frame) -> "Tucker":
+    def from_bytes(reader: wire.Reader, frame: Frame) -> "TuckerModel":
         middle, precision = reader.count(frame.top, "offset"), _PRECISIONS[reader.count(1, "precision")]
         stored = factors.from_bytes(reader, frame.shape)
         core = Core.from_bytes(reader, tuple(each.rank for each in stored))
-        return Tucker(middle, precision, stored, core)
+        return TuckerModel(middle, precision, stored, core)
 
     @cached_property
     def operators(self) -> list[Operator]:
@@ -65,7 +65,7 @@ class Tucker:
 
 class TuckerDecoder(Corrected):
     def __init__(self, reader: wire.Reader, frame: Frame) -> None:
-        self.tucker = Tucker.from_bytes(reader, frame)
+        self.tucker = TuckerModel.from_bytes(reader, frame)
         self.coefficients = self.tucker.core.values(self.tucker.precision, spend=True)
         super().__init__(reader, frame, partial(self.tucker.synthesise, self.coefficients))
 

@@ -21,7 +21,7 @@ _COMPLEX = 11  # H5T_COMPLEX, which h5py names only if its HDF5 has it
 
 
 @dataclass(frozen=True)
-class Member:
+class CompoundMember:
     """A part of every record. The members of a type cover each of its bytes once."""
 
     dtype: np.dtype  # bytes, for padding and for types that NumPy lacks
@@ -50,7 +50,7 @@ class Member:
         return FlatArray(records.path, records.offset + self.offset, shape, self.dtype, strides)
 
 
-def members_of(dataset: h5py.Dataset) -> list[Member]:
+def members_of(dataset: h5py.Dataset) -> list[CompoundMember]:
     """Return the members of a dataset's records: none if it holds plain values, or cannot be taken apart."""
     kind = dataset.id.get_type()
     if kind.get_class() not in (h5t.COMPOUND, h5t.ARRAY, _COMPLEX) or plain_dtype(kind) is not None:
@@ -62,12 +62,12 @@ def members_of(dataset: h5py.Dataset) -> list[Member]:
     return members if are_distinct and len(members) <= MOST_MEMBERS else []
 
 
-def _members(kind: h5t.TypeID) -> Iterator[Member]:
+def _members(kind: h5t.TypeID) -> Iterator[CompoundMember]:
     dtype, size = kind.dtype, kind.get_size()
     if (plain := plain_dtype(kind)) is not None:
-        yield Member(plain)
+        yield CompoundMember(plain)
     elif kind.get_class() == _COMPLEX and dtype.char in "FD" and plain_dtype(kind.get_super()) is not None:
-        yield Member(dtype)
+        yield CompoundMember(dtype)
     elif kind.get_class() == h5t.ARRAY:
         shape, element = tuple(kind.get_array_dims()), kind.get_super()
         strides = packed_strides(shape, element.get_size())
@@ -77,10 +77,10 @@ def _members(kind: h5t.TypeID) -> Iterator[Member]:
     elif kind.get_class() == h5t.COMPOUND and dtype.names:
         yield from _compound_members(kind)
     else:
-        yield Member(np.dtype(f"S{size}"))
+        yield CompoundMember(np.dtype(f"S{size}"))
 
 
-def _compound_members(kind: h5t.TypeID) -> Iterator[Member]:
+def _compound_members(kind: h5t.TypeID) -> Iterator[CompoundMember]:
     end = 0
     for number in sorted(range(kind.get_nmembers()), key=kind.get_member_offset):
         offset, own = kind.get_member_offset(number), kind.get_member_type(number)
@@ -93,14 +93,16 @@ def _compound_members(kind: h5t.TypeID) -> Iterator[Member]:
     yield from _padding(end, kind.get_size())
 
 
-def _padding(start: int, stop: int) -> Iterator[Member]:
+def _padding(start: int, stop: int) -> Iterator[CompoundMember]:
     if start < stop:
-        yield Member(np.dtype(f"S{stop - start}"), (f"{PREFIX}{start}",), offset=start, is_padding=True)
+        yield CompoundMember(np.dtype(f"S{stop - start}"), (f"{PREFIX}{start}",), offset=start, is_padding=True)
 
 
-def holders(datasets: Mapping[str, h5py.Dataset]) -> dict[str, tuple[h5py.Dataset, Member | None]]:
+def holders(datasets: Mapping[str, h5py.Dataset]) -> dict[str, tuple[h5py.Dataset, CompoundMember | None]]:
     """Given the datasets by name, find the dataset of each variable, and which member it is, if it is one."""
-    found: dict[str, tuple[h5py.Dataset, Member | None]] = {name: (each, None) for name, each in datasets.items()}
+    found: dict[str, tuple[h5py.Dataset, CompoundMember | None]] = {
+        name: (each, None) for name, each in datasets.items()
+    }
     for name, dataset in datasets.items():
         found |= {member.name(name): (dataset, member) for member in members_of(dataset)}
     return found

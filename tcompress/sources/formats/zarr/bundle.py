@@ -14,7 +14,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.errors import CorruptError, InputError
-from tcompress.sources.formats.zarr.members import Members, stays_inside
+from tcompress.sources.formats.zarr.members import StoreMembers, stays_inside
 
 LENGTH_BYTES = 8
 COPY_BYTES = 8 << 20
@@ -26,7 +26,7 @@ class Bundle:
 
     dtype = np.dtype("u1")
 
-    def __init__(self, members: Members, kept: list[str], present: Mapping[str, Array]) -> None:
+    def __init__(self, members: StoreMembers, kept: list[str], present: Mapping[str, Array]) -> None:
         bitmaps = {name: np.packbits(each).tobytes() for name, each in present.items()}
         arrays, files = [(name, len(each)) for name, each in bitmaps.items()], [(n, members.sizes[n]) for n in kept]
         table = json.dumps({"arrays": arrays, "files": files}, separators=(",", ":")).encode()

@@ -19,7 +19,7 @@ from tcompress.base.boxes import Box, Shape
 from tcompress.errors import InputError
 from tcompress.sources.access.tiles import grow
 from tcompress.sources.formats.zarr.codecs import Document, sharding_of
-from tcompress.sources.formats.zarr.members import Members
+from tcompress.sources.formats.zarr.members import StoreMembers
 
 ABSENT = 2**64 - 1  # a shard's index has this as the offset and the length of a chunk that it lacks
 # The library makes a task for each chunk that a call touches, and copies the chunks' values.
@@ -58,7 +58,7 @@ def _grid(chunk: Shape) -> Document:
     return {"name": "regular", "configuration": {"chunk_shape": list(chunk)}}
 
 
-class Chunking:
+class StoreChunking:
     """How an array's chunks are named and coded. Without shards, each file has one chunk."""
 
     def __init__(self, document: Document) -> None:
@@ -80,7 +80,7 @@ class Chunking:
         for place in np.ndindex(counts(self.grid, self.per_file)):
             yield self.file_name(place), tuple(slice(at * n, (at + 1) * n) for at, n in zip(place, self.per_file))
 
-    def stored(self, members: Members, folder: str) -> tuple[Array, list[str]]:
+    def stored(self, members: StoreMembers, folder: str) -> tuple[Array, list[str]]:
         """Tell which chunks a store has, and name the files that hold them."""
         present, names = np.zeros(self.grid, bool), []
         for own, part in self.files():
@@ -113,7 +113,7 @@ class Chunking:
         array = {"zarr_format": 3, "node_type": "array", "shape": shape, "data_type": "uint64", "fill_value": 0}
         return array | {"chunk_grid": _grid(shape), "chunk_key_encoding": {"name": "default"}, "codecs": codecs}
 
-    def _listed(self, members: Members, name: str) -> Array:
+    def _listed(self, members: StoreMembers, name: str) -> Array:
         start = 0 if self.has_index_first else max(members.sizes[name] - self.index_bytes, 0)
         key = "c" + "/0" * (len(self.per_file) + 1)
         store = MemoryStore({key: Buffer.from_bytes(members.read(name, start, self.index_bytes))})

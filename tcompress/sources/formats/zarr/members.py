@@ -11,7 +11,7 @@ from tcompress.errors import InputError
 from tcompress.sources.formats.zarr.store import NODE_FILES, walk
 
 
-class Members(Protocol):
+class StoreMembers(Protocol):
     sizes: dict[str, int]  # in the order of the names
 
     def read(self, name: str, start: int = 0, count: int = -1) -> bytes: ...
@@ -66,7 +66,7 @@ def is_zipped_store(path: Path) -> bool:
         return False
 
 
-def members_of(path: Path) -> Members:
+def members_of(path: Path) -> StoreMembers:
     members = FolderMembers(path) if path.is_dir() else ZipMembers(path)
     if odd := [name for name in members.sizes if not stays_inside(name)]:
         raise InputError(f"{path} has a member named {odd[0]!r}, which is no place in a store")

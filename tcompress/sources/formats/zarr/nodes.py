@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tcompress.errors import InputError
 from tcompress.sources.formats.zarr.codecs import Document
-from tcompress.sources.formats.zarr.members import Members
+from tcompress.sources.formats.zarr.members import StoreMembers
 from tcompress.sources.formats.zarr.store import NODE_FILES
 from tcompress.sources.model import Attrs
 
@@ -32,7 +32,7 @@ class Node:
         return self.path + "/" * bool(self.path)
 
 
-def nodes_of(members: Members) -> Iterator[Node]:
+def nodes_of(members: StoreMembers) -> Iterator[Node]:
     """Yield the groups and arrays, parents first. Where a folder has metadata of both formats, format 3 counts."""
     paths = {posixpath.dirname(name) for name in members.sizes if posixpath.basename(name) in NODE_FILES}
     arrays: set[str] = set()
@@ -43,7 +43,7 @@ def nodes_of(members: Members) -> Iterator[Node]:
             yield node
 
 
-def _node(members: Members, path: str) -> Node:
+def _node(members: StoreMembers, path: str) -> Node:
     def load(own: str) -> Document:
         name = posixpath.join(path, own)
         return parsed(name, members.read(name)) if name in members.sizes else {}

@@ -15,7 +15,7 @@ from tcompress.container.format.loss import Loss
 from tcompress.errors import InputError
 from tcompress.sources.formats.zarr.attributes import dims_of, read_attrs, visible
 from tcompress.sources.formats.zarr.bundle import Bundle
-from tcompress.sources.formats.zarr.chunks import Chunking, array_of, batches, quietly
+from tcompress.sources.formats.zarr.chunks import StoreChunking, array_of, batches, quietly
 from tcompress.sources.formats.zarr.codecs import codecs_of, lossy_codecs, unknown_codecs
 from tcompress.sources.formats.zarr.members import members_of
 from tcompress.sources.formats.zarr.nodes import Node, nodes_of
@@ -56,7 +56,7 @@ def open_store(path: Path, format: str) -> Source:
         else:
             variable = source.variables[node.name] = _variable(node, array_of(node.document, store, node.path))
             if not variable.pinned:
-                present[node.path], files = Chunking(node.document).stored(members, node.folder)
+                present[node.path], files = StoreChunking(node.document).stored(members, node.folder)
                 holes.update(files)
                 recoded += [node.name] * bool(lossy_codecs(node.document, variable.values.dtype))
     if recoded:
@@ -73,7 +73,7 @@ def why_carried(node: Node) -> str:
     try:
         if unknown := unknown_codecs(node.document):
             return f"codec {unknown[0]}"
-        chunking = Chunking(node.document)
+        chunking = StoreChunking(node.document)
     except Exception as error:  # It may need an extension of zarr, or a codec's library.
         return f"not readable here: {error}"
     dtype = chunking.dtype

@@ -13,7 +13,7 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape
 from tcompress.errors import CorruptError, InputError
 from tcompress.sources.formats.zarr.bundle import unpack
-from tcompress.sources.formats.zarr.chunks import Chunking, batches
+from tcompress.sources.formats.zarr.chunks import StoreChunking, batches
 from tcompress.sources.formats.zarr.codecs import codecs_of, lossless_codecs, lossy_codecs
 from tcompress.sources.formats.zarr.members import FolderMembers, members_of, stays_inside
 from tcompress.sources.formats.zarr.nodes import ROOT_ARRAY, Metadata, Node, nodes_of
@@ -27,7 +27,7 @@ FORMER_CODECS = "tcompress_former_codecs"
 class ChunkSlot:
     """Writes only the chunks that the source had. A shard grows a chunk at a time, and so is never in memory."""
 
-    def __init__(self, folder: Path, chunking: Chunking, present: Array) -> None:
+    def __init__(self, folder: Path, chunking: StoreChunking, present: Array) -> None:
         self.shape, self.dtype, self.grain = chunking.shape, chunking.dtype, chunking.chunk or None
         self._folder, self._chunking, self._present = folder, chunking, present
         self._indices: dict[Path, Array] = {}
@@ -70,7 +70,7 @@ def store_slots(path: Path) -> Iterator[dict[str, Slot]]:
             former = json.dumps([settings | {"id": name} for name, settings in codecs_of(node.document)])
             metadata.change_attrs(node.path, partial(_with, {FORMER_CODECS: former}))
             metadata.change_array(node, entries := lossless_codecs(node.document))
-            chunking = Chunking(node.document | entries)
+            chunking = StoreChunking(node.document | entries)
         slots[node.name] = ChunkSlot(path / node.path, chunking, present)
     metadata.save()
     yield dict(slots)
@@ -82,7 +82,7 @@ def _with(more: Attrs, attrs: Attrs) -> Attrs:
     return attrs | more
 
 
-def _hollow_arrays(path: Path) -> Iterator[tuple[Node, Chunking, Array]]:
+def _hollow_arrays(path: Path) -> Iterator[tuple[Node, StoreChunking, Array]]:
     """Unpack a skeleton. Yield the arrays that lack their chunks, each with the chunks that it is to have."""
     bitmaps = unpack(path)
     nodes = {node.path: node for node in nodes_of(FolderMembers(path)) if node.is_array}
@@ -91,7 +91,7 @@ def _hollow_arrays(path: Path) -> Iterator[tuple[Node, Chunking, Array]]:
             raise CorruptError(f"the store's skeleton has no metadata for {name}")
         if reason := why_carried(nodes[name]):
             raise InputError(f"cannot write {name} as its store had it ({reason}); --var '*' writes a new store")
-        chunking = Chunking(nodes[name].document)
+        chunking = StoreChunking(nodes[name].document)
         if len(bitmap) != -(-(count := math.prod(chunking.grid)) // 8):
             raise CorruptError(f"the list of the chunks of {name} does not fit its shape")
         present = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=count).astype(bool)

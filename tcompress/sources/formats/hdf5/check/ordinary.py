@@ -10,7 +10,7 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape
 from tcompress.sources.conventions import netcdf_fill
 from tcompress.sources.formats.hdf5.check import indexing
-from tcompress.sources.formats.hdf5.members import Member, holders
+from tcompress.sources.formats.hdf5.members import CompoundMember, holders
 from tcompress.sources.formats.hdf5.objects import as_text, datasets, plain_attrs
 from tcompress.sources.formats.hdf5.storage import Handle, hdf5_errors, record_dtype, record_fill, text_fill
 from tcompress.sources.model import Source, SourceVariable
@@ -27,7 +27,9 @@ def through_h5py(source: Source, is_netcdf: bool) -> Source:
     return replace(source, variables=variables, release=handle.close)
 
 
-def indexed(variable: SourceVariable, handle: Handle, dataset: h5py.Dataset, member: Member | None) -> SourceVariable:
+def indexed(
+    variable: SourceVariable, handle: Handle, dataset: h5py.Dataset, member: CompoundMember | None
+) -> SourceVariable:
     shape, dtype = variable.values.shape, variable.values.dtype
     # netCDF-4 lets a dataset lag behind its variable along an unlimited axis.
     shape = tuple(max(n, own) if most is None else own for n, own, most in zip(shape, dataset.shape, dataset.maxshape))
@@ -74,7 +76,7 @@ class IndexedMember:
     name: bytes
     shape: Shape
     dtype: np.dtype
-    member: Member
+    member: CompoundMember
     padding: Array
 
     def __getitem__(self, key: tuple[slice, ...]) -> Array:

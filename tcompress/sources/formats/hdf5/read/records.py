@@ -14,7 +14,7 @@ from tcompress.container.format.loss import ATTRIBUTE
 from tcompress.sources.access.flat import WINDOW_BYTES, FlatArray
 from tcompress.sources.conventions import Reinterpreted, netcdf_default_fill
 from tcompress.sources.fields.roles import SMALLEST_FIELD
-from tcompress.sources.formats.hdf5.members import Member, members_of
+from tcompress.sources.formats.hdf5.members import CompoundMember, members_of
 from tcompress.sources.formats.hdf5.storage import whole_chunks
 from tcompress.sources.model import Attrs, SourceVariable, unnamed_dim
 
@@ -26,14 +26,14 @@ _LABEL = re.compile(
 )
 
 
-def fields_among(dataset: h5py.Dataset) -> list[Member]:
+def fields_among(dataset: h5py.Dataset) -> list[CompoundMember]:
     """Return all of a dataset's members if one of them may be a field, and else none."""
     members, count = members_of(dataset), math.prod(dataset.shape or (0,))
     has_field = any(each.dtype.kind in "fc" and count * math.prod(each.shape) >= SMALLEST_FIELD for each in members)
     return members if has_field else []
 
 
-def member_variable(records: SourceVariable, member: Member, fill: Array, is_netcdf: bool) -> SourceVariable:
+def member_variable(records: SourceVariable, member: CompoundMember, fill: Array, is_netcdf: bool) -> SourceVariable:
     """Describe one member, given the whole records as bytes, and the record that stands in unwritten cells."""
     stored, rank = records.values, len(records.values.shape)
     values = member.in_file(stored) if isinstance(stored, FlatArray) else MemberArray(stored, records.grain, member)
@@ -53,7 +53,7 @@ def member_variable(records: SourceVariable, member: Member, fill: Array, is_net
     )
 
 
-def compound_attrs(records: SourceVariable, members: list[Member]) -> Attrs:
+def compound_attrs(records: SourceVariable, members: list[CompoundMember]) -> Attrs:
     marks = {member.mark for member in members}
     return {name: value for name, value in records.attrs.items() if name not in marks}
 
@@ -64,7 +64,7 @@ class MemberArray:
 
     records: Sliceable
     grain: Shape | None
-    member: Member
+    member: CompoundMember
 
     @property
     def shape(self) -> Shape:

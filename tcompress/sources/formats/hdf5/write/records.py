@@ -11,7 +11,7 @@ import h5py
 from tcompress.base.boxes import grid
 from tcompress.sources.access.flat import WINDOW_BYTES, FlatArray
 from tcompress.sources.access.tiles import grow
-from tcompress.sources.formats.hdf5.members import Member
+from tcompress.sources.formats.hdf5.members import CompoundMember
 from tcompress.sources.formats.hdf5.storage import record_dtype
 from tcompress.sources.formats.hdf5.write.refill import ChunkedSlot
 from tcompress.sources.model import Slot
@@ -19,7 +19,7 @@ from tcompress.sources.model import Slot
 
 @contextmanager
 def member_slots(
-    path: Path, dataset: h5py.Dataset, members: Mapping[str, Member], pool: Executor
+    path: Path, dataset: h5py.Dataset, members: Mapping[str, CompoundMember], pool: Executor
 ) -> Iterator[dict[str, Slot]]:
     """Yield a slot for each member. Those of chunks meet in a scratch file, so that each chunk is filtered once."""
     shape, dtype = dataset.shape, record_dtype(dataset)
