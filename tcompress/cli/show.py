@@ -13,7 +13,7 @@ import click
 
 from tcompress.cli import printable
 from tcompress.container.read.display import ratio_text, shape_text, size_text
-from tcompress.files.encode import FilePlan
+from tcompress.files.encode import FilePlan, VariablePlan
 from tcompress.files.summary import FileSummary, VariableSummary
 from tcompress.files.work import Progress
 from tcompress.reductions.statistics import MarkerWarning
@@ -100,8 +100,9 @@ def bounds_text(bounds: Mapping[str, Any]) -> str:
     return ", ".join(words)
 
 
-def kept_text(keep_zeros: bool, sentinels: Sequence[float]) -> str:
-    return ", ".join(["zeros"] * keep_zeros + [f"{value:g}" for value in sentinels])
+def kept_text(variable: VariableSummary | VariablePlan) -> str:
+    values = [f"{value:g}" for value in (*variable.sentinels, *variable.piles)]
+    return listing(["order"] * variable.ordered + ["zeros"] * variable.keep_zeros + values, 5)
 
 
 def print_groups(title: str, reasons: Iterable[tuple[str, str]]) -> None:
@@ -130,7 +131,7 @@ def variable_row(variable: VariableSummary, with_shape: bool) -> list[str]:
         f"exact ({variable.exact})" if variable.exact else bounds_text(variable.bounds) or "unknown",
         *(error_text(variable, error) for error in (variable.max_error, variable.mean_error)),
         "" if variable.exact else ", ".join(variable.models),
-        kept_text(variable.keep_zeros, variable.sentinels),
+        kept_text(variable),
     ]
 
 
@@ -169,7 +170,7 @@ def print_plan(plan: FilePlan) -> None:
             f"{each.minimum:.6g} to {each.maximum:.6g}",
             bounds_text(each.bounds),
             "" if each.max_error is None else f"{each.max_error:.3g}",
-            kept_text(each.keep_zeros, each.sentinels),
+            kept_text(each),
             ", ".join(each.coords),
         ]
         for each in plan.variables

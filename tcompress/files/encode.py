@@ -229,7 +229,8 @@ class VariablePlan:
     keep_zeros: bool
     sentinels: tuple[float, ...]
     coords: tuple[str, ...]
-    safeguards: Safeguards | None
+    piles: tuple[float, ...]
+    ordered: bool
 
     @classmethod
     def of(cls, plan: Plan) -> "VariablePlan":
@@ -238,7 +239,8 @@ class VariablePlan:
         low, high = sorted(float(packing.physical(end)) for end in (survey.minimum, survey.maximum))
         limit = tolerance.largest_error * plan.unit
         described = plan.variable.name, plan.variable.nbytes, settings.bounds.as_dict(), plan.exact, low, high
-        kept = tolerance.keep_zeros, survey.sentinels, plan.coords, settings.safeguards(survey)
+        guards = settings.safeguards(survey) or Safeguards()
+        kept = tolerance.keep_zeros, survey.sentinels, plan.coords, guards.piles, bool(tolerance.ordered)
         return cls(*described, limit if limit < math.inf else None, *kept)
 
 

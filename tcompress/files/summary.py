@@ -9,6 +9,7 @@ from tcompress.container.format.loss import Loss
 from tcompress.files.archives.interface import ArchivedVariable
 from tcompress.files.archives.opening import open_archive
 from tcompress.sources.output import PathLike
+from tcompress.spec.safeguards import Safeguards
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,14 @@ class VariableSummary:
     mean_error: float  # the bias: decoded less original
     earlier_error: float  # the part of `max_error` that the source had
     lacking: tuple[str, ...]  # the features that only a newer tcompress has
+    piles: tuple[float, ...]  # the values other than zero that many cells have, and that were kept exact
+    ordered: bool  # whether the order along time was kept
 
 
 @dataclass(frozen=True)
 class FileSummary:
+    """What a compressed file holds, and what it was made from. Sizes are in bytes."""
+
     path: str
     stored_bytes: int
     raw_bytes: int  # of all the variables, uncompressed
@@ -68,6 +73,7 @@ def summarize_file(path: PathLike) -> FileSummary:
 
 def summarize(variable: ArchivedVariable, loss: Loss) -> VariableSummary:
     summary = variable.summary
+    guards = variable.summary.safeguards or Safeguards()
     return VariableSummary(
         variable.name,
         variable.dtype.name if variable.dtype.kind not in "SU" else variable.dtype.str[1:],
@@ -88,4 +94,6 @@ def summarize(variable: ArchivedVariable, loss: Loss) -> VariableSummary:
         loss.mean_error,
         loss.earlier_error,
         variable.lacking,
+        guards.piles,
+        guards.structure.time_axis is not None,
     )

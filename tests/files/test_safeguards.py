@@ -7,6 +7,7 @@ import netCDF4
 import numpy as np
 import pytest
 from promises import smooth
+from sample_files import run
 
 import tcompress
 from tcompress.spec.settings import Settings
@@ -86,6 +87,12 @@ def test_a_running_total_has_no_bias_at_any_step():
 def test_the_first_of_unnamed_axes_counts_as_time():
     np.save("a.npy", total())
     assert np.diff(back("a.npy", "data", range_error=1e-2), axis=0).min() >= 0
+
+
+@pytest.mark.parametrize("more", [(), ("--dry-run",)])
+def test_the_table_tells_what_is_kept(more):
+    write(total().clip(None, 7.5))
+    assert "order, zeros, 7.5" in run("encode", "a.nc", "--range-error", 0.01, *more)
 
 
 def test_packed_integers_keep_their_order():
