@@ -11,6 +11,7 @@ from tcompress.cli.batch import Batch
 from tcompress.cli.trees import run_on_tree
 from tcompress.errors import InputError
 from tcompress.files.inputs import as_paths
+from tcompress.files.revising.loosen import is_archive
 from tcompress.files.trees.encode import encode_tree
 from tcompress.files.trees.walk import is_tree
 
@@ -81,6 +82,8 @@ def encode(sources: tuple[Path, ...], output: Path | None, policy: Path | None, 
     has_tree = any(is_tree(path) and not ("engine" in keywords and path.suffix) for path in paths)
     if append and (has_tree or flags["dry_run"] or output is None or output.is_dir()):
         raise InputError("--append takes files, an archive after -o, and no --dry-run")
+    if output is None and (packed := next(filter(is_archive, paths), None)):
+        raise InputError(f"{packed} is compressed already; to loosen its bounds, name the new file with -o")
     if not has_tree:
         Batch(as_json=as_json, append=append, **flags).run(paths, output, policy, keywords)
     elif output is None or output.suffix.lower() == ".tcz":

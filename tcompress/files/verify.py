@@ -170,8 +170,9 @@ class Comparison:
             self._notes |= dict.fromkeys(note for source in inputs.files for note in source.unchecked)
             for name in filter(originals.__contains__, file):
                 # A variable that is stored once stands for that of every file.
-                others = () if name in inputs.seams else changes(inputs.files, name)
-                for original in itertools.chain([originals[name]], (each.variables[name] for each in others)):
+                own = originals[name].name
+                others = () if own in inputs.seams else changes(inputs.files, own)
+                for original in itertools.chain([originals[name]], (each.variables[own] for each in others)):
                     self._measure(original, file[name], files, inputs.seams.get(name), is_batch)
 
     def _measure(

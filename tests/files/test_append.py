@@ -111,6 +111,7 @@ def test_an_exact_variable_that_now_differs_gains_the_dimension(tmp_path):
         path.parent.mkdir()
         with h5py.File(path, "w") as file:
             file["u"], file["t"], file["x"] = wave((70, 80), step), step // 2, np.arange(80.0)
+            file["label"] = "step" + "!" * step
         encode_file(path, packed, concat="time", abs_error=0.01, append=True, **FAST)
     assert len(encode_file(paths, packed, append=True).source_files) == 4
     with tcompress.open(packed) as file:
@@ -122,12 +123,20 @@ def test_an_exact_variable_that_now_differs_gains_the_dimension(tmp_path):
     assert verify_file(tmp_path / "recovered.tcz", paths)
 
 
-def test_a_lossy_variable_that_is_stored_once_must_not_change(tmp_path):
+@pytest.mark.parametrize("length", [1, 2])
+def test_a_lossy_variable_that_was_stored_once_and_now_differs(tmp_path, length):
     floor, packed = wave((70, 80), 9), tmp_path / "run.tcz"
-    paths = [plain(tmp_path / f"{i}.nc", wave((1, 70, 80), i), floor=floor + (i == 2)) for i in range(3)]
+    paths = [plain(tmp_path / f"{i}.nc", wave((length, 70, 80), i), floor=floor + (i == 2)) for i in range(3)]
     for path in paths[:2]:
-        encode_file(path, packed, concat="time", abs_error=0.01, append=True, **FAST)
+        summary = encode_file(path, packed, concat="time", abs_error=0.01, append=True, **FAST)
     before = packed.read_bytes()
+    assert summary.variables[1].shape == (70, 80)
+    if length == 1:
+        summary = encode_file(paths[2], packed, append=True, **FAST)
+        assert summary.variables[1].shape == (3, 70, 80)
+        assert summary.variables[1].rms_error == pytest.approx(verify_file(packed, paths).variables[1].rms_error, 1e-3)
+        assert verify_file(packed, paths)
+        return
     with pytest.raises(InputError, match=r"2.nc: floor differs"):
         encode_file(paths[2], packed, append=True)
     assert packed.read_bytes() == before

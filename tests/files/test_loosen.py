@@ -89,6 +89,7 @@ def test_a_bound_that_leaves_nothing_keeps_the_chunks_or_is_refused(tmp_path, or
         (["--ratio", "20"], "rather than by --ratio"),
     ]:
         assert message in run("encode", a, *words, "-o", tmp_path / "c.tcz", status=1)
+    assert "name the new file with -o" in run("encode", a, "--abs-error", "1", status=1)
     assert sorted(tmp_path.iterdir()) == [a, b]
 
 

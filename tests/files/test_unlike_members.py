@@ -84,10 +84,28 @@ def test_exact_variables_take_on_common_units_when_a_file_with_others_is_appende
     assert verify_file(tmp_path / "smaller.tcz", paths)
 
 
-def test_a_lossy_variable_of_one_packing_takes_no_other(tmp_path):
-    encode_file(month(tmp_path, 0), tmp_path / "run.tcz", concat="time", abs_error=0.1, **FAST)
-    with pytest.raises(InputError, match=r"scale_factor of T.*cannot be joined in another way"):
-        encode_file(month(tmp_path, 1), tmp_path / "run.tcz", append=True)
+def test_a_lossy_variable_of_one_packing_takes_another(tmp_path):
+    paths, packed = [month(tmp_path, number) for number in range(3)], tmp_path / "run.tcz"
+    encode_file(paths[0], packed, concat="time", abs_error=0.1, **FAST)
+    before = physical(decode_file(packed, tmp_path / "before", split=True))
+    for path in paths[1:]:
+        summary = encode_file(path, packed, append=True, **FAST)
+    assert 0.09 < summary.variables[-1].max_error <= 0.1
+    assert verify_file(packed, paths)
+    np.testing.assert_array_equal(physical(decode_file(packed, tmp_path / "after", split=True)[:1]), before)
+    encode_file(packed, tmp_path / "small.tcz", abs_error=0.5, **FAST)
+    assert verify_file(tmp_path / "small.tcz", paths)
+
+
+def test_particles_of_one_count_take_another(tmp_path):
+    paths, packed = [tmp_path / f"{step}.npy" for step in range(4)], tmp_path / "run.tcz"
+    for path, count in zip(paths, (5000, 5000, 5100, 70)):
+        np.save(path, np.random.default_rng(count).random((count, 3)))
+        summary = encode_file(path, packed, concat="time", range_error=1e-3, append=True, **FAST)
+    assert (summary.variables[0].shape, summary.variables[0].exact) == ((15170, 3), "")
+    assert verify_file(packed, paths)
+    assert not tcompress.recover(packed, tmp_path / "recovered.tcz")
+    assert verify_file(tmp_path / "recovered.tcz", paths)
 
 
 @pytest.mark.parametrize("storage", [{}, {"chunks": (512,), "maxshape": (None,), "compression": 1}], ids=len)

@@ -14,6 +14,9 @@ from tcompress.sources.formats.registry import format_named
 from tcompress.sources.marks import Mark
 from tcompress.spec.attributes import packing_of
 
+# A variable's note of how many of the first members have values that their own packing holds exactly.
+ON_GRID_NOTE = "on_grid"
+
 
 def earlier_losses(inputs: Inputs) -> dict[str, Loss]:
     """Find the variables that are lossy already. Of joined files, the one with the largest error counts."""
@@ -41,7 +44,8 @@ def loss_of(variable: StoredVariable) -> Loss:
     seam, entries = seam_of(variable.notes, len(variable.notes["seam"][3:])), []
     assert seam is not None
     for entry in variable.entries():
-        rounding = max(seam.conversions[file].rounding for file, _, _ in seam.parts(entry.box))
+        files = (file for file, _, _ in seam.parts(entry.box) if file >= variable.notes.get(ON_GRID_NOTE, 0))
+        rounding = max((seam.conversions[file].rounding for file in files), default=0.0)
         largest, rms = (error + min(error, rounding) for error in (entry.max_error, entry.rms_error))
         entries.append(entry._replace(max_error=largest, rms_error=rms))
     own = Loss.of(Record(0, variable.declaration, entries).summary)

@@ -32,6 +32,7 @@ from tcompress.files.recorded import for_repacking, recorded_settings, with_reco
 from tcompress.files.revising.copying import compact
 from tcompress.files.revising.extensions import Extender, Extension
 from tcompress.files.revising.options import check_options
+from tcompress.files.revising.rejoining import rejoined
 from tcompress.files.verify import compare_with
 from tcompress.files.write import Encoded, one_by_one
 from tcompress.pipeline import sequence
@@ -113,6 +114,7 @@ class Appender:
         self._work, self._dim = archive.work, str(origin.concat)
         self._path = catalog.output.path
         self._extensions: dict[str, Extension] = {}
+        self._stored = dict(archive.file)
         self._surveys: dict[str, Survey] = {}
 
     def add(self, paths: Sequence[Path]) -> list[str]:
@@ -121,11 +123,14 @@ class Appender:
             opened = [stack.enter_context(open_as_members(archive, [path], {}, open_source)) for path in paths]
             files, stamps = [each.files[0] for each in opened], [each.stamps[0] for each in opened]
             digests = list(map(short_digest, paths))
-            self._extensions = extensions = Extender(
-                archive, archive_source(archive, self._path), self._dim
-            ).extensions(files)
+            extender = Extender(archive, archive_source(archive, self._path), self._dim)
+            self._extensions = extensions = extender.extensions(files)
+            anew = {name: each.earlier for name, each in extensions.items() if each.earlier}
+            self._stored |= {
+                name: rejoined(archive.file[name], *each, self._catalog, work) for name, each in anew.items()
+            }
             whole = replace(files[0], variables=files[0].variables | {n: e.variable for n, e in extensions.items()})
-            seams = {name: each.seam for name, each in extensions.items() if not each.is_whole}
+            seams = {name: each.seam for name, each in extensions.items()}
             inputs = Inputs(files, whole, seams, self._dim, origin.layout, stamps)
             found, earlier = meanings(whole, files, seams), earlier_losses(inputs)
             chunking = Chunking(self._keywords, whole.variables, False)
@@ -136,26 +141,26 @@ class Appender:
                 advance(plans[name].variable.nbytes)
             self._store_origin(inputs, digests)
             inputs.check_unchanged()
-        return self._order_notes(paths)
+        lossy = [name for name in anew if not archive.file[name].bounds.lossless]
+        note = (
+            f"{listing(lossy, 5)} had to be joined in another way; the earlier values are the same, but take more room"
+        )
+        return [note] * bool(lossy) + self._order_notes(paths)
 
     def _plan(self, extension: Extension, found: Structure, chunking: Chunking) -> Plan:
         variable, keywords = extension.variable, self._keywords
-        stored, shape = self._archive.file[variable.name], variable.values.shape
-        if extension.is_whole:
-            described = variable.dims, variable.attrs, variable.default_fill
-            settings = Settings.of(variable.values.dtype, shape, {"lossless": True}, *described)
-        else:
-            settings = recorded_settings(stored, stored.bounds, shape, found, keywords)
+        stored, shape = self._stored[variable.name], variable.values.shape
+        settings = recorded_settings(stored, stored.bounds, shape, found, keywords)
         chunks = chunking.shape(variable, settings, self._work.codec_memory)
         was_cut = any(side < length for side, length in zip(stored.chunk_shape, stored.shape))
-        if was_cut and not extension.is_whole and not keywords.get("chunks") and stored.summary.chunks > 1:
+        if was_cut and not extension.earlier and not keywords.get("chunks") and stored.summary.chunks > 1:
             chunks = tuple(map(min, stored.chunk_shape, (max(length, 1) for length in shape)))
         return Plan(variable, settings, chunks)
 
     def _encode(self, plan: Plan, values: Sliceable, executor: Executor) -> Encoded:
         """The new part keeps each bound by itself, and so the whole does: ranges only grow, and norms add up."""
         name = plan.variable.name
-        stored, blocks = self._archive.file[name], executor.blocks(values, plan.settings, plan.chunks)
+        stored, blocks = self._stored[name], executor.blocks(values, plan.settings, plan.chunks)
         survey = self._surveys[name] = surveyed(blocks, plan.settings, stored)
         settings = for_repacking(replace(plan, survey=survey), self._extensions[name].seam).settings
         ranges = None if self._extensions[name].seam.rounding else widened(survey, stored)
@@ -163,14 +168,11 @@ class Appender:
 
     def _store(self, plan: Plan, chunks: Iterable[tuple[Box, EncodedChunk]], earlier: Loss | None) -> None:
         name, shape = plan.variable.name, plan.variable.values.shape
-        stored, (variable, seam, is_whole) = self._archive.file[name], self._extensions[name]
-        declared, top, start = stored.declaration, stored.record.top, [0] * len(shape)
-        if is_whole:
-            anew = Declaration.of(name, shape, plan.chunks, plan.settings, variable.dims, variable.attrs)
-            declared, top = replace(anew, notes=declared.notes), []
-        elif before := self._origin.seam(stored):
-            start[seam.axis], seam = before.edges[-1], before.followed_by(seam)
-            declared = grown(declared, plan, self._surveys[name], seam.axis)
+        stored, start = self._stored[name], [0] * len(shape)
+        before = self._origin.seam(stored)
+        assert before is not None
+        start[before.axis], seam = before.edges[-1], before.followed_by(self._extensions[name].seam)
+        declared, top = grown(stored.declaration, plan, self._surveys[name], seam.axis), stored.record.top
         if LENGTHS_ATTR in declared.attrs:
             declared = replace(declared, attrs=declared.attrs | {LENGTHS_ATTR: np.array(seam.lengths, np.int64)})
         notes = declared.notes | {"seam": seam_note(seam)}

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -41,15 +42,16 @@ class Copy:
         self._draft.write_entries(self.numbers[name], chunks)
 
     def write_kept(self) -> None:
-        renumbered = {each.record.number: number for number, each in self._kept.items()}
-        copied: set[int] = set()
+        sharers = defaultdict[int, dict[int, int]](dict)  # by a shared chunk's offset: old numbers to new ones
+        for number, stored in self._kept.items():
+            for entry in (each for each in stored.entries() if each.shared):
+                sharers[entry.offset][stored.record.number] = number
         for number, stored in self._kept.items():
             entries = stored.entries()
-            for entry in (each for each in entries if each.shared and each.offset not in copied):
+            for entry in (each for each in entries if each.shared and each.offset in sharers):
                 chunk: SharedChunk = stored.file.shared.member(stored.record, entry)[0]
-                members = {renumbered[old]: each for old, each in chunk.members.items() if old in renumbered}
+                members = {new: chunk.members[old] for old, new in sharers.pop(entry.offset).items()}
                 self._draft.write_shared(chunk._replace(members=members))
-                copied.add(entry.offset)
             framed = (entry for entry in entries if entry.held is None and not entry.shared)
             self._draft.write_entries(number, (own_chunk(stored, entry) for entry in framed))
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tcompress.base.arrays import storable
 from tcompress.base.boxes import Box
@@ -15,6 +15,7 @@ from tcompress.files.archives.tcz import TczArchive
 from tcompress.files.measure import measure
 from tcompress.sources.conversions import time_units
 from tcompress.sources.joined import (
+    JoinedValues,
     Manner,
     Seam,
     changes,
@@ -30,7 +31,7 @@ from tcompress.sources.model import Source, SourceVariable
 class Extension(NamedTuple):
     variable: SourceVariable
     seam: Seam
-    is_whole: bool = False  # it has the earlier members' values too, and replaces the stored variable
+    earlier: tuple[SourceVariable, Seam] | None = None  # the stored values, if they must be joined in another manner
 
 
 class Extender:
@@ -56,12 +57,10 @@ class Extender:
                 return self._longer(stored, files)
             self._check_unchanged(stored, files)
             return None
-        except InputError as error:
-            if not stored.bounds.lossless:
-                raise InputError(
-                    f"{error}. It is stored with loss, so it cannot be joined in another way now"
-                ) from None
-            if seam and (seam.conversions or is_ragged(stored.dims, seam, self._dim)):
+        except InputError:
+            guards = stored.declaration.safeguards
+            is_settled = seam and (seam.conversions or is_ragged(stored.dims, seam, self._dim))
+            if is_settled or isinstance(stored.bounds.range_per, int) or (guards and guards.structure.components):
                 raise
         return self._joined_anew(stored.name, files)
 
@@ -103,11 +102,14 @@ class Extender:
                 raise InputError(f"{file.path}: {name} differs from that in the archive, which stores it only once")
 
     def _joined_anew(self, name: str, files: Sequence[Source]) -> Extension:
-        """An exact variable can be read back from the archive, and joined as if all the files were at hand."""
-        sources = [_named_like(member, files[0], name) for member in self._members] + list(files)
-        manner = manner_of(sources, name, self._dim, True) or Manner(0, True)
-        check_match(sources, name, manner)
-        return Extension(*joined_variable(sources, name, self._dim, manner), True)
+        """Read the earlier members back from the archive, and decide as if all the files were at hand."""
+        members = [_named_like(member, files[0], name) for member in self._members]
+        manner = manner_of([*members, *files], name, self._dim, True) or Manner(0, True)
+        check_match([*members, *files], name, manner)
+        (old, old_seam), (new, new_seam) = (joined_variable(each, name, self._dim, manner) for each in (members, files))
+        widest = max(old.values.dtype, new.values.dtype, key=lambda dtype: dtype.itemsize)  # labels vary in length
+        old = replace(old, values=replace(cast(JoinedValues, old.values), dtype=widest))
+        return Extension(new, new_seam, (old, old_seam))
 
     @cached_property
     def _members(self) -> list[Source]:

@@ -15,7 +15,7 @@ from tcompress.container.format.metadata import Declaration
 from tcompress.container.read.variable import StoredVariable
 from tcompress.container.write.draft import Draft
 from tcompress.errors import InputError
-from tcompress.files.archives.losses import loss_of, stored_loss
+from tcompress.files.archives.losses import ON_GRID_NOTE, loss_of, stored_loss
 from tcompress.files.archives.members import archive_source, member_source, seams_of
 from tcompress.files.archives.origin import rounding_of
 from tcompress.files.archives.tcz import TczArchive
@@ -201,7 +201,8 @@ def loosening(stored: StoredVariable, plan: Plan) -> Loosening:
         declared = replace(anew, notes=notes, role=declared.role).settled(survey, settings)
         declared = without_promise(declared, time_axis=None, vertical_axis=None) if rounding else declared
     else:
-        declared = replace(declared, bounds=bounds, features=())
+        notes = {key: value for key, value in declared.notes.items() if stays or key != ON_GRID_NOTE}
+        declared = replace(declared, bounds=bounds, notes=notes, features=())
         if (guards := declared.safeguards) and not (stays and bounds == stored.bounds):
             structure = replace(
                 guards.structure, vertical_axis=None, components=survey.parts.components if survey.parts else None
