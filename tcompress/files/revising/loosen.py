@@ -213,7 +213,8 @@ def loosening(stored: StoredVariable, plan: Plan) -> Loosening:
 
 def excesses(bounds: Bounds, spent: Mapping[str, float], loss: Loss, stored: StoredVariable) -> Iterator[str]:
     """Describe each bound that the errors made so far may break."""
-    reached = budget.with_shares(bounds, {key: min(share, 1e300) for key, share in spent.items()})
+    # The figure is raised a little, so that it is still enough when it has been rounded for the message.
+    reached = budget.with_shares(bounds, {key: min(share * 1.0001, 1e300) for key, share in spent.items()})
     for bound in bounds.each:
         if spent[bound.keyword] > budget.as_share(bound.keyword, bound.value):
             can = f"the tightest that can be promised is {getattr(reached, bound.keyword):.6g}"
