@@ -158,7 +158,7 @@ def test_a_variable_appended_later_is_decoded_too(packed):
         ("encode run.nc out.tcz --lossless -f", "no file out.tcz; the output goes after -o"),
         ("encode run.nc --lossless -o a/b/", "there is no folder a"),
         ("encode absent.nc --lossless", "there is no file absent.nc"),
-        ("encode run.tcz --lossless", "compressed already"),
+        ("encode run.tcz --lossless", "cannot be exact again"),
         ("encode data.bin --lossless", "give --shape and --dtype"),
         ("encode data.bin --lossless --shape 5x5 --dtype f4", "has 96 bytes, but 5 x 5 of float32 takes 100"),
         ("encode data.bin --lossless --shape 24 --dtype real", "is not a type"),
