@@ -40,7 +40,7 @@ from tcompress.compiled.lanes import (
 from tcompress.spec.tolerance import Tolerance
 
 _SLAB_CELLS = 1 << 17
-_FUSED_SLAB_CELLS = 1 << 20
+_FUSED_SLAB_CELLS = 1 << 21
 _FIGURES = 5
 _BLOCK = 1024  # cells
 _SCREEN_MARGIN = 1 + 2.0**-22  # covers the rounding of a difference in float32
@@ -219,6 +219,8 @@ def _unclamped(lattice: Any, dtype: np.dtype) -> Any:
 
 def _slabs(shape: tuple[int, ...], cells: int) -> list[Region]:
     """Cut a shape into contiguous regions of about so many cells."""
+    if math.prod(shape) <= cells:
+        return [tuple(slice(0, length) for length in shape)]
     parts = [1] * len(shape)
     for axis, length in enumerate(shape):
         parts[axis] = min(length, -(-math.prod(shape[axis:]) // cells))
@@ -282,9 +284,9 @@ class Auditor(NamedTuple):
         def measure_slab(region: Region) -> tuple[Array, Array]:
             originals, figures = floats[region].reshape(-1), np.empty((_FIGURES, WIDTH))
             originals.flags.writeable = False  # one compiled kernel serves read-only arrays too
-            first = np.ravel_multi_index([side.start for side in region], floats.shape)
+            first = sum(side.start * pitch for side, pitch in zip(region, shares.strides)) // shares.itemsize
             stragglers = np.empty(originals.size + WIDTH, np.int32)
-            pinned = self.pinned[np.searchsorted(self.pinned, first) :] - first
+            pinned = self.pinned[self.pinned.searchsorted(first) :] - first
             own_shares = shares.reshape(-1)[first : first + originals.size]
             rest = tolerance.bias_scale, (1 / unit, pinned, stragglers, own_shares), figures.reshape(-1)
             if even:
@@ -300,7 +302,6 @@ class Auditor(NamedTuple):
 
         slabs = _slabs(floats.shape, _FUSED_SLAB_CELLS if even else _SLAB_CELLS)
         found, figures = zip(*each(measure_slab, slabs, workers))
-        least, greatest, worst, squares, errors = np.concatenate(figures, axis=1)
-        ends = float(least.min()), float(greatest.max())
-        sums = math.sqrt(squares.sum()) * unit, float(errors.sum()) * unit
-        return Audit(np.concatenate(found), *ends, float(worst.max()), *sums, shares)
+        least, greatest, worst, squares, errors = np.concatenate(figures, axis=1).tolist()
+        sums = math.sqrt(sum(squares)) * unit, sum(errors) * unit
+        return Audit(np.concatenate(found), min(least), max(greatest), max(worst), *sums, shares)

@@ -88,8 +88,8 @@ class Stragglers:
     def __init__(self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype) -> None:
         reader = wire.Reader(data)
         count = reader.count(math.prod(shape), "straggler count", least=1)
-        self.places = np.cumsum(integers.decode(reader.sized(), (count,)) + 1, dtype=np.int64) - 1
-        wire.require(self.places.min() >= 0 and self.places.max() < math.prod(shape), "straggler")
+        self.places = (integers.decode(reader.sized(), (count,)) + 1).cumsum(dtype=np.int64) - 1
+        wire.require(self.places.view(np.uint64).max() < math.prod(shape), "straggler")  # a negative one counts as huge
         self.values, self._shape = plain.decode(reader.rest(), (count,), dtype), shape
 
     def restore(self, indices: Indices, out: Array) -> None:

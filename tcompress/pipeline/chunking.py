@@ -13,7 +13,9 @@ AXIS_LENGTH = 1024
 # A chunk's axes pass AXIS_LENGTH only to keep it from falling below this many values.
 FEW_VALUES = 2**20
 _FAST_DEPTH = 10  # of the slabs that the fast effort cuts, along each leading axis
-_PYRAMID_SLAB = 2**22  # values; a pyramid predicts poorly near the faces of a thin slab
+# Values. A pyramid predicts poorly near the faces of a thin slab, and the C library hands the memory of a much
+# thicker one back to the system after each chunk.
+_PYRAMID_SLAB = 3 * 2**20
 MESH_NODES = 2**22
 _BYTES_PER_NODE = 300  # while it is coded: its position, its neighbours and their weights
 # The most that a chunk takes while it is encoded, in multiples of its own size. Several models may be tried.

@@ -16,7 +16,7 @@ from tcompress.spec.settings import Settings
 Result = TypeVar("Result")
 # Takes a block's values, its box in the variable, and how many threads it may use. It must pickle.
 Task = Callable[[Array, Box, int], Result]
-_SLAB_CELLS = 1 << 19
+_SLAB_CELLS = 1 << 20
 _PART_CELLS = 1 << 22  # the most that a model gives to one thread
 
 

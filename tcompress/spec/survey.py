@@ -97,6 +97,8 @@ class Survey:
         (-9999.0, 1e+36)
         """
         values, size = self.extremes, len(self.extremes)
+        if size == 2 * DEPTH and _has_no_gap(values):
+            return self
         cuts = [(low, size - high) for low in range(DEPTH) for high in range(DEPTH) if low + high < size]
         fitting = [cut for cut in cuts if _stands_apart(values, *cut)]
         if len(fitting) < 2 or self.imaginary:
@@ -108,7 +110,7 @@ class Survey:
 
 def merged(surveys: Iterable[Survey]) -> Survey:
     parts = iter(surveys)
-    return reduce(Survey.merge, parts, next(parts, Survey()))
+    return reduce(Survey.merge, parts, next(parts, None) or Survey())
 
 
 def _either(one: Any, other: Any, merge: Callable[[Any, Any], Any]) -> Any:
@@ -130,6 +132,12 @@ def _merged_counts(one: tuple[Array, Array], other: tuple[Array, Array]) -> tupl
 def outermost(values: Iterable[float]) -> tuple[float, ...]:
     distinct = sorted(set(values))
     return tuple(distinct if len(distinct) <= 2 * DEPTH else distinct[:DEPTH] + distinct[-DEPTH:])
+
+
+def _has_no_gap(values: tuple[float, ...]) -> bool:
+    """Tell whether the lowest values, and the highest, lie too close together for any of them to stand apart."""
+    low, high = values[DEPTH - 1], values[DEPTH]
+    return max(low - values[0], values[-1] - high) <= ISOLATED_IF_CUSTOMARY * (high - low)
 
 
 def _stands_apart(values: tuple[float, ...], start: int, stop: int) -> bool:

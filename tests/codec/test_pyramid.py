@@ -128,6 +128,14 @@ def test_exact_values_get_the_pyramid_only_where_they_take_many_bits(scale, name
     assert encoded.models == (name,)
 
 
+@pytest.mark.parametrize(("sharp", "name"), [(True, "predict"), (False, "pyramid")])
+def test_a_flat_field_gets_the_pyramid_only_if_its_edges_are_gentle(sharp, name):
+    heights = waves(300, 400)
+    above = np.maximum(heights - np.quantile(heights, 0.85), 0)
+    values = np.sign(above) if sharp else above / above.max()
+    assert encode_chunk(values, Tolerance(1e-4), Options("fast")).models == (name,)
+
+
 def test_a_strided_read_decodes_only_the_passes_that_it_needs(monkeypatch):
     values, sizes, decode = rough(256, 300).astype("f4"), [], tiles.decode
     data = encode_chunk(values, Tolerance(1e-2), Options("fast")).data

@@ -35,13 +35,18 @@ def targets(slicing: Slicing) -> list[Target]:
 def _add_rows(rows: Array, sums: Array) -> None:
     """Short runs are added up in float32, which is quick and loses little."""
     for number, row in enumerate(rows):
+        own = full(0, float64)
         for start in range(0, row.size - _RUN + 1, _RUN):
             run = full(0, float32)
             for at in range(start, start + _RUN, WIDTH):
                 run += convert(load(row, at), float32)
-            sums[number] += total(run)
-        for value in row[row.size - row.size % _RUN :]:
-            sums[number] += value
+            own += convert(run, float64)
+        rest = 0.0
+        for value in row[row.size - row.size % WIDTH :]:
+            rest += value
+        for at in range(row.size - row.size % _RUN, row.size - WIDTH + 1, WIDTH):
+            own += convert(convert(load(row, at), float32), float64)
+        sums[number] = total(own) + rest
 
 
 def slice_sums(values: Array, axes: tuple[int, ...]) -> Array:
@@ -86,7 +91,7 @@ class Errors(NamedTuple):
             sizes = slice_sums(self.weights, axes)
         for target in targets(slicing):
             own = slice_sums(sums, target.axes), slice_sums(sizes, target.axes)
-            if excess(*own, target.limit).any():
+            if np.count_nonzero(abs(own[0]) > target.limit * own[1]):
                 yield target, excess(*own, target.aim if aimed else target.limit)
 
     def are_biased(self, slicing: Slicing) -> bool:

@@ -7,6 +7,7 @@ first, and only as many as it takes.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -179,17 +180,13 @@ def _has_room(blocks: Blocks, least: float) -> bool:
     return bool(np.where(error > 0, fall, rise * (error < 0)).max() >= least)
 
 
-def plan(
-    field: Field, numbers: Array, floor: int, errors: Errors, slicing: Slicing, per_bound: float, doublings: int
+def _layers(
+    field: Field, numbers: Array, floor: int, errors: Errors, targets: list[Target], per_bound: float, doublings: int
 ) -> list[Layer]:
-    """Return layers of shifts for a model's numbers, in blocks of at least 2**doublings cells.
-
-    `per_bound` is how many numbers make one bound. The outcome is an estimate, and has to be measured.
-    """
-    shape, fixed = numbers.shape, {axis for axes in slicing for axis in axes}
+    shape, fixed = numbers.shape, {axis for target in targets for axis in target.axes}
     smallest = _smallest_blocks(field, numbers, floor, errors, _doubled((0,) * len(shape), shape, fixed, doublings))
     grids = _grids(smallest, shape, fixed)
-    sizes = {target: balance.slice_sums(grids[0].sums[1], target.axes) for target in balance.targets(slicing)}
+    sizes = {target: balance.slice_sums(grids[0].sums[1], target.axes) for target in targets}
 
     def over(target: Target, sums: Array) -> Array:
         return balance.excess(balance.slice_sums(sums, target.axes), sizes[target], target.aim)
@@ -216,3 +213,30 @@ def plan(
             if not any(over(target, sums).any() for target in sizes):
                 break
     return layers
+
+
+def plan(
+    field: Field, numbers: Array, floor: int, errors: Errors, slicing: Slicing, per_bound: float, doublings: int
+) -> list[Layer]:
+    """Return layers of shifts for a model's numbers, in blocks of at least 2**doublings cells.
+
+    `per_bound` is how many numbers make one bound. The outcome is an estimate, and has to be measured.
+    Where only a few slices are biased, the others are not looked at.
+    """
+    (target, over), *others = errors.excesses(slicing, aimed=True)
+    leading, chosen = len(target.axes), np.flatnonzero(over)
+    if others or len(slicing) != 1 or target.axes != tuple(range(leading)) or 2 * len(chosen) > over.size:
+        return _layers(field, numbers, floor, errors, balance.targets(slicing), per_bound, doublings)
+
+    def taken(cells: Array) -> Array:
+        return cells.reshape(over.size, *cells.shape[leading:])[chosen]
+
+    def spread(layer: Layer) -> Layer:
+        shifts = np.zeros((over.size, *layer.shifts.shape[1:]), int32)
+        shifts[chosen] = layer.shifts
+        sides = (0,) * leading + layer.sides[1:]
+        return Layer(sides, layer.quantum, shifts.reshape(grid_shape(numbers.shape, sides)))
+
+    own = Errors(taken(errors.shares), None if errors.weights is None else taken(errors.weights))
+    part, targets = replace(field, values=taken(field.values)), [target._replace(axes=(0,))]
+    return [spread(layer) for layer in _layers(part, taken(numbers), floor, own, targets, per_bound, doublings)]

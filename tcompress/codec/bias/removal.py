@@ -32,7 +32,7 @@ def numbers_per_bound(placed: Placed, auditor: Auditor) -> float:
 def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers: int) -> Unbiased:
     """Return the shifts for a model's numbers, and the audit of the values that then come back."""
     (lattice, field), slicing, per_bound = placed, auditor.tolerance.slicing, numbers_per_bound(placed, auditor)
-    shifts = Shifts(numbers.shape, field.top, floor)
+    shifts = Shifts(numbers.shape, field.top)  # until something is shifted, the lattice's clamp keeps the floor
     if auditor.snapped:  # its values must stay on their grid
         return Unbiased(shifts, auditor.measure(lattice, numbers, workers))
     weightings = auditor.weightings(has_holes=field.holes > 0)
@@ -43,13 +43,15 @@ def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers
         measures = (Errors(audit.shares, weights) for weights in weightings)
         if not (biased := next((errors for errors in measures if errors.are_biased(slicing)), None)):
             return Unbiased(shifts, audit)
+        if floor and not shifts:
+            shifted = np.maximum(numbers, floor)
         failed = None
         for doublings in tries:
             if doublings == failed:
                 continue
             layers, failed = planning.plan(field, shifted, floor, biased, slicing, per_bound, doublings), doublings
             if 0 < len(layers) <= MOST_LAYERS - len(shifts.layers):
-                shifts = replace(shifts, layers=(*shifts.layers, *layers))
+                shifts = replace(shifts, floor=floor, layers=(*shifts.layers, *layers))
                 break
         else:
             auditor = auditor._replace(pinned=np.union1d(auditor.pinned, biased.worst_cells(slicing)))

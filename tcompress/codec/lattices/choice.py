@@ -63,7 +63,7 @@ def _evenly(
         return None
     if integral and high - low < even.HIGHEST_TOP:
         return even.place(values, low, high, error, rms, integral=True)
-    noise = min(_cast_error(largest, dtype) / _UNIFORM / rms, 0.8)
+    noise = min(_cast_error(largest, dtype) / _UNIFORM / rms, 0.8) if rms < math.inf else 0.0
     return even.place(values, low, high, float(_before_cast(error, largest, dtype)), rms * math.sqrt(1 - noise**2))
 
 
@@ -110,12 +110,10 @@ def _logarithmically(
 
 def simplified(tolerance: Tolerance, cells: int) -> Tolerance:
     """Give all levels the tightest one's limit, if that costs fewer bits than a table of their own limits."""
+    if not tolerance.level_errors:
+        return tolerance
     limits = np.minimum(tolerance.level_errors, tolerance.absolute)
-    if (
-        not limits.size
-        or not limits.min() > 0
-        or cells * np.log2(limits / limits.min()).mean() > _ROW_BITS * limits.size
-    ):
+    if not limits.min() > 0 or cells * np.log2(limits / limits.min()).mean() > _ROW_BITS * limits.size:
         return tolerance
     return replace(tolerance, absolute=float(limits.min()), level_errors=())
 

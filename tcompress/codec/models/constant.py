@@ -10,6 +10,9 @@ from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, 
 def encode(field: Field) -> Encoded | None:
     """Return None unless the middle of the values' range is near enough to all of them."""
     allowed = min(field.step // 2, field.rms)
+    first, middle = field.values.item(0), field.values.item(field.values.size // 2)
+    if ABSENT not in (first, middle) and abs(first - middle) > 2 * allowed:
+        return None
     for values in field.values.reshape(-1)[::1021], field.values:
         present = values[values != ABSENT] if field.holes else values
         low, high = (int(present.min()), int(present.max())) if present.size else (0, 0)

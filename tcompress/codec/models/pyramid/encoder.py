@@ -1,5 +1,6 @@
 """Fitting a pyramid to a block, within what an effort may spend."""
 
+import functools
 import math
 from dataclasses import replace
 from typing import NamedTuple
@@ -19,11 +20,11 @@ from tcompress.compiled.jit import kernel
 from tcompress.spec.options import Effort
 
 BUDGETS = {
-    "fast": Budget(2, 2, 1, 8192, 0.024, 0.02),
+    "fast": Budget(2, 3, 1, 16384, 0.05, 0.03),
     "default": Budget(12, 12, 3, 1024, 0.0, 0.003),
     "best": Budget(15, 15, 4, 256, 0.0, 0.001),
 }
-# With fewer cells or bytes than these, the tiles' Huffman tables cost more than their speed is worth.
+# With fewer cells or bytes than these, the time that tiles save is not worth their greater size.
 _FEWEST_FOR_TILES, _LEAST_TILE_BYTES = 1 << 16, 1000
 _DEAD_ZONE = 0.1  # in steps, where only the root mean square is limited
 # Errors on a coarse grid pass into all the finer ones, so the step shrinks by this factor as all axes halve.
@@ -61,20 +62,27 @@ def _run(field: Field, heads: Array, budget: Budget, step: float, dead_zone: flo
     no_taps = np.empty((len(heads) * (budget.pairs + budget.details), 2), np.int16)
     first = values[0] if values[0] != ABSENT else values[(values != ABSENT).argmax()]
     pyramid = Pyramid(max(1, int(step)), max(int(first), 0), heads.copy(), no_taps)
-    room, decoded = passes.make_room(shape, pyramid.order, len(heads))
+    room, decoded = passes.make_room(shape, order := pyramid.order, len(heads))
     all_jumps = np.empty(values.size + SLACK, int32)
     work, table = Workspace.of(budget, values.size), taps.empty_table()
-    count = _encode(shape, pyramid.order, pyramid, field.top, room, table, all_jumps, values, dead_zone, budget, work)
+    count = _encode(shape, order, pyramid, field.top, room, table, all_jumps, values, dead_zone, budget, work)
     fitted = pyramid._replace(taps=pyramid.taps[:count])
     return _Run(fitted, all_jumps, room.extents, decoded.reshape(field.values.shape))
+
+
+@functools.cache
+def _shares(count: int, axes: int) -> Array:
+    """Return each pass's share of the step, where the finest passes run along so many axes."""
+    shrunk = (_SHRINK ** (max(finer - 1, 0) / max(axes, 2)) for finer in reversed(range(count)))
+    return np.array([round(FULL_SHARE * max(share, _LEAST_SHARE)) for share in shrunk], np.uint8)
 
 
 def _heads(field: Field) -> Array:
     """Return the heads of the passes, without their counts of taps."""
     order = ordering.axes_and_degrees(field.values.reshape(-1), four_axes(field.values.shape), field.error_scale)
-    axes = max(2, len({head % AXES for head in order[-6:]}))
-    shares = (max(_SHRINK ** (max(finer - 1, 0) / axes), _LEAST_SHARE) for finer in reversed(range(len(order))))
-    return np.array([(head, round(FULL_SHARE * share), 0) for head, share in zip(order, shares)], np.uint8)
+    heads = np.zeros((len(order), 3), np.uint8)
+    heads[:, AXIS_AND_DEGREE], heads[:, SHARE] = order, _shares(len(order), len({head % AXES for head in order[-6:]}))
+    return heads
 
 
 def _meet_rms(field: Field, heads: Array, effort: Effort) -> _Run:

@@ -22,12 +22,17 @@ def _bits(miss: Vector, present: Vector, noise: float) -> Vector:
     return where(present, rough_log2(magnitude(miss) + noise), 0)
 
 
+@inline
+def _mean(sums: Vector, seen: int) -> float:
+    return total(sums) / seen if seen else 30.0
+
+
 @kernel
-def _measure(field: Array, shape: Four, points: Array, noise: float, bits: Array) -> None:
-    """Fill bits[axis, level] with the mean logarithm of the misses of constant, linear and cubic interpolation."""
-    pitch = field.size
+def _measure(field: Array, shape: Four, points: Array, noise: float, ranks: Array) -> None:
+    """Fill a row of `ranks` for each pass: the mean logarithm of its misses, and its axis + 4 × its degree."""
+    pitch, row = field.size, 0
     for axis in range(AXES):
-        pitch, level = pitch // shape[axis], 0
+        pitch, level, bits = pitch // shape[axis], 0, -np.inf
         while 1 << level < shape[axis]:
             reach, constant, seen = 1 << level, full(0, float32), 0
             linear = cubic = constant
@@ -51,20 +56,14 @@ def _measure(field: Array, shape: Four, points: Array, noise: float, bits: Array
                 constant += _bits(convert(value - b, float32), present, noise)
                 linear, cubic = linear + _bits(miss, present, noise), cubic + _bits(miss + bend / 16, present, noise)
                 seen += count(present)
-            for degree, sums in enumerate((constant, linear, cubic)):
-                bits[axis, level, degree] = total(sums) / seen if seen else 30
-            level += 1
+            by_constant, by_line, by_cubic = _mean(constant, seen), _mean(linear, seen), _mean(cubic, seen)
+            bits = max(bits + 0.05, min(by_line, by_cubic) - _ROW_FAVOUR * (axis == ROW_AXIS))  # coarser passes first
+            degree = 2 if by_cubic < by_line - _DEGREE_GAIN else int(by_line < by_constant - _DEGREE_GAIN)
+            ranks[row, 0], ranks[row, 1], row, level = bits, axis + AXES * degree, row + 1, level + 1
 
 
 def axes_and_degrees(field: Array, shape: Four, step: float) -> list[int]:
     """Return each pass's axis + 4 × the degree of its ghosts, from the coarsest to the finest."""
-    table = np.empty((AXES, halvings(max(shape)), 3))
-    _measure(field, shape, rates.even_points(AXES + 1, _SAMPLES), _NOISE * step, table)
-    ranked = []
-    for axis, levels in enumerate(table.tolist()):
-        bits = -np.inf
-        for constant, linear, cubic in levels[: halvings(shape[axis])]:
-            bits = max(bits + 0.05, min(linear, cubic) - _ROW_FAVOUR * (axis == ROW_AXIS))
-            degree = 2 if cubic < linear - _DEGREE_GAIN else int(linear < constant - _DEGREE_GAIN)
-            ranked.append((bits, axis + AXES * degree))
-    return [head for _, head in sorted(ranked, reverse=True)]
+    ranks = np.empty((sum(map(halvings, shape)), 2))
+    _measure(field, shape, rates.even_points(AXES + 1, _SAMPLES), _NOISE * step, ranks)
+    return [int(head) for _, head in sorted(ranks.tolist(), reverse=True)]

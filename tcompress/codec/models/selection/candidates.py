@@ -16,6 +16,8 @@ _PYRAMID_CELLS = 1 << 22  # in a block, which is the least that a read decodes
 
 
 def _in_blocks(field: Field, most_cells: int, encode: Callable[[Field], Encoded], workers: int) -> Encoded:
+    if field.values.size <= most_cells:
+        return constant.encode(field) or encode(field)
     parts = split.parts_within(field.values.shape, most_cells)
     return split.encode(field, parts, lambda block, _: constant.encode(block) or encode(block), workers)
 

@@ -7,9 +7,11 @@ the bytes for each 10% of time that it adds, or the reverse; `python -m bench.se
 
 import math
 
+import numpy as np
+
 from tcompress.codec.entropy.sweep import MOST_AXES
-from tcompress.codec.models import constant, split
-from tcompress.codec.models.base import Encoded, Field, smallest
+from tcompress.codec.models import constant, rates, split
+from tcompress.codec.models.base import ABSENT, Encoded, Field, smallest
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.selection import screening
 from tcompress.codec.models.selection.candidates import decomposed, predicted, pyramidal
@@ -34,10 +36,27 @@ _FEW_EXACT_BITS = 3.0
 # The best effort loosens each limit by this factor, and so tries more models.
 _MARGINS = {"default": 1.0, "best": 1.25}
 
+# A field is stepped if this share of its cells equal the next one, and this share of its edges end after one cell.
+_MOSTLY_FLAT, _SHARP, _STEP_SAMPLES = 0.8, 0.15, 1024
+
 _FEWEST_FOR_TUCKER = 1 << 12  # cells; on fewer, setting Tucker up takes many times as long as predicting
 _MOST_COMPONENTS = 4  # a longer axis is taken for one of space or time
 _FEWEST_PER_COMPONENT = 40_000  # cells; a smaller slice gets too few taps, and no network
 _APART_RATIO = 0.97  # components are coded apart if that is estimated to take less than this share of the bits
+
+
+def _is_stepped(field: Field) -> bool:
+    """Tell whether the field is mostly flat, with sharp edges. A pyramid pays for an edge in every pass."""
+    flat = field.values.reshape(-1)
+    every = rates.stride(flat.size, _STEP_SAMPLES)
+    first, second, third = flat[:-2:every], flat[1:-1:every], flat[2::every]
+    is_flat = first == second
+    if np.count_nonzero(is_flat) < _MOSTLY_FLAT * first.size:
+        return False
+    present = np.minimum(first, second) != ABSENT
+    edges = present & (np.abs(first - second) > field.error_scale)
+    sharp, flats = np.count_nonzero(edges & (second == third)), np.count_nonzero(is_flat & present)
+    return bool(flats >= _MOSTLY_FLAT * np.count_nonzero(present) and sharp > _SHARP * np.count_nonzero(edges))
 
 
 def _components(field: Field) -> tuple[int, ...] | None:
@@ -91,7 +110,7 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
         return predicted(field, effort, workers)
     if effort == "fast":
         is_coarse = field.error_scale < 3 and predictor.rough_bits(field, effort) < _FEW_EXACT_BITS
-        return (predicted if is_coarse else pyramidal)(field, effort, workers)
+        return (predicted if is_coarse or _is_stepped(field) else pyramidal)(field, effort, workers)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or encode(part, effort, share), workers
