@@ -49,6 +49,9 @@ class Reader:
 
     def count(self, limit: int, subject: str = "count", least: int = 0) -> int:
         """Read an integer from `least` to `limit`."""
+        if self._position < len(self._data) and least <= (value := self._data[self._position]) <= min(limit, 127):
+            self._position += 1
+            return value
         value = shift = 0
         for byte in self._data[self._position : self._position + 10]:
             value, shift = value | (byte & 127) << shift, shift + 7

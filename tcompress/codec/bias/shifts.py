@@ -111,6 +111,8 @@ class Shifts:
     @functools.cached_property
     def summed(self) -> Layer:
         """All the layers as one."""
+        if len(self.layers) == 1 and self.layers[0].quantum == 1:
+            return self.layers[0]
         return _summed(self.layers, self.shape, self.top)
 
     def apply(self, numbers: Array, indices: Indices) -> Array:

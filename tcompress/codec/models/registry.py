@@ -4,6 +4,7 @@ A model's module has `parse(reader, frame) -> Decoder`, and its encoder returns 
 start with `tag(name)`. Modules are imported when they are first needed.
 """
 
+import functools
 import importlib
 from dataclasses import replace
 from typing import Any
@@ -28,6 +29,7 @@ _NAMES = list(MODULES)
 _DEEPEST = 8
 
 
+@functools.cache
 def module(name: str) -> Any:
     return importlib.import_module(f"tcompress.codec.models.{MODULES[name]}")
 
