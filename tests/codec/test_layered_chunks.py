@@ -9,6 +9,7 @@ from promises import same_bits
 from reference.chunk import decode
 
 from tcompress.codec import wire
+from tcompress.codec.bias import balance
 from tcompress.codec.chunk import encode_chunk
 from tcompress.codec.reading import COMPLEX, COMPONENTS, SHIFTED, Chunk
 from tcompress.errors import CorruptError
@@ -30,7 +31,8 @@ def test_the_reference_decodes_shifts_and_stacks_over_each_lattice():
 
 @pytest.mark.parametrize("method", ["predict", "tucker"])
 @pytest.mark.parametrize("tolerance", [Tolerance(absolute=0.02), Tolerance(rms=0.01)], ids=["largest", "rms"])
-def test_the_reference_decodes_the_shifts_that_the_encoder_chooses(tolerance, method):
+def test_the_reference_decodes_the_shifts_that_the_encoder_chooses(tolerance, method, monkeypatch):
+    monkeypatch.setattr(balance, "WHOLE", balance.Target((), 2e-4, 1e-4))  # which no model meets unaided
     rain = np.maximum(frozen_chunks.waves(1, 70, 90), 0) ** 3
     case = encoded(rain, tolerance, method)
     assert case.data[0] == SHIFTED

@@ -94,7 +94,7 @@ def _start(data: Array, cursor: int) -> int:
 def _next_byte(bits: int, entries: Array, classes: Array, out: Array, word: int, byte: int) -> int:
     entry = int64(entries[((classes[np.uint64(word)] & 15) << _LONGEST) + (bits & (1 << _LONGEST) - 1)])
     out[np.uint64(4 * word + byte)] = entry >> 8
-    return bits >> (entry & 63)
+    return bits >> int(entry & 63)
 
 
 @kernel
