@@ -18,7 +18,6 @@ from tcompress.files.keywords import FileKeywords, WorkKeywords
 from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, find
 from tcompress.files.work import Work
 from tcompress.pipeline import sequence
-from tcompress.pipeline.chunking import planned_chunk
 from tcompress.pipeline.executor import Threads
 from tcompress.sources.access.tiles import Advance, Workspace, block_shape, tile_along
 from tcompress.sources.conventions import Reinterpreted
@@ -194,7 +193,7 @@ class Planner:
             points = arrays[0] if is_table else np.stack(arrays, axis=-1)
             self._points[names] = as_points(points, plan.variable.values.shape)
         settings = replace(plan.settings, points=self._points[names])
-        chunks = planned_chunk(plan.variable.values.shape, settings, self.work.codec_memory)
+        chunks = self.chunking.shape(plan.variable, settings, self.work.codec_memory)
         return replace(plan, settings=settings, chunks=chunks, coords=names)
 
     def notes(self, plans: Mapping[str, Plan]) -> list[str]:

@@ -74,3 +74,18 @@ def test_bad_chunks_are_refused(dataset, tmp_path, chunks, cause):
 def test_bad_words_for_chunks_are_refused(dataset, text):
     result = CliRunner().invoke(encode, ["a.nc", "--abs-error", "0.01", "--chunks", text])
     assert result.exit_code == 2 and "--chunks" in result.output
+
+
+@pytest.mark.parametrize("chunks, expected", [({"time": 1}, (1, 3000)), ({"node": 1000}, (4, 1000))])
+def test_chunks_of_a_field_on_a_mesh(tmp_path, chunks, expected):
+    east, north = np.random.default_rng(0).uniform(size=(2, 3000))
+    field = np.sin(3 * east + np.arange(4)[:, None]) * north
+    variables = {"T": (("time", "node"), field), "east": ("node", east), "north": ("node", north)}
+    xr.Dataset(variables).to_netcdf(source := tmp_path / "a.nc")
+    tcompress.encode_file(source, target := tmp_path / "a.tcz", abs_error=0.01, coords="east,north", chunks=chunks)
+    with tcompress.open(target) as file:
+        assert file["T"].coords == ("east", "north")
+    stored = StoredFile(target)
+    assert stored["T"].chunk_shape == expected
+    stored.close()
+    assert tcompress.verify_file(target, source)
