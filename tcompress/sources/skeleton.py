@@ -1,7 +1,8 @@
 """A source's skeleton: all of its bytes but the values of its arrays.
 
 A skeleton is the file's size and a count, then that many rows of (offset, length, count, stride), all
-little-endian 64-bit integers, and then the bytes of those pieces in order.
+little-endian 64-bit integers, and then the bytes of those pieces in order. A negative count marks the relative form, in
+which offsets and addresses are distances; formats/origin.md specifies both.
 """
 
 import io
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import zstandard
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, grid
@@ -18,10 +20,13 @@ from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import CorruptError
 from tcompress.sources.access.flat import FlatArray
 from tcompress.sources.access.tiles import grow
+from tcompress.sources.addresses import as_addresses, as_distances
 from tcompress.sources.model import Source
 
 WORD = np.dtype("<i8")
 PART_BYTES = 8 << 20
+# The relative form is held in memory whole. It is used where it compresses to this share of the plain one.
+MOST_RELATIVE_BYTES, RELATIVE_SHARE = 1 << 25, 0.9
 
 
 def parts(path: Path, pieces: Array) -> Iterator[tuple[FlatArray, Box]]:
@@ -47,6 +52,21 @@ def skeleton_size(source: Source) -> int:
 
 
 def skeleton_bytes(source: Source) -> Iterator[bytes]:
+    plain, pieces = _plain_bytes(source), source.pieces
+    if skeleton_size(source) > MOST_RELATIVE_BYTES or not len(pieces) or np.any(pieces[:, 2] != 1):
+        yield from plain
+        return
+    table, body = next(plain), b"".join(plain)
+    if (distances := as_distances(body, pieces[:, :2], file_size(source))) is not None:
+        rows = np.column_stack([np.diff(pieces[:, 0], prepend=0), pieces[:, 1:]])
+        relative = np.append([file_size(source), -len(rows)], rows).astype(WORD).tobytes() + distances
+        if len(zstandard.compress(relative)) < RELATIVE_SHARE * len(zstandard.compress(table + body)):
+            yield relative
+            return
+    yield table + body
+
+
+def _plain_bytes(source: Source) -> Iterator[bytes]:
     yield np.append([file_size(source), len(source.pieces)], source.pieces).astype(WORD).tobytes()
     for piece, box in parts(source.path, source.pieces):
         yield part_of(source, piece, box)
@@ -78,12 +98,17 @@ class StoredSkeleton:
     def __init__(self, blob: StoredVariable, start: int) -> None:
         self._blob = blob
         self.size, rows = np.frombuffer(self._read(start, 2 * WORD.itemsize), WORD).tolist()
-        table = self._read(start + 2 * WORD.itemsize, 4 * WORD.itemsize * rows)
-        self._pieces = np.frombuffer(table, WORD).reshape(-1, 4)
+        table = self._read(start + 2 * WORD.itemsize, 4 * WORD.itemsize * abs(rows))
+        self._pieces = np.frombuffer(table, WORD).reshape(-1, 4).copy()
+        self._is_relative = rows < 0
+        if self._is_relative:
+            self._pieces[:, 0] = np.cumsum(self._pieces[:, 0])
         self._start = start + 2 * WORD.itemsize + len(table)
         offset, length, count, stride = self._pieces.astype(float).T
         if self.size < 0 or np.any(self._pieces < 0) or np.any(offset + (count - 1) * stride + length > self.size):
             raise CorruptError("the skeleton has a piece outside its file")
+        if self._is_relative and (np.any(count != 1) or length.sum() > MOST_RELATIVE_BYTES):
+            raise CorruptError("the skeleton's pieces cannot have the relative form")
 
     def _read(self, start: int, count: int) -> bytes:
         if not 0 <= start <= start + count <= self._blob.size:
@@ -92,6 +117,8 @@ class StoredSkeleton:
 
     def _parts(self, path: Path) -> Iterator[tuple[FlatArray, Box, Array]]:
         at, ahead = self._start, memoryview(b"")
+        if self._is_relative:
+            ahead = memoryview(as_addresses(self._read(at, int(self._pieces[:, 1].sum())), self._pieces[:, :2]))
         for piece, box in parts(path, self._pieces):
             count, length = box.shape
             if len(ahead) < count * length:
