@@ -37,8 +37,8 @@ from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey, merged
 
 EXACT = Bounds(lossless=True)
-# A file of up to this many values gets the best effort by default: that takes less time than loading the libraries.
-FEW_VALUES = 1 << 20
+# A file of up to this many values gets the best effort by default: that adds less than loading the libraries takes.
+FEW_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
