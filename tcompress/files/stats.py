@@ -95,6 +95,8 @@ def _chosen(
             raise InputError(f"{unfit[0].name} holds {unfit[0].dtype}, not real numbers")
         return named
     real = [each for each in file.values() if each.dtype.kind in "biuf"]
+    if not real:
+        raise InputError("no variable holds real numbers; for complex ones, use a variable's own methods in Python")
     real = [each for each in real if "exact" not in each.notes] or real
     if per is not None:
         by_name({per: 0} if isinstance(per, str) else {}, real)

@@ -134,6 +134,20 @@ def test_variables_that_share_a_chunk(tmp_path, bound):
     assert isinstance(bound, dict) or small.stored_bytes < large.stored_bytes / 2
 
 
+@pytest.mark.parametrize(("keyword", "shape"), [("abs_error", (70, 80)), ("pointwise_rel_error", (20, 20))])
+def test_variables_with_unequal_errors_go_on_sharing(tmp_path, keyword, shape):
+    y, x = np.ogrid[0 : 1 : shape[0] * 1j, 0 : 1 : shape[1] * 1j]
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for step in range(12):
+            file[f"step{step}/u"] = 2 + np.sin(7 * x + step / 20) * np.cos(9 * y) + np.sin(31 * x * y) / 3
+    large = encode_file(tmp_path / "a.h5", tmp_path / "a.tcz", effort="default", **{keyword: 1e-3})
+    small = encode_file(tmp_path / "a.tcz", tmp_path / "b.tcz", effort="default", **{keyword: 2e-2})
+    with StoredFile(tmp_path / "b.tcz") as file:
+        assert file["step2/u"].entries()[0].shared
+    assert small.stored_bytes < large.stored_bytes
+    assert verify_file(tmp_path / "b.tcz", tmp_path / "a.h5")
+
+
 def test_a_stream_is_loosened_too(tmp_path):
     values = wave()
     with tcompress.create(tmp_path / "a.tcz") as writer:

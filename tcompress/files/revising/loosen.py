@@ -63,10 +63,11 @@ def write_loosened(path: Path, source: Path, keywords: FileKeywords) -> list[str
         loosener = Loosener(archive, source, keywords)
         loosenings, notes = loosener.plan()
         plans = {name: each.plan for name, each in loosenings.items() if each.plan}
+        declarations = {name: each.declaration for name, each in loosenings.items()}
         with Draft(path, about(archive.file)) as draft:
-            copy = Copy(draft, archive.file, {name: each.declaration for name, each in loosenings.items()}, plans)
+            copy = Copy(draft, archive.file, declarations, plans)
             copy.write_kept()
-            loosener.write(plans, draft, copy)
+            loosener.write(plans, {name: each.bounds for name, each in declarations.items()}, draft, copy)
         archive.file.check_unchanged()
     return notes
 
@@ -143,9 +144,9 @@ class Loosener:
             return blocks
         return replace(blocks, boxes=sorted((entry.box for entry in stored.entries()), key=lambda box: -box.size))
 
-    def write(self, plans: Mapping[str, Plan], draft: Draft, copy: Copy) -> None:
+    def write(self, plans: Mapping[str, Plan], promised: Mapping[str, Bounds], draft: Draft, copy: Copy) -> None:
         advance, left = self._work.stage("encode", sum(plan.variable.nbytes for plan in plans.values())), dict(plans)
-        for group in groups_of(plans, self._work.codec_memory):
+        for group in groups_of(plans, self._work.codec_memory, promised):
             if chunk := encode_group(group, self._work.threads):
                 members = {}
                 for place, member in chunk.members.items():

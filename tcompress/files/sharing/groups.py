@@ -17,6 +17,7 @@ from tcompress.sources.conventions import text
 from tcompress.sources.families import families
 from tcompress.sources.fields.roles import SMALLEST_FIELD
 from tcompress.sources.model import SourceVariable
+from tcompress.spec.bounds import Bounds
 from tcompress.spec.tolerance import Tolerance
 
 FEWEST_MEMBERS = 3
@@ -46,11 +47,16 @@ class Group:
         return values
 
 
-def groups_of(plans: Mapping[str, Plan], memory: int) -> list[Group]:
-    """Cut each family of like fields into runs that fit in a chunk."""
+def groups_of(plans: Mapping[str, Plan], memory: int, promised: Mapping[str, Bounds] | None = None) -> list[Group]:
+    """Cut each family of like fields into runs that fit in a chunk.
+
+    Where the plans have only what earlier errors left of the bounds, which is never equal, `promised` has the whole.
+    """
 
     def trait(variable: SourceVariable) -> Hashable:
-        return variable.values.shape, plans[variable.name].settings, text(variable.attrs, "units")
+        settings = plans[variable.name].settings
+        settings = replace(settings, bounds=promised[variable.name]) if promised else settings
+        return variable.values.shape, settings, text(variable.attrs, "units")
 
     found = families((plan.variable for plan in plans.values() if _may_share(plan)), trait)
     # Whoever reads a file step by step has one chunk of every family open.
@@ -105,7 +111,8 @@ def joint_guards(plans: Sequence[Plan]) -> tuple[Tolerance, dict[int, Tolerance]
     }
     thresholds = tuple(sorted({threshold for each in own for threshold in each.thresholds}))
     missing = plans[0].settings.missing.with_values(sentinels)
-    return replace(own[0], missing=missing, kept=kept, thresholds=thresholds, extremes=(), slicing=()), served
+    tightest = min(served.values() or own, key=lambda each: each.relative)
+    return replace(tightest, missing=missing, kept=kept, thresholds=thresholds, extremes=(), slicing=()), served
 
 
 def _commonest(markers: list[tuple[float, ...]]) -> tuple[float, ...]:

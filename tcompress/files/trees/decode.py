@@ -1,6 +1,7 @@
 """A packed tree back to the folder that it was made from."""
 
 import os
+import posixpath
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -133,7 +134,9 @@ class Unpacker:
         own = item.record.members if item.record else [Fingerprint.of(stored)] * len(paths)
         wanted = set(item.sources if item.record else paths)
         if item.kind == "archive" and is_converted(stored):
-            paths, own, wanted = [f"{paths[0]}.nc"], [replace(own[0], mode=own[0].mode & 0o666)], {f"{paths[0]}.nc"}
+            # A series comes back as one file, which must not pass for its first member.
+            name = f"{posixpath.join(posixpath.dirname(paths[0]), stored.stem) if paths[1:] else paths[0]}.nc"
+            paths, own, wanted = [name], [replace(own[0], mode=own[0].mode & 0o666)], {name}
         self._require_folder_of(paths[0])
         (self.target / DRAFTS).mkdir(exist_ok=True)  # Another job may have finished, and removed it.
         with self.workshop.bench(item.stored) as scratch:
