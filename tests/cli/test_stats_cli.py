@@ -92,6 +92,13 @@ def test_bad_options_are_named(path, tmp_path, monkeypatch, words, cause):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_file_with_no_real_numbers_is_refused(tmp_path):
+    np.save(tmp_path / "a.npy", smooth((20, 30)) * 1j)
+    result = run("stats", tcompress.encode_file(tmp_path / "a.npy", tmp_path / "a.tcz", lossless=True).path)
+    assert result.exit_code == 1
+    assert "no variable holds real numbers" in result.stderr
+
+
 def test_a_likely_marker_is_counted_with_a_note_and_can_be_declared(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     field = (280 + 10 * smooth((6, 42, 60))).astype("f4")

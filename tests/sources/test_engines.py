@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sample_files import run, wave
 
-from tcompress import InputError, decode_file, encode_file, verify_file
+from tcompress import InputError, decode_file, decode_tree, encode_file, encode_tree, verify_file
 
 xr = pytest.importorskip("xarray")
 FIELD = wave((3, 61, 90)).astype("f4")
@@ -36,6 +36,16 @@ def test_an_engine_reads_groups_and_decodes_to_netcdf():
     assert verify_file("a.tcz", "in.own").faults
     write(FIELD + 1)
     assert not verify_file("a.tcz", "in.own")
+
+
+def test_a_series_in_a_tree_is_not_restored_under_one_members_name():
+    Path("tree/a").mkdir(parents=True)
+    for step, values in enumerate(FIELD):
+        xr.Dataset({"T": (("y", "x"), values)}).to_netcdf(f"tree/a/run_{step}.own")
+    assert encode_tree("tree", "packed", policy={"engine": "netcdf4", "concat": "time", **BOUND})
+    assert decode_tree("packed", "back")
+    assert [path.name for path in Path("back/a").iterdir()] == ["run.joined.nc"]
+    assert np.abs(xr.load_dataset("back/a/run.joined.nc")["T"] - FIELD).max() <= 0.01
 
 
 @pytest.mark.parametrize(
