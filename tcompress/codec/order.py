@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.codec.bias.balance import Errors
+from tcompress.codec.bias.balance import ErrorShares
 from tcompress.codec.lattices.even import cast, snapped_unit
 from tcompress.spec.tolerance import Tolerance
 
@@ -89,4 +89,4 @@ def _is_fine_enough(values: Array, tolerance: Tolerance) -> bool:
         bound = np.minimum(bound, tolerance.relative * np.maximum(np.abs(values, dtype=float), tolerance.floor))
     shares = np.divide(errors, bound, out=np.zeros(values.shape, np.float32), where=errors != 0)
     is_close = np.sum(np.square(errors / tolerance.variable_rms), where=errors != 0) <= 0.999 * present.sum()
-    return bool(is_close) and not Errors(shares, present).are_biased(tolerance.slicing)
+    return bool(is_close) and not ErrorShares(shares, present).are_biased(tolerance.slicing)

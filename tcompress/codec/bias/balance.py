@@ -70,7 +70,7 @@ def excess(sums: Array, sizes: Array, share: float) -> Array:
     return np.copysign(np.maximum(np.abs(sums) - share * sizes, 0), sums)
 
 
-class Errors(NamedTuple):
+class ErrorShares(NamedTuple):
     """A chunk's errors, and how much each cell counts in a mean."""
 
     shares: Array  # float32: each cell's error as a share of its bound; 0 where it is exact

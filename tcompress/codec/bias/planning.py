@@ -15,7 +15,7 @@ from numpy import float32, int32, uint64
 
 from tcompress.base.arrays import Array
 from tcompress.codec.bias import balance
-from tcompress.codec.bias.balance import Errors, Target
+from tcompress.codec.bias.balance import ErrorShares, Target
 from tcompress.codec.bias.shifts import LONGEST_SIDE, Layer, Sides, block_places, grid_shape, refined
 from tcompress.codec.models.base import ABSENT, Field, everything
 from tcompress.compiled.jit import inline, kernel
@@ -42,7 +42,7 @@ _NO_WEIGHTS = np.zeros(0, float32)
 _LANE_BITS = WIDTH.bit_length() - 1
 
 
-class Blocks(NamedTuple):
+class BlockGrid(NamedTuple):
     """What is known of each block of a grid."""
 
     sides: Sides
@@ -105,7 +105,7 @@ def _gather(
         first = stop
 
 
-def _smallest_blocks(field: Field, numbers: Array, floor: int, errors: Errors, sides: Sides) -> Blocks:
+def _smallest_blocks(field: Field, numbers: Array, floor: int, errors: ErrorShares, sides: Sides) -> BlockGrid:
     shape, grid = numbers.shape, grid_shape(numbers.shape, sides)
     rooms, sums = np.full((2, math.prod(grid)), _AMPLE, int32), np.zeros((3, math.prod(grid)), float32)
     weights = errors.weights if errors.weights is not None and errors.weights.dtype == float32 else _NO_WEIGHTS
@@ -117,7 +117,7 @@ def _smallest_blocks(field: Field, numbers: Array, floor: int, errors: Errors, s
         np.empty(5 * WIDTH, int32),
     )
     _gather(*cells, limits, shape[-1], sides[-1], order, rows[order], lanes, rooms, sums)
-    return Blocks(sides, rooms.reshape(2, *grid), sums.reshape(3, *grid))
+    return BlockGrid(sides, rooms.reshape(2, *grid), sums.reshape(3, *grid))
 
 
 def _doubled(sides: Sides, shape: tuple[int, ...], fixed: set[int], times: int) -> Sides:
@@ -129,7 +129,7 @@ def _doubled(sides: Sides, shape: tuple[int, ...], fixed: set[int], times: int) 
     return tuple(grown)
 
 
-def _merged(blocks: Blocks, sides: Sides) -> Blocks:
+def _merged(blocks: BlockGrid, sides: Sides) -> BlockGrid:
     def merge(values: Array, combine: np.ufunc) -> Array:
         for axis, (side, own) in enumerate(zip(sides, blocks.sides), 1):
             before = (slice(None),) * axis
@@ -139,20 +139,20 @@ def _merged(blocks: Blocks, sides: Sides) -> Blocks:
                 combine(paired, odd, out=paired)
         return values
 
-    return Blocks(sides, merge(blocks.rooms, np.minimum), merge(blocks.sums, np.add))
+    return BlockGrid(sides, merge(blocks.rooms, np.minimum), merge(blocks.sums, np.add))
 
 
-def _grids(smallest: Blocks, shape: tuple[int, ...], fixed: set[int]) -> list[Blocks]:
+def _grids(smallest: BlockGrid, shape: tuple[int, ...], fixed: set[int]) -> list[BlockGrid]:
     """Return the grid whose blocks are whole slices, and then ever finer ones, each with four times the blocks."""
     grids = [smallest]
     while (sides := _doubled(grids[-1].sides, shape, fixed, 2)) != grids[-1].sides and sum(sides) <= _MOST_DOUBLINGS:
         grids.append(_merged(grids[-1], sides))
     free, (_, rooms, sums) = tuple(axis + 1 for axis in range(len(shape)) if axis not in fixed), grids[-1]
     sides = tuple(0 if axis in fixed else LONGEST_SIDE for axis in range(len(shape)))
-    return [Blocks(sides, rooms.min(free, keepdims=True), sums.sum(free, keepdims=True)), *reversed(grids)]
+    return [BlockGrid(sides, rooms.min(free, keepdims=True), sums.sum(free, keepdims=True)), *reversed(grids)]
 
 
-def _moves(blocks: Blocks, moved: Array, over: Array, per_bound: float, quantum: int, least: int) -> Array:
+def _moves(blocks: BlockGrid, moved: Array, over: Array, per_bound: float, quantum: int, least: int) -> Array:
     """Return the further quanta for each block, that cancel its slice's excess as far as this grid can."""
     is_high, (rise, fall), (_, weight, lifted) = over > 0, blocks.rooms, blocks.sums
     mobility = np.where(is_high, lifted, weight) / float32(per_bound)
@@ -169,19 +169,25 @@ def _moves(blocks: Blocks, moved: Array, over: Array, per_bound: float, quantum:
     return np.where(is_high, -moves, moves)
 
 
-def _error_after(blocks: Blocks, moved: Array, per_bound: float) -> Array:
+def _error_after(blocks: BlockGrid, moved: Array, per_bound: float) -> Array:
     error, weight, lifted = blocks.sums
     return error + np.where(moved < 0, lifted, weight) * moved.astype(float32) / float32(per_bound)
 
 
-def _has_room(blocks: Blocks, least: float) -> bool:
+def _has_room(blocks: BlockGrid, least: float) -> bool:
     """Tell whether some block can move so far towards its mean error being zero."""
     (rise, fall), error = blocks.rooms, blocks.sums[0]
     return bool(np.where(error > 0, fall, rise * (error < 0)).max() >= least)
 
 
 def _layers(
-    field: Field, numbers: Array, floor: int, errors: Errors, targets: list[Target], per_bound: float, doublings: int
+    field: Field,
+    numbers: Array,
+    floor: int,
+    errors: ErrorShares,
+    targets: list[Target],
+    per_bound: float,
+    doublings: int,
 ) -> list[Layer]:
     shape, fixed = numbers.shape, {axis for target in targets for axis in target.axes}
     smallest = _smallest_blocks(field, numbers, floor, errors, _doubled((0,) * len(shape), shape, fixed, doublings))
@@ -216,7 +222,7 @@ def _layers(
 
 
 def plan(
-    field: Field, numbers: Array, floor: int, errors: Errors, slicing: Slicing, per_bound: float, doublings: int
+    field: Field, numbers: Array, floor: int, errors: ErrorShares, slicing: Slicing, per_bound: float, doublings: int
 ) -> list[Layer]:
     """Return layers of shifts for a model's numbers, in blocks of at least 2**doublings cells.
 
@@ -237,6 +243,6 @@ def plan(
         sides = (0,) * leading + layer.sides[1:]
         return Layer(sides, layer.quantum, shifts.reshape(grid_shape(numbers.shape, sides)))
 
-    own = Errors(taken(errors.shares), None if errors.weights is None else taken(errors.weights))
+    own = ErrorShares(taken(errors.shares), None if errors.weights is None else taken(errors.weights))
     part, targets = replace(field, values=taken(field.values)), [target._replace(axes=(0,))]
     return [spread(layer) for layer in _layers(part, taken(numbers), floor, own, targets, per_bound, doublings)]

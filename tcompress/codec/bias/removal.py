@@ -8,7 +8,7 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.codec.audit import Audit, Auditor
 from tcompress.codec.bias import planning
-from tcompress.codec.bias.balance import Errors
+from tcompress.codec.bias.balance import ErrorShares
 from tcompress.codec.bias.shifts import MOST_LAYERS, Shifts
 from tcompress.codec.lattices.base import Placed
 from tcompress.codec.lattices.even import Even
@@ -40,7 +40,7 @@ def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers
     while True:
         shifted = shifts.apply(numbers, everything(numbers.shape))
         audit = auditor.measure(lattice, shifted, workers)
-        measures = (Errors(audit.shares, weights) for weights in weightings)
+        measures = (ErrorShares(audit.shares, weights) for weights in weightings)
         if not (biased := next((errors for errors in measures if errors.are_biased(slicing)), None)):
             return Unbiased(shifts, audit)
         if floor and not shifts:

@@ -144,9 +144,9 @@ def _extremes(values: Array, missing: Missing) -> tuple[float, float, tuple[int,
 
 
 def _is_biased(errors: Array, counted: Array, tolerance: Tolerance) -> bool:
-    from tcompress.codec.bias.balance import Errors
+    from tcompress.codec.bias.balance import ErrorShares
 
-    return Errors((errors / tolerance.absolute).astype(np.float32), counted).are_biased(tolerance.slicing)
+    return ErrorShares((errors / tolerance.absolute).astype(np.float32), counted).are_biased(tolerance.slicing)
 
 
 def _short(figure: float) -> float:

@@ -12,7 +12,7 @@ from tcompress.base.arrays import Array
 from tcompress.codec.models import registry, search
 from tcompress.codec.models.base import ABSENT, Encoded, Field
 from tcompress.codec.models.pyramid import fitting, jumps, loop, ordering, passes, taps
-from tcompress.codec.models.pyramid.fitting import Budget, Workspace
+from tcompress.codec.models.pyramid.fitting import Budget, FitScratch
 from tcompress.codec.models.pyramid.loop import AXIS_AND_DEGREE, COUNTS, FULL_SHARE, SHARE
 from tcompress.codec.models.pyramid.model import Pyramid
 from tcompress.codec.models.pyramid.passes import AXES, SLACK, Four, Room, four_axes, row_axis
@@ -34,7 +34,7 @@ _SHRINK, _LEAST_SHARE = 0.8, 0.4
 @kernel
 def _encode(
     shape: Four, order: Array, pyramid: Pyramid, top: int, room: Room, table: Array, all_jumps: Array, field: Array,
-    dead_zone: float, budget: Budget, work: Workspace,
+    dead_zone: float, budget: Budget, work: FitScratch,
 ) -> int:  # fmt: skip
     """Fit each pass and run it. Fill in the pyramid's taps, and return how many there are."""
     (step, first, heads, chosen), taken = pyramid, 0
@@ -64,7 +64,7 @@ def _run(field: Field, heads: Array, budget: Budget, step: float, dead_zone: flo
     pyramid = Pyramid(max(1, int(step)), max(int(first), 0), heads.copy(), no_taps)
     room, decoded = passes.make_room(shape, order := pyramid.order, len(heads))
     all_jumps = np.empty(values.size + SLACK, int32)
-    work, table = Workspace.of(budget, values.size), taps.empty_table()
+    work, table = FitScratch.of(budget, values.size), taps.empty_table()
     count = _encode(shape, order, pyramid, field.top, room, table, all_jumps, values, dead_zone, budget, work)
     fitted = pyramid._replace(taps=pyramid.taps[:count])
     return _Run(fitted, all_jumps, room.extents, decoded.reshape(field.values.shape))

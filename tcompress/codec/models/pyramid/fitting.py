@@ -50,7 +50,7 @@ class Budget(NamedTuple):
     least_gain: float  # of a tap, as a share of the weighted squared miss
 
 
-class Workspace(NamedTuple):
+class FitScratch(NamedTuple):
     """What the fits of one block share."""
 
     offsets: Array  # the numbers of those within reach, nearest first
@@ -60,11 +60,11 @@ class Workspace(NamedTuple):
     gram: Array
 
     @staticmethod
-    def of(budget: Budget, cells: int) -> "Workspace":
+    def of(budget: Budget, cells: int) -> "FitScratch":
         offsets, vectors = _offsets_within(budget.reach), max(_FEWEST_VECTORS, cells // budget.cells_per_vector)
         rows, points = len(offsets) + 1, rates.even_points(AXES + 1, 1 << vectors.bit_length())[1:]
         examples = np.empty(rows * vectors * WIDTH, float32)
-        return Workspace(offsets, points, np.empty((rows, AXES + 3), np.int64), examples, np.empty((rows, rows)))
+        return FitScratch(offsets, points, np.empty((rows, AXES + 3), np.int64), examples, np.empty((rows, rows)))
 
 
 @functools.cache
@@ -190,7 +190,7 @@ def _select(gram: Array, ridge: float, least_gain: float, forced: int, candidate
 
 @subroutine
 def fit(
-    each: Pass, step: int, known: Array, field: Array, budget: Budget, work: Workspace, table: Array, chosen: Array
+    each: Pass, step: int, known: Array, field: Array, budget: Budget, work: FitScratch, table: Array, chosen: Array
 ) -> tuple[int, int]:
     """Put a pass's pairs and then its details in `chosen`, and return how many. The known grid has its ghosts."""
     cells, pairs, details = cells_in(each.new.lengths), 0, 0

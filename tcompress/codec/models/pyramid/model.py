@@ -71,7 +71,7 @@ class _Grid(NamedTuple):
     values: Array
 
 
-class Decoder:
+class PyramidDecoder:
     def __init__(self, reader: wire.Reader, frame: Frame) -> None:
         self._frame, self._pyramid = frame, Pyramid.from_bytes(reader, frame)
         self._jumps, self._order = reader.rest(), self._pyramid.order
@@ -116,4 +116,4 @@ class Decoder:
         yield task
 
 
-parse = Decoder
+parse = PyramidDecoder
