@@ -148,11 +148,14 @@ def approximation(content: Any, model: Any, shape: Shape) -> FactoredBlock | Non
 
 def factored(entry: Entry, content: Any, box: Box, model: Any, dtype: np.dtype) -> FactoredBlock | None:
     """Return a block if its factors and corrections give its unclamped values to TOLERANCE of the largest error."""
-    if not getattr(model, "listed", None) or not len(model.clamping) or content.holes or content.shifts.floor:
+    if not getattr(model, "listed", None) or not len(model.clamping) or content.holes:
         return None
     if dtype.kind != "f" or not (block := approximation(content, model, box.shape)) or not block.tensor.is_separable:
         return None
     lattice, frame = content.lattice, model._frame
+    # Where the numbers reach below the least value, the lattice clamps them, and nothing records by how much.
+    if content.shifts.floor or (lattice.base + 1) * lattice.unit <= lattice.low:
+        return None
     # Decoding differs by its rounding to the lattice, by the noise of its synthesis, and by the cast to the dtype.
     noise = 4 * block.tensor.epsilon * frame.top
     cast = float(np.finfo(dtype).eps) / 2 * max(-lattice.low, lattice.high)

@@ -25,9 +25,10 @@ def file(tmp_path):
         yield file
 
 
-def test_a_spline_with_shifts_is_evaluated(file):
+def test_a_spline_that_rests_on_a_floor_is_evaluated(file):
     stored = file["v"]._stored
-    assert stored.chunk(stored.entries()[0]).content.shifts
+    lattice = stored.chunk(stored.entries()[0]).content.lattice
+    assert lattice.base * lattice.unit < lattice.low
     between = 0.1 + 0.8 * POINTS[:200]
     assert np.median(np.abs(tcompress.evaluate(file["v"], between) - field(between))) < 1e-3
 

@@ -218,7 +218,9 @@ def test_the_fixtures_hold_what_their_names_say(file):
     def model(name):
         return content(file[name]).model
 
-    assert content(file["floored"]).shifts.floor and content(file["other_rms"]).shifts.layers
+    floored = content(file["floored"]).lattice
+    assert floored.base * floored.unit < floored.low - 100 * floored.unit
+    assert content(file["other_rms"]).shifts.layers
     assert all(content(file[name]).stragglers for name in FACTORED)
     assert len(model("split").regions) > 1
     assert len(model("folded").train.folding.order) > 1

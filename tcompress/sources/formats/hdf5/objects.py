@@ -17,23 +17,54 @@ SCALE_LINKS = ("DIMENSION_LIST", "REFERENCE_LIST")  # the attributes that tie da
 
 def objects(file: h5py.File) -> Iterator[tuple[str, Any]]:
     """Yield each group and dataset once, in the file's own order, following hard links only."""
-    seen = {file["/"].id}
-    pending = [("", file["/"])]
-    while pending:
-        name, item = pending.pop()
-        yield name, item
-        if not isinstance(item, h5py.Group):
-            continue
-        children = []
-        for link in item.id:
-            if item.id.links.get_info(link).type != h5py.h5l.TYPE_HARD:
+    return iter(Objects.of(file).items())
+
+
+class Objects(Mapping[str, Any]):
+    """Groups and datasets by name. Each is opened when it is asked for, since an open one takes 5 to 15 kB."""
+
+    def __init__(self, file: h5py.File, paths: dict[str, tuple[bytes, int]]) -> None:
+        self._file, self._paths = file, paths  # each one's path as stored, and its kind
+        self._last: tuple[str | None, Any] = None, None
+
+    @classmethod
+    def of(cls, file: h5py.File) -> "Objects":
+        seen, paths = {h5py.h5g.get_objinfo(file["/"].id).objno}, {}
+        pending = [("", b"/", h5py.h5g.GROUP)]
+        while pending:
+            name, path, kind = pending.pop()
+            paths[name] = path, kind
+            if kind != h5py.h5g.GROUP:
                 continue
-            child = h5py.h5o.open(item.id, link)
-            if child not in seen and isinstance(child, h5py.h5g.GroupID | h5py.h5d.DatasetID):
-                seen.add(child)
-                wrap = h5py.Group if isinstance(child, h5py.h5g.GroupID) else h5py.Dataset
-                children.append((posixpath.join(name, plain_text(link)), wrap(child)))
-        pending.extend(reversed(children))
+            group, children = h5py.h5o.open(file.id, path), []
+            for link in group:
+                if group.links.get_info(link).type != h5py.h5l.TYPE_HARD:
+                    continue
+                child = h5py.h5g.get_objinfo(group, link)
+                if child.objno not in seen and child.type in (h5py.h5g.GROUP, h5py.h5g.DATASET):
+                    seen.add(child.objno)
+                    children.append((posixpath.join(name, plain_text(link)), posixpath.join(path, link), child.type))
+            pending.extend(reversed(children))
+        return cls(file, paths)
+
+    def datasets(self) -> "Objects":
+        return Objects(self._file, {name: each for name, each in self._paths.items() if each[1] == h5py.h5g.DATASET})
+
+    def __getitem__(self, name: str) -> Any:
+        if self._last[0] != name:
+            path, kind = self._paths[name]
+            wrap = h5py.Group if kind == h5py.h5g.GROUP else h5py.Dataset
+            self._last = name, wrap(h5py.h5o.open(self._file.id, path))
+        return self._last[1]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._paths)
+
+    def __len__(self) -> int:
+        return len(self._paths)
 
 
 def other_links(items: Mapping[str, Any]) -> Iterator[str]:

@@ -39,6 +39,14 @@ def hdf5_errors(context: str) -> Iterator[None]:
         raise InputError(f"{context}: {error}") from error
 
 
+def with_small_cache(file: h5py.File) -> h5py.File:
+    """Keep HDF5's cache of metadata at its first size. It counts bytes on disk, and takes many times that in memory."""
+    config = file.id.get_mdc_config()
+    config.max_size = config.initial_size
+    file.id.set_mdc_config(config)
+    return file
+
+
 class Handle:
     """A file that opens on demand, so that thousands of sources need not be open at once."""
 
@@ -54,7 +62,7 @@ class Handle:
     def file(self) -> h5py.File:
         with self._lock:
             if self._file is None:
-                self._file = h5py.File(self.path, "r", rdcc_nbytes=0)
+                self._file = with_small_cache(h5py.File(self.path, "r", rdcc_nbytes=0))
             return self._file
 
     def close(self) -> None:

@@ -16,9 +16,9 @@ from tcompress.sources.formats.hdf5 import NO_PLAIN_ARRAY
 from tcompress.sources.formats.hdf5.chunks import extents
 from tcompress.sources.formats.hdf5.members import members_of
 from tcompress.sources.formats.hdf5.objects import (
+    Objects,
     as_text,
     lagging_fill,
-    objects,
     other_links,
     plain_attrs,
     variable_name,
@@ -60,9 +60,9 @@ class DatasetScan:
 
     def __init__(self, handle: Handle) -> None:
         self.handle = handle
-        self.items = dict(objects(handle.file))
+        self.items = Objects.of(handle.file)
         self.attrs = {name: plain_attrs(item) for name, item in self.items.items()}
-        self.datasets = {name: item for name, item in self.items.items() if isinstance(item, h5py.Dataset)}
+        self.datasets = self.items.datasets()
         self.dimensions = Dimensions(self.datasets, self.attrs)
         self.is_netcdf = self.dimensions.is_netcdf
 

@@ -25,7 +25,7 @@ from tcompress.sources.formats.hdf5.disk import Disk, Fields, Run, open_disk
 from tcompress.sources.formats.hdf5.scrub import global_heap, structures
 from tcompress.sources.formats.hdf5.scrub.structures import MetadataBlock, ObjectHeader, Tree
 from tcompress.sources.formats.hdf5.scrub.walk import Walk, WatchedFile
-from tcompress.sources.formats.hdf5.storage import HDF5_ERRORS
+from tcompress.sources.formats.hdf5.storage import HDF5_ERRORS, with_small_cache
 from tcompress.sources.model import pieces_around
 
 # A shorter run of zeros costs less to keep than to describe.
@@ -64,7 +64,7 @@ class ClearedFile(io.FileIO):
 def leftovers(path: Path) -> Leftovers:
     """Find the unused bytes. They are dropped only if HDF5 reads the same from the file without them."""
     with WatchedFile(path) as watched, h5py.File(watched, "r") as file, open_disk(path) as disk:
-        walk = Walk(file, watched)
+        walk = Walk(with_small_cache(file), watched)
         if overlaps(np.concatenate([*walk.stored, as_rows((offset, 1) for offset in watched.reads)])):
             raise InputError(f"{path} is damaged: a dataset's values overlap another part of the file")
         if any(disk.read(offset, 4) == CACHE_IMAGE for offset in watched.reads):
