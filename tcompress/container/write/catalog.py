@@ -35,6 +35,7 @@ class Catalog:
         self._records: dict[tuple[bool, str], Record] = {}
         self._lock = threading.RLock()
         self._changed: dict[int, Record] = {}  # since the base
+        self._revised: dict[int, Record] = {}  # arrays and blobs with a new declaration, since the last commit
         self._base: tuple[int, int] | None = None
         self._partial_bytes = self._numbers = 0
         self._base_about = self._committed_about = self._announced_about = ""
@@ -79,9 +80,12 @@ class Catalog:
         return record
 
     def announce(self, record: Record | None) -> None:
-        """Write a declaration, and the file's attributes, where a scan will find them without a root."""
+        """Write a declaration, and the file's attributes, where a scan will find them without a root.
+
+        With no record, write every revised declaration. They share a frame, so a scan finds all or none.
+        """
         with self._lock:
-            records = {record.number: Record(record.number, record.declaration)} if record else {}
+            records = {record.number: Record(record.number, record.declaration)} if record else self._revised
             about = self._announced_about
             # Comparing the attributes for each of many variables would take quadratic time.
             if record is None or self.output.length > 2 * self._announced_at:
@@ -139,6 +143,8 @@ class Catalog:
             held = self._records.get(_key(record.declaration), record)
             if held.number != record.number:
                 raise InputError(f"the file already holds {record.declaration.name!r}")
+            if record.declaration is not held.declaration and record.declaration.role != "stream":
+                self._revised[record.number] = Record(record.number, record.declaration)
             self._records[_key(record.declaration)] = self._changed[record.number] = record
             self._is_committed = False
 
@@ -157,7 +163,7 @@ class Catalog:
                 root = Root({record.number: record for record in self._records.values()}, self.about)
             offset, size, _ = self.output.append(Kind.ROOT, replace(root, numbers=self._numbers).pack())
             self.output.commit(offset)
-            self._is_committed, self._committed_about = True, about
+            self._is_committed, self._committed_about, self._revised = True, about, {}
             if root.base:
                 self._partial_bytes += size
             else:

@@ -85,6 +85,8 @@ class _Findings:
         self._about: dict[str, dict[str, Any]] | None = None
         self._declared: dict[int, Declaration] = {}
         self._chunks: dict[int, dict[Shape, Entry]] = defaultdict(dict)
+        # The later chunks of a finished array are an append's, and wait for the declaration that they belong to.
+        self._appended: dict[int, dict[Shape, Entry]] = {}
         self._reach: dict[int, int] = defaultdict(int)  # how far along its first axis a variable has chunks
         self._committed: set[int] = set()
         self._damaged: list[tuple[int, int]] = []  # offsets and sizes
@@ -124,7 +126,8 @@ class _Findings:
         extends = declared and declared.role == "stream" and entry.box.start >= declared.shape[:1]
         if self._ended and not extends:
             return
-        self._chunks[number][entry.box.start] = entry._replace(offset=segment.offset, size=segment.size)
+        chunks = self._appended.get(number, self._chunks[number])
+        chunks[entry.box.start] = entry._replace(offset=segment.offset, size=segment.size)
         self._reach[number] = max(self._reach[number], *entry.box.stop[:1], 0)
 
     def _add_shared(self, segment: Segment) -> None:
@@ -143,7 +146,14 @@ class _Findings:
         self._about = root.about or self._about
         for number, record in root.records.items():
             self._first_root_lost |= number in root.inheriting and number not in self._declared
-            self._declared[number] = root.declaration(number, self._declared.get(number))
+            before = self._declared.get(number)
+            self._declared[number] = declared = root.declaration(number, before)
+            if before and number in self._appended:
+                if (before.dtype, len(before.shape)) != (declared.dtype, len(declared.shape)):
+                    self._chunks[number] = {}  # the append has stored the earlier values again
+                self._chunks[number] |= self._appended.pop(number)
+            if declared.role != "stream" and _is_finished(record.top, declared):
+                self._appended[number] = {}
             for entry in record.top:
                 if entry.held is not None:
                     self._chunks[number][entry.box.start] = entry
@@ -245,6 +255,11 @@ class _Findings:
         catalog.keep(record)
         note = "cannot be read" if fill is None else f"now holds {fill}"
         return [LostPart(declared.name, box, note) for box in lost]
+
+
+def _is_finished(top: list[Entry], declared: Declaration) -> bool:
+    """A file's first root lists only the chunks that it holds itself, and the others may follow."""
+    return any(each.held is None for each in top) or sum(each.box.size for each in top) == math.prod(declared.shape)
 
 
 def _fits(entry: Entry, declared: Declaration) -> bool:
