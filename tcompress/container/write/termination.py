@@ -8,8 +8,9 @@ import os
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Self
 
 # Unlike `signal.getsignal`, this also sees a handler that compiled code has set. None is the default action.
 _current_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
@@ -83,6 +84,22 @@ class _Guard:
         self._restore()
         self._files.clear()
         self._received = self._closing = False
+
+
+class GuardedFile:
+    """A file that is guarded from SIGTERM once it is both inside a `with` block and has streams."""
+
+    streams: Mapping[str, object]
+    _in_with_block = False
+
+    def _protect_streams(self) -> None:
+        if self._in_with_block and self.streams:
+            sigterm.protect(self)
+
+    def __enter__(self) -> Self:
+        self._in_with_block = True
+        self._protect_streams()
+        return self
 
 
 sigterm = _Guard()

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cache
-from typing import IO, Any, Self
+from typing import IO, Any
 
 from tcompress.base.arguments import positive
 from tcompress.base.arrays import as_sliceable
@@ -23,7 +23,7 @@ from tcompress.container.write.background import Background
 from tcompress.container.write.blobs import blob_chunks, blob_declaration
 from tcompress.container.write.catalog import Catalog
 from tcompress.container.write.declaring import declare
-from tcompress.container.write.termination import sigterm
+from tcompress.container.write.termination import GuardedFile, sigterm
 from tcompress.errors import InputError
 from tcompress.pipeline import sequence
 from tcompress.pipeline.executor import Executor, Threads
@@ -36,7 +36,7 @@ from tcompress.spec.settings import Settings
 BLOCK_SHARE = 5
 
 
-class FileWriter:
+class FileWriter(GuardedFile):
     """A file that is being written: its catalog, its streams, and how it ends."""
 
     def __init__(
@@ -50,7 +50,7 @@ class FileWriter:
         self.workers, self.memory = worker_count(workers), positive("memory", memory)
         self.catalog = Catalog(path, append, overwrite)
         self.background = Background(self.memory // BLOCK_SHARE)
-        self.closed = self._in_with_block = False
+        self.closed = False
         self.streams: dict[str, Callable[[], None]] = {}  # by name: what queues the steps that have gathered
         _close_at_child_exit(os.getpid())
         _open_writers.add(self)
@@ -164,15 +164,6 @@ class FileWriter:
     def _check_open(self) -> None:
         if self.closed:
             raise InputError("the file is closed")
-
-    def _protect_streams(self) -> None:
-        if self._in_with_block and self.streams:
-            sigterm.protect(self)
-
-    def __enter__(self) -> Self:
-        self._in_with_block = True
-        self._protect_streams()
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         """After an exception, a file with streams is kept: its steps exist nowhere else."""

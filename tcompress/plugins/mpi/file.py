@@ -4,7 +4,7 @@ import os
 from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tcompress.container.streams.averages import Chunks
 from tcompress.container.streams.block import Block, block_steps
 from tcompress.container.streams.stream import ENCODER_SHARE, BaseStream
 from tcompress.container.write.declaring import declare
-from tcompress.container.write.termination import sigterm
+from tcompress.container.write.termination import GuardedFile, sigterm
 from tcompress.container.write.writer import FileWriter, close_open_streams
 from tcompress.errors import InputError
 from tcompress.pipeline import sequence
@@ -55,13 +55,13 @@ def create(
     return SharedFile(path, Team(comm), append, overwrite, workers, memory)
 
 
-class SharedFile:
+class SharedFile(GuardedFile):
     """A file that all ranks write together, as `create` returns it."""
 
     def __init__(
         self, path: str | os.PathLike[str], team: Team, append: bool, overwrite: bool, workers: int, memory: int
     ) -> None:
-        self.team, self.closed, self._in_with_block = team, False, False
+        self.team, self.closed = team, False
         self.workers, own = team.each("create", lambda: (worker_count(workers), positive("memory", memory)))
         self.memory = min(team.comm.allgather(own))
         self.writer = team.first("create", lambda: FileWriter(path, append, overwrite, self.workers, self.memory))
@@ -186,15 +186,6 @@ class SharedFile:
         if self.team.is_first:
             self.writer.abort()
         self.team.close()
-
-    def _protect_streams(self) -> None:
-        if self._in_with_block and self.streams:
-            sigterm.protect(self)
-
-    def __enter__(self) -> Self:
-        self._in_with_block = True
-        self._protect_streams()
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         with sigterm.leaving(self, close_open_streams):
