@@ -29,6 +29,8 @@ def lengths(name: str, values: Any) -> Shape:
 
 def not_negative(name: str, value: Any) -> float:
     """Return an argument as a finite float that is not negative."""
+    if type(value) is float and 0 <= value <= sys.float_info.max:
+        return value
     if isinstance(value, np.ndarray | np.floating) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, Real) or isinstance(value, bool) or not 0 <= value <= sys.float_info.max:  # type: ignore[operator]

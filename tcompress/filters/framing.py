@@ -1,6 +1,7 @@
 """A filtered chunk: a header, the codec's bytes and a checksum. See formats/filter.md."""
 
 import math
+import operator
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tcompress.base.arrays import NUMERIC, Array
-from tcompress.base.blas import one_blas_thread
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import MAX_CHUNK_VALUES, MAX_RANK
 from tcompress.container.format.chunks import parse_chunk
@@ -53,14 +53,16 @@ class Framing:
             return cls(values.dtype, values.shape, values.shape, bytes(values.itemsize))
         bits = values[..., None].view(f"u{min(values.itemsize, 8)}")
         last, coded = bits[(-1,) * values.ndim], list(values.shape)
+        padding = last.tobytes()
         for axis in range(values.ndim):
-            corner = np.moveaxis(bits[Box.whole(tuple(coded)).slices], axis, 0)
-            if corner.size and (corner[(-1,) + (0,) * (values.ndim - 1)] == last).all():
+            first_of_last_plane = (0,) * axis + (-1,) + (0,) * (values.ndim - axis - 1)
+            if 0 not in coded and bits[first_of_last_plane].tobytes() == padding:
+                corner = np.moveaxis(bits[Box.whole(tuple(coded)).slices], axis, 0)
                 used = np.flatnonzero((corner != last).any(axis=tuple(range(1, corner.ndim))))
                 length = int(used[-1]) + 1 if used.size else 0
                 # On a line, the last value alone is no sign of padding.
                 coded[axis] = length if (coded[axis] - length) * corner[0].size > last.size else coded[axis]
-        return cls(values.dtype, values.shape, tuple(coded), last.tobytes(), fortran)
+        return cls(values.dtype, values.shape, tuple(coded), padding, fortran)
 
     def pack(self, data: bytes | memoryview) -> bytes:
         head = _HEAD.pack(MAGIC, VERSION, type_code(self.dtype), self.fortran, len(self.shape))
@@ -84,7 +86,7 @@ class Framing:
             raise CorruptError("a tcompress chunk ends inside its header") from error
         shape, coded = tuple(lengths[:rank]), tuple(lengths[rank:])
         huge = rank > MAX_RANK or math.prod(max(length, 1) for length in shape) > MAX_CHUNK_VALUES
-        if huge or fortran > 1 or not Box.whole(shape).contains(Box.whole(coded)):
+        if huge or fortran > 1 or any(map(operator.gt, coded, shape)):
             raise CorruptError(f"a tcompress chunk claims {coded} values in the shape {shape}")
         return cls(dtype, shape, coded, padding, bool(fortran)), body[_HEAD.size + rest.size :]
 
@@ -99,9 +101,8 @@ class Framing:
             out[...] = np.frombuffer(self.padding, self.dtype)[0]
         if math.prod(self.coded):
             native = self.dtype.newbyteorder("=")
-            corner = out[Box.whole(self.coded).slices or ...].view(native)
-            with one_blas_thread:
-                parse_chunk(data, self.coded, native).read(None, corner, workers)
+            corner = out[Box.whole(self.coded).key].view(native)
+            parse_chunk(data, self.coded, native).read(None, corner, workers)
             if not self.dtype.isnative:
                 corner.byteswap(inplace=True)
         return out.T if self.fortran else out

@@ -12,6 +12,7 @@ from tcompress.spec.survey import Survey
 # The markers that are in common use even where data lie on both sides of them.
 CUSTOMARY = (-1, -9, -99, -999, -9999, -99999, -32767, 999, 9999, 99999, -99.9, -999.9, -99.99, -999.99, 999.9, 9999.9)
 _MOST_DIGITS = 5
+_HALF_PRECISION, _SINGLE_PRECISION = 2.0**-10, 2.0**-23
 
 
 def likely_markers(survey: Survey, dtype: np.dtype) -> tuple[float, ...]:
@@ -26,11 +27,11 @@ def likely_markers(survey: Survey, dtype: np.dtype) -> tuple[float, ...]:
     # Among floats, 0 is the grid value of all that is small. Among integers it often means "no data".
     if dtype.kind in "iu" and 0 in (survey.minimum, survey.maximum):
         markers.append(0)
-    held = (value for value in CUSTOMARY if dtype.kind in "fc" or value % 1 == 0)
-    return (*markers, *(value for value in held if survey.minimum < value < survey.maximum))
+    low, high, holds_fractions = survey.minimum, survey.maximum, dtype.kind in "fc"
+    return (*markers, *[each for each in CUSTOMARY if low < each < high and (holds_fractions or each % 1 == 0)])
 
 
 def _is_round(value: float, dtype: np.dtype) -> bool:
     """Tell whether a value is whole or has few digits. A float64 may have been a float32 before."""
-    precision = float(np.finfo(np.float16 if dtype == np.float16 else np.float32).eps)
+    precision = _HALF_PRECISION if dtype.char == "e" else _SINGLE_PRECISION
     return value % 1 == 0 or math.isclose(value, float(f"{value:.{_MOST_DIGITS}g}"), rel_tol=precision / 2)

@@ -5,6 +5,7 @@ error. Only a bound that needs no statistic of the data can fix a grid.
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -93,15 +94,21 @@ class Snapped:
         return chunk, np.unique(values[layout.decode(data, workers=workers).view(bits) != values.view(bits)])
 
     def _encode(self, values: Array, exact: tuple[float, ...], workers: int) -> bytes:
-        settings = self.settings(values.dtype, values.shape)
-        settings = replace(settings, missing=settings.missing.with_values(exact))
+        settings = _settings(self, values.dtype, values.shape, exact)
         layout = framing.Framing.of(values)
-        box = Box.whole(layout.coded)
-        if not box.size:
+        if 0 in layout.coded:
             return layout.pack(b"")
-        coded = (values.T if layout.fortran else values)[box.key]
-        blocks = Threads(workers, DEFAULT_MEMORY).blocks(coded, settings, box.shape)
+        coded = (values.T if layout.fortran else values)[Box.whole(layout.coded).key]
+        blocks = Threads(workers, DEFAULT_MEMORY).blocks(coded, settings, layout.coded)
         survey = sequence.survey(blocks, settings)
-        marked = replace(settings, missing=settings.missing.with_values(likely_markers(survey, settings.dtype)))
-        ((_, chunk),) = sequence.encode(blocks, marked, survey).chunks
+        if markers := likely_markers(survey, settings.dtype):
+            settings = _settings(self, values.dtype, values.shape, exact + markers)
+        ((_, chunk),) = sequence.encode(blocks, settings, survey).chunks
         return layout.pack(chunk.data)
+
+
+@lru_cache(maxsize=256)
+def _settings(asked: Snapped, dtype: np.dtype, shape: tuple[int, ...], exact: tuple[float, ...]) -> Settings:
+    """Return the settings that keep some more values exact. A dataset's chunks nearly all have the same."""
+    settings = asked.settings(dtype, shape)
+    return replace(settings, missing=settings.missing.with_values(exact))

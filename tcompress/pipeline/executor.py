@@ -77,10 +77,11 @@ class ThreadBlocks:
         return at_once, min(threads, 1 + int(self.memory / at_once / 2 / per_thread))
 
     def reduce(self, results: Iterable[Result], combine: Callable[[Result, Result], Result], neutral: Result) -> Result:
-        return functools.reduce(combine, results, neutral)
+        results = iter(results)
+        return functools.reduce(combine, results, next(results, neutral))
 
     def as_stored(self) -> "ThreadBlocks":
-        if not isinstance(self.source, np.ndarray):
+        if not isinstance(self.source, np.ndarray) or (self.count == 1 and self.source.size <= _SLAB_CELLS):
             return self
         return replace(self, boxes=list(slabs(Box.whole(self.source.shape), _SLAB_CELLS)))
 
@@ -92,7 +93,7 @@ class Threads:
 
     def blocks(self, source: Sliceable, settings: Settings, shape: Shape, tile: Shape | None = None) -> ThreadBlocks:
         whole = Box.whole(tuple(source.shape))
-        boxes = list(grid(whole.shape, shape))
+        boxes = [whole] if shape == whole.shape and whole.size else list(grid(whole.shape, shape))
         if len(boxes) == 1:  # then it is read only once
             source = settings.read(source, whole)
         return ThreadBlocks(source, settings, boxes, self.workers, self.memory, whole.shape, whole.start)

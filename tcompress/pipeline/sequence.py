@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 # Called with the stage, "survey" or "encode", and the raw bytes that it has just got through.
 Progress = Callable[[str, int], None]
 Chunks = Iterator[tuple[Box, EncodedChunk]]
+_NOTHING = Survey()
 
 
 class Encoding(NamedTuple):
@@ -43,17 +44,17 @@ def encode(
 def survey(blocks: Blocks, settings: Settings, progress: Progress | None = None) -> Survey:
     """Find what the bounds need to know of the values. That takes a second pass if sentinels spoil the first."""
     if settings.bounds.lossless:
-        return Survey()
+        return _NOTHING
     surveyor = Surveyor.of(settings)
     parts = _reported(blocks.map(surveyor.task(blocks.shape)), "survey", settings, progress)
-    found = blocks.reduce((part for _, part in parts), Survey.merge, Survey()).without_sentinels()
+    found = blocks.reduce((part for _, part in parts), Survey.merge, _NOTHING).without_sentinels()
     if found.sentinels and not surveyor.extremes_only:
         found = replace(survey_with(Surveyor.of(settings, found.sentinels), blocks), sentinels=found.sentinels)
     return found
 
 
 def survey_with(surveyor: Surveyor, blocks: Blocks) -> Survey:
-    return blocks.reduce((part for _, part in blocks.map(surveyor.task(blocks.shape))), Survey.merge, Survey())
+    return blocks.reduce((part for _, part in blocks.map(surveyor.task(blocks.shape))), Survey.merge, _NOTHING)
 
 
 def encode_within(tolerance: Tolerance, blocks: Blocks, settings: Settings) -> Chunks:

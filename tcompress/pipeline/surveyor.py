@@ -1,7 +1,9 @@
 """Surveying a variable, a slab at a time."""
 
 import functools
+import itertools
 import math
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -14,9 +16,12 @@ from tcompress.spec.parts import Parts
 from tcompress.spec.settings import Settings
 from tcompress.spec.survey import DEPTH, Survey, merged, outermost
 
-_PIECE = 1 << 16  # values that NumPy works on at a time, so that temporaries stay in the cache
-_SAMPLE = np.random.default_rng(0).permutation(_PIECE)[:2048]  # of a piece, to tell whether any value is frequent
+_PIECE = 1 << 18  # values that are worked on at a time, so that they stay in the cache
 _FREQUENT = 1 / 2048  # of a piece
+# A value is counted if it comes up so many times among so many of a piece's values.
+_SIGHTINGS, _SAMPLE = 3, 4096
+_MOST_COUNTED_SINGLY = 32  # values; for more, sorting the piece is quicker
+_NOTHING_MISSING = Missing()
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Surveyor:
 
     @property
     def extremes_only(self) -> bool:
-        return self == Surveyor(self.missing)
+        return not self.counts and self.origin is self.level_axis is self.parts is self.time_axis is None
 
     def task(self, whole: Shape) -> Callable[[Array, Box, int], Survey]:
         """Return the pipeline's task for a variable of this shape."""
@@ -53,37 +58,48 @@ class Surveyor:
 
     def __call__(self, slab: Array, start: Shape, whole: Shape) -> Survey:
         """Survey the slab that lies at `start` in a variable of shape `whole`."""
-        if slab.dtype.kind == "c":
+        is_complex = slab.dtype.kind == "c"
+        if is_complex:
             survey = replace(self, parts=None)._complex(slab, start, whole)
         else:
-            survey = merged(self._piece(piece) for piece in _pieces(slab, not self.counts and self.origin is None))
-            if self.level_axis is not None:
-                survey = replace(survey, level_axis=self.level_axis, levels=self._levels(slab, start, whole))
-        if self.parts:
-            survey = replace(survey, parts=self.parts.surveyed(self._blanked(slab), start, whole))
+            survey = merged(map(self._piece, _pieces(slab, not self.counts and self.origin is None)))
+        has_levels = self.level_axis is not None and not is_complex
+        if has_levels or self.parts:
+            present = slab if survey.count == slab.size and slab.dtype.kind in "fc" else self._blanked(slab)
+            if has_levels:
+                survey = replace(survey, level_axis=self.level_axis, levels=self._levels(present, start, whole))
+            if self.parts:
+                survey = replace(survey, parts=self.parts.surveyed(present, start, whole))
         if self.time_axis is not None and slab.shape[self.time_axis] > 1:
             survey = replace(survey, directions=self._directions(np.moveaxis(slab, self.time_axis, 0)))
         return survey
 
     def _blanked(self, slab: Array) -> Array:
         """Return the values with NaN in the holes."""
+        if _is_plain(slab) and slab.size:
+            from tcompress.codec.tally import tally
+
+            if tally(flat := slab.ravel("K"), self.missing).present < slab.size:
+                tally(flat, self.missing, blanked=(slab := np.empty_like(slab)).ravel("K"))
+            return slab
         holes, blank = self.missing.mask(slab), complex(np.nan, np.nan) if slab.dtype.kind == "c" else np.nan
         return np.where(holes, blank, slab) if holes.any() or slab.dtype.kind not in "fc" else slab
 
-    def _levels(self, slab: Array, start: Shape, whole: Shape) -> Array:
+    def _levels(self, present: Array, start: Shape, whole: Shape) -> Array:
         assert self.level_axis is not None
-        first, present = start[self.level_axis], self._blanked(slab)
+        first = start[self.level_axis]
         levels = np.repeat([[np.inf], [-np.inf]], whole[self.level_axis], axis=1)
-        others = tuple(axis for axis in range(slab.ndim) if axis != self.level_axis)
-        levels[:, first : first + slab.shape[self.level_axis]] = (
+        others = tuple(axis for axis in range(present.ndim) if axis != self.level_axis)
+        levels[:, first : first + present.shape[self.level_axis]] = (
             np.fmin.reduce(present, others, initial=np.inf),
             np.fmax.reduce(present, others, initial=-np.inf),
         )
         return levels
 
     def _directions(self, steps: Array) -> frozenset[int]:
-        """Nearly every field goes both ways within its first steps, so those are looked at first."""
-        for part in (steps[:3], steps):
+        """Nearly every field goes both ways in its first steps, and most in one row of those, so these come first."""
+        row = steps[(slice(3), *(length // 2 for length in steps.shape[1:-1]))] if steps.size else steps
+        for part in (row, steps[:3], steps):
             values = self._blanked(part)
             changes = {1: values[1:] > values[:-1], -1: values[1:] < values[:-1]}
             found = frozenset(direction for direction, cells in changes.items() if cells.any())
@@ -111,26 +127,57 @@ class Surveyor:
         ends = outermost(_inwards(found) if values.dtype.kind in "iu" else found)
         if not ends or (not self.counts and self.origin is None):
             return Survey(ends)
-        holes = missing.mask(values)
-        present = values[~holes] if holes.any() else values
-        zeros = present.size - int(np.count_nonzero(present != 0))
-        magnitude = 0.0 if self.origin is None else _magnitude(present, self.origin, ends)
-        return Survey(ends, (), present.size, zeros, magnitude, frequent=_frequent(present) if self.counts else None)
+        return self._tallied(values, floats, ends)
+
+    def _tallied(self, values: Array, floats: Array, ends: tuple[float, ...]) -> Survey:
+        """Return the survey of a piece that has some values, with its counts and its magnitude."""
+        from tcompress.codec.tally import tally
+
+        missing, origin = self.missing, self.origin or 0.0
+        if floats is not values and missing != _NOTHING_MISSING:  # the cast may make a marker of another value
+            floats, missing = floats[~missing.mask(values)], _NOTHING_MISSING
+        # The values are scaled so that no square under- or overflows.
+        largest = 0.0 if self.origin is None else max(abs(ends[0] - origin), abs(ends[-1] - origin))
+        scale = largest and 1 / min(max(largest, sys.float_info.min), 2.0**1022)
+        count, zeros, squares = tally(floats, missing, origin, scale)
+        magnitude = math.sqrt(squares / count) / scale if squares else 0.0
+        frequent = _frequent(values, self.missing, count) if self.counts and count else None
+        return Survey(ends, (), count, zeros, magnitude, frequent=frequent)
 
 
-def _frequent(values: Array) -> tuple[Array, Array] | None:
-    """Count the frequent values of a piece. Sorting it takes long, so a sample must show that there may be one."""
-    sample = np.sort(values[_SAMPLE[values.size > _SAMPLE]] if values.size > _PIECE // 2 else values)
-    if values.size > _PIECE // 2 and not (sample[2:] == sample[:-2]).any():
+def _frequent(values: Array, missing: Missing, count: int) -> tuple[Array, Array] | None:
+    """Count the frequent values other than zero in a piece, of which `count` values are not missing."""
+    is_sampled = count > 2 * _SAMPLE
+    sample = values[_scattered(values.size, _SAMPLE * round(values.size / count))] if is_sampled else values
+    sample = np.sort(sample[(sample != 0) & ~missing.mask(sample)])
+    if not is_sampled:
+        distinct, counts = np.unique(sample, return_counts=True)
+    elif not len(distinct := sample[_SIGHTINGS - 1 :][sample[_SIGHTINGS - 1 :] == sample[: 1 - _SIGHTINGS]]):
         return None
-    distinct, counts = np.unique(values, return_counts=True)
-    often = counts >= _FREQUENT * values.size
+    elif len(distinct := np.unique(distinct)) <= _MOST_COUNTED_SINGLY:
+        counts = np.array([np.count_nonzero(values == each) for each in distinct])
+    else:
+        ordered = np.sort(values)
+        counts = ordered.searchsorted(distinct, "right") - ordered.searchsorted(distinct, "left")
+    often = counts >= _FREQUENT * count
     return distinct[often].astype(float), counts[often]
+
+
+@functools.lru_cache(maxsize=8)
+def _scattered(size: int, count: int) -> Array:
+    """Return `count` different places below `size`. Steps of the golden ratio spread them over rows of any length."""
+    step = next(each for each in itertools.count(int(size * 0.6180339887)) if math.gcd(each, size) == 1)
+    return np.arange(count) * step % size
+
+
+def _is_plain(slab: Array) -> bool:
+    """Tell whether the kernels can take a slab as it lies in memory."""
+    return slab.dtype in (np.float32, np.float64) and slab.flags.forc and slab.flags.aligned
 
 
 def _pieces(slab: Array, whole_if_possible: bool) -> Iterator[Array]:
     """Yield a slab's values as contiguous runs in native byte order, in any order."""
-    if whole_if_possible and slab.dtype in (np.float32, np.float64) and slab.flags.forc and slab.flags.aligned:
+    if whole_if_possible and _is_plain(slab):
         yield slab.ravel("K")
     elif slab.size:
         yield from np.nditer(  # type: ignore[misc]
@@ -148,16 +195,3 @@ def _inwards(found: list[float]) -> list[float]:
     low, high = min(found), max(found)
     low, high = min(math.nextafter(low, high), high), max(math.nextafter(high, low), low)
     return [min(max(value, low), max(low, high)) for value in found]
-
-
-def _magnitude(values: Array, origin: float, extremes: tuple[float, ...]) -> float:
-    """Return the root mean square of values − origin, scaled so that no square under- or overflows."""
-    largest = max(abs(extremes[0] - origin), abs(extremes[-1] - origin))
-    if not largest or not values.size:
-        return 0.0
-    scaled = np.subtract(values, origin, dtype=np.float64)
-    if 1e-100 < largest < 1e100:
-        largest = 1.0
-    else:
-        scaled /= largest
-    return largest * math.sqrt(np.einsum("i,i", scaled, scaled) / values.size)

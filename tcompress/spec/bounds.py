@@ -1,6 +1,6 @@
 """The error bounds that users name, and the tolerance that keeps them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -50,8 +50,8 @@ class Bounds:
 
     def as_dict(self) -> dict[str, Any]:
         """Return the keywords that were given."""
-        given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in given.items() if value is not None and value is not False}
+        given = ((name, getattr(self, name)) for name in self.__dataclass_fields__)
+        return {name: value for name, value in given if value is not None and value is not False}
 
     def __str__(self) -> str:
         if self.lossless:

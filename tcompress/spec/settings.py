@@ -23,6 +23,8 @@ from tcompress.spec.survey import Survey
 from tcompress.spec.tolerance import Tolerance
 
 _BOUND_KEYWORDS = frozenset(each.name for each in fields(Bounds))
+_EFFORTS, _METHODS = get_args(Effort), get_args(Method)
+_NO_STRUCTURE, _NOTHING_MISSING = Structure(), Missing()
 
 
 @dataclass(frozen=True)
@@ -55,20 +57,20 @@ class Settings:
         `default_fill` is what the source's format puts in cells that nobody wrote. Only a file's variable has a
         `structure`.
         """
-        if structure == Structure() and dims is None and len(shape) > 1:  # then a file's steps are likely to come first
+        if structure == _NO_STRUCTURE and dims is None and len(shape) > 1:  # a file's steps are likely to come first
             structure = Structure(time_axis=0)
-        dtype, attrs, structure = storable(dtype), attrs or {}, structure or Structure()
+        dtype, attrs, structure = storable(dtype), attrs or {}, structure or _NO_STRUCTURE
         if len(shape) > MAX_RANK:
             raise InputError(f"an array can have at most {MAX_RANK} axes, not {len(shape)}")
         given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
         bounds = Bounds(**{name: given[name] for name in given.keys() & _BOUND_KEYWORDS})
         if dtype not in NUMERIC and not bounds.lossless:
             raise InputError(f"values of dtype {dtype} are not numbers: store them with lossless=True")
-        effort = _chosen("effort", given.get("effort", "default"), get_args(Effort))
-        options = Options(effort, _chosen("method", given.get("method", "auto"), get_args(Method)))
+        effort = _chosen("effort", given.get("effort", "default"), _EFFORTS)
+        options = Options(effort, _chosen("method", given.get("method", "auto"), _METHODS))
         keep_zeros = _chosen("keep_zeros", given.get("keep_zeros", False), (False, True, "auto"))
         level_axis = bounds.level_axis(len(shape), dims)
-        missing, packing, thresholds = Missing(), None, tuple[float, ...]()
+        missing, packing, thresholds = _NOTHING_MISSING, None, tuple[float, ...]()
         if dtype.kind in "iuf" and (attrs or default_fill is not None):
             missing, packing = declared_missing(dtype, attrs, default_fill), packing_of(attrs)
             low, high = disputed_limits(dtype, attrs)

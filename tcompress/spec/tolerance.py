@@ -4,7 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from tcompress.base.boxes import Box
 from tcompress.spec.missing import Missing
@@ -27,7 +27,7 @@ class Tolerance:
     components: Components | None = None
     component_limits: tuple["Tolerance", ...] = ()  # each stands in for this one, but for `rms`
     # What is kept beside the limits.
-    missing: Missing = field(default_factory=Missing)
+    missing: Missing = Missing()  # noqa: RUF009  (it is immutable)
     kept: tuple[float, ...] = ()  # values that come back exactly wherever they occur, such as zeros
     extremes: tuple[float, ...] = ()  # the variable's least and greatest value, whose first cells are exact
     slicing: Slicing = ()  # the slices whose mean errors are limited, as the whole chunk's always is

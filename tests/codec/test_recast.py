@@ -14,7 +14,7 @@ from tcompress.base.boxes import Box
 from tcompress.codec import plain, recasting
 from tcompress.codec.chunk import encode_chunk
 from tcompress.codec.reading import Chunk
-from tcompress.codec.recast import packed, registry
+from tcompress.codec.recast import packed, registry, rows
 from tcompress.errors import CorruptError
 from tcompress.pipeline.chunks import encode_box
 from tcompress.spec.missing import Missing
@@ -194,3 +194,7 @@ def test_the_zeros_of_a_sparse_field_cost_little():
     sparse = np.where(field > 0.5, field, 0)
     assert size_as_it_is(sparse) <= size_as_it_is(np.where(field > 0.5, field, np.nan))
     assert same_bits(Chunk(*encoded(sparse)).read(), sparse)
+
+
+def test_a_smooth_signal_is_not_taken_for_short_rows():
+    assert rows.hidden_length(np.sin(np.arange(20_000) / 40), 1e-6) is None

@@ -115,6 +115,21 @@ def test_surveys_of_slabs_merge_to_the_truth(data, values):
     assert survey.level_spreads == [np.ptp(level) if level.size else 0 for level in levels]
 
 
+@pytest.mark.parametrize("dtype", ["f4", ">f8"])
+@pytest.mark.parametrize(("holes", "piles"), [(0, 1), (0.9, 1), (0.3, 60)])
+def test_a_large_arrays_piles_are_found_among_holes_and_zeros(dtype, holes, piles):
+    rng = np.random.default_rng(0)
+    values = rng.uniform(1, 2, (600, 1000)).astype(dtype)
+    values[rng.random(values.shape) < 0.2] = 0
+    for pile in range(piles):  # each in 1.1% of the columns
+        values[:, pile::90] = 3 + pile
+    values[:, 89::180] = 2.5  # in 0.6% of them
+    values[rng.random(values.shape) < holes] = FILL
+    survey = Surveyor(Missing((FILL,)), counts=True)(values, (0, 0), values.shape)
+    assert survey.piles == tuple(range(3, 3 + piles))
+    assert (survey.count, survey.zeros) == (np.sum(values != FILL), np.sum(values == 0))
+
+
 @pytest.mark.parametrize("bounds", [{"range_error": 1e-3}, {"psnr": 60}, {"l2_error": 1e-3}])
 @pytest.mark.parametrize("sentinels", [[-9999], [1e36], [-999, 9999, 9.96921e36], [-1e5]])
 def test_undeclared_sentinels_stay_exact_and_out_of_the_range(tmp_path, sentinels, bounds):

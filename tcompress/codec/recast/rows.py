@@ -15,28 +15,32 @@ from tcompress.codec.models.base import Indices, everything, select
 
 MOST_NEW_AXES = 2
 _FEWEST_ROWS, _SHORTEST_ROW = 8, 4
+_LONGEST_STEP = 1e24  # in units of the bound; the sums of longer ones could overflow
 _LEAST_SAVING = 0.15  # of the bits that the steps along the line take
 
 
-def _bits(errors: Array, bound: float) -> float:
-    return float(np.log2(1 + np.abs(errors) / bound).mean())
+def _cost(errors: Array) -> float:
+    """Return a figure in proportion to the bits that errors take, which are in units of the bound."""
+    return float(np.log(1 + np.abs(errors)).mean())
 
 
 def hidden_length(line: Array, bound: float) -> int | None:
     """Return the length of the rows that a line is made of, if a row tells much about the next. Holes are NaN."""
-    steps = np.nan_to_num(np.diff(line.astype(float)), posinf=0, neginf=0)
-    longest = steps.size // _FEWEST_ROWS
+    longest = (line.size - 1) // _FEWEST_ROWS
     if longest <= _SHORTEST_ROW:
         return None
+    steps = (np.subtract(line[1:], line[:-1], dtype=float) / bound).astype(np.float32)
+    steps[~(np.abs(steps) < _LONGEST_STEP)] = 0
     # Bends are alike from row to row, but unlike steps not from cell to cell. Their roots give a few jumps less say.
-    bends = np.diff(steps)
-    roots = (np.sign(bends) * np.sqrt(np.abs(bends) / bound)).astype(np.float32)
-    size = 1 << (roots.size - 1).bit_length()
-    likeness = np.fft.irfft(np.abs(np.fft.rfft(roots, size)) ** 2)[_SHORTEST_ROW : longest + 1]
+    bends = steps[1:] - steps[:-1]
+    roots = np.copysign(np.sqrt(np.abs(bends)), bends)
+    spectrum = np.fft.rfft(roots, 1 << (roots.size - 1).bit_length())
+    likeness = np.fft.irfft(spectrum * spectrum.conj())[_SHORTEST_ROW : longest + 1]
     length = _SHORTEST_ROW + int(likeness.argmax())
-    along = min(_bits(steps, bound), _bits(bends, bound))
-    across = min(_bits(each[length:] - each[:-length], bound) for each in (steps, bends))
-    return length if across < (1 - _LEAST_SAVING) * along else None
+    along = min(_cost(steps), _cost(bends))
+    across = min(_cost(each[length:] - each[:-length]) for each in (steps, bends))
+    # On a smooth line any cell nearby tells much about a bend, but the very next tells more.
+    return length if across < (1 - _LEAST_SAVING) * along and across < _cost(bends[1:] - bends[:-1]) else None
 
 
 def shapes(shape: tuple[int, ...], lengths: tuple[int, ...]) -> tuple[tuple[int, ...], int]:

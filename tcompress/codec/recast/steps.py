@@ -42,12 +42,16 @@ def repeating_stride(values: Array) -> int | None:
     Plateaus, such as a field's zeros, do not count.
     """
     flat = values.reshape(-1)
-    places = np.arange(0, flat.size, rates.stride(flat.size, _PAIRS))
-    _, which, counts = np.unique(flat[places], return_inverse=True, return_counts=True)
-    rare = places[counts[which] <= _PLATEAU * len(places)]
-    strides = (math.prod(values.shape[axis + 1 :]) for axis, length in enumerate(values.shape) if length > 1)
-    repeats, stride = max((np.count_nonzero(flat[rare - stride] == flat[rare]), stride) for stride in strides)
-    return stride if repeats > _LEAST_REPEATED * max(len(rare), 0.1 * len(places)) else None
+    every = rates.stride(flat.size, _PAIRS)
+    sample, places = flat[::every].copy(), np.arange(0, flat.size, every)
+    strides = [math.prod(values.shape[axis + 1 :]) for axis, length in enumerate(values.shape) if length > 1]
+    are_repeats, fewest = [flat.take(places - stride) == sample for stride in strides], 0.1 * len(places)
+    if max(map(np.count_nonzero, are_repeats)) <= _LEAST_REPEATED * fewest:
+        return None
+    _, which, counts = np.unique(sample, return_inverse=True, return_counts=True)
+    is_rare = counts[which] <= _PLATEAU * len(places)
+    repeats, stride = max((np.count_nonzero(cells & is_rare), each) for cells, each in zip(are_repeats, strides))
+    return stride if repeats > _LEAST_REPEATED * max(int(is_rare.sum()), fewest) else None
 
 
 def _steps_recur(line: Array) -> bool:
