@@ -1,10 +1,12 @@
 """What every writer of a file asks of the file system: that it harms nothing, and that its work lasts."""
 
 import errno
-import fcntl
-import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from tcompress.base.system import system
 from tcompress.errors import InputError
 
 
@@ -18,27 +20,25 @@ def check_target(path: Path, overwrite: bool, remedy: str) -> None:
         raise InputError(f"{path} exists; {remedy}")
 
 
-def sync_descriptor(descriptor: int) -> None:
-    """Like `sync`, for a file that is open."""
-    if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves the bytes in the drive's own cache
-        try:
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            return
-        except OSError as error:
-            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):  # as network drives answer
-                raise
-    os.fsync(descriptor)
-
-
 def sync(path: Path) -> None:
     """Wait until a file's bytes, or a folder's names, are on the disk: the user may delete the original next."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            sync_descriptor(descriptor)
-        finally:
-            os.close(descriptor)
+        system.sync_path(path)
     except OSError as error:
         # A folder may be writable but not readable, and some network file systems cannot sync one.
         if not (path.is_dir() and error.errno in (errno.EACCES, errno.EINVAL)):
             raise
+
+
+@contextmanager
+def drafts_folder(parent: Path, prefix: str = ".tcompress-", suffix: str = "") -> Iterator[Path]:
+    """Yield a new folder for files that are to move out of it. Whatever is left is removed with it."""
+    folder = parent / f"{prefix}{secrets.token_hex(4)}{suffix}"
+    try:
+        folder.mkdir(system.DRAFTS_MODE)
+    except OSError as error:
+        raise InputError(f"cannot write in {parent}: {error.strerror}") from error
+    try:
+        yield folder
+    finally:
+        system.remove_folder(folder, ignore_errors=True)

@@ -47,7 +47,9 @@ def define_netcdf_filter(variable: Any, filter_id: int, words: Sequence[int]) ->
     """Give any HDF5 filter to a netCDF4 variable, and return the C library's status. netCDF4 knows only a few."""
     import netCDF4._netCDF4
 
-    library = ctypes.PyDLL(netCDF4._netCDF4.__file__)
+    from tcompress.base.system import system
+
+    library = ctypes.PyDLL(system.library_with("nc_def_var_filter", netCDF4._netCDF4.__file__))
     parameters = ctypes.c_size_t(len(words)), (ctypes.c_uint * len(words))(*words)
     return library.nc_def_var_filter(variable._grpid, variable._varid, filter_id, *parameters)
 

@@ -84,7 +84,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        cli(prog_name="tcompress")
+        cli(prog_name="tcompress", windows_expand_args=False)  # click would take the * of --var "*" for files
     finally:
         if received:  # A library may have turned the interrupt into another error.
             sys.exit(128 + received[0])

@@ -17,6 +17,7 @@ from tcompress.errors import Error, InputError
 from tcompress.files.encode import EncodedFile, plan_file, under_policy, without_sources, write_file
 from tcompress.files.keywords import FileKeywords
 from tcompress.files.policy.fitting import require_named_variables
+from tcompress.files.policy.patterns import absolute_name
 from tcompress.files.policy.reading import policy_of
 from tcompress.files.policy.rules import Policy, merged
 from tcompress.files.trees.jobs import shared_stem
@@ -57,7 +58,7 @@ class Batch:
             written.append((job, result, originals))
             if not self.as_json:
                 (show.print_plan if self.dry_run else print_encoded)(result)
-        seen = ((os.path.abspath(p), partial(names_in, result)) for job, result, _ in written for p in job)  # noqa: PTH100
+        seen = ((absolute_name(p), partial(names_in, result)) for job, result, _ in written for p in job)
         for note in rules.unmatched(seen, anywhere=True) if rules and not failures else ():
             click.echo(printable(f"note: {note}"), err=self.as_json)
         if self.remove and not self.dry_run:

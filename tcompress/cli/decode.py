@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from tcompress.base.names import local_name
 from tcompress.cli import options, show
 from tcompress.cli.trees import run_on_tree
 from tcompress.errors import InputError
@@ -113,7 +114,7 @@ def decode(
     elif output is None or is_plain_folder(output):
         if any(given is not None for given in (variables, slices, sel, coarsen)):
             raise InputError("give -o a name for the part, so that nobody takes it for the whole")
-        output = (output or source.parent) / default_name(source, format)
+        output = (output or source.parent) / local_name(default_name(source, format))
         if output.exists() and not overwrite:
             raise InputError(f"{output} exists, and may be the original; give -o another name, or --force")
     with show.warnings_as_notes(), show.progress_bar() as progress:

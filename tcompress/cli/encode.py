@@ -34,7 +34,7 @@ def parse_chunks(text: str) -> dict[str, int] | tuple[int, ...]:
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, type=options.PATH)
+@options.paths_argument("sources")
 @options.output_option("A .tcz file, a filtered .nc or .h5 file, or a folder.")
 @options.bound_options
 @click.option("--ratio", type=float, help="Find the tightest --range-error that reaches this ratio.")

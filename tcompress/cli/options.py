@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import glob
 import math
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any, get_args
 
 import click
 
+from tcompress.base.system import system
 from tcompress.files.keywords import FileKeywords
 from tcompress.files.labels.dates import DATE
 from tcompress.files.options import EVERY, option
@@ -42,12 +45,27 @@ def parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parame
     return callback
 
 
+def expand_patterns(paths: tuple[Path, ...]) -> tuple[Path, ...]:
+    """Put the files that `*.nc` means in its place, as a POSIX shell has done already."""
+    if system.SHELL_EXPANDS_PATTERNS:
+        return paths
+    found = ([] if os.path.lexists(path) else sorted(glob.glob(str(path))) for path in paths)  # noqa: PTH207
+    return tuple(Path(each) for path, names in zip(paths, found) for each in names or [str(path)])
+
+
+def paths_argument(name: str, required: bool = True) -> Decorator:
+    """Any number of paths."""
+    return click.argument(
+        name, nargs=-1, required=required, type=PATH, callback=lambda _, __, paths: expand_patterns(paths)
+    )
+
+
 def parse_output(text: str) -> Path:
     """A name that ends with a slash is a folder, which is made if need be, and stays if it gets a file."""
     if text == "-":
         raise ValueError("the output must be a file, and cannot be piped")
     path = Path(text)
-    if text.endswith("/") and not path.exists() and path.suffix.lower() != store.SUFFIX:
+    if text.endswith(("/", os.sep)) and not path.exists() and path.suffix.lower() != store.SUFFIX:
         if not path.parent.is_dir():
             raise ValueError(f"there is no folder {path.parent}")
         path.mkdir()

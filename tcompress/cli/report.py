@@ -9,7 +9,7 @@ from tcompress.files.report.page import report_file
 
 
 @click.command()
-@click.argument("originals", nargs=-1, required=True, type=options.PATH)
+@options.paths_argument("originals")
 @click.argument("compressed", type=options.PATH)
 @click.option("-o", "--output", type=options.PATH, help="[default: COMPRESSED, with the suffix .html]")
 @options.variables_option("Draw only this variable.")

@@ -1,12 +1,12 @@
 """`tcompress tune`"""
 
-import shlex
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
+from tcompress.base.system import system
 from tcompress.cli import options, printable, show
 from tcompress.errors import InputError
 from tcompress.files.trees.tune import tune_tree
@@ -22,7 +22,7 @@ def parse_ladder(text: str) -> list[float]:
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, type=options.PATH)
+@options.paths_argument("sources")
 @click.option(
     "--ladder",
     default=",".join(map(str, LADDER)),
@@ -47,7 +47,7 @@ def tune(sources: tuple[Path, ...], output: Path | None, overwrite: bool, as_jso
     with show.progress_bar() as progress:
         tuning = tune_file(sources, progress=progress, **options.as_keywords(given))
     start = ["tcompress", "encode", *map(str, sources), *repeated_options(given)]
-    commands = [shlex.join([*start, "--range-error", f"{rung:g}"]) for rung in tuning.ladder]
+    commands = [system.command_line([*start, "--range-error", f"{rung:g}"]) for rung in tuning.ladder]
     if as_json:
         show.print_json(show.plain(tuning) | {"commands": commands})
         return
@@ -58,7 +58,7 @@ def tune(sources: tuple[Path, ...], output: Path | None, overwrite: bool, as_jso
         show.say(f"  {command}  # {show.size_text(size)}, ratio {show.ratio_text(ratio)}")
     if tuning.fields:
         field = tuning.fields[0]
-        example = shlex.quote(f"{field.name}={tuning.ladder[-1]:g}")
+        example = system.command_line([f"{field.name}={tuning.ladder[-1]:g}"])
         show.say(f"One field can have its own bound, as in --range-error {example}")
 
 
@@ -83,7 +83,7 @@ def tune_folder(folder: Path, output: Path | None, overwrite: bool, as_json: boo
         ]
         rows.append(["the whole tree", "", *map(show.size_text, (tuning.source_bytes, *tuning.stored_bytes))])
         show.print_table(["files", ">count", ">now", *(f">{rung:g}" for rung in tuning.ladder)], rows)
-        command = shlex.join(
+        command = system.command_line(
             ["tcompress", "encode", str(folder), "-o", "packed/", "--policy", str(output), "--dry-run"]
         )
         show.say(f"Edit {output}, and see what it would do:\n  {command}")

@@ -17,7 +17,7 @@ from tcompress.files.verify import Verification, verify_file
 
 @click.command()
 @click.argument("path", type=options.PATH)
-@click.argument("originals", nargs=-1, type=options.PATH)
+@options.paths_argument("originals", required=False)
 @options.work_options
 @options.json_option
 def verify(path: Path, originals: tuple[Path, ...], as_json: bool, **keywords: Any) -> None:

@@ -6,6 +6,7 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
+from tcompress.base.system import system
 from tcompress.errors import InputError
 from tcompress.sources.formats.zarr import store
 
@@ -25,13 +26,13 @@ class Fingerprint:
     @classmethod
     def of(cls, path: Path) -> "Fingerprint":
         status = path.lstat()
-        return cls(path.name, *stamp(path), stat.S_IMODE(status.st_mode), status.st_ino, digest(path))
+        return cls(path.name, *stamp(path), system.permissions(status), status.st_ino, digest(path))
 
     @classmethod
     def of_folder(cls, path: Path, name: str) -> "Fingerprint":
         """Take only a folder's own mode and time."""
         status = path.stat()
-        return cls(name, 0, status.st_mtime_ns, 0, stat.S_IMODE(status.st_mode), 0, "")
+        return cls(name, 0, status.st_mtime_ns, 0, system.permissions(status), 0, "")
 
     def renewed(self, path: Path) -> "Fingerprint":
         """Return a path's fingerprint. It is read only if its size or its times differ from these."""
@@ -50,11 +51,12 @@ class Fingerprint:
 
 def stamp(path: Path) -> tuple[int, int, int]:
     """Return the size, and the times of the last change to the contents and to the inode."""
-    statuses = [path.lstat()]
-    if stat.S_ISDIR(statuses[0].st_mode):
-        statuses += [status for _, status in store.walk(path)]
-    size = sum(each.st_size for each in statuses if not stat.S_ISDIR(each.st_mode))
-    return size, max(each.st_mtime_ns for each in statuses), max(each.st_ctime_ns for each in statuses)
+    statuses = {path: path.lstat()}
+    if stat.S_ISDIR(statuses[path].st_mode):
+        statuses |= {path / name: status for name, status in store.walk(path)}
+    size = sum(each.st_size for each in statuses.values() if not stat.S_ISDIR(each.st_mode))
+    changed = max(system.change_time(*each) for each in statuses.items())
+    return size, max(each.st_mtime_ns for each in statuses.values()), changed
 
 
 def digest(path: Path) -> str:

@@ -3,13 +3,14 @@
 import glob
 import os
 import re
-import shutil
+import sys
 import tempfile
 from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from tcompress.base import locks
+from tcompress.base.system import system
 from tcompress.errors import InputError
 from tcompress.files.fingerprints import Fingerprint
 from tcompress.sources.formats.hdf5.disk import is_hdf5
@@ -62,7 +63,7 @@ def _needed_by(path: Path) -> Iterator[Path]:
     if path.is_symlink():
         yield path
     elif path.is_file() and path.suffix.lower() in DESCRIPTOR_SUFFIXES:
-        text = os.fsdecode(path.read_bytes())
+        text = path.read_bytes().decode(sys.getfilesystemencoding(), "surrogateescape")
         names = {*re.findall(r"""[^\s"'<>:^\0]+""", text), *map(str.strip, re.findall(r"""[^\n"'<>:^\0]+""", text))}
         names = [name for name in names if os.path.lexists(path.parent / name)]
     elif path.is_file() and is_hdf5(path):
@@ -85,6 +86,6 @@ def remove_source(path: Path, archived: Fingerprint) -> None:
     if path.is_dir():
         discarded = Path(tempfile.mkdtemp(prefix=DISCARDED, suffix=".partial", dir=path.parent))
         path.rename(discarded / path.name)
-        shutil.rmtree(discarded)
+        system.remove_folder(discarded)
     else:
-        path.unlink()
+        system.remove_file(path)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from tcompress.base.system import system
 from tcompress.filters import pipeline
 from tcompress.filters.parameters import FILTER_ID
 
@@ -31,9 +32,9 @@ class Callbacks:
     """Makes the filter's description for any copy of HDF5, given a cffi.FFI that has read hdf5_api.h."""
 
     def __init__(self, ffi: Any) -> None:
-        # On POSIX systems, HDF5 takes its buffers from malloc.
+        # HDF5 takes its buffers from malloc.
         ffi.cdef("void *malloc(size_t); void free(void *);")
-        self._ffi, self._libc = ffi, ffi.dlopen(None)
+        self._ffi, self._libc = ffi, ffi.dlopen(system.C_LIBRARY)
 
     def filter_class(self, set_local: Callable[[int, int, int], int] | None) -> int:
         """Return the address of a lasting H5Z_class2_t. Without `set_local`, the filter only reads."""

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from tcompress.base.system import system
 from tcompress.errors import Error
 from tcompress.filters import pipeline
 from tcompress.filters.callbacks import Callbacks
@@ -25,8 +26,8 @@ def register() -> None:
     ffi = cffi.FFI()
     ffi.cdef(Path(__file__).with_name("hdf5_api.h").read_text("ascii"))
     callbacks = Callbacks(ffi)
-    # An extension module leads to the symbols of the libraries that it is linked with.
-    of_h5py, of_netcdf = (_Library(ffi, ffi.dlopen(inspect.getfile(each))) for each in (h5py.h5z, netCDF4.Dataset))
+    paths = (system.library_with("H5Zregister", inspect.getfile(each)) for each in (h5py.h5z, netCDF4.Dataset))
+    of_h5py, of_netcdf = (_Library(ffi, ffi.dlopen(path)) for path in paths)
     h5py.h5z.register_filter(callbacks.filter_class(of_h5py.set_local))
     atexit.register(of_h5py.flush)
     if of_netcdf.hdf5.H5Zregister != of_h5py.hdf5.H5Zregister:

@@ -1,13 +1,12 @@
 """Output that appears whole or not at all."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from tcompress.base import disk, locks
+from tcompress.base.system import system
 from tcompress.errors import InputError
 from tcompress.sources.formats.zarr import store
 
@@ -37,11 +36,7 @@ def new_files(paths: Sequence[Path], overwrite: bool = False, inputs: Iterable[P
     sources = [Path(source) for source in inputs]
     for path in paths:
         check_target(path, overwrite, sources)
-    try:
-        folder = Path(tempfile.mkdtemp(prefix=".tcompress-", suffix=".partial", dir=paths[0].parent))
-    except OSError as error:
-        raise InputError(f"cannot write in {paths[0].parent}: {error.strerror}") from error
-    try:
+    with disk.drafts_folder(paths[0].parent, suffix=".partial") as folder:
         drafts = [folder / path.name for path in paths]
         yield drafts
         for draft, path in zip(drafts, paths):
@@ -53,10 +48,8 @@ def new_files(paths: Sequence[Path], overwrite: bool = False, inputs: Iterable[P
                 continue
             with locks.without_writers(path):
                 disk.check_target(path, overwrite, _REMEDY)
-                draft.replace(path)
+                system.replace(draft, path)
         disk.sync(folder.parent)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Recovering a joined archive that was cut or damaged within its last append."""
 
+from contextlib import closing
+
 import netCDF4
 import pytest
 from sample_files import add, wave
@@ -9,6 +11,7 @@ from tcompress import encode_file, verify_file
 from tcompress.container.format.frames import Kind
 from tcompress.container.read.scan import scan
 from tcompress.container.read.storage import Storage
+from tcompress.container.write.catalog import Catalog
 from tcompress.files.revising import copying
 
 
@@ -51,7 +54,8 @@ def test_a_compacted_archive_needs_no_last_root_either(grown, tmp_path, monkeypa
     data, _, paths = grown
     (path := tmp_path / "run.tcz").write_bytes(data)
     monkeypatch.setattr(copying, "LEAST_WASTE_BYTES", -len(data))
-    copying.compact(path)
+    with closing(Catalog(path, append=True, overwrite=False).output) as output:
+        copying.compact(output)
     assert path.stat().st_size < len(data)
     losses, path = recovered(tmp_path, path.read_bytes()[:-20])
     assert not losses

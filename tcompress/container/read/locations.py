@@ -8,6 +8,7 @@ from http import HTTPStatus
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeVar
 
+from tcompress.base.system import system
 from tcompress.errors import Error, InputError
 from tcompress.extras import needs
 
@@ -77,13 +78,13 @@ class _LocalFile:
     """Forked processes share a file's position, so none is used."""
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("rb", buffering=0)
+        self._file = open(path, "rb", buffering=0, opener=lambda *_: system.open_file(path, os.O_RDONLY))  # noqa: SIM115
 
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
 
     def read(self, offset: int, size: int) -> bytes:
-        return _in_full(lambda at, count: os.pread(self._file.fileno(), count, at), offset, size)
+        return _in_full(lambda at, count: system.read_at(self._file.fileno(), count, at), offset, size)
 
     def close(self) -> None:
         self._file.close()

@@ -4,8 +4,9 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from tcompress.base.disk import check_target, sync, sync_descriptor
-from tcompress.base.locks import Claim, lock
+from tcompress.base.disk import check_target, sync
+from tcompress.base.locks import Claim, check_unclaimed, claimed, lock
+from tcompress.base.system import system
 from tcompress.container.format.frames import (
     DROPPED,
     HEADER_SIZE,
@@ -40,6 +41,8 @@ class Output:
             self.existed = append and self.path.exists()
             if self.existed:
                 self._fd = self._lock()
+                if not system.REPLACES_OPEN_FILES:  # a writer lets go of a file just before it replaces it
+                    check_unclaimed(self.path)
             else:
                 self._start()
         except BaseException:
@@ -96,9 +99,25 @@ class Output:
         self._write_slots(Commit(self.length, root))
         if self._hidden:
             self._check_target()
+            self._let_go_of_replaced(keep=1)
             self._hidden.publish()
             self._hidden = None
             sync(self.path.parent)
+
+    def replace_with(self, copy: Path) -> None:
+        """Give the file's name to a copy of its latest commit, and let go of the file."""
+        with claimed(self.path):
+            try:
+                self._let_go_of_replaced(keep=0)
+                system.replace(copy, self.path)
+            finally:
+                self.disown()
+        sync(self.path.parent)
+
+    def _let_go_of_replaced(self, keep: int) -> None:
+        """Close a file that could not be replaced while it is open. The claim to its name still keeps writers out."""
+        while not system.REPLACES_OPEN_FILES and len(self._locks) > keep:
+            os.close(self._locks.pop())
 
     def _write_slots(self, commit: Commit) -> None:
         """Write the slots in turn, so that one is always whole, and a later flipped bit loses no commit."""
@@ -114,7 +133,7 @@ class Output:
         """A failure is for good: the system reports it once, but may have dropped what it could not write."""
         if self._failed_sync is None:
             try:
-                sync_descriptor(self._fd)
+                system.sync_descriptor(self._fd)
             except OSError as error:
                 self._failed_sync = error
         if self._failed_sync is not None:
@@ -123,7 +142,7 @@ class Output:
     def _write(self, data: bytes, offset: int) -> None:
         rest = memoryview(data)
         while rest:
-            written = os.pwrite(self._fd, rest, offset)
+            written = system.write_at(self._fd, rest, offset)
             rest, offset = rest[written:], offset + written
 
     def close(self) -> None:

@@ -4,13 +4,14 @@ The `with` blocks then close their files as they do after Ctrl-C, and the last o
 """
 
 import ctypes
-import os
 import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Self
+
+from tcompress.base.system import system
 
 # Unlike `signal.getsignal`, this also sees a handler that compiled code has set. None is the default action.
 _current_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
@@ -103,4 +104,4 @@ class GuardedFile:
 
 
 sigterm = _Guard()
-os.register_at_fork(after_in_child=sigterm.forget)
+system.at_fork(after_in_child=sigterm.forget)

@@ -13,6 +13,7 @@ from tcompress.base.arrays import as_sliceable
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.private import at_child_exit
+from tcompress.base.system import system
 from tcompress.base.threads import worker_count
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.attributes import Storable
@@ -211,4 +212,4 @@ def _disown_open_writers() -> None:
 
 _open_writers: set[FileWriter] = set()
 atexit.register(_close_open_writers)
-os.register_at_fork(before=_settle_open_writers, after_in_child=_disown_open_writers)
+system.at_fork(before=_settle_open_writers, after_in_child=_disown_open_writers)

@@ -1,7 +1,6 @@
 """A netCDF-4 or HDF5 file whose fields go through the tcompress filter, as an archive."""
 
 import json
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -12,6 +11,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from tcompress.base import disk
+from tcompress.base.system import system
 from tcompress.container.format.loss import ATTRIBUTE, Loss
 from tcompress.container.read.variable import StoredVariable
 from tcompress.errors import InputError
@@ -162,10 +163,10 @@ def remove_filter(path: Path, work: Work) -> None:
     with hdf5_errors(f"cannot read {path.name}"), h5py.File(path, "r") as restored:
         if not any(map(sealed.describe, datasets(restored, False).values())):
             return
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+    with disk.drafts_folder(path.parent) as folder:
         with closing(FilteredArchive(path, replace(work, progress=None))) as archive:
-            archive.restore_each([Path(folder, path.name)])
-        Path(folder, path.name).replace(path)
+            archive.restore_each([folder / path.name])
+        system.replace(folder / path.name, path)
 
 
 def plain_storage(dataset: h5py.Dataset, stored: FilteredVariable) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array, Sliceable
 from tcompress.base.boxes import Box, Shape
+from tcompress.base.names import local_name
 from tcompress.errors import InputError
 from tcompress.files.archives.interface import Archive, ArchivedVariable
 from tcompress.files.archives.origin import Origin, distinct, seam_of
@@ -148,11 +149,11 @@ class Members:
         self.digests = origin.digests
         self._places: dict[str, list[int]] = {}
         for place, each in enumerate(origin.files):
-            for name in {each.name, self.names[place]}:
+            for name in {each.name, local_name(each.name), self.names[place]}:
                 self._places.setdefault(name, []).append(place)
 
     def named(self, name: str) -> int:
-        if name not in self.names:
+        if (name := local_name(name)) not in self.names:
             raise InputError(f"there is no member {name}; there are: {listing(self.names, 12)}")
         return self.names.index(name)
 

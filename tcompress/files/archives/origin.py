@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tcompress.base.names import local_name
 from tcompress.container.format.metadata import parsing
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.variable import StoredVariable
@@ -31,7 +32,7 @@ class OriginalFile:
     skeleton: int  # where its skeleton starts in the blob
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or self.name in ("", "..") or Path(self.name).name != self.name:
+        if not isinstance(self.name, str) or self.name in ("", ".", "..") or "/" in self.name:
             raise CorruptError(f"the stored file name {self.name!r} is not a plain name")
 
 
@@ -144,11 +145,12 @@ def plain_names(paths: list[Path]) -> list[str]:
 
 
 def distinct(names: list[str]) -> list[str]:
-    """Number the names that repeat. Some file systems take no notice of case.
+    """Return names that this system allows, and number those that repeat. Some file systems take no notice of case.
 
     >>> distinct(["a.nc", "A.nc", "a-2.nc", "a.nc"])
     ['a.nc', 'A-3.nc', 'a-2.nc', 'a-4.nc']
     """
+    names = [local_name(name) for name in names]
     taken, result = {name.casefold() for name in names}, []
     numbers: dict[str, Iterator[int]] = {}
     for name in names:

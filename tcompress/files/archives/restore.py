@@ -1,12 +1,12 @@
 """Putting values back into a source's own skeleton."""
 
 import math
-import resource
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from tcompress.base.system import system
 from tcompress.container.format.loss import EARLIER_NOTE
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.variable import StoredVariable
@@ -35,7 +35,7 @@ def restore(
     total = sum(each.nbytes * len(paths) // (len(origin.files) if seams[name] else 1) for name, each in file.items())
     advance, space = work.stage("decode", total), work.space(paths[0].parent)
     # An HDF5 file takes two descriptors, and half of the process's limit is left for other uses.
-    at_once = min(OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
+    at_once = min(OPEN_FILES, system.most_open_files() // 4)
     for first in range(0, len(paths), at_once):
         batch = files[first : first + at_once]
         with ThreadPoolExecutor(work.workers) as pool, ExitStack() as stack:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.base.names import local_name
 from tcompress.errors import CorruptError, InputError
 from tcompress.files.archives.interface import Archive, ArchivedVariable
 from tcompress.files.archives.losses import marks_of
@@ -134,7 +135,7 @@ def output_family(target: Path, format: str | None, origin: Origin | None) -> st
 
 def decode_member(archive: Archive, origin: Origin, name: str, source: Path, target: Path, overwrite: bool) -> Path:
     place = Members(origin).named(name)
-    path = target / name if is_plain_folder(target) else target
+    path = target / local_name(name) if is_plain_folder(target) else target
     alone = replace(origin, files=origin.files[place : place + 1])
     if not alone.format.belongs_to(output_family(path, None, alone)):
         raise InputError(f"a member comes back in its own format, so {path} needs the suffix of {name}")

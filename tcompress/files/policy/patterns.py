@@ -1,7 +1,14 @@
 """The patterns by which a rule chooses files."""
 
 import fnmatch
+import os
 from collections.abc import Sequence
+from pathlib import Path
+
+
+def absolute_name(path: Path) -> str:
+    """Return a file's path as patterns see it, with slashes on every system. A link keeps its name."""
+    return Path(os.path.abspath(path)).as_posix()  # noqa: PTH100
 
 
 def matches(pattern: str, path: str, anywhere: bool = False) -> bool:

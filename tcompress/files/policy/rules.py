@@ -1,13 +1,12 @@
 """What a policy's rules come to for one file."""
 
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tcompress.files.options import BY_NAME, EVERY, Layered, by_word, check_bounds_given, is_pattern, matching
-from tcompress.files.policy.patterns import matches
+from tcompress.files.policy.patterns import absolute_name, matches
 from tcompress.spec.bound_kinds import KINDS
 
 
@@ -67,7 +66,7 @@ class Policy:
         )
 
     def rules_for_file(self, path: Path) -> tuple[Rule, ...]:
-        return self.rules_for(os.path.abspath(path), anywhere=True)  # noqa: PTH100  (a link keeps its name)
+        return self.rules_for(absolute_name(path), anywhere=True)
 
     def unmatched(
         self, files: Iterable[tuple[str, Callable[[], Collection[str]]]], anywhere: bool = False

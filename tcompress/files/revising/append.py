@@ -80,7 +80,8 @@ def append_files(paths: Sequence[Path], target: Path, keywords: FileKeywords, ve
         catalog.commit()
         sync(target)  # also what a killed run committed, since a source may now be deleted
         if new:
-            compact(catalog.output.path)
+            archive.close()  # on Windows, a file that is open cannot be replaced
+            compact(catalog.output)
     return notes
 
 

@@ -6,16 +6,15 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from pathlib import Path
 
-from tcompress.base.disk import sync
 from tcompress.container.format.entry import Entry
 from tcompress.container.format.metadata import Declaration
 from tcompress.container.format.shared import SharedChunk
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.variable import StoredVariable
 from tcompress.container.write.draft import Draft
-from tcompress.errors import CorruptError
+from tcompress.container.write.output import Output
+from tcompress.errors import CorruptError, InputError
 
 Chunks = Iterable[tuple[Entry, bytes | memoryview]]
 # An archive is compacted once earlier roots take this share of its size, and this many bytes more.
@@ -64,26 +63,33 @@ def about(file: StoredFile) -> dict[str, dict]:
     return {"attrs": file.attrs, "groups": file.groups, "notes": file.notes}
 
 
-def compact(path: Path) -> None:
-    """Replace a file by a copy without its earlier roots, if those take much room. The caller holds its lock.
+def compact(output: Output) -> None:
+    """Replace a file by a copy without its earlier roots, if those take much room.
 
     Each append writes a root that lists every member, so the roots alone would grow as the square of their number.
     """
-    with StoredFile(path, 1) as file:
-        summaries = [each.summary for each in (*file.values(), *file.blobs.values())]
-        live = sum(each.nbytes + ENTRY_BYTES * each.chunks for each in summaries)
-        live += file.commit.length - file.commit.root
-        if file.nbytes <= live * (1 + MOST_WASTE) + LEAST_WASTE_BYTES or path.stat().st_nlink > 1:
-            return
-        copy = path.with_name(f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.compact")
-        copy.unlink(missing_ok=True)  # that of a run which was killed
-        with suppress(OSError):  # A full disk is no reason to call the append a failure.
+    path = output.path
+    copy = path.with_name(f".{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:16]}.compact")
+    # Neither a full disk nor, on Windows, a reader is a reason to call the append a failure.
+    with suppress(OSError, InputError):
+        with StoredFile(path, 1) as file:
+            if not _is_wasteful(file) or path.stat().st_nlink > 1:
+                return
+            copy.unlink(missing_ok=True)  # that of a run which was killed
             with Draft(copy, about(file)) as draft:
                 Copy(draft, file, {}).write_kept()
-            with StoredFile(copy, 1) as written:
-                if faults := written.check():
-                    copy.unlink()
-                    raise CorruptError(f"the files were added, but a compact copy of {path} is faulty: {faults[0]}")
+        with StoredFile(copy, 1) as written:
+            faults = written.check()
+        try:
+            if faults:
+                raise CorruptError(f"the files were added, but a compact copy of {path} is faulty: {faults[0]}")
             shutil.copymode(path, copy)
-            copy.replace(path)
-            sync(path.parent)
+            output.replace_with(copy)
+        finally:
+            copy.unlink(missing_ok=True)
+
+
+def _is_wasteful(file: StoredFile) -> bool:
+    summaries = [each.summary for each in (*file.values(), *file.blobs.values())]
+    live = sum(each.nbytes + ENTRY_BYTES * each.chunks for each in summaries) + file.commit.length - file.commit.root
+    return file.nbytes > live * (1 + MOST_WASTE) + LEAST_WASTE_BYTES

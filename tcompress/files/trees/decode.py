@@ -25,6 +25,7 @@ from tcompress.files.work import Progress, Work
 from tcompress.sources.output import PathLike
 
 DRAFTS = ".tcompress-decode.partial"
+TICK = 100  # the nanoseconds to which Windows keeps a time
 
 
 def decode_tree(
@@ -163,7 +164,7 @@ class Unpacker:
         target = self.target / path
         if self.overwrite or not os.path.lexists(target):
             return True
-        if target.lstat().st_mtime_ns != source.modified:
+        if target.lstat().st_mtime_ns // TICK != source.modified // TICK:
             raise InputError(f"{target} exists, and is another file; --force overwrites it")
         return False
 

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Unpack
 
 from tcompress.base import disk
+from tcompress.base.system import system
 from tcompress.errors import Error, InputError
 from tcompress.files.fingerprints import Fingerprint
 from tcompress.files.inputs import Paths, as_paths
@@ -109,7 +109,7 @@ def root_of(paths: Sequence[Path]) -> tuple[Path, list[str]]:
     real = sorted(path.resolve(strict=True) for path in paths)
     root = Path(os.path.commonpath(real))
     listed = set(real)
-    return root, [str(path.relative_to(root)) for path in real if listed.isdisjoint(path.parents)]
+    return root, [path.relative_to(root).as_posix() for path in real if listed.isdisjoint(path.parents)]
 
 
 def mirror_folders(
@@ -132,9 +132,9 @@ def mirror_folders(
             if entry.error or (entry.kind == "folder" and folder_of(entry.path) in failed):
                 raise InputError(entry.error or "its folder could not be made")
             if entry.kind == "special" and name.startswith(DISCARDED) and not dry_run:
-                shutil.rmtree(root / entry.path, ignore_errors=True)
+                system.remove_folder(root / entry.path, ignore_errors=True)
             elif entry.kind == "special":
-                note = f"{root / entry.path} is left out: it is a pipe, a socket, a device or an unfinished draft"
+                note = f"{root / entry.path} is left out: it is a pipe, socket, device, junction or unfinished draft"
                 outcomes.append(FileOutcome(stored, [entry.path], "special", "ignored", notes=[note]))
             elif entry.kind == "folder" and not dry_run:
                 record = ManifestLine(stored, "folder", (Fingerprint.of_folder(root / entry.path, name),))

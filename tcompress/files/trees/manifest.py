@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, get_args
 
 from tcompress.base import disk
+from tcompress.base.names import local_name
+from tcompress.base.system import system
 from tcompress.errors import NewerError
 from tcompress.files.fingerprints import Fingerprint
 from tcompress.files.trees.names import OWN_FOLDER, ROOT, source_beside
@@ -47,7 +49,7 @@ class ManifestLine:
     @classmethod
     def parse(cls, line: dict[str, Any]) -> "ManifestLine":
         members, output = tuple(map(_fingerprint, line["members"])), line["output"] and _fingerprint(line["output"])
-        record = replace(cls(**line), members=members, output=output)
+        record = replace(cls(**line), stored=local_name(line["stored"]), members=members, output=output)
         names = [*str.split(record.stored, "/"), *(each.name for each in members)]
         is_root = record.kind == "folder" and names == [ROOT, ROOT]
         if not is_root and any(name in ("", ".", "..") or "/" in name or "\0" in name for name in names):
@@ -60,7 +62,7 @@ class ManifestLine:
 def _fingerprint(fields: dict[str, Any]) -> Fingerprint:
     if any(type(fields[name]) is not kind for name, kind in Fingerprint.__annotations__.items()):
         raise ValueError("a field has the wrong type")
-    return Fingerprint(**fields)
+    return replace(Fingerprint(**fields), name=local_name(fields["name"]))
 
 
 class Manifest:
@@ -68,6 +70,8 @@ class Manifest:
         self.tree, self.path = tree, tree / PATH
         self.records: dict[str, ManifestLine] = {}  # by the stored path
         self.begun: set[str] = set()  # stored paths that a job was about to replace
+        self.clashes: dict[str, tuple[str, str]] = {}  # by the stored path: two sources that have one name here
+        self._spellings: dict[str, str] = {}  # what each source was called where it was packed
         self._owners: dict[str, str] = {}
         self._twins: dict[tuple[Any, ...], str] = {}
         self._read_bytes, self._lock = 0, threading.Lock()
@@ -103,15 +107,19 @@ class Manifest:
             case {"version": int(version)} if version > VERSION:
                 raise NewerError(f"{self.path} needs a newer tcompress")
             case {"begun": str(stored)}:
-                self.begun.add(stored)
+                self.begun.add(local_name(stored))
             case {"dropped": str(stored)}:
-                self.records.pop(stored, None)
+                self.records.pop(local_name(stored), None)
             case {"stored": str(stored)}:
                 with suppress(KeyError, TypeError, ValueError):
-                    record = self.records[stored] = ManifestLine.parse(line)
-                    self.begun.discard(stored)
-                    self._owners |= dict.fromkeys(record.sources, stored)
-                    self._twins[record.identity] = stored
+                    record = ManifestLine.parse(line)
+                    self.records[record.stored] = record
+                    self.begun.discard(record.stored)
+                    self._owners |= dict.fromkeys(record.sources, record.stored)
+                    self._twins[record.identity] = record.stored
+                    for path in (source_beside(stored, each["name"]) for each in line["members"]):
+                        if self._spellings.setdefault(local_name(path), path) != path:
+                            self.clashes[record.stored] = self._spellings[local_name(path)], path
 
     def add(self, *records: ManifestLine) -> None:
         self._append([asdict(record) for record in records])
@@ -132,7 +140,7 @@ class Manifest:
         with self._lock, os.fdopen(wait_for_lock(self.path), "r+b") as file:
             if not (size := file.seek(0, os.SEEK_END)):
                 text = json.dumps({"version": VERSION}) + "\n" + text
-            elif os.pread(file.fileno(), 1, size - 1) != b"\n":
+            elif system.read_at(file.fileno(), 1, size - 1) != b"\n":
                 text = "\n" + text
             file.write(text.encode())
         self.refresh()

@@ -1,11 +1,11 @@
 """Modes, times and hard links."""
 
-import os
 import shutil
 import stat
 from pathlib import Path
 
 from tcompress.base import disk
+from tcompress.base.system import system
 from tcompress.errors import InputError
 from tcompress.files.fingerprints import Fingerprint
 from tcompress.sources.formats.zarr import store
@@ -15,7 +15,7 @@ def set_mode_and_time(path: Path, source: Fingerprint) -> None:
     """A file belongs to whoever writes it here, so it gets no bit that would run it with its owner's rights."""
     if not path.is_symlink():
         path.chmod(source.mode if path.is_dir() else source.mode & ~(stat.S_ISUID | stat.S_ISGID))
-    os.utime(path, ns=(source.modified, source.modified), follow_symlinks=False)
+    system.set_time(path, source.modified)
 
 
 def link_or_copy(existing: Path, new: Path) -> None:
@@ -38,7 +38,7 @@ def put(draft: Path, target: Path) -> None:
     if store.is_store(target) and not target.is_symlink():
         store.publish(draft, target)
     else:
-        draft.replace(target)
+        system.replace(draft, target)
 
 
 def sync_all(path: Path) -> None:
@@ -49,6 +49,6 @@ def sync_all(path: Path) -> None:
 
 def make_folder(path: Path, mode: int = 0o777) -> None:
     """Make a folder if need be. Nothing is ever written through a link, which could lead out of the tree."""
-    if path.is_symlink() or (path.exists() and not path.is_dir()):
+    if path.is_symlink() or (path.exists() and (not path.is_dir() or system.is_junction(path.lstat()))):
         raise InputError(f"{path} is in the way of a folder")
     path.mkdir(mode | stat.S_IRWXU, exist_ok=True)

@@ -1,8 +1,7 @@
 """What a packed tree holds: its files, set against its manifest. A folder of .tcz files needs no manifest."""
 
-import posixpath
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tcompress.errors import InputError
 from tcompress.files.archives.opening import open_archive
@@ -46,25 +45,27 @@ def read_tree(tree: Path) -> tuple[list[Item], bool]:
     require_folder(tree)
     real = tree.resolve()
     top = next((folder for folder in (real, *real.parents) if is_packed(folder)), None)
-    whole, prefix = Manifest(top or real), str(real.relative_to(top or real))
+    whole, prefix = Manifest(top or real), real.relative_to(top or real).as_posix()
     recorded: dict[str, Item] = {}
     for stored, record in whole.records.items():
         if prefix == ROOT or f"{stored}/".startswith(f"{prefix}/"):
-            here = replace(record, stored=posixpath.relpath(stored, prefix))
+            here = replace(record, stored=PurePosixPath(stored).relative_to(prefix).as_posix())
             if here.stored == ROOT:
                 here = replace(here, members=(replace(record.members[0], name=ROOT),))
             owned = whole.owned(record)
             sources = tuple(path for path, in_whole in zip(here.sources, record.sources) if in_whole in owned)
-            recorded[here.stored] = Item(here.stored, record.kind, 0, here, sources)
+            clash = whole.clashes.get(stored)
+            error = f"{clash[0]} and {clash[1]} have the same name on this system" if clash else ""
+            recorded[here.stored] = Item(here.stored, record.kind, 0, here, sources, error)
 
     def is_whole(path: Path) -> bool:  # a store that was copied
-        item = recorded.get(str(path.relative_to(tree)))
+        item = recorded.get(path.relative_to(tree).as_posix())
         return item is not None and item.kind == "copy"
 
     items = []
     for entry in walk(tree, tree / OWN_FOLDER, is_encoded=is_whole):
         if item := recorded.pop(entry.path, None):
-            items.append(replace(item, size=entry.size, error=entry.error))
+            items.append(replace(item, size=entry.size, error=entry.error or item.error))
         elif entry.kind == "copy" and entry.path.endswith(SUFFIX):
             items.append(Item(entry.path, "archive", entry.size, error=entry.error))
         elif entry.kind != "special":

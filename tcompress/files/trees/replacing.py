@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 
+from tcompress.base.system import system
 from tcompress.errors import InputError
 from tcompress.files.fingerprints import Fingerprint
 from tcompress.files.trees.manifest import Manifest, ManifestLine
@@ -60,7 +61,7 @@ def drop_superseded(manifest: Manifest) -> None:
                 continue
             if _is_covered(record, manifest):
                 manifest.sync()
-                (manifest.tree / stored).unlink()
+                system.remove_file(manifest.tree / stored)
                 manifest.drop(stored)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tcompress.base.system import system
 from tcompress.errors import InputError
 from tcompress.files.fingerprints import stamp
 from tcompress.files.trees.names import ROOT
@@ -57,7 +58,7 @@ def walk(
             status = root.stat() if path == ROOT else (root / path).lstat()
             if left_out and os.path.samestat(status, left_out):
                 continue
-            if fnmatch.fnmatchcase(posixpath.basename(path), DRAFTS):
+            if fnmatch.fnmatchcase(posixpath.basename(path), DRAFTS) or system.is_junction(status):
                 yield TreeEntry(path, "special")
             elif stat.S_ISLNK(status.st_mode):
                 yield TreeEntry(path, "link", status.st_size)

@@ -2,14 +2,13 @@
 
 import hashlib
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tcompress.base import locks
+from tcompress.base import disk, locks
+from tcompress.base.system import system
 from tcompress.errors import InputError
 
 PREFIX = "draft-"
@@ -37,18 +36,14 @@ class Workshop:
     def bench(self, path: str) -> Iterator[Path]:
         """Take a file in hand, or raise `Busy`. Yield an empty folder, which is removed afterwards."""
         key = PREFIX + hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
-        with self._locked(key):
-            scratch = Path(tempfile.mkdtemp(prefix=f"{key}.", dir=self.folder))
-            try:
-                yield scratch
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+        with self._locked(key), disk.drafts_folder(self.folder, f"{key}.") as scratch:
+            yield scratch
 
     def sweep(self) -> None:
         """Remove what dead jobs have left."""
         for path in self.folder.glob(f"{PREFIX}*"):
             with suppress(Busy), self._locked(path.name.partition(".")[0]):
-                shutil.rmtree(path, ignore_errors=True)
+                system.remove_folder(path, ignore_errors=True)
 
     @contextmanager
     def _locked(self, key: str) -> Iterator[None]:

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from tcompress.base.system import system
+
 Run = tuple[int, int]  # an offset and a length
 Record = list[Run]  # one for each of its subrecords
 _MOST_EMPTY = 1000  # in a row; any stretch of zeros reads as empty records
@@ -25,7 +27,7 @@ class Markers:
             end = os.fstat(file.fileno()).st_size
 
             def marker(offset: int) -> int:
-                raw = os.pread(file.fileno(), self.size, offset)
+                raw = system.read_at(file.fileno(), self.size, offset)
                 return int.from_bytes(raw, "big" if self.is_big_endian else "little", signed=True)
 
             while at < end:

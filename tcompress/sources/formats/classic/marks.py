@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from tcompress.base.system import system
 from tcompress.container.format.loss import ATTRIBUTE
 from tcompress.sources.formats.classic.read import ATTRIBUTE_TAG, Header, VariableEntry, open_classic
 from tcompress.sources.marks import Mark
@@ -82,4 +83,4 @@ def mark_classic_skeleton(path: Path, marks: Mapping[str, Mark]) -> None:
     pieces[0, :2] += old.end, -old.end  # The first piece starts with the old header.
     for piece, box in parts(path, pieces[pieces[:, 1] > 0]):
         replace(piece, path=moved, offset=piece.offset + growth).write(box, piece[box.slices])
-    moved.replace(path)
+    system.replace(moved, path)

@@ -6,13 +6,16 @@ formats/sources.md specifies it.
 import bisect
 import itertools
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
+from tcompress.base import disk
 from tcompress.base.arrays import Array
+from tcompress.base.names import local_name
 from tcompress.errors import CorruptError, InputError
 from tcompress.sources.formats.zarr.members import StoreMembers, stays_inside
 
@@ -49,10 +52,9 @@ class Bundle:
 
 def unpack(path: Path) -> dict[str, bytes]:
     """Put a store that lacks its arrays' chunks in the place of a bundle. Return each array's bitmap of chunks."""
-    with path.open("rb") as bundle:
-        arrays, files = _tables(bundle, path.stat().st_size)
+    with disk.drafts_folder(path.parent) as folder, path.rename(folder / "bundle").open("rb") as bundle:
+        arrays, files = _tables(bundle, os.fstat(bundle.fileno()).st_size)
         bitmaps = {name: bundle.read(size) for name, size in arrays}
-        path.unlink()
         path.mkdir()
         for name, size in files:
             member, is_folder = path / name, name.endswith("/")
@@ -77,6 +79,8 @@ def _tables(bundle: BinaryIO, size: int) -> tuple[Table, Table]:
     for name in [name for name, _ in arrays if name != ""] + [name for name, _ in files]:
         if not stays_inside(name):
             raise CorruptError(f"the stored name {name!r} leads outside its store")
+        if local_name(name) != name:
+            raise InputError(f"this system allows no file named {name!r}, as the store has; decode to .nc or .h5")
     counts = [count for _, count in arrays + files]
     are_sound = all(isinstance(count, int) and count >= 0 for count in counts)
     if not are_sound or any(n.endswith("/") and c for n, c in files) or LENGTH_BYTES + length + sum(counts) != size:

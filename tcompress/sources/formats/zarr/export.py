@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from tcompress.base.names import local_name
 from tcompress.errors import InputError
 from tcompress.sources.access.tiles import grow
 from tcompress.sources.formats.export import CHUNK_CELLS, ExportContents, LibrarySlot, time_attrs
@@ -22,7 +23,8 @@ from tcompress.sources.model import Slot, SourceVariable, unnamed_dim
 @contextmanager
 def new_store(path: Path, contents: ExportContents) -> Iterator[dict[str, Slot]]:
     for name in (*filter(None, contents.groups), *contents.variables):
-        if not stays_inside(name.lstrip("/")) or "\\" in name or not set(NODE_FILES).isdisjoint(name.split("/")):
+        is_plain = stays_inside(name.lstrip("/")) and "\\" not in name and local_name(name) == name
+        if not is_plain or not set(NODE_FILES).isdisjoint(name.split("/")):
             raise InputError(f"a zarr store cannot have a member named {name!r}; use .nc or .h5")
     try:
         with quietly():

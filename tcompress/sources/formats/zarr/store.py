@@ -34,15 +34,16 @@ def walk(
     with os.scandir(folder) as entries:
         listed = sorted(entries, key=lambda entry: entry.name)
     for entry in listed:
-        if entry.is_file():
-            yield prefix + entry.name, entry.stat()
-        elif not entry.is_dir():
+        if not entry.is_file() and not entry.is_dir():
             raise InputError(f"{entry.path} is neither a file nor a folder, nor a link to one")
-        elif any(os.path.samestat(entry.stat(), each) for each in above):
+        status = os.stat(entry)  # noqa: PTH116  (on Windows, the entry's own has no inode and may be outdated)
+        if entry.is_file():
+            yield prefix + entry.name, status
+        elif any(os.path.samestat(status, each) for each in above):
             raise InputError(f"the links that lead to {entry.path} form a loop")
         else:
-            yield f"{prefix}{entry.name}/", entry.stat()
-            yield from walk(Path(entry.path), f"{prefix}{entry.name}/", (*above, entry.stat()))
+            yield f"{prefix}{entry.name}/", status
+            yield from walk(Path(entry.path), f"{prefix}{entry.name}/", (*above, status))
 
 
 def size_and_time(path: Path) -> tuple[int, int]:

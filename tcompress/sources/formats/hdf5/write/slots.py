@@ -1,6 +1,5 @@
 """Opening a restored HDF5 skeleton for its values, and leaving it no larger than they make it."""
 
-import tempfile
 from collections.abc import Collection, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,6 +8,8 @@ from pathlib import Path, PurePosixPath
 import h5py
 from h5py import h5t
 
+from tcompress.base.disk import drafts_folder
+from tcompress.base.system import system
 from tcompress.errors import InputError
 from tcompress.sources.access.flat import FlatArray
 from tcompress.sources.formats.hdf5.chunks import extents
@@ -84,8 +85,8 @@ def close_gaps(path: Path) -> None:
     A chunk that has grown by one byte no longer fits its old place, and where the places lie between
     headers, as they do for variables of few chunks, they cannot merge. The file may then double.
     """
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder, suppress(InputError):
+    with drafts_folder(path.parent) as folder, suppress(InputError):
         with h5py.File(path, "r") as file:
-            rewrite(file, Path(folder, "copy"), {})
-        if Path(folder, "copy").stat().st_size < path.stat().st_size:
-            Path(folder, "copy").replace(path)
+            rewrite(file, folder / "copy", {})
+        if (folder / "copy").stat().st_size < path.stat().st_size:
+            system.replace(folder / "copy", path)
