@@ -5,10 +5,13 @@ from .decompositions.folding import choose_axis_order as choose_axis_order
 from .decompositions.folding import quantized_folding as quantized_folding
 from .decompositions.hooi import Tucker as Tucker
 from .decompositions.hooi import sketched_hooi as sketched_hooi
+from .decompositions.products import tt_multiply as tt_multiply
+from .decompositions.rounding import tt_round as tt_round
+from .decompositions.rounding import tt_round_randomized as tt_round_randomized
 from .decompositions.train import TensorTrain as TensorTrain
-from .decompositions.train import tt_round as tt_round
-from .decompositions.train import tt_round_randomized as tt_round_randomized
 from .decompositions.train import tt_svd as tt_svd
+from .decompositions.train_matrix import TrainMatrix as TrainMatrix
+from .decompositions.train_matrix import tt_matrix as tt_matrix
 from .designs import KhatriRao as KhatriRao
 from .designs import Kronecker as Kronecker
 from .fitting.bases import Basis as Basis

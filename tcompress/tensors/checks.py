@@ -1,6 +1,7 @@
 """The checks that the public tensor functions make of their arguments."""
 
-from numbers import Integral
+import math
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,13 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
+def check_truncation(l2_error: float, max_rank: int | None = None) -> None:
+    if max_rank is not None:
+        whole_number(max_rank, "max_rank")
+    if not isinstance(l2_error, Real) or not 0 <= float(l2_error) < math.inf:
+        raise InputError(f"l2_error must be a finite number and not negative, not {l2_error!r}")
+
+
 def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
@@ -52,3 +60,13 @@ def moderated(values: ArrayLike, name: str) -> tuple[Array, float]:
     if 1e-100 < np.vdot(flat, flat) < 1e100:
         return array, 1.0
     return array / (unit := unit_of(finite_array(array, name))), unit
+
+
+def moderated_numbers(values: ArrayLike, name: str) -> tuple[Array, float]:
+    """Like `moderated`, for real or complex values."""
+    array: Any = np.ma.asarray(values)
+    if array.dtype.kind != "c":
+        return moderated(array, name)
+    array = np.asarray(array.astype(np.complex128, copy=False).filled(np.nan))
+    unit = moderated(np.abs(array), name)[1]
+    return array / unit, unit

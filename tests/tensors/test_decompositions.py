@@ -159,7 +159,7 @@ def test_decompositions_at_any_scale(scale):
         (lambda: tensors.tt_svd([[1.0, np.nan]]), r"array\[0, 1\]"),
         (lambda: tensors.tt_svd(np.ones((2, 2)), -1), "l2_error"),
         (lambda: tensors.tt_svd(np.ones((2, 0))), "shape"),
-        (lambda: tensors.tt_svd([1j]), "real numbers"),
+        (lambda: tensors.tt_svd(["a"]), "numbers"),
         (lambda: tensors.sketched_hooi(np.ones((3, 3, 3)), (2, 2)), "one rank or 3"),
         (lambda: tensors.sketched_cp(np.ones((3, 3)), 0), "rank"),
         (lambda: tensors.least_squares(np.ones((9, 3)), np.ones(8)), "9 rows"),

@@ -1,4 +1,4 @@
-"""The leading column space of a matrix, for a given error or rank."""
+"""The leading column space of a real or complex matrix, for a given error or rank."""
 
 import numpy as np
 
@@ -10,6 +10,16 @@ GRAM_RESOLUTION = 1e-13
 FEW_ROWS = 256
 FIRST_PROBES = 24
 OVERSAMPLING = 8
+
+
+def energy(array: Array) -> float:
+    """Return the sum of the squared magnitudes."""
+    flat = array.ravel("K")
+    return float(np.vdot(flat, flat).real)
+
+
+def adjoint(matrix: Array) -> Array:
+    return matrix.T.conj()
 
 
 def truncation_rank(energies: Array, budget: float) -> int:
@@ -34,17 +44,21 @@ def leading_subspace(
     ((3, 2), 0.01)
     """
     max_rank = min(*matrix.shape, max_rank or len(matrix))
-    total = float(np.vdot(matrix, matrix))
+    total = energy(matrix)
     precise = budget < GRAM_RESOLUTION * total
     found = None
     if min(matrix.shape) >= FEW_ROWS and (not precise or max_rank < min(matrix.shape)):
-        found = _probe(matrix, total - budget, max_rank, np.random.default_rng(seed))
+        # So small a budget is lost in the rounding of the total, and only the rank can end the search.
+        found = _probe(matrix, np.inf if precise else total - budget, max_rank, np.random.default_rng(seed))
     reduced = matrix if found is None else found[1]
     vectors, energies = singular_vectors(reduced, precise)
-    missed = 0.0 if found is None else max(total - energies.sum(), 0.0)
-    rank = min(max(truncation_rank(energies, budget - missed), 1), max_rank)
+    missed = 0.0
+    if found is not None:
+        missed = energy(matrix - found[0] @ reduced) if precise else max(total - energies.sum(), 0.0)
+    rounding = 0.0 if precise else GRAM_RESOLUTION / 32 * total
+    rank = min(max(truncation_rank(energies, budget - missed - rounding), 1), max_rank)
     kept = vectors[:, :rank]
-    return kept if found is None else found[0] @ kept, kept.T @ reduced, missed + float(energies[rank:].sum())
+    return kept if found is None else found[0] @ kept, adjoint(kept) @ reduced, missed + float(energies[rank:].sum())
 
 
 def random_range(matrix: Array, rank: int, seed: Seed = 0) -> Array:
@@ -69,9 +83,9 @@ def _probe(matrix: Array, wanted: float, max_rank: int, rng: np.random.Generator
         if 4 * (len(weights) + count) > min(matrix.shape):
             return None
         block = _orthogonal_to(basis, rng.standard_normal((len(matrix), count)))
-        block = _orthogonal_to(basis, matrix @ (block.T @ matrix).T)
-        basis, weights = np.hstack([basis, block]), np.vstack([weights, block.T @ matrix])
-        energies = np.linalg.eigvalsh(weights @ weights.T)
+        block = _orthogonal_to(basis, matrix @ adjoint(adjoint(block) @ matrix))
+        basis, weights = np.hstack([basis, block]), np.vstack([weights, adjoint(block) @ matrix])
+        energies = np.linalg.eigvalsh(weights @ adjoint(weights))
         if energies[OVERSAMPLING:].sum() >= wanted or len(weights) >= max_rank + OVERSAMPLING:
             return basis, weights
 
@@ -84,7 +98,7 @@ def singular_vectors(matrix: Array, precise: bool) -> tuple[Array, Array]:
     """Return the left singular vectors and the squared singular values, largest first."""
     if len(matrix) < matrix.shape[1]:
         if not precise:
-            energies, vectors = np.linalg.eigh(matrix @ matrix.T)
+            energies, vectors = np.linalg.eigh(matrix @ adjoint(matrix))
             return vectors[:, ::-1], np.maximum(energies[::-1], 0.0)
         matrix = np.transpose(np.linalg.qr(matrix.T, mode="r"))
     vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)

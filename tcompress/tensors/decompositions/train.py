@@ -1,30 +1,42 @@
-"""Tensor trains: a[i, j, ...] = G₁[:, i, :] G₂[:, j, :] ..., and how to find and shrink them."""
+"""Tensor trains: a[i, j, ...] = G₁[:, i, :] G₂[:, j, :] ..., their arithmetic, and how to find one for an array."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Number
+from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import ArrayLike
 
 from tcompress.errors import InputError
-from tcompress.tensors.checks import Array, Seed, moderated, unit_of, whole_number
-from tcompress.tensors.decompositions.subspace import OVERSAMPLING, leading_subspace
+from tcompress.tensors.checks import Array, Seed, check_truncation, moderated_numbers
+from tcompress.tensors.decompositions.indexing import entries, one_for_each_axis
+from tcompress.tensors.decompositions.subspace import adjoint, energy, leading_subspace
 
 
 @dataclass(frozen=True, eq=False)
 class TensorTrain:
     """A tensor train: a[i, j, ...] = cores[0][:, i, :] · cores[1][:, j, :] · ...
 
+    Trains and numbers combine with `+`, `-` and `*`, entry by entry and without truncation: a sum adds the ranks, and a
+    product multiplies them. Whole numbers and slices as indices give a train or a number, and an array of indices for
+    every axis gives those entries.
+
     Args:
-        cores: For each axis, an array of shape (rank before, length, rank after). The outer ranks are 1.
+        cores: For each axis, a real or complex array of shape (rank before, length, rank after). The outer ranks are 1.
+
+    >>> train = tt_svd(np.arange(24.0).reshape(2, 3, 4))
+    >>> (train * train - 1)[1, :, 0].full().round(6)
+    array([143., 255., 399.])
     """
 
     cores: tuple[Array, ...]
 
     def __post_init__(self) -> None:
         shapes = [core.shape for core in self.cores]
-        well_formed = shapes and all(len(shape) == 3 for shape in shapes)
+        well_formed = shapes and all(len(shape) == 3 and 0 not in shape for shape in shapes)
         if not well_formed or [1, *(s[2] for s in shapes)] != [*(s[0] for s in shapes), 1]:
             raise InputError(f"cores of shapes {shapes} do not form a train")
 
@@ -35,6 +47,10 @@ class TensorTrain:
     @property
     def ranks(self) -> tuple[int, ...]:
         return tuple(core.shape[2] for core in self.cores[:-1])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*{core.dtype for core in self.cores})
 
     @property
     def parameters(self) -> int:
@@ -60,17 +76,102 @@ class TensorTrain:
 
     def norm(self) -> float:
         """Return the Frobenius norm, without forming the array."""
-        return math.hypot(*right_orthogonal(self.cores)[0].ravel())
+        return math.hypot(*np.abs(right_orthogonal(self.cores)[0].ravel()))
 
-    def __add__(self, other: "TensorTrain") -> "TensorTrain":
-        if self.shape != other.shape:
-            raise InputError(f"cannot add trains of shapes {self.shape} and {other.shape}")
+    def inner(self, other: "TensorTrain") -> Any:
+        """Return the sum of conj(self) · other over all entries, as `numpy.vdot` does.
+
+        Args:
+            other: A train of the same shape.
+        """
+        require_alike(self, other)
+        product = np.ones((1, 1))
+        for one, two in zip(self.cores, other.cores):
+            product = adjoint(one.reshape(-1, one.shape[2])) @ joined(product, two).reshape(-1, two.shape[2])
+        return product[0, 0]
+
+    def sum(self, axis: int | tuple[int, ...] | None = None) -> Any:
+        """Return the sum over some axes: a train, or a number if no axis is left.
+
+        Args:
+            axis: The axis or axes. By default, all.
+        """
+        return self._reduced(np.sum, axis)
+
+    def mean(self, axis: int | tuple[int, ...] | None = None) -> Any:
+        """Return the mean over some axes: a train, or a number if no axis is left.
+
+        Args:
+            axis: The axis or axes. By default, all.
+        """
+        return self._reduced(np.mean, axis)
+
+    def _reduced(self, reduce: Callable[..., Array], axis: int | tuple[int, ...] | None) -> Any:
+        count = len(self.cores)
+        axes = range(count) if axis is None else normalize_axis_tuple(axis, count)
+        return _absorbed([reduce(core, axis=1) if k in axes else core for k, core in enumerate(self.cores)])
+
+    def conj(self) -> "TensorTrain":
+        """Return the complex conjugate."""
+        return TensorTrain(tuple(core.conj() for core in self.cores))
+
+    @property
+    def real(self) -> "TensorTrain":
+        """The real part. That of a complex train has twice its ranks."""
+        if self.dtype.kind != "c":
+            return self
+        # x + iy multiplies as the matrix [[x, y], [-y, x]] does.
+        cores = [np.block([[[c.real, c.imag]], [[-c.imag, c.real]]]) for c in self.cores]
+        cores[0] = cores[0][:1]
+        return TensorTrain((*cores[:-1], cores[-1][:, :, :1]))
+
+    @property
+    def imag(self) -> "TensorTrain":
+        """The imaginary part, with twice the ranks."""
+        return (self * -1j).real
+
+    def __getitem__(self, key: Any) -> Any:
+        indices = one_for_each_axis(key, self.shape)
+        if any(isinstance(index, np.ndarray) for index in indices):
+            return entries(self.cores, np.broadcast_arrays(*indices))
+        return _absorbed([core[:, index] for core, index in zip(self.cores, indices)])
+
+    def __add__(self, other: "TensorTrain | complex") -> "TensorTrain":
+        if isinstance(other, Number):
+            other = TensorTrain(tuple(np.ones((1, length, 1)) for length in self.shape)) * other
+        if not isinstance(other, TensorTrain):
+            return NotImplemented
+        require_alike(self, other)
         cores = []
         for one, two in zip(self.cores, other.cores):
-            core = np.zeros((len(one) + len(two), one.shape[1], one.shape[2] + two.shape[2]))
+            shape = (len(one) + len(two), one.shape[1], one.shape[2] + two.shape[2])
+            core = np.zeros(shape, np.result_type(one, two, float))
             core[: len(one), :, : one.shape[2]], core[len(one) :, :, one.shape[2] :] = one, two
             cores.append(core)
         return TensorTrain.closed(cores)
+
+    def __mul__(self, other: "TensorTrain | complex") -> "TensorTrain":
+        if isinstance(other, Number):
+            return TensorTrain((*self.cores[:-1], self.cores[-1] * other))
+        if not isinstance(other, TensorTrain):
+            return NotImplemented
+        require_alike(self, other)
+        return TensorTrain(tuple(map(_slice_products, self.cores, other.cores)))
+
+    __radd__, __rmul__ = __add__, __mul__
+    __array_ufunc__ = None  # NumPy's scalars then leave their operators to the train
+
+    def __neg__(self) -> "TensorTrain":
+        return self * -1.0
+
+    def __sub__(self, other: "TensorTrain | complex") -> "TensorTrain":
+        return self + other * -1.0
+
+    def __rsub__(self, other: complex) -> "TensorTrain":
+        return -self + other
+
+    def __truediv__(self, other: complex) -> "TensorTrain":
+        return self * (1 / other)
 
     @classmethod
     def closed(cls, cores: list[Array]) -> "TensorTrain":
@@ -83,6 +184,39 @@ class TensorTrain:
         return cls((*cores[:-1], cores[-1].sum(axis=2, keepdims=True)))
 
 
+def require_alike(one: TensorTrain, two: TensorTrain) -> None:
+    if not isinstance(one, TensorTrain) or not isinstance(two, TensorTrain):
+        raise InputError(f"two trains are needed, not {type(one).__name__} and {type(two).__name__}")
+    if one.shape != two.shape:
+        raise InputError(f"cannot combine trains of shapes {one.shape} and {two.shape}")
+
+
+def joined(matrix: Array, core: Array) -> Array:
+    """Return Σ matrix[a, b] core[b, ...] over b."""
+    return (matrix @ core.reshape(len(core), -1)).reshape(len(matrix), *core.shape[1:])
+
+
+def _absorbed(parts: list[Array]) -> Any:
+    """Multiply the matrices among some cores into their neighbours. Return a train, or a number if no core is left."""
+    cores: list[Array] = []
+    leading = np.ones((1, 1))
+    for part in parts:
+        if part.ndim == 3:
+            cores.append(part if cores else joined(leading, part))
+        elif cores:
+            cores[-1] = cores[-1] @ part
+        else:
+            leading = leading @ part
+    return TensorTrain(tuple(cores)) if cores else leading[0, 0]
+
+
+def _slice_products(one: Array, two: Array) -> Array:
+    """Return the core whose slice i is the Kronecker product of one[:, i] and two[:, i]."""
+    # Spelling out the last axis of both gives NumPy long rows to multiply.
+    product = np.repeat(one, two.shape[2], axis=2)[:, None] * np.tile(two, one.shape[2])
+    return product.reshape(-1, *product.shape[2:])
+
+
 def advance(product: Array, core: Array, rows: Array) -> Array:
     """Return Σ product[q, a] rows[q, i] core[a, i, b] over a and i."""
     matrices = rows @ core.transpose(1, 0, 2).reshape(core.shape[1], -1)
@@ -93,7 +227,7 @@ def tt_svd(array: ArrayLike, l2_error: float = 0.0, max_rank: int | None = None,
     """Return a train with ‖array − train‖ ≤ l2_error · ‖array‖, unless `max_rank` stops it.
 
     Args:
-        array: The tensor, with finite values.
+        array: The tensor, with finite values, real or complex.
         l2_error: The relative error allowed, in the Frobenius norm.
         max_rank: The highest rank allowed, or None for no limit.
         seed: The seed of the random choices, or a NumPy generator.
@@ -102,12 +236,13 @@ def tt_svd(array: ArrayLike, l2_error: float = 0.0, max_rank: int | None = None,
     >>> tt_svd(np.sin(x[:, None, None] + x[:, None] + x), l2_error=1e-10).ranks
     (2, 2)
     """
-    rest, unit = moderated(array, "array")
+    check_truncation(l2_error, max_rank)
+    rest, unit = moderated_numbers(array, "array")
     shape, rng = rest.shape, np.random.default_rng(seed)
     if not rest.ndim or not rest.size:
         raise InputError(f"array must have an axis and a value, but its shape is {shape}")
     rest = rest.reshape(1, -1)
-    budget = _checked(l2_error, max_rank) ** 2 * float(np.vdot(rest, rest))
+    budget = l2_error**2 * energy(rest)
     cores = []
     for axis, length in enumerate(shape[:-1]):
         share = budget / (len(shape) - 1 - axis)
@@ -115,55 +250,6 @@ def tt_svd(array: ArrayLike, l2_error: float = 0.0, max_rank: int | None = None,
         cores.append(basis.reshape(-1, length, len(rest)))
         budget = max(budget - lost, 0.0)
     return TensorTrain((*cores, unit * rest.reshape(len(rest), -1, 1)))
-
-
-def tt_round(train: TensorTrain, l2_error: float = 0.0, max_rank: int | None = None) -> TensorTrain:
-    """Return a train of lower ranks within l2_error · ‖train‖ of it, unless `max_rank` stops it.
-
-    Args:
-        train: The train to round.
-        l2_error: The relative error allowed, in the Frobenius norm.
-        max_rank: The highest rank allowed, or None for no limit.
-
-    >>> train = tt_svd(np.arange(60.0).reshape(3, 4, 5), l2_error=1e-12)
-    >>> (train + train).ranks, tt_round(train + train, l2_error=1e-12).ranks
-    ((4, 4), (2, 2))
-    """
-    cores = right_orthogonal(train.cores)
-    cores[0], unit = moderated(cores[0], "the train")
-    budget = _checked(l2_error, max_rank) ** 2 * float(np.vdot(cores[0], cores[0]))
-    for axis in range(len(cores) - 1):
-        core, share = cores[axis], budget / (len(cores) - 1 - axis)
-        basis, weights, lost = leading_subspace(core.reshape(-1, core.shape[2]), share, max_rank)
-        cores[axis] = basis.reshape(*core.shape[:2], -1)
-        cores[axis + 1] = np.tensordot(weights, cores[axis + 1], 1)
-        budget = max(budget - lost, 0.0)
-    return TensorTrain((*cores[:-1], unit * cores[-1]))
-
-
-def tt_round_randomized(train: TensorTrain, max_rank: int, seed: Seed = 0) -> TensorTrain:
-    """Round to `max_rank` by sketching with a random train, without orthogonalising the large cores.
-
-    From rank R to r, each core costs about R²r per index, where `tt_round` takes R³.
-
-    Args:
-        train: The train to round.
-        max_rank: The highest rank of the result.
-        seed: The seed of the random choices, or a NumPy generator.
-    """
-    rng, width = np.random.default_rng(seed), whole_number(max_rank, "max_rank") + OVERSAMPLING
-    sketches = [np.ones((1, 1))]
-    for core in train.cores[:0:-1]:
-        partial = (core @ sketches[-1]).reshape(len(core), -1)
-        sketch = partial @ rng.standard_normal((partial.shape[1], width))
-        sketches.append(sketch / unit_of(sketch))
-    cores, current = [], train.cores[0]
-    for sketch, following in zip(sketches[::-1], train.cores[1:]):
-        unfolded = current.reshape(-1, current.shape[2])
-        basis = np.linalg.qr(unfolded @ sketch)[0]
-        cores.append(basis.reshape(*current.shape[:2], -1))
-        current = np.tensordot(basis.T @ unfolded, following, 1)
-    return tt_round(TensorTrain((*cores, current)), max_rank=max_rank)
 
 
 def right_orthogonal(cores: Sequence[Array]) -> list[Array]:
@@ -180,11 +266,3 @@ def right_orthogonal(cores: Sequence[Array]) -> list[Array]:
 def mirrored(cores: Sequence[Array]) -> list[Array]:
     """Return the cores of the train with its axes in reverse order."""
     return [core.T for core in cores[::-1]]
-
-
-def _checked(l2_error: float, max_rank: int | None) -> float:
-    if max_rank is not None:
-        whole_number(max_rank, "max_rank")
-    if not 0 <= l2_error < math.inf:
-        raise InputError(f"l2_error must be finite and not negative, not {l2_error}")
-    return l2_error

@@ -3,8 +3,9 @@
 import numpy as np
 
 from tcompress.tensors.checks import Array
+from tcompress.tensors.decompositions.rounding import tt_round
 from tcompress.tensors.decompositions.subspace import leading_subspace
-from tcompress.tensors.decompositions.train import TensorTrain, advance, mirrored, right_orthogonal, tt_round
+from tcompress.tensors.decompositions.train import TensorTrain, advance, mirrored, right_orthogonal
 from tcompress.tensors.fitting.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
 from tcompress.tensors.fitting.sparsity import sparse_solve
 from tcompress.tensors.solver import Problem
