@@ -7,6 +7,7 @@ three axes and no partial chunk, and so is timed on whole chunks of the last thr
 import io
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -19,6 +20,7 @@ import tcompress
 from bench import peers, tables
 from bench.fields import ListOf, each_field
 from bench.measure import least_seconds, use_one_core, value_range
+from tcompress.filters.pipeline import decoded_chunks
 from tcompress.pipeline.chunking import chunk_shape, working_bytes
 from tcompress.plugins import hdf5
 
@@ -43,6 +45,12 @@ def stored(values: np.ndarray, chunks: tuple[int, ...], compression: Mapping) ->
     return file.create_dataset("a", data=values, chunks=chunks, **compression)
 
 
+def decoded(dataset: h5py.Dataset, key: object = ...) -> np.ndarray:
+    """Read values, none of which may come from the filter's own cache."""
+    decoded_chunks.clear()
+    return dataset[key]
+
+
 def compare(field: np.ndarray, level: float, chunk_values: int) -> list[float]:
     bound = level * value_range(field)
     chunks = chunks_of(field, chunk_values)
@@ -57,7 +65,7 @@ def compare(field: np.ndarray, level: float, chunk_values: int) -> list[float]:
     if field.ndim == 1:
         whole, volume = whole[0, : whole.size // 1024 * 1024].reshape(-1, 1024), (whole.size // 1024, 1024)
     sz3, sperr = stored(filled, chunks, their_filter), stored(whole, volume, hdf5plugin.Sperr(absolute=bound))
-    read_rates = [each.nbytes / least_seconds(lambda each=each: each[...]) for each in (ours, sz3, sperr)]
+    read_rates = [each.nbytes / least_seconds(partial(decoded, each)) for each in (ours, sz3, sperr)]
     writing = least_seconds(lambda: stored(field, chunks, our_filter))
     with tempfile.TemporaryDirectory() as folder, tcompress.create(Path(folder, "a.tcz")) as file:
         direct = file.write("a", field, abs_error=bound, chunks=chunks).nbytes

@@ -13,7 +13,7 @@ import numpy as np
 
 import datasets
 from bench import tables
-from bench.interfaces import arrays, commands, stores
+from bench.interfaces import arrays, commands, series, stores
 from bench.interfaces.job import Job, bound_of
 from bench.measure import least_seconds, use_one_core
 from tcompress.codec.chunk import Chunk, encode_chunk
@@ -21,7 +21,7 @@ from tcompress.spec.options import Options
 from tcompress.spec.tolerance import Tolerance
 
 _GROUPS = (arrays.shapes, arrays.bounds, arrays.dtypes, stores.slices, stores.streams, stores.reductions)
-_GROUPS += (stores.filters, stores.libraries, commands.commands, commands.many, arrays.models)
+_GROUPS += (series.series, stores.filters, stores.libraries, commands.commands, commands.many, arrays.models)
 GROUPS = {group.__name__: group for group in _GROUPS}
 _PATIENCE = 2.0  # seconds; the first runs on a large field mostly wait for fresh pages
 

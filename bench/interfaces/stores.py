@@ -14,7 +14,7 @@ import tcompress
 import tcompress.plugins.dask
 import tcompress.plugins.xarray
 import tcompress.plugins.zarr
-from bench.hdf5_filter import chunks_of
+from bench.hdf5_filter import chunks_of, decoded
 from bench.interfaces.job import Job, Jobs, bound_of
 from tcompress.plugins import hdf5
 
@@ -36,7 +36,7 @@ def _write_hdf5(name: str, values: np.ndarray, chunks: tuple[int, ...], compress
 
 def _read_hdf5(name: str, key: object = ...) -> object:
     with h5py.File(f"{name}.h5") as file:
-        return file["a"][key]
+        return decoded(file["a"], key)
 
 
 def _filters(values: np.ndarray) -> dict[str, Mapping]:

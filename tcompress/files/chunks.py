@@ -17,6 +17,11 @@ from tcompress.pipeline.chunking import CHUNK_VALUES, chunk_shape, planned_chunk
 from tcompress.sources.fields.roles import SMALLEST_FIELD
 from tcompress.sources.model import SourceVariable, listing
 from tcompress.spec.settings import Settings
+from tcompress.spec.structure import Structure
+
+_FEWEST_STEPS = 16  # of a series
+# Reading a step fetches all the chunks that it touches. Together they have about so many values, or so many steps.
+_BAND_VALUES, _DEEP_ENOUGH = 1 << 25, 64
 
 
 class Chunking:
@@ -27,6 +32,12 @@ class Chunking:
         self._bytes_along = Counter[Any]()
         for variable in variables.values():
             self._bytes_along[first_dimension(variable)] += variable.nbytes
+
+    def is_series(self, variable: SourceVariable, settings: Settings, structure: Structure) -> bool:
+        """Tell whether to spend some bytes so that single steps are quick to read. Time must be the first axis."""
+        if self._filtered or self._asked_of(variable) or settings.bounds.lossless or structure.time_axis != 0:
+            return False
+        return settings.options.effort == "default" and variable.values.shape[0] >= _FEWEST_STEPS
 
     def shape(self, variable: SourceVariable, settings: Settings, memory: int) -> Shape:
         """Return the lengths that were asked for, and along the other axes those that suit the output."""
@@ -53,7 +64,11 @@ class Chunking:
     def _planned(self, variable: SourceVariable, settings: Settings, memory: int) -> Shape:
         if self._filtered:
             return stepwise.chunk_shape(self._longest(variable, settings), settings, memory)
-        return planned_chunk(variable.values.shape, settings, memory)
+        shape = variable.values.shape
+        if settings.options.series and settings.points is None:
+            most = max(_DEEP_ENOUGH, _BAND_VALUES * shape[0] // max(variable.size, 1))
+            shape = -(-shape[0] // -(-shape[0] // most)), *shape[1:]
+        return planned_chunk(shape, settings, memory)
 
     def _longest(self, variable: SourceVariable, settings: Settings) -> Shape:
         """Return the most that a chunk may span along each axis."""

@@ -144,6 +144,8 @@ class Planner:
             settings = Settings.of(values.dtype, values.shape, keywords, *described, self.meanings[name].structure)
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
+        if self.chunking.is_series(variable, settings, self.meanings[name].structure):
+            settings = replace(settings, options=replace(settings.options, series=True))
         chunks = self.chunking.shape(variable, settings, self.work.codec_memory)
         return Plan(variable, settings, chunks, exact, alone=bool(self.filtered))
 

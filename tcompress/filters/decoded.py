@@ -39,3 +39,6 @@ class DecodedChunks:
             entry = (chunk, layout, np.frombuffer(result, np.uint8).copy()) if seen else (None,)
             self._cache.put(key, entry, size)
         return result
+
+    def clear(self) -> None:
+        self._cache.clear()

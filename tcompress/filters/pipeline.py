@@ -20,7 +20,7 @@ from tcompress.spec.bounds import Bounds
 REVERSE = 0x100  # H5Z_FLAG_REVERSE
 _LAST_WORD_ONLY = Parameters(Snapped(Bounds(lossless=True)), inherited=True)
 _parse = lru_cache(maxsize=256)(Parameters.parse)
-_decoded = DecodedChunks(CACHE_BYTES)
+decoded_chunks = DecodedChunks(CACHE_BYTES)
 
 
 def localise(
@@ -75,7 +75,7 @@ def apply(flags: int, words: Sequence[int], data: Any, allocate: Callable[[int],
         return allocate(layout.nbytes)
 
     if flags & REVERSE:
-        return _decoded.decode(data, allocate_values)
+        return decoded_chunks.decode(data, allocate_values)
     values = np.frombuffer(data, local.dtype).reshape(-1 if local.is_opaque else local.chunk_shape)
     if parameters.inherited:
         chunk = with_share_of_cores(parameters.snapped.encode_exactly, values)

@@ -16,3 +16,5 @@ class Options:
     # Return values of one fixed grid, so that re-encoding decoded values adds no error.
     # It goes with one of `absolute` and `relative`.
     snapped: bool = False
+    # The first axis runs over the steps of a long series, of which readers often want just one.
+    series: bool = False

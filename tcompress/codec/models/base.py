@@ -65,6 +65,7 @@ class Field:
     coords: Array | None = None
     fractions: Array | None = None  # float32: what rounding to a step of 1 took from each value, if known
     warped: bool = False  # the numbers are logarithms, and so have a kink at each zero crossing
+    series: bool = False  # see `Options`
 
     @property
     def count(self) -> int:

@@ -35,6 +35,10 @@ class Indexer:
             self.axes.append(chosen if chosen.step > 0 else chosen[::-1])
             self._view.append(slice(None, None, 1 if chosen.step > 0 else -1))
             return
+        if type(index) is int and 0 <= index < length:  # the usual case, which NumPy would take far longer over
+            self._view.append(0)
+            self.axes.append(range(index, index + 1))
+            return
         listed = _indices(index, length, axis)
         self._view.append(slice(None) if listed.ndim else 0)
         if listed.ndim:

@@ -9,6 +9,7 @@ from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
 from tcompress.container.format.frames import Commit
 from tcompress.container.format.root import Root
+from tcompress.container.read.ahead import ReadAhead
 from tcompress.container.read.locations import Location, anchored
 from tcompress.container.read.shared import SharedChunks
 from tcompress.container.read.storage import Cache, Storage
@@ -30,7 +31,7 @@ class Snapshot:
         """`commit` opens the file as it was then, and `root` as its writer has it now."""
         self.workers, self.memory = worker_count(workers), positive("memory", memory)
         self.cache, self.pages = Cache(self.memory // 2), Cache(self.memory // 16)
-        self.meshes = Cache(self.memory // 8)
+        self.meshes, self.ahead = Cache(self.memory // 8), ReadAhead(self.memory // 4)
         self.storage = Storage(location, storage_options)
         self.shared = SharedChunks(self.storage, self.memory // 2)
         self._arguments = anchored(location), workers, memory, storage_options
@@ -65,6 +66,7 @@ class Snapshot:
     def close(self) -> None:
         self.storage.close()
         self.cache.clear()
+        self.ahead.clear()
         self.shared.clear()
 
     def __enter__(self) -> Self:

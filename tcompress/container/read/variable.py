@@ -35,7 +35,7 @@ class StoredVariable:
     """Like a read-only NumPy array. Indexing reads and decodes only the chunks that it touches."""
 
     def __init__(self, file: Snapshot, record: Record) -> None:
-        self.file, self.record = file, record
+        self.file, self.record, self.number = file, record, record.number
         self.declaration = declared = record.declaration
         self.name, self.shape, self.dtype = declared.name, declared.shape, declared.dtype
         self.dims, self.attrs, self.notes = declared.dims, declared.attrs, declared.notes
@@ -52,6 +52,10 @@ class StoredVariable:
 
     def __getitem__(self, key: Any) -> Any:
         indexer = Indexer(key, self.shape)
+        return indexer.arrange(self.file.ahead.read(self, indexer))
+
+    def decode(self, indexer: Indexer) -> Array:
+        """Return the selected values in storage order, with every axis kept."""
         entries = self._covering(indexer)
         out = allocate(indexer.shape, self.dtype)
         cached = [self.file.cache.get(self._key(entry)) for entry in entries]
@@ -72,7 +76,7 @@ class StoredVariable:
 
         boxes = [entry.box for entry in entries]
         read_chunks(read, jobs(), boxes, self.dtype, self.file.workers, self.file.memory)
-        return indexer.arrange(out)
+        return out
 
     def with_fill_value(self, *values: float) -> "StoredVariable":
         """Return the same variable, in whose statistics these stored values count as missing too."""

@@ -7,6 +7,7 @@ from tcompress.codec.models import constant, folded, split
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.pyramid import encoder as pyramid
+from tcompress.codec.models.selection import series
 from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.spec.options import Effort
@@ -18,7 +19,8 @@ _PYRAMID_CELLS = 1 << 22  # in a block, which is the least that a read decodes
 def _in_blocks(field: Field, most_cells: int, encode: Callable[[Field], Encoded], workers: int) -> Encoded:
     if field.values.size <= most_cells:
         return constant.encode(field) or encode(field)
-    parts = split.parts_within(field.values.shape, most_cells)
+    shape = field.values.shape
+    parts = series.parts_within(field, most_cells) if field.series else split.parts_within(shape, most_cells)
     return split.encode(field, parts, lambda block, _: constant.encode(block) or encode(block), workers)
 
 

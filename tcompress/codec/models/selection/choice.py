@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -80,4 +81,5 @@ _METHODS: dict[Method, Callable[[Field, Effort, int], Encoded]] = {
 
 def encode(field: Field, options: Options, workers: int) -> Encoded:
     """Return the field under the model that `options` names, or the one that suits it best."""
+    field = replace(field, series=True) if options.series else field
     return constant.encode(field) or _METHODS[options.method](field, options.effort, workers)
