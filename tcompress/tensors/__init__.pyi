@@ -1,10 +1,15 @@
 from .decompositions.cp import Canonical as Canonical
 from .decompositions.cp import sketched_cp as sketched_cp
+from .decompositions.cross.build import NotConvergedError as NotConvergedError
+from .decompositions.cross.build import cross as cross
 from .decompositions.folding import Folding as Folding
 from .decompositions.folding import choose_axis_order as choose_axis_order
 from .decompositions.folding import quantized_folding as quantized_folding
+from .decompositions.hierarchical import HierarchicalTucker as HierarchicalTucker
+from .decompositions.hierarchical import ht_svd as ht_svd
 from .decompositions.hooi import Tucker as Tucker
 from .decompositions.hooi import sketched_hooi as sketched_hooi
+from .decompositions.pairwise import cp_als as cp_als
 from .decompositions.products import tt_multiply as tt_multiply
 from .decompositions.rounding import tt_round as tt_round
 from .decompositions.rounding import tt_round_randomized as tt_round_randomized

@@ -39,8 +39,12 @@ def whole_number(value: Any, name: str, least: int = 1) -> int:
 def check_truncation(l2_error: float, max_rank: int | None = None) -> None:
     if max_rank is not None:
         whole_number(max_rank, "max_rank")
-    if not isinstance(l2_error, Real) or not 0 <= float(l2_error) < math.inf:
-        raise InputError(f"l2_error must be a finite number and not negative, not {l2_error!r}")
+    check_tolerance(l2_error, "l2_error")
+
+
+def check_tolerance(value: float, name: str) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"{name} must be a finite number and not negative, not {value!r}")
 
 
 def one_of(value: Any, name: str, choices: tuple[Any, ...]) -> None:

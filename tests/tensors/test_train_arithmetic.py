@@ -23,8 +23,8 @@ def random_cores(sites, rng, highest=6):
     return tuple(np.real_if_close(x + kind * y) * decay ** np.arange(x.shape[-1]) for x, y in cores)
 
 
-def random_train(shape, rng):
-    return tensors.TensorTrain(random_cores([(n,) for n in shape], rng))
+def random_train(shape, rng, highest=6):
+    return tensors.TensorTrain(random_cores([(n,) for n in shape], rng, highest))
 
 
 def assert_within(result, exact, error=1e-12):
@@ -85,6 +85,18 @@ def test_rounding_and_rounded_products_keep_their_bound(shape, rng, error, scale
     assert_within(tensors.tt_multiply(a, b, error), a.full() * b.full(), error)
     assert_within(tensors.tt_round_randomized(a + a, 6), 2 * a.full(), 1e-10)
     assert all(np.less_equal(tensors.tt_round(a + a, error).ranks, a.ranks))
+
+
+@quick
+@given(generators, st.sampled_from([1e-4, 2e-6, 1e-7, 1e-10, 1e-12]), st.sampled_from([1, 1e-3, 1e-8]), st.booleans())
+def test_high_ranks_are_rounded_as_low_as_a_dense_svd_does(rng, error, size, shared_end):
+    a, b = (random_train((7, 8, 8, 7), rng, highest=30) for _ in range(2))
+    # Terms that differ only in their first core are redundant from the right, but not from the left.
+    other = tensors.TensorTrain((rng.standard_normal(a.cores[0].shape), *a.cores[1:])) if shared_end else a
+    train = a + other + size * b
+    result = tensors.tt_round(train, error)
+    assert_within(result, train.full(), error)
+    assert all(np.less_equal(result.ranks, tensors.tt_svd(train.full(), error / 4).ranks))
 
 
 @pytest.mark.parametrize("size", [1e-3, 1e-6, 1e-9])

@@ -12,7 +12,7 @@ from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, one_of, whole_number
 from tcompress.tensors.decompositions.hooi import LEAST_ROWS, leading_fibres
 from tcompress.tensors.decompositions.train import TensorTrain
-from tcompress.tensors.designs import KhatriRao, fibres_of
+from tcompress.tensors.designs import Fibres, KhatriRao, fibres_of
 from tcompress.tensors.solver import Sketch, least_squares
 
 ROWS_PER_TERM = 100
@@ -91,8 +91,7 @@ def sketched_cp(
     one_of(sketch, "sketch", ("leverage", "uniform", "tensorsketch"))
     rank, rng = whole_number(rank, "rank"), np.random.default_rng(seed)
     _, unit, fibres = fibres_of(tensor)
-    starts = [leading_fibres(along, rank, rng) for along in fibres]
-    factors = [np.hstack([s, rng.standard_normal((len(s), rank - s.shape[1]))]) for s in starts]
+    factors = first_factors(fibres, rank, rng)
     size, norms = rows or max(ROWS_PER_TERM * rank, LEAST_ROWS), np.ones(rank)
     for _ in range(whole_number(sweeps, "sweeps")):
         before = list(factors)
@@ -102,6 +101,12 @@ def sketched_cp(
         if max(np.abs(new - old).max() for new, old in zip(factors, before)) < SETTLED:
             break
     return Canonical((*factors[:-1], factors[-1] * norms * unit))
+
+
+def first_factors(fibres: list[Fibres], rank: int, rng: np.random.Generator) -> list[Array]:
+    """Return each axis's leading directions, and random ones where it has too few."""
+    starts = [leading_fibres(along, rank, rng) for along in fibres]
+    return [np.hstack([s, rng.standard_normal((len(s), rank - s.shape[1]))]) for s in starts]
 
 
 def unit_columns(matrix: Array) -> tuple[Array, Array]:

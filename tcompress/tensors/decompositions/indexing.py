@@ -42,7 +42,7 @@ def _checked(index: Any, axis: int, length: int) -> Any:
     return array.astype(np.intp, copy=False) if array.ndim else int(array)
 
 
-def entries(cores: Sequence[Array], indices: Sequence[Array]) -> Array:
+def entries(cores: Sequence[Array], indices: Sequence[Array] | Array) -> Array:
     """Return a train's entries, for arrays of one shape that hold the indices along each axis."""
     flat = [index.ravel() for index in indices]
     slices = [np.ascontiguousarray(core.transpose(1, 0, 2)) for core in cores]

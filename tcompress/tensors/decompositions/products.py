@@ -17,6 +17,10 @@ class _ProductCore:
     one: Array
     two: Array
 
+    @property
+    def rank(self) -> int:
+        return len(self.one) * len(self.two)
+
     def times(self, right: Array) -> Array:
         raise NotImplementedError
 
@@ -45,7 +49,7 @@ class MatrixProductCore(_ProductCore):
         columns = right.shape[1]
         half = np.tensordot(self.two, right.reshape(self.one.shape[3], -1, columns), (3, 1))  # p, j, k, b, column
         product = np.tensordot(self.one, half, ((2, 3), (1, 3)))  # a, i, p, k, column
-        return product.swapaxes(1, 2).reshape(len(self.one) * len(self.two), -1, columns)
+        return product.swapaxes(1, 2).reshape(self.rank, -1, columns)
 
 
 def tt_multiply(one: TensorTrain, two: TensorTrain, l2_error: float, max_rank: int | None = None) -> TensorTrain:

@@ -11,23 +11,38 @@ from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import linalg
 
 from tcompress.base.blas import one_blas_thread
 from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, check_truncation, unit_of, whole_number
-from tcompress.tensors.decompositions.subspace import OVERSAMPLING, adjoint, energy, leading_subspace, truncation_rank
+from tcompress.tensors.decompositions.bonds import (
+    Split,
+    factor_by_gram,
+    factor_by_qr,
+    split_by_checked_gram,
+    split_by_gram,
+    split_by_qr,
+)
+from tcompress.tensors.decompositions.subspace import OVERSAMPLING, adjoint, energy
 from tcompress.tensors.decompositions.train import TensorTrain, joined
 
-# Gram matrices are several times faster than QR, but square the condition number: they serve errors down to this.
+# Gram matrices are several times faster than QR, but square the condition number. Their eigenvalues resolve errors
+# down to this. Below it they serve only as factors, which never understate an error but may leave a rank too high.
 LEAST_GRAM_ERROR = 3e-6
-# The share of the squared error that is set aside for their rounding.
-GRAM_SLACK = 0.05
-REFLECTOR_BLOCK = 16
+# Up to this rank, that is not worth the risk of a second rounding.
+LOW_RANK = 32
+# The share of the squared error that is set aside for the rounding errors of Gram matrices.
+SLACK = 0.1
+# A sum of squares is trusted unless it cancels to this share of its terms.
+RESOLVED = 1e-11
 
 
 class Core(Protocol):
     """A train's core of shape (rank before, length, rank after), known by its products with matrices."""
+
+    @property
+    def rank(self) -> int:
+        """The rank before."""
 
     def times(self, right: Array) -> Array:
         """Return Σ core[a, i, b] right[b, c] over b."""
@@ -40,6 +55,10 @@ class Formed(NamedTuple):
     """A core that is held as an array."""
 
     array: Array
+
+    @property
+    def rank(self) -> int:
+        return len(self.array)
 
     def times(self, right: Array) -> Array:
         return (self.array.reshape(-1, len(right)) @ right).reshape(*self.array.shape[:2], -1)
@@ -65,19 +84,59 @@ def tt_round(train: TensorTrain, l2_error: float = 0.0, max_rank: int | None = N
 
 
 @one_blas_thread
+@np.errstate(all="ignore")
 def rounded(cores: Sequence[Core], l2_error: float, max_rank: int | None) -> TensorTrain:
-    """Like `tt_round`. All the result's cores but the last have orthonormal columns."""
+    """Like `tt_round`. All the result's cores but the last have orthonormal columns, or nearly so."""
     check_truncation(l2_error, max_rank)
-    allowed = min(l2_error, 1.0) ** 2
-    with np.errstate(over="ignore", invalid="ignore"):
+    l2_error = min(l2_error, 1.0)
+    with suppress(np.linalg.LinAlgError):
         if l2_error >= LEAST_GRAM_ERROR:
-            with suppress(np.linalg.LinAlgError):
-                factors = _right_factors(cores, _factor_by_gram)
-                train, kept, lost = _truncated(cores, factors, (1 - GRAM_SLACK) * allowed, max_rank)
-                # These factors overstate every norm: by little, unless the train's terms nearly cancel.
-                if 1 - kept - lost <= GRAM_SLACK * allowed * kept:
-                    return train
-        return _truncated(cores, _right_factors(cores, _factor_by_qr), allowed, max_rank)[0]
+            return _by_grams(cores, [split_by_gram], l2_error, max_rank, doubt=l2_error**2).train
+        if max_rank is None and max(core.rank for core in cores) > LOW_RANK:
+            first = _by_grams(cores, [split_by_checked_gram, split_by_qr], l2_error, None, doubt=1.0)
+            if first.resolved():
+                return first.train
+            cores, l2_error = list(map(Formed, first.train.cores)), l2_error - math.sqrt(first.lost / first.kept)
+    return _truncated(cores, _right_factors(cores, factor_by_qr), split_by_qr, l2_error**2, max_rank).train
+
+
+class _Truncation(NamedTuple):
+    """A truncated train, and the shares of the energy that it kept and lost.
+
+    `bonds` has, for each bond, the weights UᴴA of the kept directions over the norm, and the factor.
+    """
+
+    train: TensorTrain
+    kept: float
+    lost: float
+    bonds: list[tuple[Array, Array]]
+
+    def resolved(self) -> bool:
+        """Return whether every kept direction has far more energy than `factor_by_gram` may have added to it."""
+        return all(
+            (_row_energies(weights @ factor) > RESOLVED * (np.abs(weights) ** 2 @ _row_energies(factor))).all()
+            for weights, factor in self.bonds
+        )
+
+
+def _row_energies(matrix: Array) -> Array:
+    return np.sum(np.abs(matrix) ** 2, axis=1)
+
+
+def _by_grams(
+    cores: Sequence[Core], splits: list[Split], l2_error: float, max_rank: int | None, doubt: float
+) -> _Truncation:
+    """Truncate with the faster factors, by the first split under which the energies add up to a small part of `doubt`.
+
+    Raise LinAlgError if there is none, as where the train is the small difference of two large ones.
+    """
+    factors = _right_factors(cores, factor_by_gram)
+    for split in splits:
+        with suppress(np.linalg.LinAlgError):
+            result = _truncated(cores, factors, split, (1 - SLACK) * l2_error**2, max_rank)
+            if abs(1 - result.kept - result.lost) < SLACK / 2 * doubt * result.kept:
+                return result
+    raise np.linalg.LinAlgError("the norm is lost in rounding")
 
 
 def _right_factors(cores: Sequence[Core], factor_of: Callable[[Array], Array]) -> list[Array]:
@@ -85,74 +144,28 @@ def _right_factors(cores: Sequence[Core], factor_of: Callable[[Array], Array]) -
     factors = [np.ones((1, 1))]
     for core in cores[::-1]:
         product = core.times(factors[-1])
-        factors.append(factor_of(product.reshape(len(product), -1)))
+        matrix = product.reshape(len(product), -1)
+        factors.append(factor_of(matrix) if matrix.shape[1] > len(matrix) else matrix)
     return factors[::-1]
 
 
-def _factor_by_gram(matrix: Array) -> Array:
-    """Return an L for which LLᴴ exceeds AAᴴ by a little more than its rounding errors."""
-    if matrix.shape[1] <= len(matrix) > 1:
-        return matrix
-    gram = matrix @ adjoint(matrix)
-    squares = gram.diagonal().real
-    if not 1e-250 < squares.min() <= squares.max() < 1e250:
-        raise np.linalg.LinAlgError("the squares are out of range")
-    np.fill_diagonal(gram, squares * (1 + 2 * len(gram) * np.finfo(float).eps))
-    return np.linalg.cholesky(gram)
-
-
-def _factor_by_qr(matrix: Array) -> Array:
-    """Return an L with LLᴴ = AAᴴ."""
-    if matrix.shape[1] <= len(matrix) > 1:
-        return matrix
-    return np.triu(_reflectors(matrix.T)[0][: len(matrix)]).T
-
-
-def _reflectors(tall: Array) -> tuple[Array, Array]:
-    """Return a QR decomposition in LAPACK's compact form. On tall matrices, NumPy's is several times slower."""
-    decompose = linalg.get_lapack_funcs("geqrt", (tall,))
-    return decompose(min(REFLECTOR_BLOCK, tall.shape[1]), tall, overwrite_a=True)[:2]
-
-
 def _truncated(
-    cores: Sequence[Core], factors: list[Array], budget: float, max_rank: int | None
-) -> tuple[TensorTrain, float, float]:
-    """Return the truncated train and the energies kept and lost, which like the budget are shares of the whole."""
+    cores: Sequence[Core], factors: list[Array], split: Split, budget: float, max_rank: int | None
+) -> _Truncation:
+    """Truncate from the left, losing at most the share `budget` of the energy."""
     norm = abs(factors[0].item()) or 1.0
     if not math.isfinite(norm):
         raise InputError("the train's cores and its norm must be finite")
-    result, weights, lost = [], np.ones((1, 1)), 0.0
+    result, bonds, weights, lost = [], [], np.ones((1, 1)), 0.0
     for axis, core in enumerate(cores[:-1]):
-        current = core.after(weights)
-        matrix = current.reshape(-1, current.shape[2])
-        share = max(budget - lost, 0.0) / (len(cores) - 1 - axis)
-        weighted = (factors[axis + 1].T @ matrix.T).T  # in LAPACK's order
-        weighted /= norm
-        basis, loss = _leading_basis(weighted, share, max_rank)
+        current, factor = core.after(weights), factors[axis + 1]
+        matrix, share = current.reshape(-1, len(factor)), max(budget - lost, 0.0) / (len(cores) - 1 - axis)
+        basis, weights, loss = split(matrix, factor, norm, share, max_rank)
         result.append(basis.reshape(*current.shape[:2], -1))
-        weights, lost = adjoint(basis) @ matrix, lost + loss
+        bonds.append((weights / norm, factor))
+        lost += loss
     last = cores[-1].after(weights)
-    return TensorTrain((*result, last)), energy(last / norm), lost
-
-
-def _leading_basis(matrix: Array, budget: float, max_rank: int | None) -> tuple[Array, float]:
-    """Return the basis and the loss of `leading_subspace`, sooner if the matrix is tall. Its energy is at most 1."""
-    rows, columns = matrix.shape
-    if rows <= columns:
-        return leading_subspace(matrix, budget, max_rank)[::2]
-    if budget > 1e-13 * columns and energy(matrix) > budget:
-        # Every direction that is kept then stands well above the rounding errors of the Gram matrix.
-        energies, vectors = np.linalg.eigh(adjoint(matrix) @ matrix)
-        energies = np.maximum(energies[::-1], 0.0)
-        rank = min(max(truncation_rank(energies, budget), 1), max_rank or columns)
-        basis = matrix @ (vectors[:, ::-1][:, :rank] / np.sqrt(energies[:rank]))
-        correction = np.linalg.inv(np.linalg.cholesky(adjoint(basis) @ basis))
-        return basis @ adjoint(correction), float(energies[rank:].sum())
-    reflectors, blocks = _reflectors(matrix)
-    vectors, _, lost = leading_subspace(np.triu(reflectors[:columns]), budget, max_rank)
-    padded = np.zeros((rows, vectors.shape[1]), matrix.dtype, order="F")
-    padded[:columns] = vectors
-    return linalg.get_lapack_funcs("gemqrt", (matrix,))(reflectors, blocks, padded, overwrite_c=True)[0], lost
+    return _Truncation(TensorTrain((*result, last)), energy(last / norm), lost, bonds)
 
 
 def tt_round_randomized(train: TensorTrain, max_rank: int, seed: Seed = 0) -> TensorTrain:
