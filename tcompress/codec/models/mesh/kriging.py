@@ -53,7 +53,10 @@ def _fill(points: Array, shrink: Vector, shape: Variogram, matrix: Array) -> Non
     for row in range(1, len(points)):
         for column in range(row):
             squares = _squared_distance(points, row, column) * shrink
-            apart = root(squares + shape.core) - np.sqrt(shape.core) + shape.roughness * root(squares) + shape.nugget
+            apart = root(squares + shape.core) - np.sqrt(shape.core)
+            if shape.roughness:  # the roots take most of the time
+                apart += shape.roughness * root(squares)
+            apart += shape.nugget
             store(
                 matrix[row, column],
                 0,

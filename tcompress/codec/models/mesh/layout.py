@@ -89,11 +89,18 @@ def positions(columns: Array, metric: int) -> Array:
     return (fractions * (2**BITS - 1)).astype(int32)
 
 
+@functools.cache
+def _cosines() -> tuple[Array, Array]:
+    """Return a table of a full turn, and the rise from each entry to the next."""
+    table = cos_pi(np.arange(_TURN + 1), _TURN // 2)
+    return table, np.diff(table)
+
+
 def _cosine(angles: Array) -> Array:
     """Interpolate in a table, so that no machine's own cosine enters; a full turn is _TURN."""
-    table, whole = cos_pi(np.arange(_TURN + 1), _TURN // 2), np.floor(angles)
-    index = np.clip(whole, -(2.0**52), 2.0**52).astype(np.int64) % _TURN
-    return table[index] + (angles - whole) * (table[index + 1] - table[index])
+    (table, rises), whole = _cosines(), np.floor(angles)
+    index = np.clip(whole, -(2.0**52), 2.0**52).astype(np.int64) & _TURN - 1
+    return table.take(index) + (angles - whole) * rises.take(index)
 
 
 @kernel
@@ -145,8 +152,9 @@ def _build(positions: Array, taps: int) -> MeshLayout:
     nodes = np.full(total, -1, int32)
     nodes[slots], nodes[twin_slots] = distinct, twins
     neighbours = np.zeros((total // WIDTH, taps, WIDTH), int32)
-    along_curve = positions[:, distinct]
+    along_curve = positions.take(distinct, axis=1)
     for stride in strides:
-        nearest.search(along_curve[:, ::stride], slots[::stride], neighbours)
+        found, first = nearest.search(along_curve[:, ::stride], slots[::stride], taps), slots[stride] // WIDTH
+        neighbours[first : first + found.shape[1] // WIDTH] = found.reshape(taps, WIDTH, -1).transpose(2, 0, 1)
     neighbours[twin_slots // WIDTH, 0, twin_slots % WIDTH] = slots[np.cumsum(fresh)[~fresh] - 1]
     return MeshLayout(nodes, positions.take(nodes, axis=1), neighbours, end // WIDTH)
