@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tcompress.container.read.storage import Cache
+from tcompress.base.cache import Cache
 from tcompress.filters.cores import with_share_of_cores
 from tcompress.filters.framing import Framing
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcompress.base.arrays import Array
+from tcompress.base.arrays import Array, is_masked
 from tcompress.base.boxes import Box
 from tcompress.errors import InputError
 
@@ -23,7 +23,7 @@ def as_points(coords: ArrayLike, shape: tuple[int, ...]) -> Array:
     >>> as_points([[0, 0], [1, 0], [0, 1]], shape=(12, 3)).shape
     (3, 2)
     """
-    given: Any = np.ma.asarray(coords)
+    given: Any = coords if type(coords) is np.ndarray else np.ma.asarray(coords)
     if given.dtype.kind not in "fiu":
         raise InputError(f"coords must hold real numbers, not {given.dtype}")
     mesh_shape = given.shape[:-1]
@@ -34,8 +34,11 @@ def as_points(coords: ArrayLike, shape: tuple[int, ...]) -> Array:
         )
     if not 1 <= given.shape[-1] <= MAX_DIMENSIONS:
         raise InputError(f"coords must have 1 to {MAX_DIMENSIONS} dimensions, not {given.shape[-1]}")
-    points = np.ascontiguousarray(given.astype(np.float64).filled(np.nan))
-    return np.where(np.isfinite(points), points + 0.0, np.nan)  # adding zero turns -0.0 into 0.0
+    floats = given.astype(np.float64).filled(np.nan) if is_masked(given) else given
+    points = np.add(floats, 0.0, dtype=np.float64, order="C")  # adding zero turns -0.0 into 0.0
+    if not (is_finite := np.isfinite(points)).all():
+        points[~is_finite] = np.nan
+    return points
 
 
 def digest(points: Array) -> bytes:

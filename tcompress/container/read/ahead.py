@@ -11,8 +11,8 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
+from tcompress.base.cache import Cache
 from tcompress.container.read.selection import Indexer
-from tcompress.container.read.storage import Cache
 from tcompress.errors import CorruptError
 
 # It pays to read up to so many steps ahead, or as many as have so many values.

@@ -6,6 +6,7 @@ import threading
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.base.cache import Cache
 from tcompress.base.limits import check_chunk_size
 from tcompress.container.format.chunks import allocate, parse_chunk
 from tcompress.container.format.description import same_description
@@ -13,7 +14,7 @@ from tcompress.container.format.entry import Entry
 from tcompress.container.format.frames import Kind, parse_frame
 from tcompress.container.format.metadata import Record
 from tcompress.container.format.shared import Member, SharedChunk
-from tcompress.container.read.storage import Cache, Storage
+from tcompress.container.read.storage import Storage
 from tcompress.errors import CorruptError, InputError
 
 # A writer sizes shared chunks so that one of each field comes to at most this, decoded. A reader keeps twice as

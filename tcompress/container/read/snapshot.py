@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tcompress.base.arguments import positive
+from tcompress.base.cache import Cache
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.base.threads import worker_count
 from tcompress.container.format.frames import Commit
@@ -12,7 +13,7 @@ from tcompress.container.format.root import Root
 from tcompress.container.read.ahead import ReadAhead
 from tcompress.container.read.locations import Location, anchored
 from tcompress.container.read.shared import SharedChunks
-from tcompress.container.read.storage import Cache, Storage
+from tcompress.container.read.storage import Storage
 from tcompress.errors import CorruptError, InputError
 
 

@@ -1,11 +1,9 @@
 """Reading a committed file's frames, from a path, a URL or a file object."""
 
-import threading
 import weakref
 import zlib
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from tcompress.base.boxes import Box
 from tcompress.container.format.entry import Entry
@@ -15,7 +13,6 @@ from tcompress.container.format.root import Root
 from tcompress.container.read.locations import Location, open_ranges
 from tcompress.errors import CorruptError, InputError
 
-Value = TypeVar("Value")
 # Frames this close come in one request, up to this much in all.
 NEAR_BYTES = 1 << 14
 REQUEST_BYTES = 1 << 24
@@ -108,33 +105,3 @@ def walk(
                 pending += page(entry)[::-1]
             else:
                 yield entry
-
-
-class Cache:
-    """Keeps the values used last, up to a total size."""
-
-    def __init__(self, capacity: int) -> None:
-        self._room = capacity
-        self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: Hashable) -> Any:
-        with self._lock:
-            if key not in self._items:
-                return None
-            self._items.move_to_end(key)
-            return self._items[key][0]
-
-    def put(self, key: Hashable, value: Value, size: int) -> Value:
-        """Keep a value. The newest stays whatever its size: its user holds it anyway."""
-        with self._lock:
-            self._room += self._items.pop(key, (None, 0))[1] - size
-            while self._room < 0 and self._items:
-                self._room += self._items.popitem(last=False)[1][1]
-            self._items[key] = value, size
-        return value
-
-    def clear(self) -> None:
-        with self._lock:
-            self._room += sum(size for _, size in self._items.values())
-            self._items.clear()

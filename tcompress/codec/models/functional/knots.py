@@ -13,7 +13,8 @@ from tcompress.base.arrays import Array
 from tcompress.codec.models.functional import spline
 from tcompress.codec.models.functional.model import LONGEST, SHORTEST, Domain
 
-_BINS, _PADDING = 16 * LONGEST, 32
+_BINS, _PADDING = 16 * LONGEST, 4
+_FINE = 1 / 32  # of a cycle over the box: the spacing of the frequencies around which a peak is refined
 # A grid is accepted if its oscillations explain this share of the misses' energy.
 _LEAST_SHARE = 0.3
 # Points that lie past the last knot by less than this share of a cell get no cell of their own.
@@ -39,10 +40,17 @@ def _ripple(coefficients: Array, places: Array, misses: Array, axis: int) -> tup
     signal = np.bincount(np.rint(places[:, axis] * _BINS).astype(np.intp), (misses * curvature).sum(axis=0))
     spectrum = np.abs(np.fft.rfft(signal, _BINS * _PADDING)[: LONGEST * _PADDING + 1])
     peak = 1 + int(np.argmax(spectrum[1:-1]))
-    before, at, after = spectrum[peak - 1 : peak + 2]
-    frequency = (peak + np.clip((before - after) / (2 * (before - 2 * at + after) - 1e-300), -0.5, 0.5)) / _PADDING
-    wave = signal @ np.exp(-2j * np.pi * frequency / _BINS * np.arange(len(signal)))
+    turns = -2j * np.pi / _BINS * np.arange(len(signal))
+    frequency = (peak + _summit(spectrum[peak - 1 : peak + 2])) / _PADDING
+    frequency += _FINE * _summit(np.abs(np.exp(np.outer(frequency + _FINE * np.arange(-1, 2), turns)) @ signal))
+    wave = signal @ np.exp(frequency * turns)
     phase = np.angle(-wave) / (2 * np.pi)  # a knot lies wherever frequency · place + phase is whole
     first, last = math.floor(phase + _SLACK), math.ceil(frequency + phase - _SLACK)
     share = 2 * abs(wave) ** 2 / (np.vdot(curvature, curvature) * np.vdot(misses, misses) + 1e-300)
     return share, (first - phase) / frequency, (last - phase) / frequency, last - first + 1
+
+
+def _summit(heights: Array) -> float:
+    """Return where the parabola through three heights is highest, counted from the middle one."""
+    before, at, after = heights
+    return float(np.clip((before - after) / (2 * (before - 2 * at + after) - 1e-300), -0.5, 0.5))

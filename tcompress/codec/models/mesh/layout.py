@@ -6,8 +6,7 @@ contiguous runs, and one vector of lanes is coded at a time. A slot is a lane of
 """
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy import int32
@@ -21,9 +20,7 @@ from tcompress.tensors.transforms import cos_pi
 PLAIN, STRETCHED, DEGREES, RADIANS = range(4)
 BITS = 30  # of a node's position along each axis
 _FILL = 1e30  # a coordinate beyond this marks a node with no position
-_MOST_KEPT_NODES = 1 << 20
 _TURN = 1 << 16  # entries of the cosine table
-Result = TypeVar("Result")
 
 
 class MeshLayout(NamedTuple):
@@ -36,27 +33,12 @@ class MeshLayout(NamedTuple):
     first_twin: int
 
 
-def kept(compute: Callable[..., Result]) -> Callable[..., Result]:
-    """Keep the last two results of `compute(columns, ...)` on meshes of moderate size, since fields share a mesh."""
-
-    @functools.lru_cache(maxsize=2)
-    def from_bytes(columns: bytes, axes: int, *settings: Any) -> Result:
-        return compute(np.frombuffer(columns).reshape(axes, -1), *settings)
-
-    @functools.wraps(compute)
-    def recall(columns: Array, *settings: Any) -> Result:
-        if columns.shape[1] > _MOST_KEPT_NODES:
-            return compute(columns, *settings)
-        return from_bytes(columns.tobytes(), len(columns), *settings)
-
-    return recall
-
-
 def known(points: Array) -> Array:
     """Return [axis, node] coordinates, in which each that is missing is the least of its axis."""
-    columns = np.array(points.reshape(-1, points.shape[-1]).T, order="C")
+    columns = np.stack(list(points.reshape(-1, points.shape[-1]).T))
     for column in columns:
-        if (missing := ~(np.abs(column) < _FILL)).any():
+        if not -_FILL < column.min() <= column.max() < _FILL:
+            missing = ~(np.abs(column) < _FILL)
             column[missing] = 0 if missing.all() else column[~missing].min()
     return columns
 
@@ -122,7 +104,6 @@ def morton_codes(positions: Array) -> Array:
     return codes
 
 
-@kept
 def curve_order(columns: Array) -> Array:
     """Return the nodes in the order of a Morton curve through their bounding box."""
     return np.argsort(morton_codes(positions(columns, STRETCHED)), kind="stable")

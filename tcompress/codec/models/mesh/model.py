@@ -2,9 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, int32
@@ -14,9 +12,9 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import rans
 from tcompress.codec.models import balance, rates, registry
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame
-from tcompress.codec.models.mesh import kriging, layout, loop
+from tcompress.codec.models.mesh import layout, loop
+from tcompress.codec.models.mesh.geometry import Geometry
 from tcompress.codec.models.mesh.kriging import Variogram
-from tcompress.codec.models.mesh.layout import MeshLayout
 from tcompress.compiled.lanes import WIDTH
 from tcompress.spec.options import Effort
 
@@ -35,7 +33,7 @@ _VARIOGRAMS = [
     )
 ]
 _MOST_LAGS = 8
-_SAMPLED_VECTORS, _SAMPLED_SLICES = 128, 8
+_SAMPLED_SLICES = 8
 
 
 @dataclass(frozen=True)
@@ -63,59 +61,34 @@ class MeshSettings:
         variogram = Variogram(reader.real(), reader.real(), reader.real())
         return MeshSettings(metric, taps, variogram, step, lags, tuple(reader.real() for _ in lags))
 
-    def run(self, mesh: MeshLayout, weights: Array, coder: rans.Coder, values: Array, top: int) -> Array:
+    def run(self, geometry: Geometry, weights: Array, coder: rans.Coder, values: Array, top: int) -> Array:
         """Code a field in either direction, and return its decoded values."""
-        used = np.flatnonzero(mesh.nodes >= 0)
-        slices = values.reshape(-1, len(used)).take(mesh.nodes, axis=1)
-        slices[:, mesh.nodes < 0] = ABSENT
+        mesh = geometry.mesh
+        slices = values.reshape(-1, len(geometry.slots)).take(mesh.nodes, axis=1, mode="wrap")
+        slices[:, np.flatnonzero(mesh.nodes < 0)] = ABSENT
         state = loop.MeshState(
             top, self.step, weights, np.array(self.lags, np.int64), np.array(self.gains, float32),
             np.ones(len(mesh.nodes), float32), np.empty(slices.shape, float32),
             np.empty(WIDTH, int32), np.empty(WIDTH, float32), np.empty(WIDTH, int32),
         )  # fmt: skip
         loop.run(mesh, state, coder, slices)
-        slots = np.empty(len(used), np.intp)
-        slots[mesh.nodes[used]] = used
-        return slices.take(slots, axis=1).reshape(values.shape)
-
-
-class _Geometry(NamedTuple):
-    """All that follows from the coordinates alone, and so serves every field on a mesh."""
-
-    mesh: MeshLayout
-    weights: Callable[[Variogram], Array]
-
-
-@layout.kept
-def _geometry(columns: Array, metric: int, taps: int) -> _Geometry:
-    mesh = layout.of(columns, metric, taps)
-
-    @functools.lru_cache(maxsize=2)
-    def weights(variogram: Variogram) -> Array:
-        return kriging.weigh(mesh, variogram, np.arange(mesh.first_twin))
-
-    return _Geometry(mesh, weights)
+        return slices.take(geometry.slots, axis=1, mode="wrap").reshape(values.shape)
 
 
 class _Sample:
-    """Some nodes of some slices, on which settings are tried."""
+    """Some nodes of one slice, on which settings are tried. Values are in steps, from the nearest neighbour's."""
 
-    def __init__(self, slices: Array, mesh: MeshLayout, step: int) -> None:
-        self._slices, self._mesh, self._step = slices, mesh, step
-        self._vectors = 1 + rates.spread(mesh.first_twin - 1, min(mesh.first_twin - 1, _SAMPLED_VECTORS))
-        self._own = mesh.nodes.reshape(-1, WIDTH)[self._vectors]
-        self._near = mesh.nodes[mesh.neighbours[self._vectors]]
+    def __init__(self, values: Array, geometry: Geometry, step: int) -> None:
+        numbers = values.take(geometry.sampled_nodes)
+        steps = numbers * (1 / step)
+        rounded = np.rint(steps)
+        self._near = (rounded[:, 1:-1] - rounded[:, :1]).astype(float32)
+        is_known = (numbers != ABSENT).all(axis=1) & (geometry.sampled_nodes[:, -1] >= 0)
+        self._own = [np.where(is_known, own[:, -1] - rounded[:, 0], np.nan) for own in (steps, rounded)]
 
-    def weights(self, variogram: Variogram) -> Array:
-        return kriging.weigh(self._mesh, variogram, self._vectors)
-
-    def surprises(self, rows: Array, weights: Array, decoded: bool = False) -> Array:
-        """Return kriging's misses in steps, from quantised neighbours; NaN where a value is absent."""
-        own, near = (self._slices[rows.reshape(-1, *[1] * n.ndim), n] for n in (self._own, self._near))
-        known = (own != ABSENT) & (near != ABSENT).all(axis=2) & (self._own >= 0)
-        own, near = own / self._step, np.rint(near / self._step)
-        kriged = near[:, :, 0] + np.einsum("svtl,vtl->svl", near[:, :, 1:] - near[:, :, :1], weights[:, 1:])
-        return np.where(known, (np.rint(own) if decoded else own) - kriged, np.nan).ravel()
+    def surprises(self, weights: Array, decoded: bool = False) -> Array:
+        """Return kriging's misses from quantised neighbours; NaN where a value is absent."""
+        return (self._own[decoded] - np.einsum("vtl,vtl->vl", self._near, weights[:, 1:])).ravel()
 
 
 def _bits(misses: Array) -> float:
@@ -130,21 +103,26 @@ def _lags(leading: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(lag for lag in lags if 2 * lag <= math.prod(leading)))
 
 
-def _fit(field: Field, slices: Array, mesh: MeshLayout, metric: int) -> tuple[float, MeshSettings]:
+def _fit(field: Field, slices: Array, geometry: Geometry, metric: int) -> tuple[float, MeshSettings]:
     """Return the best settings for this layout, and about the bits per value that they leave."""
     assert field.coords is not None
     step, lags = int(field.error_scale), _lags(field.values.shape[: 1 - field.coords.ndim])
-    sample, first = _Sample(slices, mesh, step), max(lags, default=0)
-    rows = first + rates.spread(len(slices) - first, min(len(slices) - first, _SAMPLED_SLICES))
-    bits, variogram = min((_bits(sample.surprises(rows[::4], sample.weights(v))), v) for v in _VARIOGRAMS)
+    first = max(lags, default=0)
+    rows = (first + rates.spread(len(slices) - first, min(len(slices) - first, _SAMPLED_SLICES))).tolist()
+    sample = functools.cache(lambda row: _Sample(slices[row], geometry, step))
+
+    def surprises(rows: list[int], variogram: Variogram, lag: int = 0) -> Array:
+        weights = geometry.sampled_weights(variogram)
+        return np.concatenate([sample(row - lag).surprises(weights, decoded=lag > 0) for row in rows])
+
+    bits, variogram = min((_bits(surprises(rows[::4], each)), each) for each in _VARIOGRAMS)
     gains = np.zeros(0)
     if lags:
-        weights = sample.weights(variogram)
-        table = np.stack([sample.surprises(rows - lag, weights, lag > 0) for lag in (*lags, 0)], axis=1)
+        table = np.stack([surprises(rows, variogram, lag) for lag in (*lags, 0)], axis=1)
         table = table[np.isfinite(table).all(axis=1)]
         table /= np.sqrt(1 + np.abs(table[:, :-1]).mean(axis=1, keepdims=True))
         gains = np.linalg.lstsq(table[:, :-1], table[:, -1], rcond=1e-6)[0].round(3)
-    return bits, MeshSettings(metric, mesh.neighbours.shape[1], variogram, step, lags, tuple(gains))
+    return bits, MeshSettings(metric, geometry.mesh.neighbours.shape[1], variogram, step, lags, tuple(gains))
 
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -152,15 +130,16 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
     assert field.coords is not None
     columns = layout.known(field.coords)
     slices, taps = field.values.reshape(-1, columns.shape[1]), _TAPS[effort][len(columns) > 2]
-    geometries = {metric: _geometry(columns, metric, taps) for metric in layout.likely_metrics(columns)}
-    fits = (_fit(field, slices, geometry.mesh, metric) for metric, geometry in geometries.items())
+    geometries = {metric: Geometry.of(columns, metric, taps) for metric in layout.likely_metrics(columns)}
+    fits = (_fit(field, slices, geometry, metric) for metric, geometry in geometries.items())
     settings = min(fits, key=lambda fit: fit[0])[1]
-    mesh, weights = geometries[settings.metric].mesh, geometries[settings.metric].weights(settings.variogram)
+    geometry = geometries[settings.metric]
+    weights = geometry.weights(settings.variogram)
 
     def attempt(step: float) -> Encoded:
         trial = replace(settings, step=max(1, int(step)))
-        coder = rans.recorder(len(slices) * len(mesh.neighbours), loop.KINDS, True)
-        decoded = trial.run(mesh, weights, coder, field.values, field.top)
+        coder = rans.recorder(len(slices) * len(geometry.mesh.neighbours), loop.KINDS, True)
+        decoded = trial.run(geometry, weights, coder, field.values, field.top)
         return Encoded(registry.tag("mesh") + trial.to_bytes() + rans.finish(coder), decoded, ("mesh",))
 
     return balance.by_step(field, attempt, effort)
@@ -173,10 +152,10 @@ def parse(reader: wire.Reader, frame: Frame) -> Decoder:
     settings, stream = MeshSettings.from_bytes(reader, frame, coords.shape[-1]), reader.rest()
 
     def decode() -> Array:
-        mesh, weights = _geometry(layout.known(coords), settings.metric, settings.taps)
+        geometry = Geometry.of(layout.known(coords), settings.metric, settings.taps)
         coder = rans.decoder(stream, loop.KINDS, True)
         cells = frame.absent() * int32(ABSENT) if frame.absent else np.zeros(frame.shape, int32)
-        values = settings.run(mesh, weights(settings.variogram), coder, cells, frame.top)
+        values = settings.run(geometry, geometry.weights(settings.variogram), coder, cells, frame.top)
         rans.check_end(coder)
         return values
 

@@ -17,7 +17,8 @@ from tcompress.tensors.decompositions.folding import sub_grid
 _FEWEST_CELLS, _FEWEST_BYTES = 1 << 12, 256  # below either, another model has next to nothing to gain
 _MANY_AXES = 5
 _MOST_BITS = 1.5  # a value; a field that takes more has too much detail for a train or a spline to win
-_LEAST_SHARE = 0.3  # of the screening's estimate, that a model on the grid may turn out to take
+# The shares of the screening's estimate that the predictor may take, and Tucker where its ratio is promising.
+_LEAST_PREDICTED, _LEAST_DECOMPOSED, _PROMISING = 0.95, 0.3, 0.75
 _FOLDED_CELLS, _FOLDED_SAMPLE, _FOLDED_RANK = 1 << 14, 64, 8
 
 
@@ -33,7 +34,8 @@ def _folds_well(field: Field) -> bool:
 def _least_bits_on_grid(field: Field) -> float:
     """Return about the bits a value that no model gets below if it takes the nodes in the order given."""
     estimate = screening.estimate(field)
-    return estimate.predictor_bits * min(estimate.ratio, 1) * _LEAST_SHARE
+    share = _LEAST_DECOMPOSED if estimate.ratio < _PROMISING else _LEAST_PREDICTED
+    return estimate.predictor_bits * min(estimate.ratio, 1) * share
 
 
 def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
