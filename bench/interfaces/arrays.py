@@ -1,5 +1,6 @@
 """The bytes API, meshes and fits."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,8 +11,9 @@ import zstandard
 import datasets
 import tcompress
 from bench import peers
-from bench.interfaces.job import Job, Jobs, bound_of
+from bench.interfaces.job import Action, Job, Jobs, bound_of
 from tcompress import tensors
+from tcompress.codec.models.mesh import geometry
 
 
 def _both_ways(name: str, values: np.ndarray, bare: bool = False, **settings: object) -> Jobs:
@@ -66,12 +68,19 @@ def dtypes(large: np.ndarray) -> Jobs:
     yield from _both_ways("a masked array", np.ma.masked_invalid(datasets.simulated("tsunami")))
 
 
+def _on_a_new_mesh(action: Action) -> object:
+    geometry.kept.clear()
+    return action()
+
+
 def models(large: np.ndarray) -> Jobs:
     rng = np.random.default_rng(0)
     frames = datasets.simulated("two_stream")[40:60].transpose(1, 2, 0)
     points = rng.uniform(0, np.subtract(frames.shape[:2], 1), (100_000, 2))
     values = scipy.interpolate.interpn([np.arange(n) for n in frames.shape[:2]], frames, points).T.copy()
-    yield from _both_ways("a mesh of 100,000 nodes", values, abs_error=bound_of(values), coords=points)
+    for job in _both_ways("20 steps on 100,000 nodes", values, abs_error=bound_of(values), coords=points):
+        yield replace(job, name=f"{job.name}, first field", ours=partial(_on_a_new_mesh, job.ours))
+        yield replace(job, name=f"{job.name}, each further field")
     inputs = rng.uniform(-1, 1, (2000, 5))
     samples = inputs, 1 / (4 + inputs @ [0.9, 0.7, 0.5, 0.3, 0.1])
     radial = {"SciPy's RBFInterpolator": partial(scipy.interpolate.RBFInterpolator, *samples)}

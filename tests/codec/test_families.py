@@ -15,7 +15,7 @@ from scipy import ndimage
 
 import tcompress
 from tcompress.codec.chunk import Chunk, encode_chunk
-from tcompress.codec.models.mesh import layout
+from tcompress.codec.models.mesh import kriging, layout
 from tcompress.compiled.lanes import WIDTH
 from tcompress.spec.options import Options
 from tcompress.spec.tolerance import Tolerance
@@ -139,6 +139,15 @@ def test_neighbours_are_the_nearest_earlier_nodes_with_ties_along_the_curve(axes
         nearest = earlier[np.lexsort((codes[earlier], np.cumsum(gaps * gaps, axis=0)[-1]))]
         count = min(len(nearest), 8 if vector < mesh.first_twin else 1)
         np.testing.assert_array_equal(mesh.neighbours[vector, :count, lane], nearest[:count])
+
+
+def test_further_fields_on_a_mesh_find_its_neighbours_and_weights_ready(monkeypatch):
+    meshes = np.random.default_rng(1).random((3, 5000, 2))
+    blobs = [tcompress.encode(over(points), abs_error=1e-3, coords=points, method="predict") for points in meshes]
+    monkeypatch.delattr(layout, "of")
+    monkeypatch.delattr(kriging, "weigh")
+    for points, blob in zip(meshes, blobs):
+        assert tcompress.encode(over(points), abs_error=1e-3, coords=points.copy(), method="predict") == blob
 
 
 def test_auto_picks_the_model_that_suits():

@@ -22,6 +22,7 @@ from tcompress.codec.models.functional.model import (
     squeezed,
 )
 from tcompress.codec.models.mesh import layout
+from tcompress.codec.models.mesh import model as mesh
 from tcompress.spec.options import Effort
 
 _GUESS = 0.1  # the error of the stored grid, in steps of the field
@@ -46,7 +47,7 @@ def encode(
     order = layout.curve_order(columns)
     slices = field.values.reshape(-1, len(order))
     points_in_order, step = points.reshape(len(order), -1)[order], max(field.error_scale, 2)
-    if not insist and not _may_fit(box, points_in_order, slices[len(slices) // 2][order], step, effort, len(slices)):
+    if not insist and not _may_fit(field, box, points_in_order, slices[len(slices) // 2][order], step, effort):
         return None
     slices = slices.take(order, axis=1)
     if not (found := fitting.fit(box, points_in_order, slices, step, effort, math.inf if insist else _HOPELESS)):
@@ -64,7 +65,7 @@ def encode(
     return encoded._replace(names=("functional",))
 
 
-def _may_fit(box: Domain, points: Array, values: Array, step: float, effort: Effort, slices: int) -> bool:
+def _may_fit(field: Field, box: Domain, points: Array, values: Array, step: float, effort: Effort) -> bool:
     """Try one slice, first on a patch of its points that is rougher than most, and then on all."""
     patches = len(points) // _PATCH
     if patches >= 4:
@@ -73,9 +74,14 @@ def _may_fit(box: Domain, points: Array, values: Array, step: float, effort: Eff
         some = points[start : start + _PATCH]
         columns = layout.known(some)
         own = Domain(columns.min(axis=1), columns.max(axis=1))
-        if not fitting.fit(own, some, values[None, start : start + _PATCH], step, effort, _HOPELESS_PATCH):
+        if not (found := fitting.fit(own, some, values[None, start : start + _PATCH], step, effort, _HOPELESS_PATCH)):
             return False
-    return slices == 1 or fitting.fit(box, points, values[None], step, effort, _HOPELESS) is not None
+        # Where a node's own neighbours miss it by much, only the grid that the values came from can do better.
+        if effort != "best" and not found.domain.linear and mesh.roughness(field, effort) > _HOPELESS * len(columns):
+            return False
+    return (
+        field.values.size == len(points) or fitting.fit(box, points, values[None], step, effort, _HOPELESS) is not None
+    )
 
 
 def _stored(

@@ -40,14 +40,20 @@ def _ripple(coefficients: Array, places: Array, misses: Array, axis: int) -> tup
     signal = np.bincount(np.rint(places[:, axis] * _BINS).astype(np.intp), (misses * curvature).sum(axis=0))
     spectrum = np.abs(np.fft.rfft(signal, _BINS * _PADDING)[: LONGEST * _PADDING + 1])
     peak = 1 + int(np.argmax(spectrum[1:-1]))
-    turns = -2j * np.pi / _BINS * np.arange(len(signal))
     frequency = (peak + _summit(spectrum[peak - 1 : peak + 2])) / _PADDING
-    frequency += _FINE * _summit(np.abs(np.exp(np.outer(frequency + _FINE * np.arange(-1, 2), turns)) @ signal))
-    wave = signal @ np.exp(frequency * turns)
+    frequency += _FINE * _summit(np.abs([_wave(signal, frequency + _FINE * side) for side in (-1, 0, 1)]))
+    wave = _wave(signal, frequency)
     phase = np.angle(-wave) / (2 * np.pi)  # a knot lies wherever frequency · place + phase is whole
     first, last = math.floor(phase + _SLACK), math.ceil(frequency + phase - _SLACK)
     share = 2 * abs(wave) ** 2 / (np.vdot(curvature, curvature) * np.vdot(misses, misses) + 1e-300)
     return share, (first - phase) / frequency, (last - phase) / frequency, last - first + 1
+
+
+def _wave(signal: Array, frequency: float) -> complex:
+    """Return one Fourier coefficient. As a square, the signal needs the phases of only one row and one column."""
+    side = math.isqrt(len(signal)) + 1
+    turns = -2j * np.pi * frequency / _BINS * np.arange(side)
+    return np.exp(turns * side) @ np.pad(signal, (0, side * side - len(signal))).reshape(side, side) @ np.exp(turns)
 
 
 def _summit(heights: Array) -> float:

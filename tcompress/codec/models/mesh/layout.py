@@ -104,9 +104,18 @@ def morton_codes(positions: Array) -> Array:
     return codes
 
 
+def _in_order(codes: Array) -> tuple[Array, Array]:
+    """Return the nodes by code and then by number, and whether each is the first with its code."""
+    order = np.argsort(codes)  # a stable sort takes three times as long
+    fresh = np.diff(codes[order], prepend=-1) != 0
+    if not fresh.all():
+        order = np.sort(np.cumsum(fresh) << 32 | order) & (1 << 32) - 1
+    return order, fresh
+
+
 def curve_order(columns: Array) -> Array:
     """Return the nodes in the order of a Morton curve through their bounding box."""
-    return np.argsort(morton_codes(positions(columns, STRETCHED)), kind="stable")
+    return _in_order(morton_codes(positions(columns, STRETCHED)))[0]
 
 
 def _dealt(count: int, first_slot: int) -> tuple[Array, int]:
@@ -121,9 +130,7 @@ def of(columns: Array, metric: int, taps: int) -> MeshLayout:
 
 
 def _build(positions: Array, taps: int) -> MeshLayout:
-    codes = morton_codes(positions)
-    order = np.argsort(codes, kind="stable").astype(int32)
-    fresh = np.diff(codes[order], prepend=-1) != 0
+    order, fresh = _in_order(morton_codes(positions))
     distinct, twins = order[fresh], order[~fresh]
     strides = [1 << level for level in range((len(distinct) - 1).bit_length() - 1, -1, -1)]
     slots, end = np.full(len(distinct), WIDTH, int32), 2 * WIDTH

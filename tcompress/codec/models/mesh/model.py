@@ -125,12 +125,31 @@ def _fit(field: Field, slices: Array, geometry: Geometry, metric: int) -> tuple[
     return bits, MeshSettings(metric, geometry.mesh.neighbours.shape[1], variogram, step, lags, tuple(gains))
 
 
-def encode(field: Field, effort: Effort, workers: int) -> Encoded:
-    """Encode a field that has coords, for at least FEWEST_NODES nodes."""
+def _geometries(field: Field, effort: Effort) -> dict[int, Geometry]:
+    """Return the geometry of a field's mesh under each metric that may suit it."""
     assert field.coords is not None
     columns = layout.known(field.coords)
-    slices, taps = field.values.reshape(-1, columns.shape[1]), _TAPS[effort][len(columns) > 2]
-    geometries = {metric: Geometry.of(columns, metric, taps) for metric in layout.likely_metrics(columns)}
+    taps = _TAPS[effort][len(columns) > 2]
+    return {metric: Geometry.of(columns, metric, taps) for metric in layout.likely_metrics(columns)}
+
+
+def roughness(field: Field, effort: Effort) -> float:
+    """Return the RMS error, in steps, with which a node of the middle slice follows from its exact neighbours."""
+    errors = []
+    for geometry in _geometries(field, effort).values():
+        slices = field.values.reshape(-1, len(geometry.slots))
+        sample = _Sample(slices[len(slices) // 2], geometry, 1)
+        for variogram in _VARIOGRAMS:
+            misses = sample.surprises(geometry.sampled_weights(variogram))
+            finest = misses[len(misses) * 3 // 4 :]  # the nodes that are coded last have the nearest neighbours
+            errors.append(np.nansum(finest * finest) / max(np.isfinite(finest).sum(), 1))
+    return math.sqrt(min(errors)) / field.error_scale
+
+
+def encode(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Encode a field that has coords, for at least FEWEST_NODES nodes."""
+    geometries = _geometries(field, effort)
+    slices = field.values.reshape(-1, len(next(iter(geometries.values())).slots))
     fits = (_fit(field, slices, geometry, metric) for metric, geometry in geometries.items())
     settings = min(fits, key=lambda fit: fit[0])[1]
     geometry = geometries[settings.metric]
