@@ -27,6 +27,7 @@ COMMANDS: list[str] = [
     "recover",
     "warmup",
     "plugin",
+    "config",
 ]
 
 

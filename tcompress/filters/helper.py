@@ -1,13 +1,12 @@
 """The process that does the C plugin's work. The messages are the two structs of plugin.c."""
 
-import os
-import socket
 import struct
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from tcompress.bridge.process import open_channel
 from tcompress.filters import pipeline
 
 _REQUEST = np.dtype(
@@ -25,9 +24,7 @@ _SET_LOCAL = 1
 
 def serve() -> None:
     """Answer requests on standard input, which is a socket, until the program at its other end exits."""
-    # An inherited descriptor would hold HDF5's lock on a file after the program has closed it.
-    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-    with socket.socket(fileno=0) as channel, channel.makefile("rb") as incoming, suppress(ConnectionError):
+    with open_channel() as channel, channel.makefile("rb") as incoming, suppress(ConnectionError):
         while len(head := incoming.read(_REQUEST.itemsize)) == _REQUEST.itemsize:
             request = np.frombuffer(head, _REQUEST)[0]
             payload = incoming.read(request["payload_size"])

@@ -3,24 +3,15 @@
  * It hands each chunk to a Python process over a socket pair; helper.py is the other end. It links only
  * with libc. Reading and writing chunks call no function of HDF5's, so they work where a program hides
  * or renames those. Creating a dataset finds them in whichever copy of HDF5 is calling. `build.py`
- * defines FILTER_ID and HELPER_COMMAND.
+ * defines FILTER_ID.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <signal.h>
-#include <spawn.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include "channel.h"
 #include "hdf5_api.h"
 
 #ifdef __APPLE__
@@ -42,10 +33,7 @@ struct reply {
 
 #define CALL(name) ((__typeof__(name) *)dlsym(hdf5, #name))
 
-extern char **environ;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int channel = -1;
-static pid_t helper, owner;
 
 static void complain(const char *text, size_t length) {
     fprintf(stderr, "%.*s\n", (int)length, text);
@@ -64,57 +52,13 @@ static void *library_at(void *address) {
     return NULL;
 }
 
-static void stop_helper(void) {
-    close(channel);
-    channel = -1;
-    if (owner == getpid()) waitpid(helper, NULL, 0);
-}
-
-static bool start_helper(void) {
-    if (channel >= 0 && owner == getpid()) return true;
-    if (channel >= 0) stop_helper(); /* inherited through fork: the parent still talks on it */
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) return false;
-    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
-    char *command[] = {HELPER_COMMAND, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    /* Terminals and batch systems signal every process of a job, and the program may answer with a last
-     * dump. So the helper takes no signal, from its first instant; it ends when the socket closes. */
-    sigset_t every_signal;
-    sigfillset(&every_signal);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &every_signal);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    bool started = posix_spawn(&helper, command[0], &actions, &attributes, command, environ) == 0;
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (started) channel = ends[0], owner = getpid();
-    else close(ends[0]);
-    return started;
-}
-
-static bool transfer(void *data, size_t size, bool sending) {
-    for (char *at = data; size;) {
-        ssize_t done = sending ? send(channel, at, size, MSG_NOSIGNAL) : recv(channel, at, size, 0);
-        if (done < 0 && errno == EINTR) continue;
-        if (done <= 0) return false;
-        at += done, size -= done;
-    }
-    return true;
-}
-
 /* Send a request and return the reply's payload, or stop the helper and return NULL. */
 static char *exchange(struct request *request, void *payload, struct reply *reply) {
-    if (!start_helper()) return NULL;
+    if (start_helper()) return NULL;
     char *answer = NULL;
-    if (transfer(request, sizeof *request, true) && transfer(payload, request->payload_size, true) &&
-        transfer(reply, sizeof *reply, false) && (answer = malloc(reply->payload_size)) &&
-        transfer(answer, reply->payload_size, false))
+    if (send_all(request, sizeof *request) && send_all(payload, request->payload_size) &&
+        receive_all(reply, sizeof *reply) && (answer = malloc(reply->payload_size)) &&
+        receive_all(answer, reply->payload_size))
         return answer;
     free(answer);
     stop_helper();

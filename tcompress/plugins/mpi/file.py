@@ -52,7 +52,9 @@ def create(
         workers: Each rank's threads.
         memory: About how many bytes each rank may use.
     """
-    return SharedFile(path, Team(comm), append, overwrite, workers, memory)
+    from tcompress.plugins.mpi.python_team import PythonTeam  # the ranks of a compiled solver need no mpi4py
+
+    return SharedFile(path, PythonTeam(comm), append, overwrite, workers, memory)
 
 
 class SharedFile(GuardedFile):

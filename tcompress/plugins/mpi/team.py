@@ -1,18 +1,12 @@
 """Collective steps that fail on every rank if they fail on one, so that no rank is left waiting."""
 
-import time
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, TypeVar
 
-import numpy as np
-
 from tcompress.errors import Error, InputError
-from tcompress.extras import needs
-
-with needs("mpi"):
-    from mpi4py import MPI
 
 Result = TypeVar("Result")
 # A rank that fails outside our calls waits this long for the others. They may be waiting for it in the
@@ -25,10 +19,10 @@ class RankError(Error):
     """A collective call failed on another rank."""
 
 
-class Team:
+class Team(ABC):
     def __init__(self, comm: Any) -> None:
-        self.comm: Any = (MPI.COMM_WORLD if comm is None else comm).Dup()
-        self.is_first = self.comm.rank == 0
+        """`comm` is the team's own, and false once it is closed. It has mpi4py's `rank` and collectives of objects."""
+        self.comm, self.is_first = comm, comm.rank == 0
 
     def each(self, label: str, work: Callable[[], Result]) -> Result:
         """Do some work on every rank, and return this rank's result if all succeeded."""
@@ -53,13 +47,9 @@ class Team:
 
     def funnel(self, items: list[Any], consume: Callable[[Iterator[Any]], Result]) -> Result:
         """Pass all ranks' items to `consume` on rank 0, which holds only one at a time."""
-        counts = self.comm.gather(len(items))
-        if not self.is_first:
-            for item in items:
-                self.comm.ssend(item, 0)
+        others = self._collect(items)
 
         def receive() -> Result:
-            others = (self.comm.recv(source=rank) for rank in range(1, len(counts)) for _ in range(counts[rank]))
             try:
                 return consume(chain(items, others))
             finally:
@@ -89,23 +79,17 @@ class Team:
     def _vote(self, label: str, failed: bool, patience: float | None) -> tuple[bool, bool] | None:
         """Return whether any rank failed, and whether all are at the same label; None if time runs out."""
         code = zlib.crc32(label.encode(errors="replace"))
-        ballot = np.array([failed, code, -code], np.int64)
-        request = self.comm.Iallreduce(MPI.IN_PLACE, ballot, MPI.MAX)
-        if patience is None:
-            request.Wait()
-        deadline = time.monotonic() + (patience or 0)
-        while not request.Test():
-            if time.monotonic() > deadline:
-                _stranded.append((request, ballot))
-                self.comm = MPI.COMM_NULL
-                return None
-            time.sleep(1e-3)
-        return bool(ballot[0]), bool(ballot[1] == -ballot[2])
+        most = self._largest([failed, code, -code], patience)
+        return None if most is None else (bool(most[0]), most[1] == -most[2])
 
+    @abstractmethod
+    def _largest(self, ballot: list[int], patience: float | None) -> list[int] | None:
+        """Return the largest of each of three numbers among the ranks, or None if they do not all come in time."""
+
+    @abstractmethod
+    def _collect(self, items: list[Any]) -> Iterator[Any]:
+        """Send the items of the other ranks to rank 0, which must take them all from the result."""
+
+    @abstractmethod
     def close(self) -> None:
-        if self.comm:
-            self.comm.Free()
-
-
-# Votes that the other ranks have not joined. MPI may yet write to their buffers.
-_stranded: list[Any] = []
+        """Let go of the communicator."""
