@@ -44,6 +44,15 @@ def test_a_read_only_installation_compiles_once_and_again_after_a_change(install
     assert run(installation, tmp_path / "home") == (2, message)
 
 
+def test_loading_a_kernel_does_not_prepare_to_compile(installation, tmp_path):
+    (installation / "kernels.py").write_text(
+        "import sys, numpy\nfrom tcompress.compiled.jit import kernel\n"
+        "@kernel\ndef total(values): return values.sum()\n"
+        "def answer(): return total(numpy.arange(4)) + 100 * ('scipy.linalg' in sys.modules)"
+    )
+    assert [run(installation, tmp_path)[0] for _ in range(2)] == [106, 6]
+
+
 def test_a_change_leaves_no_old_machine_code_behind(installation, tmp_path):
     for answer in (1, 2, 3):
         (installation / "constants.py").write_text(f"ANSWER = {answer}")

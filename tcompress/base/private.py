@@ -4,6 +4,8 @@ The libraries are imported only when they are needed.
 """
 
 import ctypes
+import io
+import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,14 +35,32 @@ def cache_kernel(
             on_failure(error)
 
     cache._cache_file, cache.save_overload = wrap_files(cache._cache_file), save_if_possible
+    if NUMBA_UNCOUNTED.items() <= kernel.targetoptions.items():
+        # Before it loads a kernel, numba gets ready to compile: it builds its allocator and imports all its own
+        # implementations, and SciPy's BLAS with them. That takes 50 MB, and such a kernel calls none of them.
+        cache.load_overload = cache._load_overload
     kernel._cache = cache
 
 
 def pickle_kernel(code: Any) -> bytes:
-    """Pickle compiled code as numba's cache does. `pickle.loads` reads it."""
+    """Pickle compiled code as numba's cache does. `unpickle_kernel` reads it."""
     from numba.core.serialize import dumps
 
     return dumps(code)
+
+
+class _KernelUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if (module, name) != ("numba.core.environment", "_rebuild_env"):
+            return found
+        # Compiled code names the module of each function in it, for the sake of globals that only object mode reads.
+        return lambda home, *rest: found("builtins" if home.startswith("numba.") else home, *rest)
+
+
+def unpickle_kernel(pickled: bytes) -> Any:
+    """Read compiled code, without importing the modules of numba that it was compiled from."""
+    return _KernelUnpickler(io.BytesIO(pickled)).load()
 
 
 def define_netcdf_filter(variable: Any, filter_id: int, words: Sequence[int]) -> int:

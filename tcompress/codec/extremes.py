@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.compiled.jit import allocating_kernel, inline, kernel
+from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import WIDTH, count, full, greater, highest, lesser, load, lowest, reinterpret
 
 BLOCK = 1024
@@ -22,7 +22,8 @@ def extremes(values: Array, low: float, high: float, depth: int) -> list[float]:
     values = values.view()
     values.flags.writeable = False  # numba would compile once more for writable arrays
     found = np.empty(2 * depth, window.dtype)
-    size = _peel(values, values.view(window.dtype), window, found)
+    spans = np.empty(((values.size + BLOCK - 1) // BLOCK, 2), window.dtype)
+    size = _peel(values, values.view(window.dtype), window, spans, found)
     return found[:size].view(values.dtype).tolist()
 
 
@@ -91,16 +92,14 @@ def _plain_span(values: Array, bits: Array, start: int, mask: int) -> tuple[int,
     return _flip(lowest(low_bits), mask), _flip(lowest(high_bits), mask)
 
 
-@allocating_kernel
-def _peel(values: Array, bits: Array, window: Array, found: Array) -> int:
+@kernel
+def _peel(values: Array, bits: Array, window: Array, spans: Array, found: Array) -> int:
     """Take off the least and the greatest in turns; only the blocks that held them are read again."""
     mask = window[2]
     low, high = _flip(window[0], mask), _flip(window[1], mask)
-    blocks = (bits.size + BLOCK - 1) // BLOCK
-    spans = np.empty((blocks, 2), found.dtype)
     for turn in range(found.size // 2):
         least, greatest = mask, type(mask)(~mask)
-        for block in range(blocks):
+        for block in range(len(spans)):
             if turn == 0 or spans[block, 0] < low or spans[block, 1] > high:
                 is_plain = turn == 0 and (block + 1) * BLOCK <= bits.size
                 span = _plain_span(values, bits, block * BLOCK, mask) if is_plain else (low, high)

@@ -1,7 +1,6 @@
 """How kernels are compiled: lazily, once, without the GIL, and without fast-math."""
 
 import hashlib
-import pickle
 import re
 import sys
 import zlib
@@ -14,7 +13,7 @@ from typing import Any
 import numba
 from numba.core import event
 
-from tcompress.base.private import NUMBA_UNCOUNTED, cache_kernel, pickle_kernel
+from tcompress.base.private import NUMBA_UNCOUNTED, cache_kernel, pickle_kernel, unpickle_kernel
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -72,7 +71,7 @@ class _CheckedFiles:
             checksum, pickled = self._files.load(key)
             if zlib.crc32(pickled) == checksum:
                 # An index that was written anew, or by two processes, may point to another signature's code.
-                stored_key, kernel = pickle.loads(pickled)
+                stored_key, kernel = unpickle_kernel(pickled)
                 return kernel if stored_key == key else None
         return None
 
@@ -122,9 +121,10 @@ def _say(message: str) -> None:
 @cache
 def _stamp(path: Path) -> str:
     """Return a hash of a module, and of every module of this package that it reaches by imports."""
-    reached = [path]
+    reached, seen = [path], {path}
     for each in reached:
-        reached += [other for other in _source(each)[1] if other not in reached]
+        reached += [other for other in _source(each)[1] if other not in seen]
+        seen.update(_source(each)[1])
     return hashlib.sha256(b"".join(_source(each)[0] for each in reached)).hexdigest()[:16]
 
 
@@ -135,4 +135,4 @@ def _source(path: Path) -> tuple[bytes, list[Path]]:
     for module, names in _IMPORT.findall(text):
         place = _PACKAGE.joinpath(*module.decode().split("."))
         files += [place.with_suffix(".py"), *(place / f"{name}.py" for name in re.findall(r"\w+", names.decode()))]
-    return text, [file for file in files if file.is_file()]
+    return text, [file for file in dict.fromkeys(files) if file.is_file()]

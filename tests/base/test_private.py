@@ -1,7 +1,6 @@
 """The private interfaces of other libraries still do what `tcompress.base.private` relies on."""
 
 import multiprocessing
-import pickle
 from functools import partial
 
 import h5py
@@ -64,7 +63,7 @@ def test_numba_goes_on_after_a_failed_save(cache_folder):
 
 
 def test_numba_pickles_what_the_standard_library_cannot():
-    assert pickle.loads(private.pickle_kernel(lambda: 7))() == 7
+    assert private.unpickle_kernel(private.pickle_kernel(lambda: 7))() == 7
 
 
 def test_netcdf_gives_the_filter_to_the_right_variable(tmp_path):
