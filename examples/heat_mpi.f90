@@ -78,6 +78,7 @@ contains
 
     ! Take one explicit step on a periodic grid, after swapping edge planes with both neighbours.
     subroutine advance()
+        real(real64), allocatable :: v(:, :, :)
         integer :: before, after
         before = modulo(me - 1, ranks)
         after = modulo(me + 1, ranks)
@@ -85,10 +86,9 @@ contains
                           MPI_COMM_WORLD, MPI_STATUS_IGNORE)
         call MPI_Sendrecv(u(:, :, low), nx*ny, MPI_REAL8, before, 0, u(:, :, high + 1), nx*ny, MPI_REAL8, after, 0, &
                           MPI_COMM_WORLD, MPI_STATUS_IGNORE)
-        associate (v => u(:, :, low:high))
-            v = v + 0.15_real64*(u(:, :, low - 1:high - 1) + u(:, :, low + 1:high + 1) + cshift(v, 1, 1) &
-                                 + cshift(v, -1, 1) + cshift(v, 1, 2) + cshift(v, -1, 2) - 6*v)
-        end associate
+        v = u(:, :, low:high)
+        u(:, :, low:high) = v + 0.15_real64*(u(:, :, low - 1:high - 1) + u(:, :, low + 1:high + 1) + cshift(v, 1, 1) &
+                                             + cshift(v, -1, 1) + cshift(v, 1, 2) + cshift(v, -1, 2) - 6*v)
     end subroutine
 
     ! The checkpoint keeps every bit, and replaces the one before only once it is whole.

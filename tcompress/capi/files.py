@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from tcompress.api import reading as api
-from tcompress.api.writing import Writer
 from tcompress.base.arrays import Array, storable
 from tcompress.base.boxes import Box, Shape
 from tcompress.capi import reading
@@ -67,14 +66,18 @@ class ReadFile:
     def close(self, arguments: Arguments) -> None:
         self._file.close()
 
+    def abort(self, arguments: Arguments) -> None:
+        self._file.close()
+
 
 class WrittenFile(ReadFile):
     """A file from tcz_create."""
 
     team: Team | None = None
 
-    def __init__(self, path: Path, writer: Any, workers: int | None) -> None:
-        self.path, self._writer, self._workers = path, writer, workers
+    def __init__(self, path: Path, writer: Any, options: Mapping[str, Any]) -> None:
+        self.path, self._writer, self._workers = path, writer, options.get("workers")
+        self._replaces = options.get("overwrite") and path.exists()
         self.streams: list[SolverStream] = []
         self.lost_step: Exception | None = None  # the error of an append that had already returned
 
@@ -141,13 +144,23 @@ class WrittenFile(ReadFile):
             raise self.lost_step
 
     def leave(self, has_died: bool) -> None:
-        """End a file that the solver has left open, as Python does at its exit or after an exception."""
-        writer: Writer = self._writer
-        if self.streams or not has_died:
-            writer.close()
+        """End a file that the solver has left open. Steps exist nowhere else, but half a checkpoint is worse than none."""
+        if self.streams or not (has_died or self._replaces):
+            self._writer.close()
             self.check()
         else:
-            writer.abort()
+            self._give_up(has_died)
+
+    def _give_up(self, has_died: bool) -> None:
+        self._abort()
+        if not has_died:
+            raise InputError("it was not closed, and stays as it was at its last flush")
+
+    def abort(self, arguments: Arguments) -> None:
+        self._abort()
+
+    def _abort(self) -> None:
+        self._writer.abort()
 
 
 class SharedWrittenFile(WrittenFile):
@@ -156,7 +169,7 @@ class SharedWrittenFile(WrittenFile):
     team: Team
 
     def __init__(self, path: Path, file: SharedFile) -> None:
-        super().__init__(path, file, file.workers)
+        super().__init__(path, file, {"workers": file.workers})
         self.team = file.team
 
     def _region(self, box: Box, shape: Shape) -> tuple[Any, ...]:
@@ -165,9 +178,11 @@ class SharedWrittenFile(WrittenFile):
     def leave(self, has_died: bool) -> None:
         """Without the solver, nothing can reach the other ranks."""
         if self.team.is_first:
+            self._give_up(has_died)
+
+    def _abort(self) -> None:
+        if self.team.is_first:
             self._writer.writer.abort()
-            if not has_died:
-                raise InputError("it was not closed, and stays as it was at its last flush")
 
 
 class SolverStream:

@@ -78,7 +78,7 @@ class _Session:
         try:
             return getattr(target, request.call)(Arguments(self._link, request))
         finally:
-            if request.call == "close":
+            if request.call in ("close", "abort"):
                 kept = self._objects.items()
                 self._objects = {key: each for key, each in kept if target not in (each, getattr(each, "file", None))}
 
@@ -91,7 +91,7 @@ class _Session:
                 wait_for_orphan(path)
         if team:
             return SharedWrittenFile(path, SharedFile(location, team, **_RANK_DEFAULTS | options))
-        return WrittenFile(path, writing.create(location, **options), options.get("workers"))
+        return WrittenFile(path, writing.create(location, **options), options)
 
 
 def _location(request: Request) -> str | Path:

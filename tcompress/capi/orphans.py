@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from tcompress.base.locks import Claim, check_no_writer
+from tcompress.base.locks import check_unclaimed, claimed
 from tcompress.errors import InputError
 
 _POLL_SECONDS = 0.05
@@ -36,7 +36,7 @@ class Watch:
         self._hangs_up(None)
         for path in self._paths():
             with suppress(InputError, OSError):  # then a restart that comes too soon is refused
-                self._marks.callback(Claim(_mark_of(path)).withdraw)
+                self._marks.enter_context(claimed(_mark_of(path)))
 
     def has_died(self) -> bool:
         return self._hangs_up(0)
@@ -51,7 +51,7 @@ class Watch:
 def wait_for_orphan(path: Path) -> None:
     while True:
         try:
-            return check_no_writer(_mark_of(path))
+            return check_unclaimed(_mark_of(path))
         except InputError:
             time.sleep(_POLL_SECONDS)
         except OSError:  # the writer says what is wrong with the path

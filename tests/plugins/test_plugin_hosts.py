@@ -150,15 +150,21 @@ def test_vtk_reads_it(request, tmp_path, way):
 
 # It never imports tcompress, so its HDF5 loads the C plugin, as a compiled solver's does.
 SOLVER = """
-import os, pathlib, signal, sys, h5py, numpy
+import contextlib, os, pathlib, signal, sys, h5py, numpy
 def dump(name):
     values = numpy.sin(numpy.arange(900.0)).reshape(30, 30)
     code, *words = map(int, sys.argv[2].split(","))
     with h5py.File(sys.argv[1], "a") as file:
         file.create_dataset(name, data=values, chunks=(30, 30), compression=code, compression_opts=tuple(words))
 def helper():
-    (child,) = pathlib.Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
-    return int(child)
+    # It is the only other living process of this session.
+    found = []
+    for process in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError):
+            if os.getsid(process) == os.getpid() != process and pathlib.Path(f"/proc/{process}/cmdline").read_bytes():
+                found.append(process)
+    (only,) = found
+    return only
 dump("first")
 first = helper()
 for name in ("SIGUSR1", "SIGUSR2", "SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGXCPU", "SIGALRM"):

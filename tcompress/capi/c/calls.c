@@ -224,7 +224,7 @@ static int64_t perform(const struct call *call, const char *texts[TEXTS], void *
     if (!is_lost && (is_lost = !ask(object, relay, &request, texts, values, &result))) lose_helper();
     if (is_lost) result = error ? fail("cannot start %s: %s", helper_command[0], strerror(error)) : report_lost();
     if (relay->team.size && is_collective(name)) result = agree(relay, is_lost, result);
-    if (is(name, "close")) release(object);
+    if (is(name, "close") || is(name, "abort")) release(object);
     if (made && result < 0) release(made);
     return made && result >= 0 ? request.new_handle : result;
 }

@@ -42,6 +42,8 @@ int tcz_flush(tcz_file *file) { return perform("flush", on(file, 0, 0), NULL, NU
 
 int tcz_close(tcz_file *file) { return perform("close", on(file, 0, 0), NULL, NULL, NULL); }
 
+int tcz_abort(tcz_file *file) { return perform("abort", on(file, 0, 0), NULL, NULL, NULL); }
+
 tcz_stream *tcz_stream_open_region(tcz_file *file, const char *name, tcz_type type, int rank, const int64_t *shape,
                                    const int64_t *start, const int64_t *count, const char *options) {
     return made(perform("stream", on_array(file, type, rank, shape, start, count), name, options, NULL));

@@ -53,6 +53,8 @@ tcz_file *tcz_open(const char *path, const char *options);
 int tcz_flush(tcz_file *file);
 /* Flush a file, and let go of it and its streams. It does the latter even if it fails. */
 int tcz_close(tcz_file *file);
+/* Let go of a file as it was at its last flush. One that was never flushed does not appear. */
+int tcz_abort(tcz_file *file);
 
 /* Start a variable that grows by steps of `shape`, or carry on with the file's stream of that name.
  * Options: a bound such as abs_error, the other keywords of a variable, ghosts, and dtype to store another type. */
