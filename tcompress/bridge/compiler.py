@@ -17,7 +17,7 @@ def helper_flags(statement: str) -> list[str]:
     """Return the compiler's flags for code that includes channel.h, and whose helper runs a Python statement."""
     # -I keeps the helper from importing files that lie beside the user's data. It also hides user and
     # PYTHONPATH installations, so today's path is spelled out, less the script's folder at its head.
-    search = [os.path.realpath(entry) for entry in (*sys.path[1:], CHANNEL.parents[2])]
+    search = [os.path.realpath(entry) for entry in (*sys.path[1:], str(CHANNEL.parents[2]))]
     command = ", ".join(map(_literal, [sys.executable, "-I", "-c", f"{_PRELUDE}; {statement}", *search]))
     return ["-O2", "-fPIC", "-pthread", f"-I{CHANNEL.parent}", f"-DHELPER_COMMAND={command}"]
 

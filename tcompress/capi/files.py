@@ -144,7 +144,7 @@ class WrittenFile(ReadFile):
             raise self.lost_step
 
     def leave(self, has_died: bool) -> None:
-        """End a file that the solver has left open. Steps exist nowhere else, but half a checkpoint is worse than none."""
+        """End a file that is left open. Steps exist nowhere else, but half a checkpoint must not replace a whole."""
         if self.streams or not (has_died or self._replaces):
             self._writer.close()
             self.check()
