@@ -31,7 +31,7 @@ from tcompress.spec.options import Options
 from tcompress.spec.structure import Components
 from tcompress.spec.tolerance import LOSSLESS, MOST_COMPONENTS, Tolerance
 
-__all__ = ["Chunk", "demand", "encode_chunk"]
+__all__ = ["Chunk", "demand", "encode_chunk", "encode_job"]
 
 _FEWEST_TO_SAMPLE = 1 << 16
 _RMS_MARGIN = 1 - 2.0**-30
@@ -42,7 +42,12 @@ def encode_chunk(
 ) -> EncodedChunk:
     """Encode a non-empty numeric array of any layout. The bytes do not depend on `workers`."""
     values = np.atleast_1d(np.require(values, values.dtype.newbyteorder("="), ("C", "A")))
-    job = Job(values.view(np.uint8) if values.dtype == bool else values, tolerance, options, workers, coords)
+    values = values.view(np.uint8) if values.dtype == bool else values
+    return encode_job(Job(values, tolerance, options, workers, coords))
+
+
+def encode_job(job: Job) -> EncodedChunk:
+    values, tolerance = job.values, job.tolerance
     with np.errstate(all="ignore"):
         if tolerance.ordered:
             return _in_order(job)
@@ -124,7 +129,7 @@ def _by_components(job: Job, stacked: Components) -> EncodedChunk:
     of_index = (stacked.of(np.arange(job.values.shape[axis])) % MOST_COMPONENTS).astype(np.uint8)
     for component, indices in components.members(of_index):
         values, own = job.values.take(indices, axis), replace(tolerance.component_limits[component], rms=tolerance.rms)
-        chunks.append(encode_chunk(values, own, job.options, job.workers, components.mesh_of(values.shape, job.coords)))
+        chunks.append(encode_job(job.part(component, values, own, components.mesh_of(values.shape, job.coords))))
     if len(chunks) == 1:
         return chunks[0]
     data = components.to_bytes(axis, of_index, [chunk.data for chunk in chunks], job.options.effort)
@@ -143,8 +148,8 @@ def _complex(job: Job) -> EncodedChunk:
     )
     holes = tolerance.missing.mask(values)
     real, imaginary = (
-        encode_chunk(np.where(holes, np.nan, part), each, job.options, job.workers, job.coords)
-        for part in (values.real, values.imag)
+        encode_job(job.part(number, np.where(holes, np.nan, part), each, job.coords))
+        for number, part in enumerate((values.real, values.imag))
     )
     data = wire.counts(COMPLEX) + wire.sized(real.data) + wire.sized(imaginary.data)
     if holes.any():

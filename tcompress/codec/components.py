@@ -31,22 +31,26 @@ def to_bytes(axis: int, components: Array, chunks: list[bytes], effort: Effort) 
 
 
 class Stack:
-    """The decoder. `parse(data, shape)` gives that of one component."""
+    """The decoder. `parse(data, shape, component)` gives that of one component."""
 
     def __init__(
-        self, reader: wire.Reader, shape: tuple[int, ...], parse: Callable[[wire.Buffer, tuple[int, ...]], Part]
+        self, reader: wire.Reader, shape: tuple[int, ...], parse: Callable[[wire.Buffer, tuple[int, ...], int], Part]
     ) -> None:
-        self._axis = axis = reader.count(len(shape) - 1, "axis of components")
+        self.axis = axis = reader.count(len(shape) - 1, "axis of components")
         self._components = np.broadcast_to(labels.decode(reader.sized(), (shape[axis],)), shape[axis])
-        self._parts = {
-            component: (own, parse(reader.sized(), (*shape[:axis], len(own), *shape[axis + 1 :])))
-            for component, own in members(self._components)
+        self._indices = dict(members(self._components))
+        self.parts = {
+            component: parse(reader.sized(), self.shape_of(component, shape), component)
+            for component in self._indices
         }
 
+    def shape_of(self, component: int, whole: tuple[int, ...]) -> tuple[int, ...]:
+        return (*whole[: self.axis], len(self._indices[component]), *whole[self.axis + 1 :])
+
     def read(self, indices: Indices, out: Array, workers: int) -> None:
-        axis = self._axis
+        axis = self.axis
         for component, places in members(self._components[indices[axis]]):
-            own, part = self._parts[component]
+            own, part = self._indices[component], self.parts[component]
             within = (*indices[:axis], np.searchsorted(own, indices[axis][places]), *indices[axis + 1 :])
             part.read(within, values := np.empty(tuple(map(len, within)), out.dtype), workers)
             out[(slice(None),) * axis + (places,)] = values

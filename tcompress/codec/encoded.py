@@ -18,6 +18,7 @@ class EncodedChunk:
     max_error: float
     rms_error: float
     mean_error: float = 0.0  # decoded less original; of the real parts, for complex values
+    coarser: "tuple[EncodedChunk, ...]" = ()  # the same cells in the tiers that this one refines, the coarsest first
 
     @staticmethod
     def joined(data: bytes, parts: "list[EncodedChunk]") -> "EncodedChunk":

@@ -9,6 +9,7 @@ from tcompress.base.arrays import Array, Selection
 from tcompress.base.threads import each
 from tcompress.codec import labels, plain, repeats, wire
 from tcompress.codec.bias.shifts import Shifts
+from tcompress.codec.coarser import SAME_HOLES, Coarser
 from tcompress.codec.components import Part, Stack, mesh_of
 from tcompress.codec.exceptions import Holes, Stragglers
 from tcompress.codec.lattices import choice as lattices
@@ -50,17 +51,19 @@ class Modelled:
     """Holes, a lattice, a model, perhaps shifts, and stragglers."""
 
     def __init__(
-        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, shifted: bool
-    ) -> None:
+        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, shifted: bool,
+        coarser: Coarser | None = None,
+    ) -> None:  # fmt: skip
         top, step = reader.count(HIGHEST_TOP, "top"), reader.count(ANY_STEP, "step", least=1)
         self.shifts = Shifts.from_bytes(reader, shape, top) if shifted else Shifts(shape, top)
         holes, stragglers = reader.sized(), reader.sized()
-        self.holes = Holes(holes, shape, dtype) if holes else None
+        self.holes = coarser.holes if coarser and holes == SAME_HOLES else Holes(holes, shape, dtype) if holes else None
         self.stragglers = Stragglers(stragglers, shape, dtype) if stragglers else None
         seen, mask = model_shape(shape, coords), self.holes.mask if self.holes else None
         self.lattice = lattices.parse(reader, shape, dtype, mask)
         self.axes = [axis for axis, length in enumerate(shape) if length > 1 or seen == shape] or [0]
-        self.frame = Frame(seen, top, step, None if mask is None else lambda: mask.reshape(seen), coords)
+        guide = coarser and coarser.guide(self.lattice, top, seen)
+        self.frame = Frame(seen, top, step, None if mask is None else lambda: mask.reshape(seen), coords, guide=guide)
         self.model = registry.parse(reader.rest(), self.frame)
 
     def read(self, indices: Indices, out: Array, workers: int) -> None:
@@ -89,8 +92,11 @@ class Modelled:
 class Complex:
     """A chunk for each part, and the cells in which either part is missing."""
 
-    def __init__(self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None) -> None:
-        self._parts = [_parse(reader.sized(), shape, np.finfo(dtype).dtype, coords, SHIFTED) for _ in range(2)]
+    def __init__(
+        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, coarser: Coarser | None
+    ) -> None:
+        real = np.finfo(dtype).dtype
+        self.parts = {n: _parse(reader.sized(), shape, real, coords, SHIFTED, _part(coarser, n, shape)) for n in (0, 1)}
         self._holes: tuple[Array, Array] | None = None
         if rest := reader.rest():
             reader = wire.Reader(rest)
@@ -100,15 +106,22 @@ class Complex:
             self._holes = mask, values
 
     def read(self, indices: Indices, out: Array, workers: int) -> None:
-        for part, target in zip(self._parts, (out.real, out.imag)):
+        for part, target in zip(self.parts.values(), (out.real, out.imag)):
             part.read(indices, target, workers)
         if self._holes:
             np.copyto(out, select(self._holes[1], indices), where=select(self._holes[0], indices))
 
 
+def _part(coarser: Coarser | None, number: int, shape: tuple[int, ...]) -> Coarser | None:
+    return coarser and coarser.part(number, shape)
+
+
 def _parse(
-    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, last_kind: int = _LAST_KIND
-) -> Part:
+    data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, last_kind: int = _LAST_KIND,
+    coarser: Coarser | None = None,
+) -> Part:  # fmt: skip
+    if coarser and not len(data):
+        return coarser.content
     reader = wire.Reader(data)
     kind = reader.count(last_kind, "kind")
     wire.require(kind not in ((MODELLED, SHIFTED) if dtype.kind == "c" else (COMPLEX,)), "kind")
@@ -125,23 +138,34 @@ def _parse(
         wire.require(kind in recast.PARSERS, "kind")
         return recast.PARSERS[kind](reader, shape, dtype, coords, functools.partial(_parse, last_kind=SHIFTED))
     if kind == COMPONENTS:
-        return Stack(reader, shape, lambda data, own: _parse(data, own, dtype, mesh_of(own, coords), SHIFTED))
+
+        def component(data: wire.Buffer, own: tuple[int, ...], number: int) -> Part:
+            return _parse(data, own, dtype, mesh_of(own, coords), SHIFTED, _part(coarser, number, own))
+
+        return Stack(reader, shape, component)
     if kind == COMPLEX:
-        return Complex(reader, shape, dtype, coords)
-    modelled = Modelled(reader, shape, dtype, coords, kind == SHIFTED)
+        return Complex(reader, shape, dtype, coords, coarser)
+    modelled = Modelled(reader, shape, dtype, coords, kind == SHIFTED, coarser)
     return Stored(modelled.read_at_once(shape, dtype)) if isinstance(modelled.lattice, Mantissas) else modelled
 
 
 class Chunk:
-    """A parsed chunk, from which any number of threads may read."""
+    """A parsed chunk, from which any number of threads may read. A later tier's needs that of the `coarser` one."""
 
-    def __init__(self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None = None) -> None:
+    def __init__(
+        self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None = None,
+        coarser: "Chunk | None" = None,
+    ) -> None:  # fmt: skip
         self._shape, self._dtype = shape, dtype.newbyteorder("=")
         self._stored_dtype = np.dtype(np.uint8) if self._dtype.kind == "b" else self._dtype
         with np.errstate(all="ignore"):
-            self.content = _parse(data, shape or (1,), self._stored_dtype, coords)
+            before = coarser and coarser.as_coarser()
+            self.content = _parse(data, shape or (1,), self._stored_dtype, coords, coarser=before)
         # The most memory that this object comes to hold: the bytes, and a core or the decoded numbers.
-        self.nbytes = len(data) + math.prod(shape) * max(dtype.itemsize, 4)
+        self.nbytes: int = len(data) + math.prod(shape) * max(dtype.itemsize, 4) + (coarser.nbytes if coarser else 0)
+
+    def as_coarser(self) -> Coarser:
+        return Coarser(self.content, self._shape or (1,), self._stored_dtype)
 
     def read(self, selection: Selection | None = None, out: Array | None = None, workers: int = 1) -> Array:
         """Return the selected values, with every axis kept; `out` may be a strided view."""

@@ -1,5 +1,6 @@
 """Lattices for limits that vary from cell to cell: an even one, under a warp that makes the limit uniform."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,9 +93,9 @@ class Logarithm:
     negative: Array | None
     negative_bytes: bytes
 
-    def warp(self, values: Array) -> Array:
+    def warp(self, values: Array, log2: Callable[[Array], Array] = np.log2) -> Array:
         sizes = np.abs(values, dtype=float)
-        warped = np.log2(sizes.clip(self.floor or None, self.ceiling))
+        warped = log2(sizes.clip(self.floor or None, self.ceiling))
         if max(-self.low, self.high) > self.ceiling:
             warped += np.maximum(sizes / self.ceiling - 1, 0) / LN2
         if not self.floor:

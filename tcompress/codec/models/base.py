@@ -105,6 +105,19 @@ def smallest(first: Encoded, *others: Encoded | None) -> Encoded:
     return min(filter(None, (first, *others)), key=lambda encoded: len(encoded.data))
 
 
+class Guide(Protocol):
+    """What the next coarser tier holds of a field, for the models that refine it."""
+
+    @property
+    def model(self) -> "Decoder | None":
+        """The coarser tier's own model of exactly these cells, if it has one."""
+
+    def numbers(self) -> Array:
+        """Return the coarser tier's values, as the field's own numbers."""
+
+    def part(self, region: Region) -> "Guide": ...
+
+
 @dataclass(frozen=True)
 class Frame:
     """What a decoder knows of its field."""
@@ -115,6 +128,7 @@ class Frame:
     absent: Callable[[], Array] | None = None  # True in the ABSENT cells
     coords: Array | None = None
     depth: int = 0  # of models within models
+    guide: Guide | None = None
 
 
 Piece = tuple[Region, Array]  # a part of the selection, and its int32 values

@@ -43,5 +43,5 @@ def parse(reader: wire.Reader, frame: Frame) -> Decoder:
     def absent() -> Array:
         return _fold(frame.absent() if frame.absent else np.zeros(frame.shape, bool), axis, segment, True)
 
-    inner = registry.parse(reader.rest(), replace(frame, shape=shape, absent=absent, coords=None))
+    inner = registry.parse(reader.rest(), replace(frame, shape=shape, absent=absent, coords=None, guide=None))
     return DecodedWhole(lambda: _unfold(assemble(inner, shape), axis, frame.shape))

@@ -24,6 +24,8 @@ MODULES = {
     "mesh": "mesh.model",
     "interpolate": "format1.interpolation",
     "pyramid": "pyramid.model",
+    "refined": "refined.model",
+    "refined-tucker": "refined.tucker",
 }
 _NAMES = list(MODULES)
 _DEEPEST = 8

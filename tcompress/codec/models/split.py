@@ -66,7 +66,7 @@ def encode(field: Field, parts: tuple[int, ...], inner: Callable[[Field, int], E
 
 class Split:
     def __init__(self, reader: wire.Reader, frame: Frame) -> None:
-        parts = tuple(reader.count(length, "split", least=1) for length in frame.shape)
+        self.parts = parts = tuple(reader.count(length, "split", least=1) for length in frame.shape)
         self._frame, self._data = frame, [reader.sized() for _ in range(math.prod(parts))]
         self.regions = regions(frame.shape, parts)
         self.block = functools.cache(self._parse_block)
@@ -75,7 +75,7 @@ class Split:
         region, absent = self.regions[number], self._frame.absent
         shape = tuple(side.stop - side.start for side in region)
         frame = replace(self._frame, shape=shape, absent=absent and (lambda: absent()[region]), coords=None)
-        return registry.parse(self._data[number], frame)
+        return registry.parse(self._data[number], replace(frame, guide=frame.guide and frame.guide.part(region)))
 
     def tasks(self, indices: Indices) -> Iterator[Task]:
         for number, region in enumerate(self.regions):

@@ -1,0 +1,103 @@
+"""What the chunk of a later tier may use of the same chunk in the next coarser tier: its values, model and holes."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tcompress.base.arrays import Array
+from tcompress.codec.components import Part, Stack
+from tcompress.codec.exceptions import Holes
+from tcompress.codec.lattices.base import Lattice
+from tcompress.codec.lattices.even import Even
+from tcompress.codec.lattices.warped import LN2, Levels, Warped
+from tcompress.codec.models.base import Decoder, Indices, Region, everything
+from tcompress.codec.models.split import Split
+
+SAME_HOLES = b"\0"  # in place of a chunk's holes, if they are those of the coarser tier
+_LOG_TERMS = 10
+
+
+def _log2(sizes: Array) -> Array:
+    """The logarithm by the series of artanh, since libm differs between machines."""
+    mantissas, exponents = np.frexp(sizes)
+    ratios = (mantissas - 0.5**0.5) / (mantissas + 0.5**0.5)
+    squares, series = ratios * ratios, np.zeros(sizes.shape)
+    for term in range(_LOG_TERMS - 1, -1, -1):
+        series *= squares
+        series += 1 / (2 * term + 1)
+    return series * ratios * (2 / LN2) + (exponents - 0.5)
+
+
+@dataclass(frozen=True)
+class Coarser:
+    """A parsed chunk of any kind, or a component or a complex part of one."""
+
+    content: Part
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def holes(self) -> Holes | None:
+        return getattr(self.content, "holes", None)
+
+    def model(self, shape: tuple[int, ...]) -> Decoder | None:
+        """Return the model, if there is just one and it has this shape."""
+        content: Any = self.content
+        return content.model if hasattr(content, "model") and content.frame.shape == shape else None
+
+    def part(self, number: int, shape: tuple[int, ...]) -> "Coarser | None":
+        """Return a component or a complex part, if there is one of this number and shape."""
+        content, is_complex = self.content, self.dtype.kind == "c"
+        if number not in (parts := getattr(content, "parts", ())):
+            return None
+        if isinstance(content, Stack) and content.shape_of(number, self.shape) != shape:
+            return None
+        dtype = np.finfo(self.dtype).dtype if is_complex and not isinstance(content, Stack) else self.dtype
+        return Coarser(parts[number], shape, dtype)  # type: ignore[index]
+
+    def guide(self, lattice: Lattice, top: int, shape: tuple[int, ...]) -> "LatticeGuide | None":
+        """Return the guide for a model of this shape, if its lattice is an even one, with or without a warp."""
+        if not isinstance(lattice.inner if isinstance(lattice, Warped) else lattice, Even):
+            return None
+        return LatticeGuide(self, lattice, top, everything(shape), self.model(shape))
+
+
+@dataclass(frozen=True)
+class LatticeGuide:
+    """The coarser tier's values in a box, as they lie on the lattice of the finer tier."""
+
+    coarser: Coarser
+    lattice: Any
+    top: int
+    indices: Indices  # of the box, along the axes that models see
+    model: Decoder | None
+
+    def part(self, region: Region) -> "LatticeGuide":
+        indices = tuple(along[side] for along, side in zip(self.indices, region))
+        return replace(self, indices=indices, model=block_of(self.model, region))
+
+    def numbers(self) -> Array:
+        shape, seen, lattice = self.coarser.shape, iter(self.indices), self.lattice
+        is_squeezed = len(self.indices) < len(shape)
+        indices = tuple(np.arange(1) if is_squeezed and length == 1 else next(seen) for length in shape)
+        values = np.empty(tuple(map(len, indices)), self.coarser.dtype)
+        self.coarser.content.read(indices, values, 1)
+        with np.errstate(all="ignore"):
+            places = values.astype(float)
+            if isinstance(lattice, Warped):
+                warp, lattice = lattice.warp, lattice.inner
+                if isinstance(warp, Levels):
+                    places = replace(warp, table=warp.table[:, indices[warp.axis]]).warp(places)
+                else:
+                    places = warp.warp(places, _log2)
+            places /= lattice.unit
+            places -= lattice.base
+            np.fmin(np.fmax(np.rint(places, out=places), 0, out=places), self.top, out=places)
+        return places.astype(np.int32).reshape(tuple(map(len, self.indices)))
+
+
+def block_of(model: Decoder | None, region: Region) -> Decoder | None:
+    """Return the model of a region, if that is a block of a split model."""
+    is_block = isinstance(model, Split) and region in model.regions
+    return model.block(model.regions.index(region)) if is_block else None  # type: ignore[union-attr]

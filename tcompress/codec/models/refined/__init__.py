@@ -1,0 +1,1 @@
+"""The models of later tiers, which continue what the coarser tier has begun."""
