@@ -11,6 +11,7 @@ from tcompress.errors import CorruptError, Error, InputError, NewerError
 from tcompress.files.decoding.decode import decode_file
 from tcompress.files.encode import EncodedFile, FilePlan, VariablePlan, encode_file
 from tcompress.files.report.page import report_file
+from tcompress.files.revising.thin import thin_file
 from tcompress.files.summary import FileSummary, VariableSummary
 from tcompress.files.trees.decode import decode_tree
 from tcompress.files.trees.encode import encode_tree
@@ -65,6 +66,7 @@ __all__ = [
     "recover",
     "report_file",
     "summarize_tree",
+    "thin_file",
     "tune_file",
     "tune_tree",
     "verify_file",

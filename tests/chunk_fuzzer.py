@@ -13,6 +13,7 @@ import frozen
 import layered_chunks
 import numpy as np
 import recast_chunks
+import tiered_chunks
 
 from tcompress.codec import wire
 from tcompress.codec.reading import Chunk
@@ -66,7 +67,7 @@ def trial(case, seed):
 def fuzz(seed, rounds):
     outcomes = Counter()
     cases = {name: frozen.chunk(name) for name in frozen.chunk_names()} | layered_chunks.cases()
-    cases |= recast_chunks.cases()
+    cases |= recast_chunks.cases() | tiered_chunks.cases()
     for name, case in cases.items():
         Chunk(*case).read()  # compiling is slow while memory is traced
         for number in range(rounds):

@@ -58,7 +58,13 @@ def chunk(name):
 def read_container(path):
     with tcompress.open(path) as file:
         assert not file.check()
-        return {name: np.asarray(variable[...]) for name, variable in file.items()}
+        arrays = {name: np.asarray(variable[...]) for name, variable in file.items()}
+        tiers = {name: len(variable.summary.tiers) for name, variable in file.items()}
+    for name, count in tiers.items():
+        for tier in range(count - 1):
+            with tcompress.open(path, tier=tier) as file:
+                arrays[f"{name}, tier {tier}"] = file[name][...]
+    return arrays
 
 
 def read_restored(path):

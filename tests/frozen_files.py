@@ -7,6 +7,7 @@ from functools import partial
 import h5py
 import numpy as np
 import sample_files
+import tiered_chunks
 import zarr
 from frozen_chunks import f4, waves, with_holes
 
@@ -108,6 +109,7 @@ WRITERS = {
     "dtypes.tcz": dtypes,
     "models.tcz": models,
     "stream.tcz": stream,
+    "tiers.tcz": tiered_chunks.write,
     "array.blob": partial(blob, FIELD),
     "masked.blob": partial(blob, np.ma.masked_greater(FIELD, 288)),
     "classic.nc.tcz": partial(source, "NETCDF3_CLASSIC"),

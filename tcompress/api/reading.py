@@ -186,6 +186,7 @@ class File(Mapping[str, Variable]):
 def open(
     location: Location,
     *,
+    tier: int | None = None,
     workers: int | None = None,
     memory: int = DEFAULT_MEMORY,
     storage_options: dict[str, Any] | None = None,
@@ -194,11 +195,12 @@ def open(
 
     Args:
         location: a path, an fsspec URL or a binary file.
+        tier: read only up to this tier, from 0 for the coarsest. Each variable then has that tier's `bounds`.
         workers: threads; by default one for each core.
         memory: the bytes that decoding may use, beside its result.
         storage_options: passed to fsspec with a URL.
     """
-    return File(StoredFile(location, workers, memory, storage_options))
+    return File(StoredFile(location, workers, memory, storage_options, tier=tier))
 
 
 def stored(variable: Variable) -> StoredVariable:

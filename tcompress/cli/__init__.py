@@ -18,6 +18,7 @@ COMMANDS: list[str] = [
     "demo",
     "encode",
     "decode",
+    "thin",
     "info",
     "verify",
     "stats",

@@ -77,6 +77,7 @@ fill_value_option = options.per_variable("fill_value", "A value to leave out, wh
     help="Average boxes of N cells, as in 4 or lat=4,lon=4.",
 )
 @fill_value_option
+@options.tier_option
 @click.option("--format", type=click.Choice(list(EXPORTS), False), help="[default: by the suffix, or the source's]")
 @click.option("--split", is_flag=True, help="Give joined files back one by one.")
 @click.option("--member", metavar="NAME", help="Give back only the joined file of this name.")
@@ -92,6 +93,7 @@ def decode(
     sel: dict[str, Any] | None,
     coarsen: Coarsening | None,
     fill_value: FillValues,
+    tier: int | None,
     format: str | None,
     split: bool,
     member: str | None,
@@ -107,12 +109,16 @@ def decode(
             raise InputError("a folder is restored whole; for a part or another format, decode one of its files")
         if output is None:
             raise InputError("a folder is restored into another; name that with -o, as in -o restored/")
+        if tier is not None:
+            raise InputError("a folder is restored at its full accuracy; --tier is for decoding one of its files")
         run_on_tree(partial(decode_tree, source, output, overwrite=overwrite, workers=workers, memory=memory), as_json)
         return
+    if tier is not None and output is None:
+        raise InputError("give -o a name for the tier, so that nobody takes it for the file at full accuracy")
     if split or member is not None:
         output = output or source.parent
     elif output is None or is_plain_folder(output):
-        if any(given is not None for given in (variables, slices, sel, coarsen)):
+        if any(given is not None for given in (variables, slices, sel, coarsen, tier)):
             raise InputError("give -o a name for the part, so that nobody takes it for the whole")
         output = (output or source.parent) / local_name(default_name(source, format))
         if output.exists() and not overwrite:
@@ -126,6 +132,7 @@ def decode(
             sel=sel,
             coarsen=coarsen,
             fill_value=fill_value,
+            tier=tier,
             format=format,
             split=split,
             member=member,

@@ -1,5 +1,6 @@
 """`tcompress encode`"""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from tcompress.cli.batch import Batch
 from tcompress.cli.trees import run_on_tree
 from tcompress.errors import InputError
 from tcompress.files.inputs import as_paths
+from tcompress.files.options import EVERY
 from tcompress.files.revising.loosen import is_archive
 from tcompress.files.trees.encode import encode_tree
 from tcompress.files.trees.walk import is_tree
+from tcompress.spec.tiers import checked_factors
 
 
 def parse_chunks(text: str) -> dict[str, int] | tuple[int, ...]:
@@ -33,11 +36,37 @@ def parse_chunks(text: str) -> dict[str, int] | tuple[int, ...]:
     return chunks
 
 
+def parse_tiers(given: tuple[str, ...]) -> dict[str, tuple[float, ...] | None]:
+    """
+    >>> parse_tiers(("100, 10", "U,V=30", "T=none"))
+    {'*': (100.0, 10.0), 'U': (30.0,), 'V': (30.0,), 'T': None}
+    """
+    tiers: dict[str, tuple[float, ...] | None] = {}
+    for text in given:
+        names, _, words = text.rpartition("=")
+        if "=" in names:
+            raise ValueError(f"{text!r} has several lists; repeat the option, as in --tiers U,V=100,10 --tiers T=30")
+        numbers = [options.number(word) for word in re.split(r"[\s,]+", words.strip("()[], "))]
+        factors = None if numbers == [None] else checked_factors(numbers)
+        for name in options.split_names((names,)) or [EVERY]:
+            if tiers.setdefault(name, factors) != factors:
+                whose = name.replace(EVERY, "the whole file")
+                raise ValueError(f"there are two lists for {whose}; write one, as in 100,10")
+    return tiers
+
+
 @click.command()
 @options.paths_argument("sources")
 @options.output_option("A .tcz file, a filtered .nc or .h5 file, or a folder.")
 @options.bound_options
 @click.option("--ratio", type=float, help="Find the tightest --range-error that reaches this ratio.")
+@click.option(
+    "--tiers",
+    multiple=True,
+    metavar="[VAR=]X,X",
+    callback=options.parsed(parse_tiers),
+    help="Multiples of the bounds, as in 100,10, at which the fields can also be read, from fewer bytes.",
+)
 @options.source_options
 @click.option(
     "--chunks",

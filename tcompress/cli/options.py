@@ -243,6 +243,7 @@ sel_option = click.option(
     callback=parsed(parse_labels),
     help="Only these coordinates, ends included, as in time=2030-01:2030-03,lat=40:60.",
 )
+tier_option = click.option("--tier", type=int, metavar="N", help="Read only up to this tier, from 0 for the coarsest.")
 overwrite_option = click.option("-f", "--force", "--overwrite", "overwrite", is_flag=True, help="Overwrite the output.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 

@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -15,12 +15,14 @@ from tcompress.cli import printable
 from tcompress.container.read.display import ratio_text, shape_text, size_text
 from tcompress.files.encode import FilePlan, VariablePlan
 from tcompress.files.summary import FileSummary, VariableSummary
+from tcompress.files.verify import VariableCheck
 from tcompress.files.work import Progress
 from tcompress.reductions.statistics import MarkerWarning
 from tcompress.sources.model import listing
 
 MOST_ROWS = 100
 MOST_NAMES = 40
+Tiered = TypeVar("Tiered", VariableSummary, VariableCheck)
 
 
 def say(text: str) -> None:
@@ -135,13 +137,19 @@ def variable_row(variable: VariableSummary, with_shape: bool) -> list[str]:
     ]
 
 
+def by_tier(variable: Tiered) -> list[Tiered]:
+    """Return the summary or the check of each of a variable's tiers, named for a table."""
+    tiers = (dataclasses.replace(tier, name=f"{tier.name}, tier {n}") for n, tier in enumerate(variable.tiers))
+    return list(tiers) or [variable]
+
+
 def print_summary(summary: FileSummary, every: bool = False) -> None:
     """Print a row for each lossy variable or, with `every`, for each variable."""
     shown = [variable for variable in summary.variables if every or not variable.exact or variable.earlier_error]
     if shown:
         headings = ["variable", *["shape"] * every, ">size", ">ratio", "bound", ">max error", ">bias"]
         headings += ["models", "kept exact"]
-        print_table(headings, [variable_row(variable, every) for variable in shown])
+        print_table(headings, [variable_row(row, every) for variable in shown for row in by_tier(variable)])
     if not every:
         print_groups("exact", ((each.name, each.exact) for each in summary.variables if each.exact))
     earlier = ((each.name, earlier_text(each.earlier_error)) for each in summary.variables if each.earlier_error)

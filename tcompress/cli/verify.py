@@ -53,7 +53,8 @@ def print_verification(result: Verification) -> None:
             f"{check.mean_error:+.2g}",
             "BREACH" if check.breaches else "ok",
         ]
-        for check in lossy
+        for variable in lossy
+        for check in show.by_tier(variable)
     ]
     if rows:
         show.print_table(["variable", "bound", ">reached", ">max error", ">rms error", ">bias", "result"], rows)

@@ -1,12 +1,13 @@
 """What the chunk of a later tier may use of the same chunk in the next coarser tier: its values, model and holes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.codec.components import Part, Stack
+from tcompress.codec.components import Part
 from tcompress.codec.exceptions import Holes
 from tcompress.codec.lattices.base import Lattice
 from tcompress.codec.lattices.even import Even
@@ -29,6 +30,10 @@ def _log2(sizes: Array) -> Array:
     return series * ratios * (2 / LN2) + (exponents - 0.5)
 
 
+def takes_guides(lattice: Lattice) -> bool:
+    return isinstance(lattice.inner if isinstance(lattice, Warped) else lattice, Even)
+
+
 @dataclass(frozen=True)
 class Coarser:
     """A parsed chunk of any kind, or a component or a complex part of one."""
@@ -36,31 +41,18 @@ class Coarser:
     content: Part
     shape: tuple[int, ...]
     dtype: np.dtype
+    holes: Holes | None = None
+    model: Decoder | None = None
+    parts: "Mapping[int, Coarser]" = field(default_factory=dict)
 
-    @property
-    def holes(self) -> Holes | None:
-        return getattr(self.content, "holes", None)
-
-    def model(self, shape: tuple[int, ...]) -> Decoder | None:
-        """Return the model, if there is just one and it has this shape."""
-        content: Any = self.content
-        return content.model if hasattr(content, "model") and content.frame.shape == shape else None
-
-    def part(self, number: int, shape: tuple[int, ...]) -> "Coarser | None":
-        """Return a component or a complex part, if there is one of this number and shape."""
-        content, is_complex = self.content, self.dtype.kind == "c"
-        if number not in (parts := getattr(content, "parts", ())):
-            return None
-        if isinstance(content, Stack) and content.shape_of(number, self.shape) != shape:
-            return None
-        dtype = np.finfo(self.dtype).dtype if is_complex and not isinstance(content, Stack) else self.dtype
-        return Coarser(parts[number], shape, dtype)  # type: ignore[index]
+    def part(self, number: int, shape: tuple[int, ...], dtype: np.dtype) -> "Coarser | None":
+        """Return a component or a complex part, if there is one of this number, shape and type."""
+        part = self.parts.get(number)
+        return part if part and (part.shape, part.dtype) == (shape, dtype) else None
 
     def guide(self, lattice: Lattice, top: int, shape: tuple[int, ...]) -> "LatticeGuide | None":
-        """Return the guide for a model of this shape, if its lattice is an even one, with or without a warp."""
-        if not isinstance(lattice.inner if isinstance(lattice, Warped) else lattice, Even):
-            return None
-        return LatticeGuide(self, lattice, top, everything(shape), self.model(shape))
+        """Return the guide for a model of this shape, if values can be placed on its lattice."""
+        return LatticeGuide(self, lattice, top, everything(shape), self.model) if takes_guides(lattice) else None
 
 
 @dataclass(frozen=True)

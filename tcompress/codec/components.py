@@ -40,8 +40,7 @@ class Stack:
         self._components = np.broadcast_to(labels.decode(reader.sized(), (shape[axis],)), shape[axis])
         self._indices = dict(members(self._components))
         self.parts = {
-            component: parse(reader.sized(), self.shape_of(component, shape), component)
-            for component in self._indices
+            component: parse(reader.sized(), self.shape_of(component, shape), component) for component in self._indices
         }
 
     def shape_of(self, component: int, whole: tuple[int, ...]) -> tuple[int, ...]:

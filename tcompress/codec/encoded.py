@@ -20,6 +20,10 @@ class EncodedChunk:
     mean_error: float = 0.0  # decoded less original; of the real parts, for complex values
     coarser: "tuple[EncodedChunk, ...]" = ()  # the same cells in the tiers that this one refines, the coarsest first
 
+    @property
+    def tiers(self) -> "tuple[EncodedChunk, ...]":
+        return *self.coarser, self
+
     @staticmethod
     def joined(data: bytes, parts: "list[EncodedChunk]") -> "EncodedChunk":
         """Describe bytes that hold several chunks."""

@@ -62,7 +62,7 @@ class Modelled:
         seen, mask = model_shape(shape, coords), self.holes.mask if self.holes else None
         self.lattice = lattices.parse(reader, shape, dtype, mask)
         self.axes = [axis for axis, length in enumerate(shape) if length > 1 or seen == shape] or [0]
-        guide = coarser and coarser.guide(self.lattice, top, seen)
+        guide = coarser.guide(self.lattice, top, seen) if coarser else None
         self.frame = Frame(seen, top, step, None if mask is None else lambda: mask.reshape(seen), coords, guide=guide)
         self.model = registry.parse(reader.rest(), self.frame)
 
@@ -93,10 +93,18 @@ class Complex:
     """A chunk for each part, and the cells in which either part is missing."""
 
     def __init__(
-        self, reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None, coarser: Coarser | None
+        self,
+        reader: wire.Reader,
+        shape: tuple[int, ...],
+        dtype: np.dtype,
+        coords: Array | None,
+        coarser: Coarser | None,
     ) -> None:
         real = np.finfo(dtype).dtype
-        self.parts = {n: _parse(reader.sized(), shape, real, coords, SHIFTED, _part(coarser, n, shape)) for n in (0, 1)}
+        self.parts = [
+            _parse(reader.sized(), shape, real, coords, SHIFTED, coarser and coarser.part(number, shape, real))
+            for number in range(2)
+        ]
         self._holes: tuple[Array, Array] | None = None
         if rest := reader.rest():
             reader = wire.Reader(rest)
@@ -106,14 +114,21 @@ class Complex:
             self._holes = mask, values
 
     def read(self, indices: Indices, out: Array, workers: int) -> None:
-        for part, target in zip(self.parts.values(), (out.real, out.imag)):
+        for part, target in zip(self.parts, (out.real, out.imag)):
             part.read(indices, target, workers)
         if self._holes:
             np.copyto(out, select(self._holes[1], indices), where=select(self._holes[0], indices))
 
 
-def _part(coarser: Coarser | None, number: int, shape: tuple[int, ...]) -> Coarser | None:
-    return coarser and coarser.part(number, shape)
+def _as_coarser(content: Part, shape: tuple[int, ...], dtype: np.dtype) -> Coarser:
+    if isinstance(content, Modelled):
+        return Coarser(content, shape, dtype, content.holes, content.model)
+    parts = {}
+    if isinstance(content, Stack):
+        parts = {n: _as_coarser(part, content.shape_of(n, shape), dtype) for n, part in content.parts.items()}
+    if isinstance(content, Complex):
+        parts = {n: _as_coarser(part, shape, np.finfo(dtype).dtype) for n, part in enumerate(content.parts)}
+    return Coarser(content, shape, dtype, parts=parts)
 
 
 def _parse(
@@ -140,7 +155,7 @@ def _parse(
     if kind == COMPONENTS:
 
         def component(data: wire.Buffer, own: tuple[int, ...], number: int) -> Part:
-            return _parse(data, own, dtype, mesh_of(own, coords), SHIFTED, _part(coarser, number, own))
+            return _parse(data, own, dtype, mesh_of(own, coords), SHIFTED, coarser and coarser.part(number, own, dtype))
 
         return Stack(reader, shape, component)
     if kind == COMPLEX:
@@ -159,13 +174,13 @@ class Chunk:
         self._shape, self._dtype = shape, dtype.newbyteorder("=")
         self._stored_dtype = np.dtype(np.uint8) if self._dtype.kind == "b" else self._dtype
         with np.errstate(all="ignore"):
-            before = coarser and coarser.as_coarser()
+            before = coarser.as_coarser() if coarser else None
             self.content = _parse(data, shape or (1,), self._stored_dtype, coords, coarser=before)
         # The most memory that this object comes to hold: the bytes, and a core or the decoded numbers.
         self.nbytes: int = len(data) + math.prod(shape) * max(dtype.itemsize, 4) + (coarser.nbytes if coarser else 0)
 
     def as_coarser(self) -> Coarser:
-        return Coarser(self.content, self._shape or (1,), self._stored_dtype)
+        return _as_coarser(self.content, self._shape or (1,), self._stored_dtype)
 
     def read(self, selection: Selection | None = None, out: Array | None = None, workers: int = 1) -> Array:
         """Return the selected values, with every axis kept; `out` may be a strided view."""

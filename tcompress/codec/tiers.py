@@ -15,21 +15,25 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.codec import plain, recasting
 from tcompress.codec.chunk import encode_job
-from tcompress.codec.coarser import SAME_HOLES, Coarser, block_of
+from tcompress.codec.coarser import SAME_HOLES, Coarser, block_of, takes_guides
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.job import Job
 from tcompress.codec.lattices.base import Lattice
 from tcompress.codec.models import constant, split
-from tcompress.codec.models.base import Decoder, Encoded, Field, Guide, Region, everything, smallest
+from tcompress.codec.models.base import Decoder, Encoded, Field, Guide, Region, everything
 from tcompress.codec.models.refined import encoder as refiner
 from tcompress.codec.models.refined import tucker_encoder
 from tcompress.codec.models.selection import choice
 from tcompress.codec.models.tucker.model import TuckerDecoder
-from tcompress.codec.reading import Chunk
+from tcompress.codec.reading import COMPONENTS, Chunk
 from tcompress.spec.options import Options
 from tcompress.spec.tolerance import Tolerance
 
 _BLOCK_CELLS = 1 << 21  # the least that a read decodes
+# The first tier may take this many times its bytes on its own, for the sake of bases that later tiers can share.
+_MOST_SURCHARGE = 1.2
+# A refinement does about as well as these models would on their own.
+_MATCHED_MODELS = {"constant", "predict", "pyramid"}
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,16 @@ class TierField(Field):
 
 @dataclass(frozen=True)
 class TierJob(Job):
-    coarser: Coarser | None
-    finest: Coarser | None  # the finest tier, encoded on its own
-    coarseness: float  # this tier's bound, over the finest
+    finest: Coarser | None = None  # the finest tier, encoded on its own, if it has a Tucker model
+    coarseness: float = 1.0  # this tier's bounds, over the finest's
+    coarser: Coarser | None = None
+    shares_bases: bool = False  # whether the coarser tier's Tucker models have the bases of the finest
 
     def part(self, number: int, values: Array, tolerance: Tolerance, coords: Array | None) -> "TierJob":
         own: Any = super().part(number, values, tolerance, coords)
-        coarser, finest = (each and each.part(number, values.shape) for each in (self.coarser, self.finest))
+        coarser, finest = (
+            each and each.part(number, values.shape, values.dtype) for each in (self.coarser, self.finest)
+        )
         return replace(own, coarser=coarser, finest=finest)
 
     def hole_bytes(self, holes: Array | None) -> bytes:
@@ -61,43 +68,79 @@ class TierJob(Job):
         return super().hole_bytes(holes)
 
     def chosen_model(self, field: Field, lattice: Lattice) -> Encoded:
-        shape = field.values.shape
-        guide, target = self.coarser and self.coarser.guide(lattice, field.top, shape), self.finest and self.finest.model(shape)
+        if not takes_guides(lattice):
+            return super().chosen_model(field, lattice)
+        guide = self.coarser.guide(lattice, field.top, field.values.shape) if self.coarser else None
+        target = self.finest.model if self.finest else None
         return self._encode(TierField(**vars(field), guide=guide, target=target), self.workers)
 
     def _encode(self, field: Any, workers: int) -> Encoded:
-        if encoded := constant.encode(field) or self._as_tucker(field, workers):
+        if encoded := constant.encode(field) or self._with_shared_bases(field, workers):
             return encoded
         if not field.guide:
             return choice.encode(field, self.options, workers)
         return split.encode(field, split.parts_within(field.values.shape, _BLOCK_CELLS), self._refine, workers)
 
-    def _as_tucker(self, field: TierField, workers: int) -> Encoded | None:
-        target, coarser = field.target, field.guide and field.guide.model
+    def _with_shared_bases(self, field: TierField, workers: int) -> Encoded | None:
+        target, coarser = field.target, field.guide.model if field.guide and self.shares_bases else None
         if isinstance(target, split.Split):
-            if any(isinstance(target.block(number), TuckerDecoder) for number in range(len(target.regions))):
-                return split.encode(field, target.parts, self._encode, workers)
+            return split.encode(field, target.parts, self._encode, workers)
         if not isinstance(target, TuckerDecoder):
             return None
-        if not (isinstance(coarser, TuckerDecoder) and tucker_encoder.continues(coarser, target)):
-            coarser = None
-        content: Any = self.finest and self.finest.content
-        step = target.tucker.core.unit / 0.62 / content.frame.step
-        return tucker_encoder.encode(field, tucker_encoder.Target(target, step, self.coarseness), coarser, self.options.effort, workers)
+        return tucker_encoder.encode(field, target, self.coarseness, coarser, self.options.effort, workers)
 
     def _refine(self, block: Any, workers: int) -> Encoded:
         return constant.encode(block) or refiner.encode(block, block.guide.numbers(), self.options.effort)
 
 
+def _on_its_own(job: Job) -> EncodedChunk:
+    return recasting.encode(job.values, job.tolerance, job.options, job.workers, job.coords)
+
+
+def _has_tucker(chunk: EncodedChunk) -> bool:
+    return any(model.endswith("tucker") for model in chunk.models)
+
+
+def _may_lose(chunk: EncodedChunk, finest: EncodedChunk) -> bool:
+    """Tell whether a tier may be smaller on its own: the finest then has a form or a model that no tier continues."""
+    unmatched = set(finest.models) - _MATCHED_MODELS - ({"tucker"} if _has_tucker(chunk) else set())
+    return bool(unmatched) or finest.data[0] > COMPONENTS
+
+
+def _tier(job: TierJob, finest: EncodedChunk | None) -> tuple[EncodedChunk, bool]:
+    """Return a tier's chunk, and whether its Tucker models have the bases of the finest."""
+    if not job.coarser and not job.finest:
+        return _on_its_own(job), False
+    chunk, rival = encode_job(job), None
+    if job.coarseness == 1:
+        rival = finest
+    elif not job.coarser or (finest and _may_lose(chunk, finest)):
+        rival = _on_its_own(job)
+    if rival and len(rival.data) * (1 if job.coarser else _MOST_SURCHARGE) < len(chunk.data):
+        return rival, False
+    return chunk, True
+
+
 def encode(
-    values: Array, tiers: Sequence[tuple[float, Tolerance]], options: Options, workers: int = 1, coords: Array | None = None
+    values: Array, tiers: Sequence[tuple[float, Tolerance]], options: Options, workers: int, coords: Array | None
 ) -> EncodedChunk:
+    """Encode a numeric array within each tolerance in turn. Each comes with its multiple of the last one's limits."""
     values = np.atleast_1d(np.require(values, values.dtype.newbyteorder("="), ("C", "A")))
-    alone = recasting.encode(values, tiers[-1][1], options, workers, coords)
-    finest = Chunk(alone.data, values.shape, values.dtype, coords).as_coarser()
-    chunks, parsed = [], None
+    job = TierJob(values.view(np.uint8) if values.dtype == bool else values, tiers[-1][1], options, workers, coords)
+    # The fast effort chooses among models that a refinement matches.
+    finest = None if (options.effort, options.method) == ("fast", "auto") and coords is None else _on_its_own(job)
+    if finest and _has_tucker(finest):
+        job = replace(job, finest=Chunk(finest.data, values.shape, values.dtype, coords).as_coarser())
+    chunks: list[EncodedChunk] = []
+    parsed = None
     for coarseness, tolerance in tiers:
-        job = TierJob(values, tolerance, options, workers, coords, parsed and parsed.as_coarser(), finest, coarseness)
-        chunks.append(encode_job(job))
-        parsed = Chunk(chunks[-1].data, values.shape, values.dtype, coords, parsed)
+        if chunks and not chunks[-1].max_error:
+            chunks.append(replace(chunks[-1], data=b""))  # it is exact already
+            continue
+        if chunks:
+            parsed = Chunk(chunks[-1].data, values.shape, values.dtype, coords, parsed)
+            job = replace(job, coarser=parsed.as_coarser())
+        job = replace(job, tolerance=tolerance, coarseness=coarseness)
+        chunk, shares_bases = _tier(job, finest)
+        chunks, job = [*chunks, chunk], replace(job, shares_bases=shares_bases)
     return replace(chunks[-1], coarser=tuple(chunks[:-1]))

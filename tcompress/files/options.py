@@ -12,11 +12,12 @@ from tcompress.errors import InputError
 from tcompress.sources.model import SourceVariable, listing
 from tcompress.spec.attributes import declared_missing
 from tcompress.spec.bound_kinds import KINDS, QUALIFIERS
+from tcompress.spec.tiers import checked_factors
 
 EVERY = "*"
 # The reasons for which a field stays exact by the user's own choice.
 AS_ASKED, NO_BOUND = "as asked", "no bound given"
-BY_NAME = (*KINDS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value")  # the keywords that may differ by variable
+BY_NAME = (*KINDS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value", "tiers")  # those that may differ by variable
 
 
 def option(keyword: str) -> str:
@@ -110,6 +111,8 @@ class FileOptions:
     def _add(self, keyword: str, word: str, value: Any, variables: Mapping[str, SourceVariable]) -> None:
         if keyword in KINDS and value is not None:
             not_negative(keyword, value)
+        if keyword == "tiers" and value is not None:
+            value = checked_factors(value)
         if word == EVERY:
             if value is not None:
                 self.everywhere[keyword] = value
@@ -129,6 +132,10 @@ class FileOptions:
 
     def get(self, name: str, keyword: str, default: Any = None) -> Any:
         return self.own.get(name, {}).get(keyword, self.everywhere.get(keyword, default))
+
+    @property
+    def has_tiers(self) -> bool:
+        return any(each.get("tiers") for each in (self.everywhere, *self.own.values()))
 
     def idle_notes(self, exact: Mapping[str, str]) -> list[str]:
         """Tell of each pattern, and each bound by name, that changes nothing, given why variables stay exact."""

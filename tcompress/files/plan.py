@@ -35,6 +35,7 @@ from tcompress.spec.packing import unit_of
 from tcompress.spec.points import as_points
 from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey, merged
+from tcompress.spec.tiers import NOT_KEPT
 
 EXACT = Bounds(lossless=True)
 # A file of up to this many values gets the best effort by default: that adds less than loading the libraries takes.
@@ -67,7 +68,7 @@ class Plan:
     def with_bounds(self, bounds: Bounds) -> "Plan":
         if not bounds.lossless:
             return replace(self, settings=replace(self.settings, bounds=bounds))
-        settings = replace(self.settings, bounds=bounds, keep_zeros=False, points=None)
+        settings = replace(self.settings, bounds=bounds, keep_zeros=False, points=None, tiers=())
         return replace(self, settings=settings, survey=Survey(), coords=(), field_survey=None)
 
     def kept_exact(self, reason: str) -> "Plan":
@@ -83,6 +84,8 @@ class Planner:
     def __init__(self, inputs: Inputs, work: Work, keywords: FieldKeywords, filtered: str | None = None) -> None:
         self.inputs, self.variables, self.filtered, self.work = inputs, inputs.whole.variables, filtered, work
         self.asked = FileOptions.of(keywords, self.variables)
+        if filtered and self.asked.has_tiers:
+            raise InputError(NOT_KEPT.format("the chunks of a filtered file"))
         self.chunking = Chunking(keywords, self.variables, bool(filtered))
         self._model = {name: value for name, value in keywords.items() if name in declared(ModelKeywords)}
         if self._model.get("effort") is None and sum(each.size for each in self.variables.values()) <= FEW_VALUES:
@@ -138,6 +141,8 @@ class Planner:
         exact = exact or (AS_ASKED if bounds.get("lossless") else "" if bounds else NO_BOUND)
         keep_zeros = asked.get(name, "keep_zeros")
         own = {"fill_value": asked.fill_value(variable), "keep_zeros": "auto" if keep_zeros is None else keep_zeros}
+        if variable.size >= roles.SMALLEST_FIELD:  # a smaller one would gain fewer bytes than its further index takes
+            own["tiers"] = asked.get(name, "tiers")
         keywords = cast(ArrayKeywords, self._model | ({"lossless": True} if exact else bounds | own))
         values, described = variable.values, (variable.dims, variable.attrs, variable.default_fill)
         try:
@@ -199,7 +204,12 @@ class Planner:
         return replace(plan, settings=settings, chunks=chunks, coords=names)
 
     def notes(self, plans: Mapping[str, Plan]) -> list[str]:
-        return self.asked.idle_notes({name: plan.exact for name, plan in plans.items()})
+        notes = self.asked.idle_notes({name: plan.exact for name, plan in plans.items()})
+        if self.asked.has_tiers and not any(plan.settings.tiers for plan in plans.values()):
+            notes.append(
+                f"no variable has tiers: they are for lossy fields of at least {roles.SMALLEST_FIELD:,} values"
+            )
+        return notes
 
 
 def with_piles_only(survey: Survey) -> Survey:

@@ -122,7 +122,7 @@ class Sample:
             name = plan.variable.name
             chunk = encode_part(plan, asked[name][rung], box, np.asarray(values), each)
             advance(values.nbytes)
-            size, count = weight * (len(chunk.data) + FRAME_BYTES), weight * chunk.count
+            size, count = weight * sum(len(each.data) + FRAME_BYTES for each in chunk.tiers), weight * chunk.count
             figures = size, count, chunk.max_error, chunk.rms_error * math.sqrt(count), chunk.mean_error * count
             return name, rung, np.array(figures)
 

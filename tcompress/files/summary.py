@@ -1,12 +1,14 @@
 """What a compressed file holds, and what each variable cost."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tcompress.base.boxes import Shape
 from tcompress.container.format.loss import Loss
+from tcompress.container.read.variable import StoredVariable
 from tcompress.files.archives.interface import ArchivedVariable
+from tcompress.files.archives.losses import loss_of
 from tcompress.files.archives.opening import open_archive
 from tcompress.sources.output import PathLike
 from tcompress.spec.safeguards import Safeguards
@@ -40,6 +42,7 @@ class VariableSummary:
     lacking: tuple[str, ...]  # the features that only a newer tcompress has
     piles: tuple[float, ...]  # the values other than zero that many cells have, and that were kept exact
     ordered: bool  # whether the order along time was kept
+    tiers: "tuple[VariableSummary, ...]" = ()  # if it has tiers: what a reader gets at each, the coarsest first
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,21 @@ class FileSummary:
 def summarize_file(path: PathLike) -> FileSummary:
     """Describe a compressed file from its index, decoding nothing."""
     with open_archive(Path(path)) as archive:
-        variables = [summarize(variable, archive.loss(name)) for name, variable in archive.variables.items()]
+        variables = [
+            with_tiers(summarize(variable, archive.loss(name)), variable)
+            for name, variable in archive.variables.items()
+        ]
         raw, origin = sum(variable.raw_bytes for variable in variables), archive.origin
         totals = str(path), archive.nbytes, raw, raw / archive.nbytes, variables
     if origin is None:
         return FileSummary(*totals)
     names, size = [each.name for each in origin.files], sum(each.size for each in origin.files)
     return FileSummary(*totals, origin.files[0].format, names, size, origin.concat, origin.carried, origin.notes)
+
+
+def with_tiers(finest: VariableSummary, variable: ArchivedVariable) -> VariableSummary:
+    coarser = [summarize(tier, loss_of(cast(StoredVariable, tier))) for tier in variable.coarser_tiers()]
+    return replace(finest, tiers=(*coarser, finest)) if coarser else finest
 
 
 def summarize(variable: ArchivedVariable, loss: Loss) -> VariableSummary:

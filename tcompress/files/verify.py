@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +36,7 @@ class VariableCheck:
     rms_error: float = 0.0
     reached: dict[str, float] = field(default_factory=dict)  # the figure that each bound limits
     mean_error: float = 0.0  # the bias: decoded less original
+    tiers: "tuple[VariableCheck, ...]" = ()  # if it has tiers: the check of each, the coarsest first
 
 
 @dataclass(frozen=True)
@@ -156,8 +157,10 @@ class Comparison:
         self._archive, self._work, self._share = archive, work, given / archive.joining.file_count
         self._seams, self._manners = seams_of(archive), manners_of(archive)
         self._faults, self._notes = dict[str, None](), dict[str, None]()
-        self._errors, self._mismatches = defaultdict[str, Errors](Errors), dict[str, str]()
-        sizes = (each.nbytes * (self._share if name in self._seams else 1) for name, each in archive.variables.items())
+        self._tiers = {name: [*each.coarser_tiers(), each] for name, each in archive.variables.items()}
+        self._errors, self._mismatches = defaultdict[tuple[str, int], Errors](Errors), dict[str, str]()
+        measured = itertools.chain(*self._tiers.values())
+        sizes = (each.nbytes * (self._share if each.name in self._seams else 1) for each in measured)
         self._advance = work.stage("verify", round(sum(sizes)))
 
     def add(self, files: range, paths: Sequence[Path], is_batch: bool) -> None:
@@ -173,12 +176,14 @@ class Comparison:
                 own = originals[name].name
                 others = () if own in inputs.seams else changes(inputs.files, own)
                 for original in itertools.chain([originals[name]], (each.variables[own] for each in others)):
-                    self._measure(original, file[name], files, inputs.seams.get(name), is_batch)
+                    for tier, stored in enumerate(self._tiers[name]):
+                        self._measure(original, stored, files, inputs.seams.get(name), is_batch, tier)
 
     def _measure(
-        self, original: SourceVariable, stored: ArchivedVariable, files: range, own: Seam | None, is_batch: bool
-    ) -> None:
-        total, seam = self._errors[stored.name], self._seams.get(stored.name)
+        self, original: SourceVariable, stored: ArchivedVariable, files: range, own: Seam | None, is_batch: bool,
+        tier: int,
+    ) -> None:  # fmt: skip
+        total, seam = self._errors[stored.name, tier], self._seams.get(stored.name)
         region = region_of(stored, seam, files)
         if difference := mismatch(original, stored, region):
             self._mismatches[stored.name] = difference
@@ -194,12 +199,20 @@ class Comparison:
 
     def findings(self) -> Findings:
         variables = self._archive.variables
-        checks = [self._check(variables[name]) for name in variables if name in self._errors]
-        partial = [variables[name] for name in self._errors if self._share < 1 and name in self._seams]
+        checks = [self._check_tiers(name) for name in variables if (name, 0) in self._errors]
+        partial = [variables[check.name] for check in checks if self._share < 1 and check.name in self._seams]
         return Findings(list(self._faults), checks, [*self._notes, *unproven(partial)])
 
-    def _check(self, stored: ArchivedVariable) -> VariableCheck:
-        name, bounds, errors = stored.name, stored.bounds, self._errors[stored.name]
+    def _check_tiers(self, name: str) -> VariableCheck:
+        """The variable's own figures are those of its last tier, and its breaches are those of all."""
+        *coarser, last = (self._check(stored, tier) for tier, stored in enumerate(self._tiers[name]))
+        if not coarser or name in self._mismatches:
+            return last
+        breaches = [f"in tier {tier}, {breach}" for tier, check in enumerate(coarser) for breach in check.breaches]
+        return replace(last, breaches=breaches + last.breaches, tiers=(*coarser, last))
+
+    def _check(self, stored: ArchivedVariable, tier: int) -> VariableCheck:
+        name, bounds, errors = stored.name, stored.bounds, self._errors[stored.name, tier]
         if name in self._mismatches:
             return VariableCheck(name, bounds.as_dict(), [self._mismatches[name]])
         is_part = self._share < 1 and name in self._seams and not bounds.lossless

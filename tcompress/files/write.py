@@ -100,7 +100,7 @@ def tiny_plans(plans: Iterable[Plan]) -> list[Plan]:
 
 
 def is_held(chunks: Sequence[tuple[Box, EncodedChunk]]) -> bool:
-    return len(chunks) == 1 and len(chunks[0][1].data) <= HELD_BYTES
+    return len(chunks) == 1 and not chunks[0][1].coarser and len(chunks[0][1].data) <= HELD_BYTES
 
 
 def is_small(plan: Plan, work: Work) -> bool:

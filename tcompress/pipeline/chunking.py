@@ -20,6 +20,7 @@ MESH_NODES = 2**22
 _BYTES_PER_NODE = 300  # while it is coded: its position, its neighbours and their weights
 # The most that a chunk takes while it is encoded, in multiples of its own size. Several models may be tried.
 _PEAKS = {"fast": 7, "default": 5, "best": 12}
+_PEAK_PER_TIER = 2  # for each coarser tier's decoded core or numbers
 
 
 def working_bytes(values: int, dtype: np.dtype) -> int:
@@ -31,7 +32,8 @@ def peak_bytes(shape: Shape, settings: Settings) -> int:
     """Return the memory to set aside for each chunk of this shape that is encoded at the same time as others."""
     nodes = 0 if settings.points is None else math.prod(shape[1 - settings.points.ndim :])
     own_size = math.prod(shape) * max(settings.dtype.itemsize, 4)
-    return max(1, _PEAKS[settings.options.effort] * own_size + _BYTES_PER_NODE * nodes)
+    peak = _PEAKS[settings.options.effort] + _PEAK_PER_TIER * len(settings.tiers)
+    return max(1, peak * own_size + _BYTES_PER_NODE * nodes)
 
 
 def planned_chunk(shape: Shape, settings: Settings, memory: int) -> Shape:

@@ -31,6 +31,11 @@ def encode_box(
     from tcompress.codec import recasting
 
     with one_blas_thread:
+        if tolerance.coarser:
+            from tcompress.codec import tiers
+
+            own = [(factor, tier.within(box)) for factor, tier in tolerance.tiers]
+            return tiers.encode(values, own, options, workers, points_in(points, box))
         return recasting.encode(values, tolerance.within(box), options, workers, points_in(points, box))
 
 
@@ -39,7 +44,9 @@ def encode_share(
     values: Array, box: Box, workers: int,
 ) -> EncodedChunk:  # fmt: skip
     """Encode a box within its own share of the limit on the average error, if it has one."""
-    own = replace(tolerance, rms=shares[box]) if shares else tolerance
+    own = tolerance
+    if shares:
+        own = tolerance.in_each_tier(lambda tier: replace(tier, rms=tier.rms / tolerance.rms * shares[box]))
     return encode_box(values, box, own, options, workers, points)
 
 

@@ -60,7 +60,7 @@ def survey_with(surveyor: Surveyor, blocks: Blocks) -> Survey:
 def encode_within(tolerance: Tolerance, blocks: Blocks, settings: Settings) -> Chunks:
     """Give each block its share of the variable's tolerance, and encode it."""
     if tolerance.ordered:
-        tolerance = _with_unbiased_grid(tolerance, blocks)
+        tolerance = tolerance.in_each_tier(lambda tier: _with_unbiased_grid(tier, blocks))
     shares = _rms_shares(tolerance, blocks, settings)
     return blocks.map(partial(chunks.encode_share, tolerance, shares, settings.options, settings.points))
 

@@ -18,6 +18,7 @@ from typing_extensions import TypedDict
 
 from tcompress.errors import InputError
 from tcompress.spec.options import Effort, Method
+from tcompress.spec.tiers import NOT_KEPT
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # What a keyword may be beside one value: nothing for an array, and for a whole file a value for each name.
@@ -97,7 +98,14 @@ class DatasetKeywords(ArrayKeywords, total=False):
     chunks: Annotated[Sequence[int] | None, Doc("A chunk's shape. The default is large, which compresses best.")]
 
 
-class VariableKeywords(DatasetKeywords, total=False):
+class TierKeywords(TypedDict, Generic[ByName], total=False):
+    tiers: Annotated[
+        Sequence[float] | ByName | None,
+        Doc("Multiples of the bounds, such as (100, 10), at which the values can also be read, from fewer bytes."),
+    ]
+
+
+class VariableKeywords(DatasetKeywords, TierKeywords[Never], total=False):
     """What is said of a variable of a .tcz file."""
 
     dims: Annotated[str | Sequence[str] | None, Doc("A name for each axis.")]
@@ -107,7 +115,7 @@ class VariableKeywords(DatasetKeywords, total=False):
     ]
 
 
-class FieldKeywords(ValueKeywords[Mapping[str, Any], Collection[str]], total=False):
+class FieldKeywords(ValueKeywords[Mapping[str, Any], Collection[str]], TierKeywords[Mapping[str, Any]], total=False):
     """What is said of the fields of a whole file."""
 
     coords: Annotated[
@@ -167,6 +175,8 @@ def check_names(given: Iterable[str], keywords: Any) -> None:
     for name in given:
         if name == "rel_error":
             raise InputError("rel_error is ambiguous: use range_error, pointwise_rel_error or l2_error")
+        if name == "tiers" and name not in known:
+            raise InputError(NOT_KEPT.format("bytes in memory and the chunks of HDF5 and zarr"))
         if name not in known:
             near = difflib.get_close_matches(name, known, 1)
             hint = f"did you mean {near[0]}?" if near else f"the keywords are {', '.join(known)}"

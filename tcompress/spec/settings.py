@@ -20,6 +20,7 @@ from tcompress.spec.packing import Packing
 from tcompress.spec.safeguards import Safeguards
 from tcompress.spec.structure import Slicing, Structure
 from tcompress.spec.survey import Survey
+from tcompress.spec.tiers import checked_factors, loosened
 from tcompress.spec.tolerance import Tolerance
 
 _BOUND_KEYWORDS = frozenset(each.name for each in fields(Bounds))
@@ -40,6 +41,7 @@ class Settings:
     structure: Structure = field(default_factory=Structure)
     slicing: Slicing = ()  # the steps and levels that are kept free of bias
     points: Array | None = field(default=None, compare=False)  # of a mesh, on the trailing axes
+    tiers: tuple[float, ...] = ()  # the coarser tiers' multiples of the bounds
 
     @classmethod
     def of(
@@ -78,15 +80,26 @@ class Settings:
         if "fill_value" in given:
             missing = replace(missing, values=fill_values(given["fill_value"], dtype) + missing.values)
         slicing = structure.slicing(shape, level_axis)
-        return cls(dtype, bounds, options, missing, keep_zeros, packing, level_axis, thresholds, structure, slicing)
+        if (tiers := checked_factors(given.get("tiers", ()))) and bounds.lossless:
+            raise InputError("tiers are multiples of a bound, and lossless=True has none: name a tight bound instead")
+        settings = cls(dtype, bounds, options, missing, keep_zeros, packing, level_axis, thresholds, structure, slicing)
+        return replace(settings, tiers=tiers) if tiers else settings
 
     @property
     def origin(self) -> float:
         """The stored value that stands for zero."""
         return self.packing.origin if self.packing else 0.0
 
+    @property
+    def coarser_bounds(self) -> tuple[Bounds, ...]:
+        return tuple(loosened(self.bounds, factor) for factor in self.tiers)
+
     def tolerance(self, survey: Survey, ranges: Survey | None = None) -> Tolerance:
         """Return the tolerance of the whole variable. Ranges are taken from `ranges`, if that is given."""
+        if self.tiers:
+            finest = replace(self, tiers=())
+            coarser = (replace(finest, bounds=each).tolerance(survey, ranges) for each in self.coarser_bounds)
+            return replace(finest.tolerance(survey, ranges), coarser=tuple(zip(self.tiers, coarser)))
         limits = self.bounds.tolerance(survey, self.packing, ranges)
         is_real = survey.imaginary is None
         guards = Tolerance(

@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from tcompress.base.boxes import Box
@@ -33,6 +33,7 @@ class Tolerance:
     slicing: Slicing = ()  # the slices whose mean errors are limited, as the whole chunk's always is
     thresholds: tuple[float, ...] = ()  # values below one of these stay below it, and no others get there
     ordered: float = 0.0  # if not 0, no two values change their order, and they use this share of their limits
+    coarser: tuple[tuple[float, "Tolerance"], ...] = ()  # each earlier tier's multiple of the bounds, and its limits
 
     @property
     def keep_zeros(self) -> bool:
@@ -47,6 +48,14 @@ class Tolerance:
     def largest_error(self) -> float:
         """The most by which any value may be off."""
         return min(self.absolute, max(self.level_errors, default=math.inf))
+
+    @property
+    def tiers(self) -> tuple[tuple[float, "Tolerance"], ...]:
+        return *self.coarser, (1.0, replace(self, coarser=()))
+
+    def in_each_tier(self, change: Callable[["Tolerance"], "Tolerance"]) -> "Tolerance":
+        *coarser, (_, finest) = ((factor, change(tier)) for factor, tier in self.tiers)
+        return replace(finest, coarser=tuple(coarser))
 
     def __and__(self, other: "Tolerance") -> "Tolerance":
         """Return the limits that keep both. At most one of the two has components or a relative limit."""

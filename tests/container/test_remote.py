@@ -1,14 +1,12 @@
 """Reading by URL, from an HTTP server on loopback."""
 
 import pickle
-import re
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 from promises import same_bits, smooth
+from range_server import serving
 
 import tcompress
 from tcompress.container.read import locations
@@ -27,36 +25,8 @@ def path(tmp_path_factory):
 @pytest.fixture
 def server(path, monkeypatch):
     monkeypatch.setattr(locations, "RETRY_PAUSES", (0, 0, 0))
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            self.answer()
-
-        def do_GET(self):
-            data = self.answer()
-            server.sent.append(len(data))
-            self.wfile.write(data)
-
-        def answer(self):
-            data, status = server.path.read_bytes() if self.path == "/f.tcz" else b"", 200
-            if server.ranges and (wanted := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")):
-                data, status = data[int(wanted[1]) : int(wanted[2]) + 1], 206
-            fault = server.faults[self.command].pop(0) if server.faults[self.command] else None
-            data = data[: len(data) // 2] if fault == "short" else data
-            self.send_response(503 if fault == "busy" else status if data else 404)
-            self.send_header("Content-Length", str(len(data)))
-            self.end_headers()
-            return data[:5] if fault == "dropped" else data
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.sent, server.ranges, server.url = [], True, f"http://127.0.0.1:{server.server_port}/f.tcz"
-        server.path, server.faults = path, {"GET": [], "HEAD": []}
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with serving(path) as server:
         yield server
-        server.shutdown()
 
 
 def test_only_the_index_and_the_needed_chunks_are_fetched(server, path):

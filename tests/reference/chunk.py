@@ -1,5 +1,6 @@
 """chunk.md, "Kinds", "A modelled chunk", "Shifts" and "Components"."""
 
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -26,14 +27,18 @@ def constant(fields, shape, dtype, coords):
     return np.full(shape, fields.items(1, dtype)[0])
 
 
-def modelled(fields, shape, dtype, coords, has_shifts=False):
+def modelled(fields, shape, dtype, coords, has_shifts=False, tier=None):
+    """A `tier` reads the holes and the model of a chunk in tiers."""
     top, step = fields.counts(2)
     shifted = read_shifts(fields, shape, top) if has_shifts else lambda numbers: numbers
     holes, stragglers = fields.sized(), fields.sized()
-    absent, fillers = read_holes(holes, shape, dtype) if holes else (np.zeros(shape, bool), 0)
+    absent, fillers = (
+        (tier.read_holes if tier else read_holes)(holes, shape, dtype) if holes else (np.zeros(shape, bool), 0)
+    )
+    read_model = tier.on_lattice(copy(fields)) if tier else model
     values_of = lattice(fields, absent, dtype)
     seen = absent.reshape(squeezed(shape)) if coords is None else absent
-    numbers = model(fields, seen, top, step, coords).reshape(shape)
+    numbers = read_model(fields, seen, top, step, coords).reshape(shape)
     values = cast(values_of(shifted(numbers)), dtype)
     values[absent] = fillers
     if stragglers:
@@ -66,11 +71,11 @@ def read_holes(fields, shape, dtype):
     return marks > 0, values
 
 
-def complex_parts(fields, shape, dtype, coords):
+def complex_parts(fields, shape, dtype, coords, read_part=lambda _: chunk):
     part = np.finfo(dtype).dtype
     values = np.empty(shape, dtype)
-    values.real = chunk(fields.sized(), shape, part, coords)
-    values.imag = chunk(fields.sized(), shape, part, coords)
+    values.real = read_part(0)(fields.sized(), shape, part, coords)
+    values.imag = read_part(1)(fields.sized(), shape, part, coords)
     if fields:
         replaced = labels(fields.sized(), shape) != 0
         values[replaced] = plain(fields, -1, dtype)
@@ -83,14 +88,14 @@ def repeats(fields, shape, dtype, coords):
     return chunk(fields, (n,), dtype)[places]
 
 
-def components(fields, shape, dtype, coords):
+def components(fields, shape, dtype, coords, read_part=lambda _: chunk):
     axis, values = fields.count(), np.empty(shape, dtype)
     marks = labels(fields.sized(), (shape[axis],))
     for label in sorted(set(marks.tolist())):
         place = (*[slice(None)] * axis, marks == label)
         own = values[place].shape
         is_on_mesh = coords is not None and own[len(own) - coords.ndim + 1 :] == coords.shape[:-1]
-        values[place] = chunk(fields.sized(), own, dtype, coords if is_on_mesh else None)
+        values[place] = read_part(label)(fields.sized(), own, dtype, coords if is_on_mesh else None)
     return values
 
 

@@ -23,10 +23,14 @@ def constant(fields, absent, top, step, coords):
     return np.full(absent.shape, fields.count())
 
 
+def blocks(fields, shape):
+    edges = [[n * i // p for i in range(p + 1)] for n, p in zip(shape, fields.counts(len(shape)))]
+    return product(*([slice(*ends) for ends in pairwise(cuts)] for cuts in edges))
+
+
 def split(fields, absent, top, step, coords):
     numbers = np.zeros(absent.shape, np.int64)
-    edges = [[n * i // p for i in range(p + 1)] for n, p in zip(absent.shape, fields.counts(absent.ndim))]
-    for block in product(*([slice(*ends) for ends in pairwise(cuts)] for cuts in edges)):
+    for block in blocks(fields, absent.shape):
         numbers[block] = model(fields.sized(), absent[block], top, step)
     return numbers
 

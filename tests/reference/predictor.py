@@ -11,22 +11,25 @@ class Predictor:
     def __init__(self, fields, absent, top):
         self.top = top
         self.sweep = Sweep(fields, ~absent)
-        self.step, self.taps = fields.counts(2)
-        self.probes = fields.counts(fields.count())
-        scales = 2.0 ** np.array(fields.counts(len(self.probes) + 1))[:, None]
-        weights = short_list(fields.sized(), len(scales) * self.taps).reshape(len(scales), self.taps)
-        self.weights = (weights / scales).astype(f32)
+        self.step = fields.count()
+        self.read_weights(fields)
         self.context = Context(fields, self.sweep)
         self.units = 8 * fields.count()
         if self.units:
-            self.read_network(fields)
+            self.groups = fields.counts(3)
+            self.read_network(fields, 6 + sum(self.groups))
         self.stream = Stream(fields, 1 if self.step > 1 else 4, signed=self.step > 1)
         self.numbers, self.misses = np.zeros(absent.size, np.int64), np.zeros(absent.size, f32)
         self.last = np.zeros(self.sweep.lane.max() + 1, np.int64)
 
-    def read_network(self, fields):
-        self.groups = fields.counts(3)
-        inputs = 6 + sum(self.groups)
+    def read_weights(self, fields):
+        self.taps = fields.count()
+        self.probes = fields.counts(fields.count())
+        scales = 2.0 ** np.array(fields.counts(len(self.probes) + 1))[:, None]
+        weights = short_list(fields.sized(), len(scales) * self.taps).reshape(len(scales), self.taps)
+        self.weights = (weights / scales).astype(f32)
+
+    def read_network(self, fields, inputs):
         weights = (short_list(fields.sized(), (inputs + 2) * self.units) / 64).astype(f32)
         i, u = np.ogrid[:inputs, : self.units]
         self.inner = weights[(u // 8 * inputs + i) * 8 + u % 8]
@@ -35,7 +38,7 @@ class Predictor:
     def decode(self):
         for cells in self.sweep.steps():
             lanes = self.sweep.lane[cells]
-            base, classes, d, change = self.predict(cells)
+            base, classes, d, change = self.predict(cells, self.numbers, self.last[lanes])
             usual = self.context.usual(cells)
             refined, expected = change, usual
             if self.units:
@@ -51,15 +54,14 @@ class Predictor:
         self.stream.finish()
         return self.numbers
 
-    def predict(self, cells):
+    def predict(self, cells, numbers, base):
         places, there = self.sweep.neighbours(cells, slice(self.taps))
-        base = self.last[self.sweep.lane[cells]]
         for t in reversed(range(min(self.taps, len(self.sweep.shape)))):
-            base = np.where(there[t], self.numbers[places[t]], base)
+            base = np.where(there[t], numbers[places[t]], base)
         classes = np.zeros(len(cells), int)
         for j, probe in enumerate(self.probes):
             classes[~there[probe]] = j + 1
-        d = np.where(there, self.numbers[places] - base, 0).astype(f32)
+        d = np.where(there, numbers[places] - base, 0).astype(f32)
         sums = np.zeros((2, len(cells)), f32)
         for t in range(self.taps):
             sums[t % 2] = fma32(self.weights[classes, t], d[t], sums[t % 2])

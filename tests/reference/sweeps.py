@@ -54,9 +54,12 @@ class Sweep:
         if order.size:
             yield from np.split(order, np.flatnonzero(np.diff(self.step[order])) + 1)
 
-    def neighbours(self, cells, which):
-        """Return the places of these neighbours, and whether they are there; each is (neighbour, cell)."""
-        index = self.index[:, None, cells] + self.offsets[which].T[:, :, None]
+    def neighbours(self, cells, which, sign=1):
+        """Return the places of these neighbours, and whether they are there; each is (neighbour, cell).
+
+        With a `sign` of -1, they are the cells on the opposite side.
+        """
+        index = self.index[:, None, cells] + sign * self.offsets[which].T[:, :, None]
         inside = ((index >= 0) & (index < np.array(self.shape)[:, None, None])).all(axis=0)
         places = np.ravel_multi_index(tuple(index), self.shape, mode="clip")
         there = inside & self.active[places]

@@ -11,10 +11,15 @@ def tucker(fields, absent, top, step, coords):
     middle, precision = fields.count(), (f32, f64)[fields.count()]
     axes = [fields.counts(3) for _ in absent.shape]
     factors = list(read_factors(fields, axes, absent.shape))
-    approximation = read_core(fields, [rank for _, _, rank in axes], precision)
+    core = read_core(fields, [rank for _, _, rank in axes], precision)
+    return corrected(fields, synthesis(core, factors, middle), absent, top, step)
+
+
+def synthesis(tensor, factors, middle):
+    precision = tensor.dtype.type
     for axis, factor in enumerate(factors):
-        approximation = product(factor.astype(precision), approximation, axis)
-    return corrected(fields, approximation + precision(middle), absent, top, step)
+        tensor = product(factor.astype(precision), tensor, axis)
+    return tensor + precision(middle)
 
 
 def read_core(fields, ranks, precision):
@@ -25,11 +30,18 @@ def read_core(fields, ranks, precision):
 
 
 def read_factors(fields, axes, shape):
+    return factors_of(axes, directions_by_axis(fields, axes), shape)
+
+
+def directions_by_axis(fields, axes):
     directions = read_directions(fields, [span - j for _, span, rank in axes if span for j in range(rank)])
-    for (number, span, rank), length in zip(axes, shape):
+    return [[next(directions) for _ in range(rank if span else 0)] for _, span, rank in axes]
+
+
+def factors_of(axes, directions, shape):
+    for (number, span, rank), own, length in zip(axes, directions, shape):
         if span:
-            turn = rotation([next(directions) for _ in range(rank)], span)
-            yield product(basis(number, length)[:, :span], turn)
+            yield product(basis(number, length)[:, :span], rotation(own, span))
         else:
             yield basis(number, length)[:, :rank]
 

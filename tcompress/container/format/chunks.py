@@ -38,13 +38,14 @@ class PlainChunk:
 
 
 def parse_chunk(
-    data: bytes | memoryview, shape: Shape, dtype: np.dtype, points: Array | None = None, held: bool = False
-) -> "Chunk | PlainChunk":
+    data: bytes | memoryview, shape: Shape, dtype: np.dtype, points: Array | None = None, held: bool = False,
+    coarser: "Chunk | None" = None,
+) -> "Chunk | PlainChunk":  # fmt: skip
     """Text and times are their little-endian bytes, in one zstd frame unless an index entry has `held` them."""
     if dtype in NUMERIC:
         from tcompress.codec.reading import Chunk
 
-        return Chunk(data, shape, dtype, points)
+        return Chunk(data, shape, dtype, points, coarser)
     size = math.prod(shape) * dtype.itemsize
     if len(raw := data if held else inflate(data, size)) != size:
         raise CorruptError(f"the chunk holds {len(raw)} bytes, not {size}")

@@ -8,9 +8,11 @@ import numpy as np
 from tcompress.base.boxes import Box
 from tcompress.codec import wire
 from tcompress.container.format.entry import Entry, parse_models
+from tcompress.spec.tiers import MOST_TIERS
 
 LARGEST_COUNT = 2**63 - 1
 _FIGURES = 5
+_FORMS = 4**_FIGURES
 # The forms of a figure. Two bits name each, and only the last two take further bytes.
 _ZERO, _NAN, _SINGLE, _DOUBLE = range(4)
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
@@ -19,7 +21,7 @@ _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 def pack_description(entry: Entry) -> bytes:
     box, figures = entry.box, (entry.minimum, entry.maximum, entry.max_error, entry.rms_error, entry.mean_error)
     forms, numbers = zip(*map(_pack_figure, figures))
-    all_forms = sum(form << 2 * place for place, form in enumerate(forms))
+    all_forms = sum(form << 2 * place for place, form in enumerate(forms)) + entry.tier * _FORMS
     counts = wire.counts(*box.start, *box.shape, box.size - entry.count, entry.surplus, all_forms)
     return b"".join([counts, wire.sized(",".join(entry.models).encode("ascii")), *numbers])
 
@@ -28,9 +30,10 @@ def parse_description(reader: wire.Reader, rank: int) -> Entry:
     start, shape = (tuple(reader.count(LARGEST_COUNT, "box", least) for _ in range(rank)) for least in (0, 1))
     box = Box(start, shape)
     count, surplus = box.size - reader.count(box.size, "count of values"), reader.count(LARGEST_COUNT, "surplus")
-    forms, models = reader.count(4**_FIGURES - 1, "form of figures"), parse_models(reader.sized())
+    tier, forms = divmod(reader.count(MOST_TIERS * _FORMS - 1, "form of figures"), _FORMS)
+    models = parse_models(reader.sized())
     low, high, largest, rms, mean = (_parse_figure(reader, forms >> 2 * place & 3) for place in range(_FIGURES))
-    return Entry(box, count, low, high, largest, rms, mean, models, surplus)
+    return Entry(box, count, low, high, largest, rms, mean, models, surplus, tier=tier)
 
 
 def same_description(one: Entry, other: Entry) -> bool:

@@ -1,7 +1,7 @@
 """What the index knows of a chunk, or of all the chunks under a page."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tcompress.base.boxes import Box, Shape, hull
@@ -27,6 +27,7 @@ class Entry(NamedTuple):
     checksum: int = 0  # of the frame's payload; 0 where format 1 did not record it
     held: bytes | None = None  # the chunk's bytes, where the entry itself holds them and there is no frame
     shared: bool = False  # whether the frame is a chunk that other variables are parts of too
+    tier: int = 0  # a chunk of a later tier refines that of the same box in the tier before
 
     @property
     def encoded_shape(self) -> Shape:
@@ -37,6 +38,13 @@ class Entry(NamedTuple):
     def of(cls, box: Box, chunk: EncodedChunk) -> "Entry":
         figures = map(float, (chunk.minimum, chunk.maximum, chunk.max_error, chunk.rms_error, chunk.mean_error))
         return cls(box, int(chunk.count), *figures, tuple(sorted(set(chunk.models))))  # type: ignore[call-arg, arg-type]
+
+
+def described(chunks: Iterable[tuple[Box, EncodedChunk]]) -> Iterator[tuple[Entry, bytes]]:
+    """Yield the entry and the bytes of each tier of each chunk."""
+    for box, chunk in chunks:
+        for tier, own in enumerate(chunk.tiers):
+            yield Entry.of(box, own)._replace(tier=tier), own.data
 
 
 def summed(entries: Sequence[Entry]) -> Entry:
@@ -55,6 +63,7 @@ def summed(entries: Sequence[Entry]) -> Entry:
         height=1 + max((entry.height for entry in entries), default=0),
         chunks=sum(entry.chunks for entry in entries),
         nbytes=sum(entry.nbytes for entry in entries),
+        tier=entries[0].tier if entries else 0,
     )
 
 

@@ -12,7 +12,8 @@ from typing import Any
 from tcompress.spec.bounds import Bounds
 
 MODELS = ("constant", "exact", "functional", "interpolate", "mesh", "predict", "pyramid", "tt", "tucker")
-KNOWN = frozenset({*MODELS, *(keyword.name for keyword in fields(Bounds))})
+TIER_FEATURES = ("tiers", "refined", "refined-tucker")
+KNOWN = frozenset({*MODELS, *TIER_FEATURES, *(keyword.name for keyword in fields(Bounds))})
 
 
 def unknown(features: Iterable[str]) -> tuple[str, ...]:

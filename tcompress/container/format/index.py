@@ -27,11 +27,12 @@ _HELD, _SHARED = 192, 193
 
 
 def append(top: list[Entry], entry: Entry, write_page: Callable[[bytes], Place]) -> None:
-    """Add an entry to a variable's top entries; `write_page` stores a page."""
-    top.append(entry)
-    while len(top) >= FANOUT and all(other.height == top[-1].height for other in top[-FANOUT:]):
-        place = write_page(pack_entries(top[-FANOUT:]))
-        top[-FANOUT:] = [summed(top[-FANOUT:])._replace(**place._asdict())]
+    """Add an entry to a variable's top entries; `write_page` stores a page. Each tier has a tree of its own."""
+    own = [*(other for other in top if other.tier == entry.tier), entry]
+    while len(own) >= FANOUT and all(other.height == own[-1].height for other in own[-FANOUT:]):
+        place = write_page(pack_entries(own[-FANOUT:]))
+        own[-FANOUT:] = [summed(own[-FANOUT:])._replace(**place._asdict())]
+    top[:] = sorted([*(other for other in top if other.tier != entry.tier), *own], key=lambda other: other.tier)
 
 
 def pack_entries(entries: Iterable[Entry]) -> bytes:
@@ -89,12 +90,13 @@ def parse_chunk_payload(payload: memoryview) -> tuple[int, Entry, memoryview]:
     return variable, parse(reader, rank % _FORMAT_2), reader.rest()
 
 
-def pack_link(variable: int, owner: int, start: Shape) -> bytes:
+def pack_link(variable: int, owner: int, start: Shape, tier: int) -> bytes:
     """Return the payload that tells recovery that a variable has the same chunk at `start` as its owner."""
-    return wire.counts(variable, owner, len(start), *start)
+    return wire.counts(variable, owner, len(start), *start, *[tier] * bool(tier))
 
 
-def parse_link(payload: memoryview) -> tuple[int, int, Shape]:
+def parse_link(payload: memoryview) -> tuple[int, int, Shape, int]:
     reader = wire.Reader(payload)
     variable, owner = reader.count(LARGEST_COUNT), reader.count(LARGEST_COUNT)
-    return variable, owner, tuple(reader.count(LARGEST_COUNT) for _ in range(reader.count(MAX_RANK)))
+    start, rest = tuple(reader.count(LARGEST_COUNT) for _ in range(reader.count(MAX_RANK))), reader.rest()
+    return variable, owner, start, rest[0] if rest else 0

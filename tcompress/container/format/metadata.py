@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from tcompress.base.arrays import NUMERIC
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import MAX_BYTES, MAX_RANK, check_chunk_size
 from tcompress.container.format.attributes import from_json, parse_dtype, to_json
 from tcompress.container.format.entry import Entry, summed
-from tcompress.container.format.features import UnknownBounds, unknown
+from tcompress.container.format.features import TIER_FEATURES, UnknownBounds, unknown
 from tcompress.container.format.mesh import are_names
 from tcompress.errors import CorruptError, InputError, NewerError
 from tcompress.spec.bounds import Bounds
@@ -24,6 +25,7 @@ from tcompress.spec.points import Coords, digest
 from tcompress.spec.safeguards import Safeguards
 from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey
+from tcompress.spec.tiers import MOST_TIERS
 
 # The keys of a declaration that mean the same whatever features the variable needs.
 _FIXED_KEYS = ("name", "shape", "lost", "features")
@@ -50,6 +52,7 @@ class Declaration:
     coords: Coords | None = None  # the variables that hold its mesh
     points_digest: str | None = None
     safeguards: Safeguards | None = None
+    tiers: tuple[Bounds, ...] = ()  # the bounds of the tiers before the last
     # What a reader needs. The names of the bounds and of the chunks' models are added when it is stored.
     features: tuple[str, ...] = field(default=(), compare=False)
     verbatim: dict[str, Any] = field(default_factory=dict)  # keys from a newer version, to be stored as they came
@@ -69,6 +72,8 @@ class Declaration:
             raise InputError(f"dims must be {rank} names, one for each axis of {self.name!r}: {self.dims}")
         if self.coords is not None and not (are_names(self.coords) and isinstance(self.points_digest, str)):
             raise InputError(f"coords must name variables, not be {self.coords!r}")
+        if self.tiers and (len(self.tiers) >= MOST_TIERS or self.role != "array" or self.dtype not in NUMERIC):
+            raise InputError(f"{self.name!r} cannot have {len(self.tiers) + 1} tiers")
         if self.role not in ("array", "stream", "blob") or (self.role != "array" and not rank):
             raise InputError(f"{self.name!r} of shape {self.shape} cannot be a {self.role!r}")
 
@@ -95,6 +100,7 @@ class Declaration:
             packing=settings.packing,
             coords=coords,
             points_digest=None if settings.points is None else digest(settings.points).hex(),
+            tiers=settings.coarser_bounds,
         )
 
     def settled(self, survey: Survey, settings: Settings) -> "Declaration":
@@ -107,7 +113,7 @@ class Declaration:
             raise NewerError(f"{self.name!r} needs a newer tcompress, since it uses {', '.join(map(repr, lacking))}")
 
     def to_json(self, models: Iterable[str] = ()) -> dict[str, Any]:
-        features = sorted({*self.features, *self.bounds.as_dict(), *models})
+        features = sorted({*self.features, *self.bounds.as_dict(), *models, *["tiers"] * bool(self.tiers)})
         return self._known_json() | copy.deepcopy(self.verbatim) | {"features": features}
 
     def _known_json(self) -> dict[str, Any]:
@@ -127,6 +133,7 @@ class Declaration:
             "coords": self.coords,
             "points_digest": self.points_digest,
             "safeguards": self.safeguards and self.safeguards.to_json(),
+            "tiers": tuple(each.as_dict() for each in self.tiers),
             "attrs": to_json(self.attrs),
             "notes": to_json(self.notes, "notes"),
         }
@@ -178,6 +185,7 @@ class Declaration:
             tuple(data["coords"]) if isinstance(data["coords"], list) else data["coords"],
             data["points_digest"],
             None if guards is None else Safeguards.from_json(guards, tuple(data["shape"])),
+            tuple(Bounds(**each) for each in data.get("tiers", ())),
         )
 
 
@@ -200,6 +208,7 @@ class Summary:
     keep_zeros: bool
     mean_error: float = math.nan  # decoded less original; NaN where it was not recorded, as in format 1
     safeguards: Safeguards | None = None
+    tiers: "tuple[Summary, ...]" = ()  # of a variable with tiers: what a reader gets at each, the coarsest first
 
     @property
     def ratio(self) -> float:
@@ -217,21 +226,41 @@ class Record:
     def declaration_json(self) -> dict[str, Any]:
         return self.declaration.to_json(model for entry in self.top for model in entry.models)
 
+    def tier_top(self, tier: int) -> list[Entry]:
+        return [entry for entry in self.top if entry.tier == tier]
+
+    def at_tier(self, tier: int) -> "Record":
+        """Return the variable without the tiers after this one. One that needs a newer version stays as it is."""
+        declared = self.declaration
+        if tier >= len(declared.tiers) or unknown(declared.features):
+            return self
+        features = tuple(name for name in declared.features if name not in TIER_FEATURES)
+        declared = replace(declared, bounds=declared.tiers[tier], tiers=declared.tiers[:tier], features=features)
+        return Record(self.number, declared, [entry for entry in self.top if entry.tier <= tier])
+
     @property
     def summary(self) -> Summary:
-        declared, total = self.declaration, summed(self.top)
+        if not (count := len(self.declaration.tiers)):
+            return self._own_summary()
+        tiers = tuple(self.at_tier(tier)._own_summary() for tier in range(count + 1))
+        return replace(tiers[-1], tiers=tiers)
+
+    def _own_summary(self) -> Summary:
+        """The last tier has the figures, and all that lead up to it have the bytes."""
+        declared, every = self.declaration, summed(self.top)
+        total = summed(self.tier_top(len(declared.tiers))) if declared.tiers else every
         packing = declared.packing or Packing()
         return Summary(
             declared.name,
             math.prod(declared.shape) * declared.dtype.itemsize,
-            total.nbytes,
+            every.nbytes,
             declared.bounds,
             total.max_error * packing.unit,
             total.rms_error * packing.unit,
             total.count,
             total.minimum,
             total.maximum,
-            total.models,
+            every.models,
             total.chunks,
             declared.sentinels,
             declared.keep_zeros,

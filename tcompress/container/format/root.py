@@ -12,9 +12,11 @@ from tcompress.codec import wire
 from tcompress.container.format.attribute_arrays import put_back, take_out
 from tcompress.container.format.attributes import from_json, to_json
 from tcompress.container.format.compression import compress, decompress
+from tcompress.container.format.features import unknown
 from tcompress.container.format.index import MAX_HEIGHT, pack_entries, parse_entries
 from tcompress.container.format.metadata import Declaration, Record, are_lengths, parsing
 from tcompress.errors import InputError
+from tcompress.spec.tiers import checked_tier
 
 _LENGTH = struct.Struct("<I")
 _MAPS = ("attrs", "notes")
@@ -30,6 +32,7 @@ _DEFAULTS: dict[str, Any] = {
     "coords": None,
     "points_digest": None,
     "safeguards": None,
+    "tiers": (),
     "attrs": {"map": {}},
     "notes": {"map": {}},
 }
@@ -58,6 +61,16 @@ class Root:
             declaration = self.declaration(number, base.records[number].declaration)
             records[number] = replace(records[number], declaration=declaration)
         return Root(records, self.about or base.about, None, max(base.numbers, self.numbers))
+
+    @property
+    def tier_count(self) -> int:
+        """The most tiers that a variable has."""
+        return 1 + max((len(record.declaration.tiers) for record in self.records.values()), default=0)
+
+    def at_tier(self, tier: int) -> "Root":
+        """Return the state of the file without the tiers after this one."""
+        tier = checked_tier(tier, self.tier_count)
+        return replace(self, records={number: record.at_tier(tier) for number, record in self.records.items()})
 
     def pack(self, thorough: bool = False) -> bytes:
         tops = [pack_entries(record.top) for record in self.records.values()]
@@ -106,6 +119,8 @@ class Root:
                 declaration = Declaration.from_json(declared)
                 entries = parse_entries(top, Box.whole(declaration.shape), MAX_HEIGHT, offset)
                 root.records[number] = Record(number, declaration, entries)
+                if not unknown(declaration.features) and any(each.tier > len(declaration.tiers) for each in entries):
+                    raise ValueError("the index lists a tier that the variable does not have")
         return root
 
 

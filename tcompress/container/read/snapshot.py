@@ -28,8 +28,12 @@ class Snapshot:
         storage_options: dict[str, Any] | None = None,
         commit: Commit | None = None,
         root: Root | None = None,
+        tier: int | None = None,
     ) -> None:
-        """`commit` opens the file as it was then, and `root` as its writer has it now."""
+        """`commit` opens the file as it was then, and `root` as its writer has it now.
+
+        With a `tier`, the file seems to have none that is finer.
+        """
         self.workers, self.memory = worker_count(workers), positive("memory", memory)
         self.cache, self.pages = Cache(self.memory // 2), Cache(self.memory // 16)
         self.meshes, self.ahead = Cache(self.memory // 8), ReadAhead(self.memory // 4)
@@ -41,6 +45,9 @@ class Snapshot:
                 commit, root = self.storage.state(self.storage.commit())
             self.commit = commit
             self.root = root or self._root_again()
+            self.tier, self.tier_count = tier, self.root.tier_count
+            if tier is not None:
+                self.root = self.root.at_tier(tier)
         except BaseException:
             self.storage.close()
             raise
@@ -62,7 +69,9 @@ class Snapshot:
     def reopened(self, workers: int) -> Self:
         """Open the same state again, with other threads. A file object has one position, and is shared."""
         location, _, memory, options = self._arguments
-        return type(self)(location, workers, memory, options, self.commit) if isinstance(location, str | Path) else self
+        if not isinstance(location, str | Path):
+            return self
+        return type(self)(location, workers, memory, options, self.commit, tier=self.tier)
 
     def close(self) -> None:
         self.storage.close()
@@ -77,4 +86,4 @@ class Snapshot:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (*self._arguments, self.commit)
+        return type(self), (*self._arguments, self.commit, None, self.tier)

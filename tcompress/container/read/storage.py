@@ -61,7 +61,10 @@ class Storage:
 
     def page(self, entry: Entry) -> list[Entry]:
         payload = parse_frame(self.read(entry.offset, entry.size), Kind.PAGE, entry.checksum)
-        return parse_entries(payload, entry.box, entry.height, entry.offset)
+        entries = parse_entries(payload, entry.box, entry.height, entry.offset)
+        if any(each.tier != entry.tier for each in entries):
+            raise CorruptError("a page lists chunks of another tier")
+        return entries
 
     def commit(self) -> Commit:
         """Return the latest commit."""

@@ -1,7 +1,7 @@
 """A stored variable, read lazily."""
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
@@ -29,6 +29,7 @@ from tcompress.spec.points import digest, points_in
 
 # Parsed index entries take about this many times their bytes in the file.
 _PARSED_SIZE = 14
+Frames = tuple[tuple[Entry, memoryview], ...]  # of one box, in each tier
 
 
 class StoredVariable:
@@ -41,7 +42,7 @@ class StoredVariable:
         self.dims, self.attrs, self.notes = declared.dims, declared.attrs, declared.notes
         self.bounds, self.missing, self.packing = declared.bounds, declared.missing, declared.packing
         self.sentinels, self.chunk_shape, self.lost = declared.sentinels, declared.chunk_shape, declared.lost
-        self.coords = declared.coords
+        self.coords, self._tier = declared.coords, len(declared.tiers)
         self.lacking = unknown(declared.features)  # the features that only a newer tcompress has
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
@@ -59,19 +60,19 @@ class StoredVariable:
         entries = self._covering(indexer)
         out = allocate(indexer.shape, self.dtype)
         cached = [self.file.cache.get(self._key(entry)) for entry in entries]
-        frames = self.file.storage.frames([entry for entry, held in zip(entries, cached) if held is None])
+        frames = self._frames([entry for entry, held in zip(entries, cached) if held is None], indexer.touches)
 
-        def jobs() -> Iterator[tuple[Entry, Any, memoryview | None]]:
+        def jobs() -> Iterator[tuple[Entry, Any, Frames | None]]:
             for place, entry in enumerate(entries):
                 chunk, cached[place] = cached[place], None
                 yield entry, chunk, next(frames) if chunk is None else None
 
-        def read(job: tuple[Entry, Any, memoryview | None], workers: int) -> None:
-            entry, chunk, frame = job
+        def read(job: tuple[Entry, Any, Frames | None], workers: int) -> None:
+            entry, chunk, tiers = job
             place = indexer.place(entry.box)
             with self.naming(entry.box):
-                if frame is not None:
-                    chunk = self._parse(entry, frame, keep=place.size < entry.box.size)
+                if tiers is not None:
+                    chunk = self._parse(tiers, keep=place.size < entry.box.size)
                 chunk.read(indexer.within(entry.box), out[place.key], workers)
 
         boxes = [entry.box for entry in entries]
@@ -102,12 +103,16 @@ class StoredVariable:
         """Return the same variable, read with another number of threads."""
         return StoredVariable(self.file.reopened(workers), self.record)
 
+    def coarser_tiers(self) -> list["StoredVariable"]:
+        """Return the variable as it reads at each tier before its last."""
+        return [] if self.lacking else [StoredVariable(self.file, self.record.at_tier(n)) for n in range(self._tier)]
+
     def entries(self, selection: Any = None) -> list[Entry]:
-        """Return the index entries of the chunks that a key touches: by default, all."""
+        """Return the index entries of the chunks that a key touches, in the last tier: by default, all."""
         return self._covering(Indexer(... if selection is None else selection, self.shape))
 
     def stored_entries(self) -> Iterator[Entry]:
-        """Yield the entries of all chunks, whether or not they cover the variable."""
+        """Yield the entries of all chunks in all tiers, whether or not they cover the variable."""
         return walk(self.record.top, self._page, lambda _: True)
 
     def block_lengths(self) -> tuple[Shape, ...]:
@@ -117,7 +122,7 @@ class StoredVariable:
         centre, lengths = tuple(length // 2 for length in self.shape), []
         for axis, length in enumerate(self.shape):
             line = Indexer((*centre[:axis], slice(None), *centre[axis + 1 :]), self.shape)
-            cuts = {entry.box.start[axis] for entry in walk(self.record.top, self._page, line.touches)}
+            cuts = {entry.box.start[axis] for entry in self._walk(0, line.touches)}
             lengths.append(tuple(np.diff(sorted({0, *cuts, length})).tolist()))
         return tuple(lengths)
 
@@ -125,8 +130,9 @@ class StoredVariable:
         """Return an entry's parsed chunk, which may reach past the entry's box on the first axis."""
         if (chunk := self.file.cache.get(self._key(entry))) is not None:
             return chunk
+        frames = next(self._frames([entry], lambda box: box.contains(entry.box)))
         with self.naming(entry.box):
-            return self._parse(entry, next(self.file.storage.frames([entry])), keep=True)
+            return self._parse(frames, keep=True)
 
     def payload(self, entry: Entry, frame: bytes | memoryview | None = None) -> tuple[Shape, memoryview]:
         """Return the shape that a chunk of the variable's own was encoded with, and the codec's bytes."""
@@ -168,14 +174,14 @@ class StoredVariable:
 
     def damage(self) -> list[str]:
         """Check that the index covers the variable with intact chunks, and describe each fault."""
-        faults, boxes = [], []
+        faults, boxes = [], [list[Box]() for _ in range(max([self._tier, *(top.tier for top in self.record.top)]) + 1)]
         for top in self.record.top:
             try:
                 entries = list(walk([top], self._page, lambda _: True))
             except CorruptError as error:
                 faults.append(str(error))
                 continue
-            boxes += [entry.box for entry in entries]
+            boxes[top.tier] += [entry.box for entry in entries]
             for entry, frame in zip(entries, self.file.storage.frames(entries)):
                 try:
                     if entry.shared:
@@ -184,16 +190,31 @@ class StoredVariable:
                         self.payload(entry, frame)
                 except CorruptError as error:
                     faults.append(self._fault(entry.box, error))
-        if not faults and not tiles(boxes, Box.whole(self.shape)):
-            faults.append(self._uncovered(boxes, Indexer(..., self.shape)))
+        if not faults and not tiles(boxes[-1], Box.whole(self.shape)):
+            faults.append(self._uncovered(boxes[-1], Indexer(..., self.shape)))
+        if not faults and any(sorted(own) != sorted(boxes[-1]) for own in boxes[:-1]):
+            faults.append(f"the tiers of {self.name!r} do not have the same chunks")
         return faults
 
     def _covering(self, indexer: Indexer) -> list[Entry]:
         self.declaration.check_readable()
-        entries = list(walk(self.record.top, self._page, indexer.touches))
+        entries = list(self._walk(self._tier, indexer.touches))
         if not tiles((indexer.place(entry.box) for entry in entries), Box.whole(indexer.shape)):
             raise CorruptError(self._uncovered([entry.box for entry in entries], indexer))
         return entries
+
+    def _walk(self, tier: int, wanted: Callable[[Box], bool]) -> Iterator[Entry]:
+        return walk(self.record.tier_top(tier), self._page, wanted)
+
+    def _frames(self, entries: list[Entry], wanted: Callable[[Box], bool]) -> Iterator[Frames]:
+        """Fetch chunks of the last tier, and those that they refine. `wanted` leads to their boxes in the index."""
+        tiers = [entries]
+        for tier in reversed(range(self._tier if entries else 0)):
+            by_box = {entry.box: entry for entry in self._walk(tier, wanted)}
+            if box := next((entry.box for entry in entries if entry.box not in by_box), None):
+                raise CorruptError(f"{self.name!r} has no data for {box} in tier {tier}")
+            tiers.insert(0, [by_box[entry.box] for entry in entries])
+        return zip(*(zip(own, self.file.storage.frames(own)) for own in tiers))
 
     def _uncovered(self, boxes: list[Box], indexer: Indexer) -> str:
         around = Box.between((int(a[0]) for a in indexer.axes), (int(a[-1]) + 1 for a in indexer.axes))
@@ -209,17 +230,23 @@ class StoredVariable:
         with self.naming(entry.box, "the index of "):
             return self.file.pages.put(self._key(entry), self.file.storage.page(entry), _PARSED_SIZE * entry.size)
 
-    def _parse(self, entry: Entry, frame: bytes | memoryview, keep: bool) -> Any:
-        chunk: Any
+    def _parse(self, frames: Frames, keep: bool) -> Any:
+        chunk = None
+        for entry, frame in frames:
+            if entry.encoded_shape != frames[0][0].encoded_shape or (entry.shared and self._tier):
+                raise CorruptError("its tiers do not fit together")
+            chunk = self._parse_tier(entry, frame, keep, chunk)
+        size = chunk.nbytes + sum(len(frame) for _, frame in frames)  # type: ignore[union-attr]
+        return self.file.cache.put(self._key(entry), chunk, size) if keep else chunk
+
+    def _parse_tier(self, entry: Entry, frame: memoryview, keep: bool, coarser: Any) -> Any:
         if entry.shared:
             as_stored = self.file.root.records[self.record.number]  # `with_fill_value` must change no value
-            chunk = PlainChunk(self.file.shared.values(as_stored, entry, self.file.workers))
-        else:
-            shape, data = self.payload(entry, frame)
-            points = points_in(self.points, Box(entry.box.start, shape))
-            # A view that was kept would hold its neighbours too.
-            chunk = parse_chunk(bytes(data) if keep else data, shape, self.dtype, points, entry.held is not None)
-        return self.file.cache.put(self._key(entry), chunk, chunk.nbytes + len(frame)) if keep else chunk
+            return PlainChunk(self.file.shared.values(as_stored, entry, self.file.workers))
+        shape, data = self.payload(entry, frame)
+        points = points_in(self.points, Box(entry.box.start, shape))
+        # A view that was kept would hold its neighbours too.
+        return parse_chunk(bytes(data) if keep else data, shape, self.dtype, points, entry.held is not None, coarser)
 
     @contextmanager
     def naming(self, box: Box, part: str = "") -> Iterator[None]:

@@ -18,12 +18,15 @@ from tcompress.pipeline.surveyor import Surveyor
 from tcompress.spec.attributes import packing_of
 from tcompress.spec.settings import Settings
 from tcompress.spec.structure import LARGE_SLICE, Structure
+from tcompress.spec.tiers import NOT_KEPT
 
 _MUST_MATCH = ("dtype", "bounds", "missing", "packing", "keep_zeros", "points_digest")
 
 
 def start(catalog: Catalog, block: Declaration, settings: Settings) -> tuple[Record, Settings]:
     """Declare a stream with no steps, given one block of them, or find the file's own, which must be like it."""
+    if settings.tiers:
+        raise InputError(NOT_KEPT.format("a stream's chunks"))
     if settings.points is not None and settings.points.ndim > len(block.shape):
         raise InputError("the coords of a stream must be those of one step")
     declaration = replace(block, shape=(0, *block.shape[1:]), role="stream", keep_zeros=settings.keep_zeros is True)

@@ -20,6 +20,7 @@ from tcompress.container.format.shared import SharedChunk
 from tcompress.container.read.file import StoredFile
 from tcompress.container.read.storage import Storage
 from tcompress.container.write.output import Output
+from tcompress.container.write.tier_order import coarsest_first
 from tcompress.errors import CorruptError, InputError, NewerError
 
 # A full root is written once the partial ones since the last have taken this many times its bytes.
@@ -105,12 +106,13 @@ class Catalog:
         record = replace(record, top=list(record.top))
         boxes: dict[int, Box] = {}  # by the offsets of their frames
         try:
-            for entry, data in chunks:
+            for entry, data in coarsest_first(chunks, self.output.path.parent):
                 check_chunk_size(entry.encoded_shape, record.declaration.dtype)
                 if len(entry.box.shape) != len(record.declaration.shape) or min(entry.box.shape, default=1) < 1:
                     raise InputError(f"{entry.box} is no chunk of {record.declaration.name!r}")
                 stored = self._store(record.number, entry, data)
-                boxes[stored.offset] = entry.box
+                if entry.tier == len(record.declaration.tiers):
+                    boxes[stored.offset] = entry.box
                 self.index(record, stored)
             if cover is not None and not tiles(list(boxes.values()), cover):
                 raise InputError(f"the chunks of {record.declaration.name!r} overlap, or do not cover {cover}")

@@ -16,7 +16,7 @@ from tcompress.base.limits import MAX_CHUNK_BYTES
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format import index
 from tcompress.container.format.description import pack_description
-from tcompress.container.format.entry import Entry
+from tcompress.container.format.entry import Entry, described
 from tcompress.container.format.frames import Kind, inflate
 from tcompress.container.format.metadata import Declaration, Record
 from tcompress.container.format.root import Root
@@ -51,8 +51,8 @@ class Draft(Catalog):
 
     def write(self, number: int, chunks: Iterable[tuple[Box, EncodedChunk]]) -> None:
         """Store the chunks of a variable that the root does not hold."""
-        record, described = self._declared[number], ((Entry.of(box, chunk), chunk.data) for box, chunk in chunks)
-        if (record := self.extended(record, described, Box.whole(record.declaration.shape))).top:
+        record = self._declared[number]
+        if (record := self.extended(record, described(chunks), Box.whole(record.declaration.shape))).top:
             self.keep(record)
 
     def write_entries(self, number: int, chunks: Iterable[tuple[Entry, bytes | memoryview]]) -> None:
@@ -77,7 +77,7 @@ class Draft(Catalog):
             self._written[key] = number, super()._store(number, entry, data)
             return self._written[key][1]
         owner, stored = self._written[key]
-        link = self.output.append(Kind.LINK, index.pack_link(number, owner, entry.box.start))
+        link = self.output.append(Kind.LINK, index.pack_link(number, owner, entry.box.start, entry.tier))
         return stored._replace(nbytes=min(link.size, stored.size))
 
     def commit(self) -> None:

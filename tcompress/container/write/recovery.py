@@ -1,8 +1,9 @@
 """Saving what a damaged file still holds, from its frames alone."""
 
+import itertools
 import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -34,6 +35,7 @@ from tcompress.spec.options import Options
 from tcompress.spec.tolerance import Tolerance
 
 _MAX_FILL_CHUNKS = 1 << 16
+Place = tuple[Shape, int]  # a chunk's start, and its tier
 
 
 class LostPart(NamedTuple):
@@ -84,9 +86,9 @@ class _Findings:
         self._storage = storage
         self._about: dict[str, dict[str, Any]] | None = None
         self._declared: dict[int, Declaration] = {}
-        self._chunks: dict[int, dict[Shape, Entry]] = defaultdict(dict)
+        self._chunks: dict[int, dict[Place, Entry]] = defaultdict(dict)
         # The later chunks of a finished array are an append's, and wait for the declaration that they belong to.
-        self._appended: dict[int, dict[Shape, Entry]] = {}
+        self._appended: dict[int, dict[Place, Entry]] = {}
         self._reach: dict[int, int] = defaultdict(int)  # how far along its first axis a variable has chunks
         self._committed: set[int] = set()
         self._damaged: list[tuple[int, int]] = []  # offsets and sizes
@@ -127,19 +129,19 @@ class _Findings:
         if self._ended and not extends:
             return
         chunks = self._appended.get(number, self._chunks[number])
-        chunks[entry.box.start] = entry._replace(offset=segment.offset, size=segment.size)
+        chunks[entry.box.start, entry.tier] = entry._replace(offset=segment.offset, size=segment.size)
         self._reach[number] = max(self._reach[number], *entry.box.stop[:1], 0)
 
     def _add_shared(self, segment: Segment) -> None:
         for number, (entry, *_) in SharedChunk.parse(segment.payload).members.items():
-            self._chunks[number][entry.box.start] = entry._replace(
+            self._chunks[number][entry.box.start, 0] = entry._replace(
                 offset=segment.offset, size=segment.size, shared=True
             )
 
     def _add_link(self, segment: Segment) -> None:
-        number, owner, start = parse_link(segment.payload)
-        if (entry := self._chunks.get(owner, {}).get(start)) and not entry.shared:
-            self._chunks[number][start] = entry
+        number, owner, start, tier = parse_link(segment.payload)
+        if (entry := self._chunks.get(owner, {}).get((start, tier))) and not entry.shared:
+            self._chunks[number][start, tier] = entry
 
     def _add_root(self, segment: Segment) -> None:
         root = Root.parse(segment.payload, segment.offset)
@@ -156,11 +158,11 @@ class _Findings:
                 self._appended[number] = {}
             for entry in record.top:
                 if entry.held is not None:
-                    self._chunks[number][entry.box.start] = entry
+                    self._chunks[number][entry.box.start, entry.tier] = entry
             if record.declaration.role == "stream" and self._reach[number] > record.declaration.shape[0]:
                 self._reach[number] = length = record.declaration.shape[0]
                 chunks = self._chunks[number].items()
-                self._chunks[number] = {start: each for start, each in chunks if each.box.stop[:1] <= (length,)}
+                self._chunks[number] = {place: each for place, each in chunks if each.box.stop[:1] <= (length,)}
         if segment.kind == Kind.ROOT:
             self._committed |= root.records.keys()
             if only_base_lost := self._damaged == [root.base]:
@@ -227,6 +229,8 @@ class _Findings:
             declared = replace(declared, shape=(max(known.shape[0], self._reach[number]), *known.shape[1:]))
         whole = Box.whole(declared.shape)
         entries = [entry for entry in self._chunks[number].values() if _fits(entry, declared)]
+        if declared.tiers:
+            return _plan_tiers(declared, entries)
         if declared.role == "stream":
             entries = self._restarts.live(number, entries)
         lost = gaps((entry.box for entry in entries), whole)
@@ -251,7 +255,7 @@ class _Findings:
         record = catalog.extended(record, (parse_chunk_payload(frame)[1:] for frame in frames), None)
         fill = _fill_value(declared, lost)
         if fill is not None:
-            record = catalog.extended(record, _filling(declared, lost, fill), None)
+            record = catalog.extended(record, _filling(declared, lost, fill, entries), None)
         catalog.keep(record)
         note = "cannot be read" if fill is None else f"now holds {fill}"
         return [LostPart(declared.name, box, note) for box in lost]
@@ -268,6 +272,15 @@ def _fits(entry: Entry, declared: Declaration) -> bool:
     except InputError:
         return False
     return len(entry.box.shape) == len(declared.shape) and Box.whole(declared.shape).contains(entry.box)
+
+
+def _plan_tiers(declared: Declaration, entries: list[Entry]) -> tuple[Declaration, list[Entry], list[Box]]:
+    """Keep each box's tiers up to the first that is missing. Only a box that has them all is not lost."""
+    present, last = {(entry.box, entry.tier) for entry in entries}, len(declared.tiers)
+    usable = (each for each in entries if all((each.box, tier) in present for tier in range(each.tier)))
+    kept = sorted((entry for entry in usable if entry.tier <= last), key=lambda entry: entry.offset)
+    begun, finished = ({entry.box for entry in kept if entry.tier == tier} for tier in (0, last))
+    return declared, kept, [*sorted(begun - finished), *gaps(begun, Box.whole(declared.shape))]
 
 
 def _without_stale(entries: list[Entry]) -> list[Entry]:
@@ -291,12 +304,14 @@ def _fill_value(declared: Declaration, lost: list[Box]) -> float | None:
     return math.nan if declared.dtype.kind in "fc" else None
 
 
-def _filling(declared: Declaration, lost: list[Box], fill: float) -> Iterator[tuple[Entry, bytes]]:
+def _filling(declared: Declaration, lost: list[Box], fill: float, kept: list[Entry]) -> Iterator[tuple[Entry, bytes]]:
     @cache
     def chunk(shape: Shape) -> EncodedChunk:
         values = np.broadcast_to(np.array(fill).astype(declared.dtype), shape)
         return encode_box(values, Box.whole(shape), Tolerance(0.0, missing=declared.missing), Options("fast"))
 
+    tiers_kept = Counter(entry.box for entry in kept)
     for gap in lost:
-        for box in grid(gap.shape, chunk_shape(gap.shape, declared.dtype, "fast", DEFAULT_MEMORY)):
-            yield Entry.of(box.moved(gap.start), chunk(box.shape)), chunk(box.shape).data
+        step = gap.shape if gap in tiers_kept else chunk_shape(gap.shape, declared.dtype, "fast", DEFAULT_MEMORY)
+        for box, tier in itertools.product(grid(gap.shape, step), range(tiers_kept[gap], len(declared.tiers) + 1)):
+            yield Entry.of(box.moved(gap.start), chunk(box.shape))._replace(tier=tier), chunk(box.shape).data

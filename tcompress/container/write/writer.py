@@ -17,7 +17,7 @@ from tcompress.base.system import system
 from tcompress.base.threads import worker_count
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.container.format.attributes import Storable
-from tcompress.container.format.entry import Entry
+from tcompress.container.format.entry import described
 from tcompress.container.format.mesh import are_names, load_points
 from tcompress.container.format.metadata import Declaration, Summary
 from tcompress.container.write.background import Background
@@ -115,8 +115,9 @@ class FileWriter(GuardedFile):
     def write_encoded(self, declaration: Declaration, chunks: Iterable[tuple[Box, EncodedChunk]]) -> Summary:
         """Store a variable from chunks that were encoded elsewhere: any boxes that tile it, in any order."""
         self.check()
-        described = ((Entry.of(box, chunk), chunk.data) for box, chunk in chunks)
-        record = self.catalog.extended(self.catalog.declare(declaration), described, Box.whole(declaration.shape))
+        record = self.catalog.extended(
+            self.catalog.declare(declaration), described(chunks), Box.whole(declaration.shape)
+        )
         self.catalog.keep(record)
         return record.summary
 

@@ -66,5 +66,8 @@ class FilteredVariable:
         steps = tuple(slice(None, None, pick.step) if isinstance(pick, range) else 0 for pick in picks)
         return np.asarray(self.variable.values[box])[steps]
 
+    def coarser_tiers(self) -> tuple[()]:
+        return ()
+
     def entries(self, selection: Any = None) -> list[Entry]:
         return []

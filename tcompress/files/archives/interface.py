@@ -48,6 +48,9 @@ class ArchivedVariable(Protocol):
 
     def __getitem__(self, key: Any, /) -> Any: ...
 
+    def coarser_tiers(self) -> "Sequence[ArchivedVariable]":
+        """Return the variable as it reads at each tier before its last."""
+
     def entries(self, selection: Any = None) -> list[Entry]:
         """Return the index entries of the chunks that a key touches, or none if the archive has no index."""
 

@@ -23,9 +23,12 @@ from tcompress.sources.skeleton import StoredSkeleton
 
 
 class TczArchive(Archive):
-    def __init__(self, path: Path, work: Work, commit: Commit | None = None, root: Root | None = None) -> None:
+    def __init__(
+        self, path: Path, work: Work, commit: Commit | None = None, root: Root | None = None, tier: int | None = None
+    ) -> None:
         """`commit` and `root` open the file as its writer has it."""
-        self.file, self.work = StoredFile(path, work.workers, work.memory // 2, commit=commit, root=root), work
+        self.file = StoredFile(path, work.workers, work.memory // 2, commit=commit, root=root, tier=tier)
+        self.work = work
 
     @property
     def variables(self) -> Mapping[str, StoredVariable]:

@@ -35,6 +35,7 @@ def decode_file(
     sel: Labels | None = None,
     coarsen: Coarsening | None = None,
     fill_value: FillValues = None,
+    tier: int | None = None,
     format: str | None = None,
     split: bool = False,
     member: str | None = None,
@@ -54,6 +55,7 @@ def decode_file(
         sel: a slice or one value for each coordinate's name, as in xarray; both ends of a slice count.
         coarsen: average boxes of so many cells, along every dimension of the fields or those named.
         fill_value: a missing value that the file does not declare, for `coarsen` to leave out.
+        tier: read only up to this tier, from 0 for the coarsest. The values then keep that tier's bounds.
         format: "netcdf", "hdf5", "zarr", "npy" or "raw". By default the suffix tells, or else the source's format.
         split: give files that were joined back one by one, in the folder `target`.
         member: give back only the joined file of this name, as `target` or in that folder.
@@ -67,7 +69,7 @@ def decode_file(
     words = [variables] if isinstance(variables, str) else variables
     if fill_value is not None and coarsen is None:
         raise InputError("--fill-value tells --coarsen what to leave out, and goes only with that")
-    with open_archive(source, work, or_marked=True) as archive:
+    with open_archive(source, work, or_marked=True, tier=tier) as archive:
         file, origin = archive.variables, archive.origin
         slices = with_labels(slices, sel, file, words)
         is_whole = not words and not slices and coarsen is None

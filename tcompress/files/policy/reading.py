@@ -16,6 +16,7 @@ from tcompress.files.policy.rules import Policy, Rule
 from tcompress.sources.output import PathLike
 from tcompress.spec.bound_kinds import KINDS
 from tcompress.spec.keywords import check_names, declared
+from tcompress.spec.tiers import checked_factors
 
 PolicyLike = PathLike | Mapping[str, Any]
 # These say how a job is run, and not what it stores.
@@ -129,6 +130,8 @@ def _check_value(key: str, value: Any) -> None:
             raise InputError(f"fill_value must be a number or a list of numbers, not {value!r}")
     elif key == "concat" and not (value and isinstance(value, str)):
         raise InputError(f'concat must be the name of a dimension, such as "time", not {value!r}')
+    elif key == "tiers":
+        checked_factors(value)
     elif key == "shape":
         lengths(key, value)
     elif key == "coords" and value != []:

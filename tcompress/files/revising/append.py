@@ -13,7 +13,7 @@ from tcompress.base.arrays import Sliceable
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.disk import sync
 from tcompress.codec.encoded import EncodedChunk
-from tcompress.container.format.entry import Entry
+from tcompress.container.format.entry import described
 from tcompress.container.format.loss import EARLIER_NOTE, Loss
 from tcompress.container.format.metadata import Declaration, Record
 from tcompress.container.read.variable import StoredVariable
@@ -48,6 +48,7 @@ from tcompress.spec.packing import unit_of
 from tcompress.spec.settings import Settings
 from tcompress.spec.structure import Structure
 from tcompress.spec.survey import Survey, outermost
+from tcompress.spec.tiers import factors_of
 
 
 def append_files(paths: Sequence[Path], target: Path, keywords: FileKeywords, verify: bool) -> list[str]:
@@ -152,6 +153,7 @@ class Appender:
         variable, keywords = extension.variable, self._keywords
         stored, shape = self._stored[variable.name], variable.values.shape
         settings = recorded_settings(stored, stored.bounds, shape, found, keywords)
+        settings = replace(settings, tiers=factors_of(stored.declaration.tiers, stored.bounds))
         chunks = chunking.shape(variable, settings, self._work.codec_memory)
         was_cut = any(side < length for side, length in zip(stored.chunk_shape, stored.shape))
         if was_cut and not extension.earlier and not keywords.get("chunks") and stored.summary.chunks > 1:
@@ -182,7 +184,7 @@ class Appender:
         self._write(Record(stored.record.number, replace(declared, notes=notes), top), chunks, Box(tuple(start), shape))
 
     def _write(self, record: Record, chunks: Iterable[tuple[Box, EncodedChunk]], region: Box) -> None:
-        entries = ((Entry.of(box.moved(region.start), chunk), chunk.data) for box, chunk in chunks)
+        entries = described((box.moved(region.start), chunk) for box, chunk in chunks)
         self._catalog.keep(self._catalog.extended(record, entries, region))
 
     def _store_origin(self, inputs: Inputs, digests: list[str]) -> None:

@@ -46,17 +46,25 @@ class Copy:
             for entry in (each for each in stored.entries() if each.shared):
                 sharers[entry.offset][stored.record.number] = number
         for number, stored in self._kept.items():
-            entries = stored.entries()
+            entries = [entry for tier in (*stored.coarser_tiers(), stored) for entry in tier.entries()]
             for entry in (each for each in entries if each.shared and each.offset in sharers):
                 chunk: SharedChunk = stored.file.shared.member(stored.record, entry)[0]
                 members = {new: chunk.members[old] for old, new in sharers.pop(entry.offset).items()}
                 self._draft.write_shared(chunk._replace(members=members))
-            framed = (entry for entry in entries if entry.held is None and not entry.shared)
-            self._draft.write_entries(number, (own_chunk(stored, entry) for entry in framed))
+            framed = [entry for entry in entries if entry.held is None and not entry.shared]
+            self._draft.write_entries(number, _own_chunks(stored, framed))
 
 
 def own_chunk(stored: StoredVariable, entry: Entry) -> tuple[Entry, memoryview]:
     return entry._replace(held=None), stored.payload(entry)[1]
+
+
+def _own_chunks(stored: StoredVariable, entries: list[Entry]) -> Chunks:
+    """Fetch neighbouring chunks together."""
+    for entry, frame in zip(entries, stored.file.storage.frames(entries)):
+        with stored.naming(entry.box):
+            data = stored.payload(entry, frame)[1]
+        yield entry, data
 
 
 def about(file: StoredFile) -> dict[str, dict]:
@@ -91,5 +99,5 @@ def compact(output: Output) -> None:
 
 def _is_wasteful(file: StoredFile) -> bool:
     summaries = [each.summary for each in (*file.values(), *file.blobs.values())]
-    live = sum(each.nbytes + ENTRY_BYTES * each.chunks for each in summaries) + file.commit.length - file.commit.root
+    live = sum(each.nbytes + ENTRY_BYTES * each.chunks * max(len(each.tiers), 1) for each in summaries) + file.commit.length - file.commit.root
     return file.nbytes > live * (1 + MOST_WASTE) + LEAST_WASTE_BYTES

@@ -56,7 +56,9 @@ def is_archive(path: Path) -> bool:
 def write_loosened(path: Path, source: Path, keywords: FileKeywords) -> list[str]:
     """Write a draft, and return remarks for the user."""
     check_names(keywords, FileKeywords)
-    if given := [name for name in (*LAYOUT_KEYWORDS, "concat", "chunks", "coords", "cluster") if keywords.get(name)]:
+    if given := [
+        name for name in (*LAYOUT_KEYWORDS, "concat", "chunks", "coords", "cluster", "tiers") if keywords.get(name)
+    ]:
         name = "--scheduler" if given[0] == "cluster" else option(given[0])
         raise InputError(f"{source} is compressed already, and takes only looser bounds: leave out {name}")
     with closing(TczArchive(source, work_of(keywords))) as archive:
@@ -115,6 +117,8 @@ class Loosener:
         notes = self._asked.idle_notes(reasons)
         if kept := [name for name, each in found.items() if not each.plan]:
             notes.append(f"{listing(kept, 5)}: too little of the bound is left to gain by, so the values are as before")
+        if merged := [name for name, each in found.items() if each.plan and self._file[name].declaration.tiers]:
+            notes.append(f"{listing(merged, 5)}: no longer in tiers; `tcompress thin` would keep the coarser ones")
         return found, notes
 
     def _surveyed(self, stored: StoredVariable, bounds: Bounds) -> Plan:
@@ -164,7 +168,7 @@ class Loosener:
         for box, chunk in sequence.encode_within(tolerance, self._blocks(plan), plan.settings):
             entry, old = Entry.of(box, chunk), before.get(box)
             # Order needs one grid for all chunks.
-            kept = own_chunk(stored, old) if old and not old.shared and not tolerance.ordered else None
+            kept = own_chunk(stored, old) if old and not (old.shared or old.tier or tolerance.ordered) else None
             if kept and len(kept[1]) <= len(chunk.data):
                 yield kept
             else:
@@ -201,9 +205,11 @@ def loosening(stored: StoredVariable, plan: Plan) -> Loosening:
         anew = Declaration.of(name, stored.shape, plan.chunks, settings, stored.dims, stored.attrs)
         declared = replace(anew, notes=notes, role=declared.role).settled(survey, settings)
         declared = without_promise(declared, time_axis=None, vertical_axis=None) if rounding else declared
+    elif stays and declared.tiers:  # those are multiples of the recorded bounds, which keep the new ones too
+        return Loosening(declared, None)
     else:
         notes = {key: value for key, value in declared.notes.items() if stays or key != ON_GRID_NOTE}
-        declared = replace(declared, bounds=bounds, notes=notes, features=())
+        declared = replace(declared, bounds=bounds, notes=notes, features=(), tiers=())
         if (guards := declared.safeguards) and not (stays and bounds == stored.bounds):
             structure = replace(
                 guards.structure, vertical_axis=None, components=survey.parts.components if survey.parts else None

@@ -1,5 +1,6 @@
 """An append keeps the recorded settings. Options may repeat those, so that one command serves every step."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,9 +9,11 @@ from tcompress.errors import InputError
 from tcompress.files.archives.members import as_source
 from tcompress.files.archives.tcz import TczArchive
 from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, option
+from tcompress.sources.fields.roles import SMALLEST_FIELD
 from tcompress.sources.layout import LAYOUT_KEYWORDS, layout_of
 from tcompress.spec.bound_kinds import KINDS, QUALIFIERS
 from tcompress.spec.missing import fill_values
+from tcompress.spec.tiers import factors_of, loosened
 
 
 def check_options(keywords: Mapping[str, Any], archive: TczArchive) -> None:
@@ -31,6 +34,7 @@ def check_options(keywords: Mapping[str, Any], archive: TczArchive) -> None:
         if not stored.bounds.lossless or name in asked.named or (is_field and is_lossless):
             check_bounds(stored, bounds)
         if not stored.bounds.lossless:
+            check_tiers(stored, asked.get(name, "tiers"))
             check_kept(stored, asked.fill_value(variables[name]), asked.get(name, "keep_zeros"))
 
 
@@ -39,6 +43,14 @@ def check_bounds(stored: StoredVariable, bounds: Mapping[str, Any]) -> None:
         if getattr(stored.bounds, keyword) != value and value is not None:
             given = option(keyword) + f" {value}" * (value is not True)
             raise contradiction(f"{stored.name} has {stored.bounds}, not {given}")
+
+
+def check_tiers(stored: StoredVariable, factors: tuple[float, ...] | None) -> None:
+    tiers = stored.declaration.tiers
+    is_small = not tiers and math.prod(stored.chunk_shape) < SMALLEST_FIELD  # when the archive was begun
+    if factors is not None and not is_small and tiers != tuple(loosened(stored.bounds, each) for each in factors):
+        own = ",".join(f"{each:g}" for each in factors_of(tiers, stored.bounds))
+        raise contradiction(f"{stored.name} has {f'the tiers {own}' if own else 'no tiers'}")
 
 
 def check_kept(stored: StoredVariable, fill_value: Any, keep_zeros: Any) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tcompress.container.format.entry import Entry
+from tcompress.container.format.entry import Entry, described
 from tcompress.container.format.metadata import Declaration, Record
 from tcompress.container.read.variable import StoredVariable
 from tcompress.container.write.catalog import Catalog
@@ -36,15 +36,16 @@ def rejoined(
         stored, Declaration.of(stored.name, values.shape, chunks, settings, earlier.dims, earlier.attrs), seam
     )
     tolerance = Tolerance(0.0, missing=declared.missing.with_values(declared.sentinels))
+    tolerance = replace(tolerance, coarser=((1.0, tolerance),) * len(declared.tiers))
     encoded = sequence.encode_within(tolerance, work.threads.blocks(values, settings, chunks), settings)
-    entries = ((_with_errors(Entry.of(box, chunk), stored, declared), chunk.data) for box, chunk in encoded)
+    entries = ((_with_errors(entry, stored, declared), data) for entry, data in described(encoded))
     return StoredVariable(stored.file, catalog.extended(Record(stored.record.number, declared), entries, None))
 
 
 def _declaration(stored: StoredVariable, plain: Declaration, seam: Seam) -> Declaration:
     """The axes may have moved, so of the safeguards only those remain that concern values."""
     before = stored.declaration
-    declared = replace(plain, bounds=before.bounds, notes=before.notes | {"seam": seam_note(seam)})
+    declared = replace(plain, bounds=before.bounds, tiers=before.tiers, notes=before.notes | {"seam": seam_note(seam)})
     if not seam.conversions:
         guards = before.safeguards and Safeguards(before.safeguards.piles)
         kept = replace(declared, missing=before.missing, packing=before.packing, keep_zeros=before.keep_zeros)

@@ -74,6 +74,8 @@ def _may_share(plan: Plan) -> bool:
     settings, shape = plan.settings, plan.variable.values.shape
     if plan.exact or plan.alone or plan.coords or settings.options.method != "auto" or plan.chunks != shape:
         return False
+    if settings.tiers:
+        return False
     # An extreme must fit in a description's double.
     is_real = settings.dtype.kind == "f" or (settings.dtype.kind in "iu" and settings.dtype.itemsize < 8)
     tolerance = settings.tolerance(plan.survey)

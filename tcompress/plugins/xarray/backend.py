@@ -44,6 +44,7 @@ class Keywords(Decoding, total=False):
     """Also the group to open, and the keywords of `tcompress.open`."""
 
     group: str | None
+    tier: int | None
     workers: int | None
     memory: int
     storage_options: dict[str, Any] | None
@@ -101,7 +102,7 @@ def _manager(source: Any, keywords: Keywords) -> CachingFileManager:
         raise TypeError(f"the tcompress engine takes no keyword {unknown[0]!r}")
     location = io.BytesIO(source) if isinstance(source, bytes | memoryview) else anchored(source)
     options = keywords.get("workers"), keywords.get("memory", DEFAULT_MEMORY), keywords.get("storage_options")
-    return CachingFileManager(_Opener(partial(StoredFile, location, *options)), mode="r")
+    return CachingFileManager(_Opener(partial(StoredFile, location, *options, tier=keywords.get("tier"))), mode="r")
 
 
 def _dataset(manager: CachingFileManager, group: str | None, keywords: Keywords) -> xr.Dataset:

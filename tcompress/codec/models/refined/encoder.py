@@ -42,7 +42,6 @@ _FEWEST_FOR_NETWORK = 40_000
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 1 << 10, 1 << 14  # vectors
 _PILOT_SHARE = 0.2  # of a block, from which examples are drawn
 _RIDGE = 3.0
-ROUNDS = 1
 
 
 def _reach(field: Field, guides: Array) -> int:
@@ -109,10 +108,11 @@ def _with_second_stage(refiner: Refiner, examples: Array) -> Refiner:
     return replace(refiner, multiples=multiples)
 
 
-def _trained(refiner: Refiner, field: Field, sheet: Array, budget: RefinerBudget, guides: tuple[Array, Array]) -> Refiner:
+def _trained(
+    refiner: Refiner, field: Field, sheet: Array, budget: RefinerBudget, guides: tuple[Array, Array]
+) -> Refiner:
     wanted = min(max(field.count // budget.cells_per_sample // WIDTH, _FEWEST_EXAMPLES), _MOST_EXAMPLES)
-    for _ in range(ROUNDS):
-        refiner = _with_second_stage(refiner, _examples(refiner, field, sheet, guides, wanted))
+    refiner = _with_second_stage(refiner, _examples(refiner, field, sheet, guides, wanted))
     if not budget.units or field.count < _FEWEST_FOR_NETWORK:
         return refiner
     seeing = replace(refiner, sight=min(budget.sight, refiner.widest_sight))

@@ -1,8 +1,9 @@
 """The refining pass over a block, which the encoder and the decoder share.
 
-The coarser tier gives every cell a *guide*, from which its number lies at most `reach` away. A cell is predicted in
-three stages: from its earlier neighbours, as the predictor does it; then from that and from the guides on all sides of
-it; and last by a network. The codes count the steps from the prediction in an order that begins with those within reach.
+The coarser tier gives every cell a *guide*, from which its number is expected to lie at most `reach` away. A cell is
+predicted in three stages: from its earlier neighbours, as the predictor does it; then from that and from the guides on
+all sides of it; and last by a network. Its code counts the steps from the prediction, in an order that begins with
+those within reach. So a guide that is further off costs only bits.
 """
 
 from typing import NamedTuple
@@ -44,11 +45,6 @@ _FIXED_INPUTS = 10
 _WIDE_MISS = 1.0
 
 
-@inline
-def _term_count(taps: int) -> int:
-    return 2 + 3 * taps
-
-
 def term_count(taps: int) -> int:
     return 2 + 3 * taps
 
@@ -60,9 +56,8 @@ def input_count(sight: int) -> int:
 class Line(NamedTuple):
     """One step of the sweep, lane by lane. Predictions are in steps from the guide."""
 
-    bases: Array  # the last number of a lane, for a cell with no neighbour
     centres: Array
-    ahead: Array  # the steps within reach on the side that comes first; ~ that if it is the lower side
+    ahead: Array  # the steps within reach on the side that comes first, or -1 less those if that is the lower side
     behind: Array
     codes: Array
     kinds: Array
@@ -128,9 +123,9 @@ def _second_stage(state: State, at: int, lane: int, first: Vector) -> tuple[Vect
     before, after = before * (1 / max(near, 1)), after * (1 / (near + 1))
     roughness = rough_log2(fma(before, state.step / (state.reach + 1), 0.01))
     kind = lesser(convert(fma(roughness, 1.2, 8), int32), CLASSES - 1)
-    store(terms, (_term_count(taps) + 1) * WIDTH, convert(kind, float32))
+    store(terms, terms.size - WIDTH, convert(kind, float32))
     second = full(0, float32)
-    for term in range(_term_count(taps)):
+    for term in range(terms.size // WIDTH - 2):
         second = fma(look_up(state.table, term * WIDTH, kind), load(terms, term * WIDTH), second)
     return _within(second, state.reach / state.step), before, after
 

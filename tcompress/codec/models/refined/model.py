@@ -51,7 +51,10 @@ class Refiner:
         order = Sweep.from_bytes(reader, sweep.coded_shape(frame.shape))
         wire.require(order.style != sweep.ROWS, "sweep")  # whose sheet may have no margin
         step, reach = reader.count(frame.step, "step", least=1), reader.count(frame.top, "reach")
-        linear, taps = Linear.from_bytes(reader, order), reader.count(min(MOST_TAPS, len(order.neighbours)), "tap count")
+        linear, taps = (
+            Linear.from_bytes(reader, order),
+            reader.count(min(MOST_TAPS, len(order.neighbours)), "tap count"),
+        )
         multiples = golomb.decode(reader.sized(), loop.CLASSES * loop.term_count(taps)).reshape(loop.CLASSES, -1).T
         plain = Refiner(order, step, reach, linear, taps, multiples, Weighting.from_bytes(reader, order))
         if not (units := reader.count(network.MOST_UNITS // network.GROUP, "network") * network.GROUP):
@@ -86,7 +89,7 @@ class Refiner:
             top, self.step, self.reach, self._first_stage(), table.reshape(-1), context.start(order, self.weighting),
             self.network, self.sight, *guide_sheets, order.distances(self.taps),
             order.ring(slice(self.taps)), order.ring(slice(self.taps)), terms, inputs,
-            loop.Line(*lines[:6], *lines[6:].view(float32)),
+            loop.Line(*lines[:5], *lines[5:].view(float32)),
         )  # fmt: skip
 
     def run(self, coder: rans.Coder, sheet: Array, top: int, guide_sheets: tuple[Array, Array]) -> Array:

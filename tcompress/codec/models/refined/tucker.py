@@ -43,7 +43,11 @@ def factor_to_bytes(factor: Factor, coarser: Factor, doublings: Array) -> bytes:
         return wire.counts(factor.rank)
     rest = factor.directions - carried_directions(coarser.directions, factor.rank, doublings)
     digits = integers.encode(rest, integers.scan(rest.shape, True, 32), _below_diagonal(rest))
-    return wire.counts(factor.rank) + wire.sized(golomb.encode(np.diff(doublings, prepend=np.int32(0)))) + wire.sized(digits)
+    return (
+        wire.counts(factor.rank)
+        + wire.sized(golomb.encode(np.diff(doublings, prepend=np.int32(0))))
+        + wire.sized(digits)
+    )
 
 
 def _factor_from_bytes(reader: wire.Reader, coarser: Factor) -> Factor:

@@ -6,42 +6,38 @@ All tiers have the bases of that *target*. A coarser tier keeps fewer of their c
 import math
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TypeGuard
 
 import numpy as np
 from numpy import int32
 
 from tcompress.base.arrays import Array
 from tcompress.codec.models import cores, correction, filling, search
-from tcompress.codec.models.base import Encoded, Field
+from tcompress.codec.models.base import Decoder, Encoded, Field
 from tcompress.codec.models.refined.tucker import MOST_DOUBLINGS, Refinement, corner, factor_to_bytes
 from tcompress.codec.models.tucker.factors import Factor
 from tcompress.codec.models.tucker.model import TuckerDecoder, TuckerModel
 from tcompress.spec.options import Effort
 
-_UNIT_PER_STEP = 0.62
-# A direction is stored to this share of the step at which its errors would equal those of the core.
-_FINENESS = 0.8
-STEP = 1.0
-LAST = 1.0
+_UNIT_PER_STEP = 0.62  # of a core on a trellis
+# A direction is stored to this share of the precision at which its errors would equal those of the core.
+_FINENESS = 0.5
+# At a looser bound, a core's best step is a little larger in proportion to the bound.
+_COARSER_STEP = 1.1
 
 
-class Target(NamedTuple):
-    """The finest tier's own model, as one tier sees it."""
-
-    model: TuckerDecoder
-    step: float  # of its core, as a multiple of the error that its field allows
-    coarseness: float  # this tier's bound, over the finest
+def _step(target: TuckerDecoder, effort: Effort) -> float:
+    return target.tucker.core.unit / (1 if effort == "fast" else _UNIT_PER_STEP)
 
 
-def _halvings(target: TuckerDecoder, axis: int, coarseness: float) -> Array:
+def _halvings(target: TuckerDecoder, axis: int, coarseness: float, effort: Effort) -> Array:
     """Return how many binary digits each direction of a learned basis can lose in a tier that is so much coarser."""
     directions, core = target.tucker.factors[axis].directions, target.coefficients
     assert directions is not None
     if coarseness == 1:
         return np.zeros(len(directions), int32)
     others = tuple(other for other in range(core.ndim) if other != axis)
-    step = target.tucker.core.unit / _UNIT_PER_STEP * coarseness
+    step = _step(target, effort) * coarseness
     wanted = _FINENESS * np.sqrt(np.square(core / step).sum(others, float))
     halvings = np.rint(np.log2(np.linalg.norm(directions, axis=1) / np.maximum(wanted, 1)))
     return halvings.clip(0, MOST_DOUBLINGS).astype(int32)
@@ -63,25 +59,24 @@ def _doublings(factor: Factor, coarser: Factor) -> Array:
     return np.rint(np.log2(own / others)).clip(0, MOST_DOUBLINGS).astype(int32)
 
 
-def continues(coarser: TuckerDecoder, target: TuckerDecoder) -> bool:
-    """Tell whether a tier's model has the target's bases, or their first columns."""
+def _is_beginning(coarser: Decoder | None, target: TuckerDecoder) -> TypeGuard[TuckerDecoder]:
+    """Tell whether a model's factors are of the same kinds as the target's, and have no more columns."""
 
     def basis(factor: Factor) -> tuple[int, int]:
         return factor.kind, 0 if factor.directions is None else factor.directions.shape[1]
 
-    pairs = zip(coarser.tucker.factors, target.tucker.factors)
-    return all(basis(own) == basis(other) and own.rank <= other.rank for own, other in pairs)
+    pairs = zip(coarser.tucker.factors, target.tucker.factors) if isinstance(coarser, TuckerDecoder) else None
+    return pairs is not None and all(basis(own) == basis(other) and own.rank <= other.rank for own, other in pairs)
 
 
 class TierFit:
     """A tier's factors, and the part of its unquantised core that the `coarser` tier, if any, lacks."""
 
-    def __init__(self, field: Field, target: Target, coarser: TuckerDecoder | None, effort: Effort, workers: int) -> None:
+    def __init__(
+        self, field: Field, factors: list[Factor], coarser: TuckerDecoder | None, effort: Effort, workers: int
+    ) -> None:
         self._field, self._coarser, self._effort, self._workers = field, coarser, effort, workers
-        self._factors = [
-            each if each.directions is None else _coarsened(each, _halvings(target.model, axis, target.coarseness))
-            for axis, each in enumerate(target.model.tucker.factors)
-        ]
+        self._factors = factors
         core, self._middle = filling.centred(field)
         for axis, factor in enumerate(self._factors):
             core = factor.analyse(core, axis, workers, spend=True)
@@ -99,24 +94,36 @@ class TierFit:
         if coarser:
             refinement, pairs = Refinement(tucker, self._scale), zip(factors, coarser.tucker.factors)
             stored = b"".join(factor_to_bytes(own, other, _doublings(own, other)) for own, other in pairs)
-            data, coefficients = refinement.to_bytes(stored, self._effort), refinement.coefficients(coarser.coefficients)
+            data, coefficients = (
+                refinement.to_bytes(stored, self._effort),
+                refinement.coefficients(coarser.coefficients),
+            )
         else:
             data, coefficients = tucker.to_bytes(self._effort), core.values(tucker.precision)
-        corrected = correction.encode(self._field, partial(tucker.synthesise, coefficients), self._effort, self._workers)
-        DEBUG.append((len(stored) if coarser else 0, len(data), len(corrected.data)))
+        corrected = correction.encode(
+            self._field, partial(tucker.synthesise, coefficients), self._effort, self._workers
+        )
         return Encoded(data + corrected.data, corrected.decoded, ("refined-tucker" if coarser else "tucker",))
 
-DEBUG=[]
-def encode(field: Field, target: Target, coarser: TuckerDecoder | None, effort: Effort, workers: int) -> Encoded | None:
-    """Encode a field with the target's bases. Return None if those cannot meet an RMS limit."""
-    fit, step = TierFit(field, target, coarser, effort, workers), target.step * field.error_scale
+
+def encode(
+    field: Field, target: TuckerDecoder, coarseness: float, coarser: Decoder | None, effort: Effort, workers: int
+) -> Encoded | None:
+    """Encode a tier whose bounds are `coarseness` times the target's. Return None if it cannot meet an RMS limit."""
+    factors = [
+        each if each.directions is None else _coarsened(each, _halvings(target, axis, coarseness, effort))
+        for axis, each in enumerate(target.tucker.factors)
+    ]
+    fit = TierFit(field, factors, coarser if _is_beginning(coarser, target) else None, effort, workers)
+    # Both lattices span the same values.
+    step = _step(target, effort) * coarseness * field.top / max(target._frame.top, 1)
     if field.rms == math.inf:
-        return fit.encode(step * (LAST if target.coarseness == 1 else STEP))
+        return fit.encode(step * (_COARSER_STEP if coarseness > 1 else 1))
 
     def attempt(step: float) -> tuple[float, Encoded]:
         encoded = fit.encode(step)
         return field.rms_error(encoded.decoded), encoded
 
-    largest = 2.0 * field.step if field.step < 8 * field.rms else math.inf
-    found = search.coarsest(attempt, step, field.rms, search.SLACK[effort], 6, max(largest, step), 0.7)
+    largest = max(2.0 * field.step, step) if field.step < 8 * field.rms else 1e3 * field.top * field.values.size
+    found = search.coarsest(attempt, step, field.rms, search.SLACK[effort], 6, largest, 0.7)
     return found and found[1]
