@@ -75,6 +75,7 @@ def test_the_benchmark_notices_a_broken_bound(tmp_path, cube, monkeypatch):
     ("words", "row"),
     [
         (["bench.hdf5_filter"], "| cube |"),
+        (["bench.tiers"], "| `cube` |"),
         (["bench.interfaces", "reductions", "slices", "--field"], "| preview at a quarter |"),
     ],
 )

@@ -1,12 +1,15 @@
 """Compiling the kernels ahead of a job."""
 
 import itertools
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
 from tcompress.api.arrays import decode, encode
+from tcompress.api.writing import create
 from tcompress.base.arrays import Array
 from tcompress.spec.options import Effort
 
@@ -15,6 +18,14 @@ def warmup() -> None:
     """Compile and cache what encoding and decoding need, so that a job's processes don't each do it."""
     for values, settings in _trials():
         decode(encode(values, workers=1, **settings), workers=1, coords=settings.get("coords"))
+    _tiers()
+
+
+def _tiers() -> None:
+    """Only a file has tiers. A large, rough field reaches the kernels that they add."""
+    field = np.random.default_rng(0).normal(size=(210, 200)).cumsum(0)
+    with tempfile.TemporaryDirectory() as folder, create(Path(folder, "tiers.tcz"), workers=1) as file:
+        file.write("field", field, abs_error=1e-2, tiers=(100, 10))
 
 
 def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:

@@ -32,6 +32,7 @@ _listed = partial(click.option, multiple=True, callback=options.parsed(options.s
     help=f"Of {', '.join(FIGURES)}.",
 )
 @fill_value_option
+@options.tier_option
 @options.work_options
 @options.json_option
 def stats(
@@ -43,6 +44,7 @@ def stats(
     weights: list[str] | None,
     figures: list[str],
     fill_value: FillValues,
+    tier: int | None,
     workers: int | None,
     memory: int,
     as_json: bool,
@@ -59,6 +61,7 @@ def stats(
             per=per and options.axis(per),
             weights=weights,
             fill_value=fill_value,
+            tier=tier,
             workers=workers,
             memory=memory,
         )

@@ -79,6 +79,9 @@ class TierJob(Job):
             return encoded
         if not field.guide:
             return choice.encode(field, self.options, workers)
+        # With the coarser tier's blocks, a small read decodes no more of that tier than it would there.
+        if isinstance(coarser := field.guide.model, split.Split):
+            return split.encode(field, coarser.parts, self._encode, workers)
         return split.encode(field, split.parts_within(field.values.shape, _BLOCK_CELLS), self._refine, workers)
 
     def _with_shared_bases(self, field: TierField, workers: int) -> Encoded | None:
@@ -97,6 +100,14 @@ def _on_its_own(job: Job) -> EncodedChunk:
     return recasting.encode(job.values, job.tolerance, job.options, job.workers, job.coords)
 
 
+def _as_whole_numbers(job: Job) -> Job:
+    """Integers that must be exact go on the grid of whole numbers, where they can be refined as any others are."""
+    if job.values.dtype.kind not in "iu" or job.tolerance.absolute >= 1:
+        return job
+    exact = Tolerance(0.5, missing=job.tolerance.missing, kept=job.tolerance.kept)
+    return replace(job, tolerance=exact, options=replace(job.options, snapped=True))
+
+
 def _has_tucker(chunk: EncodedChunk) -> bool:
     return any(model.endswith("tucker") for model in chunk.models)
 
@@ -111,7 +122,7 @@ def _tier(job: TierJob, finest: EncodedChunk | None) -> tuple[EncodedChunk, bool
     """Return a tier's chunk, and whether its Tucker models have the bases of the finest."""
     if not job.coarser and not job.finest:
         return _on_its_own(job), False
-    chunk, rival = encode_job(job), None
+    chunk, rival = encode_job(_as_whole_numbers(job)), None
     if job.coarseness == 1:
         rival = finest
     elif not job.coarser or (finest and _may_lose(chunk, finest)):

@@ -56,13 +56,14 @@ def file_statistics(
     per: str | int | None = None,
     weights: Sequence[str] | None = None,
     fill_value: FillValues = None,
+    tier: int | None = None,
     workers: int | None = None,
     memory: int = DEFAULT_MEMORY,
 ) -> list[Statistics]:
     """Reduce the variables named, or else the real fields, over all their axes but `per`."""
     if not figures or set(figures) - set(FIGURES):
         raise InputError(f"choose among the figures {', '.join(FIGURES)}, not {', '.join(figures or ())!r}")
-    with open_archive(path, Work.of(workers, memory)) as archive:
+    with open_archive(path, Work.of(workers, memory), tier=tier) as archive:
         file = archive.reducible("stats")
         stored = with_fill_values(file, fill_value)
         chosen = _chosen(stored, variables, per)

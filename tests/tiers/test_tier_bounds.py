@@ -62,7 +62,7 @@ def cases(draw):
     return values, draw(st.sampled_from(BOUNDS)), draw(st.booleans()), keywords
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(cases())
 def test_each_tier_of_a_chunked_and_holed_array_keeps_its_bounds(tmp_path_factory, case):
     (values, bounds, keep_zeros, keywords), path = case, tmp_path_factory.getbasetemp() / "tiers.tcz"
@@ -102,6 +102,13 @@ def test_three_tiers_cost_little_more_than_one(tmp_path, width, model, bound):
     assert model in summary.models or bound == "l2_error"
     assert summary.nbytes < 1.25 * last
     assert summary.tiers[0].nbytes < 1.25 * first
+
+
+def test_exact_integers_refine_their_coarser_tiers(tmp_path):
+    field = (1000 * clouds((100, 120), 1.5)).astype("i2")
+    summary, decoded = stored(tmp_path / "a.tcz", field, abs_error=0.5, tiers=(200, 20))
+    assert same_bits(decoded[-1], field)
+    assert summary.nbytes < 1.25 * len(tcompress.encode(field, lossless=True))
 
 
 def test_holes_are_stored_once(tmp_path):

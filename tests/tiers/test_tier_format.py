@@ -31,7 +31,10 @@ def test_the_reference_decodes_components_as_they_are_written_today(tmp_path):
     from tcompress.plugins.xarray import write
 
     write(
-        xarray.Dataset({"wind": (("component", "y", "x"), wind)}), tmp_path / "a.tcz", range_error=1e-3, tiers=[20, 5]
+        xarray.Dataset({"wind": (("part", "y", "x"), wind)}, {"part": ["u", "v", "w"]}),
+        tmp_path / "a.tcz",
+        range_error=1e-3,
+        tiers=[20, 5],
     )
     with StoredFile(tmp_path / "a.tcz") as file:
         assert file["wind"].summary.safeguards.structure.components

@@ -58,9 +58,18 @@ def test_every_way_of_reading_gives_a_tier_with_its_bound(packed, tier, bound):
         assert file["T"].bounds.abs_error == bound
         assert file["T"].mean() == pytest.approx(values[values != -999].mean(dtype=float), abs=1e-9)
         assert same_bits(pickle.loads(pickle.dumps(file))["T"][2], values[2])
+    (figures,) = json.loads(run("stats", packed, "--tier", tier, "--var", "T", "--json"))["variables"]
+    assert figures["figures"]["mean"] == pytest.approx(values[values != -999].mean(dtype=float), abs=1e-9)
     with xr.open_dataset(packed, tier=tier, mask_and_scale=False) as data, netCDF4.Dataset("out.nc") as restored:
         assert same_bits(pickle.loads(pickle.dumps(data))["T"].values, values)
         assert str(bound) in str(data["T"].attrs) and str(bound) in str(vars(restored["T"]))
+
+
+def test_loops_over_the_steps_of_two_tiers_do_not_mix(packed):
+    with StoredFile(packed) as file:
+        tiers = [*file["T"].coarser_tiers(), file["T"]]
+        steps = [[tier[step] for tier in tiers] for step in range(6)]
+    assert all(same_bits(own, read(packed, tier=tier)) for tier, own in enumerate(zip(*steps)))
 
 
 def test_thinning_keeps_the_values_and_drops_the_bytes(packed):
@@ -94,6 +103,7 @@ def test_verify_finds_a_coarse_tier_that_breaks_its_bound(tmp_path, monkeypatch)
     bounds = tcompress.Bounds(abs_error=0.01), tcompress.Bounds(abs_error=0.1)
     of = tcompress.container.format.metadata.Declaration.of
     with monkeypatch.context() as patch:
+
         def declared(*arguments):
             own = of(*arguments)
             return replace(own, tiers=bounds[:1]) if own.tiers else own
@@ -118,7 +128,7 @@ def test_a_tier_is_fetched_alone_in_few_requests(tmp_path, monkeypatch):
         with serving(path) as server:
             assert same_bits(read(server.url, "v", tier=tier), read(path, "v", tier=tier))
         assert len(server.sent) == 2 + 2 * (tier + 1)  # the header and the root, and a page and the chunks of each tier
-        assert own.nbytes < sum(server.sent) < own.nbytes + 3000 * (tier + 1) + 1000
+        assert own.nbytes < sum(server.sent) < 1.2 * own.nbytes
     with serving(path) as server:
         tcompress.thin_file(server.url, tmp_path / "thin.tcz", tier=0)
     assert sum(server.sent) < 0.25 * path.stat().st_size

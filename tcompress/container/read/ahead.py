@@ -24,7 +24,7 @@ Region = tuple[range, ...]
 class Chunked(Protocol):
     """A stored variable."""
 
-    number: int  # tells it from the file's others
+    key: tuple[int, int]  # tells it from the file's others, and from its own other tiers
     shape: Shape
     chunk_shape: Shape
     dtype: np.dtype
@@ -56,7 +56,7 @@ class ReadAhead:
         wanted = tuple(along for along in indexer.axes if isinstance(along, range) and along)
         if len(wanted) < len(indexer.axes):
             return variable.decode(indexer)
-        last = self._cache.get(variable.number)
+        last = self._cache.get(variable.key)
         if last and (axis := _advancing_axis(last.region, wanted)) is not None:
             along = wanted[axis]
             if along.start == last.region[axis].stop:
@@ -65,7 +65,7 @@ class ReadAhead:
             if last.values is not None and held.start <= along.start and along.stop <= held.stop:
                 place = slice(along.start - held.start, along.stop - held.start)
                 return last.values[(slice(None),) * axis + (place,)].copy()
-        self._cache.put(variable.number, _Last(wanted), _LEAST_CHARGE)
+        self._cache.put(variable.key, _Last(wanted), _LEAST_CHARGE)
         return variable.decode(indexer)
 
     def _further(self, variable: Chunked, wanted: Region, axis: int, steps: int) -> _Last | None:
@@ -81,7 +81,7 @@ class ReadAhead:
             values = variable.decode(Indexer(tuple(slice(r.start, r.stop, r.step) for r in region), variable.shape))
         except CorruptError:  # the damage may lie beyond what was asked for
             return None
-        return self._cache.put(variable.number, _Last(region, values), values.nbytes + _LEAST_CHARGE)
+        return self._cache.put(variable.key, _Last(region, values), values.nbytes + _LEAST_CHARGE)
 
     def clear(self) -> None:
         self._cache.clear()

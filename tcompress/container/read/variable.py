@@ -36,7 +36,7 @@ class StoredVariable:
     """Like a read-only NumPy array. Indexing reads and decodes only the chunks that it touches."""
 
     def __init__(self, file: Snapshot, record: Record) -> None:
-        self.file, self.record, self.number = file, record, record.number
+        self.file, self.record, self.key = file, record, (record.number, len(record.declaration.tiers))
         self.declaration = declared = record.declaration
         self.name, self.shape, self.dtype = declared.name, declared.shape, declared.dtype
         self.dims, self.attrs, self.notes = declared.dims, declared.attrs, declared.notes

@@ -99,5 +99,9 @@ def compact(output: Output) -> None:
 
 def _is_wasteful(file: StoredFile) -> bool:
     summaries = [each.summary for each in (*file.values(), *file.blobs.values())]
-    live = sum(each.nbytes + ENTRY_BYTES * each.chunks * max(len(each.tiers), 1) for each in summaries) + file.commit.length - file.commit.root
+    live = (
+        sum(each.nbytes + ENTRY_BYTES * each.chunks * max(len(each.tiers), 1) for each in summaries)
+        + file.commit.length
+        - file.commit.root
+    )
     return file.nbytes > live * (1 + MOST_WASTE) + LEAST_WASTE_BYTES
