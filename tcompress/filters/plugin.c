@@ -52,6 +52,13 @@ static void *library_at(void *address) {
     return NULL;
 }
 
+/* H5close unloads the plugin, and a solver may call that after every dump. */
+__attribute__((destructor)) static void unload(void) {
+    if (pthread_mutex_trylock(&lock)) return;
+    stop_helper();
+    pthread_mutex_unlock(&lock);
+}
+
 /* Send a request and return the reply's payload, or stop the helper and return NULL. */
 static char *exchange(struct request *request, void *payload, struct reply *reply) {
     if (start_helper()) return NULL;
