@@ -9,8 +9,14 @@ from pathlib import Path
 from tcompress.errors import Error
 
 CHANNEL = Path(__file__).with_name("channel.h")
-# BLAS would start a thread for each core as it loads, and the codec holds it to one in any case.
-_PRELUDE = "import os, sys; sys.path[:] = sys.argv[1:]; os.environ['OPENBLAS_NUM_THREADS'] = '1'"
+_PRELUDE = [
+    "import importlib.util as util, os, sys",
+    "sys.path[:] = sys.argv[1:]",
+    # BLAS would start a thread for each core as it loads, and the codec holds it to one in any case.
+    "os.environ['OPENBLAS_NUM_THREADS'] = '1'",
+    # Running the package's own module would import all of the public API, most of which a helper never calls.
+    "sys.modules['tcompress'] = util.module_from_spec(util.find_spec('tcompress'))",
+]
 
 
 def helper_flags(statement: str) -> list[str]:
@@ -18,7 +24,7 @@ def helper_flags(statement: str) -> list[str]:
     # -I keeps the helper from importing files that lie beside the user's data. It also hides user and
     # PYTHONPATH installations, so today's path is spelled out, less the script's folder at its head.
     search = [os.path.realpath(entry) for entry in (*sys.path[1:], str(CHANNEL.parents[2]))]
-    command = ", ".join(map(_literal, [sys.executable, "-I", "-c", f"{_PRELUDE}; {statement}", *search]))
+    command = ", ".join(map(_literal, [sys.executable, "-I", "-c", "; ".join([*_PRELUDE, statement]), *search]))
     return ["-O2", "-fPIC", "-pthread", f"-I{CHANNEL.parent}", f"-DHELPER_COMMAND={command}"]
 
 

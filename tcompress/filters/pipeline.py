@@ -19,6 +19,11 @@ from tcompress.spec.bounds import Bounds
 
 REVERSE = 0x100  # H5Z_FLAG_REVERSE
 _LAST_WORD_ONLY = Parameters(Snapped(Bounds(lossless=True)), inherited=True)
+# What `H5Tencode` makes of IEEE floats. Knowing them saves each rank's helper from loading h5py.
+_USUAL_TYPES = {
+    bytes.fromhex("0300 11201f00 04000000 0000 2000 17080017 7f000000"): np.dtype("<f4"),
+    bytes.fromhex("0300 11203f00 08000000 0000 4000 340b0034 ff030000"): np.dtype("<f8"),
+}
 _parse = lru_cache(maxsize=256)(Parameters.parse)
 decoded_chunks = DecodedChunks(CACHE_BYTES)
 
@@ -50,6 +55,8 @@ def _local(snapped: Snapped, position: int, chunk_shape: Shape, encoded_type: by
 
 
 def _dtype(encoded_type: bytes) -> np.dtype:
+    if encoded_type in _USUAL_TYPES:
+        return _USUAL_TYPES[encoded_type]
     from h5py import h5t
 
     stored = h5t.decode(encoded_type)
