@@ -47,10 +47,19 @@ class Arguments:
             raise InputError(f"{what} must be whole numbers from {least} on, not {at}")
         return self.turned(tuple(each - least for each in at))
 
-    def shape(self) -> Shape:
-        if (shape := self.axes("shape")) is None:
+    def rank(self) -> int:
+        return len(self.axes("shape") or self.axes("extents") or ())
+
+    def shape(self, default: Shape | None = None) -> Shape:
+        given = self.axes("shape")
+        if (shape := default if given is None else given) is None:
             raise InputError("the shape is missing")
         return shape
+
+    def region(self, whole: Shape, count: Shape | None) -> Box | None:
+        """Return the part of a variable that this rank holds, or None if the call says nothing of parts."""
+        box = self.box(whole, count)
+        return box if self.axes("start") or self.axes("count") or box.shape != whole else None
 
     def box(self, whole: Shape, count: Shape | None) -> Box:
         """Return the box of `count` cells from the call's start, which must lie in the whole."""

@@ -7,6 +7,7 @@ import hashlib
 import os
 import platform
 import re
+import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -41,7 +42,7 @@ _FOR_EACH_TYPE = re.compile(r"^ *!for each type\n(.*?)^ *!end for\n", re.MULTILI
 
 def own_prefix(parent: Path) -> Path:
     """Return a folder that no other installation shares, nor another kind of machine with the same home folder."""
-    return parent / _digest(str(_HERE), *_flags()[-1:], platform.machine(), os.environ.get("CC", ""))
+    return parent / _digest(str(_HERE), sys.executable, platform.machine(), os.environ.get("CC", ""))
 
 
 def build(prefix: Path) -> None:

@@ -13,11 +13,13 @@ from typing import Any, NoReturn
 from tcompress.api import reading, writing
 from tcompress.bridge.process import open_channel
 from tcompress.capi.arguments import Arguments
-from tcompress.capi.files import ReadFile, SharedWrittenFile, SolverStream, WrittenFile, checked_by_all
+from tcompress.capi.files import ReadFile, WrittenFile
 from tcompress.capi.messages import Link, Request, SolverGoneError, protocol
 from tcompress.capi.options import parse_options
 from tcompress.capi.orphans import Watch, wait_for_orphan
-from tcompress.capi.team import Relay, RelayedTeam
+from tcompress.capi.shared_files import SharedWrittenFile
+from tcompress.capi.streams import SolverStream
+from tcompress.capi.team import Relay, RelayedTeam, checked_by_all
 from tcompress.container.read.locations import is_url, local_path
 from tcompress.errors import Error, InputError
 from tcompress.plugins.mpi.file import DEFAULT_MEMORY, SharedFile
@@ -28,7 +30,7 @@ _RANK_DEFAULTS: dict[str, Any] = {"append": False, "overwrite": False, "workers"
 def serve(library_protocol: str) -> NoReturn:
     """Make calls until the solver ends, and then close the files that it has left open."""
     if library_protocol != protocol():
-        sys.exit("tcompress: this program was linked with another version of tcompress; link it again")
+        sys.exit("tcompress: this program was linked with another version: run `tcompress config`, and link it again")
     channel = open_channel()
     with suppress(ValueError):  # each stream holds a descriptor
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
@@ -71,7 +73,7 @@ class _Session:
         if request.call == "create":
             return self._create(request)
         if request.call == "open":
-            return ReadFile(reading.open(_location(request), **_file_options(request, ("workers", "memory"))))
+            return ReadFile(reading.open(_location(request), **_file_options(request, ("tier", "workers", "memory"))))
         target = self._objects[request.handle]
         if not hasattr(target, request.call):
             raise InputError("a file from tcz_open can only be read: use tcz_create with append=true")
@@ -79,8 +81,8 @@ class _Session:
             return getattr(target, request.call)(Arguments(self._link, request))
         finally:
             if request.call in ("close", "abort"):
-                kept = self._objects.items()
-                self._objects = {key: each for key, each in kept if target not in (each, getattr(each, "file", None))}
+                gone = {target, *getattr(target, "streams", {}).values()}
+                self._objects = {handle: each for handle, each in self._objects.items() if each not in gone}
 
     def _create(self, request: Request) -> WrittenFile:
         team = RelayedTeam(Relay(self._link, request.team_rank, request.team_size)) if request.team_size else None

@@ -35,6 +35,8 @@ def read(file: File, arguments: Arguments) -> None:
         raise InputError(f"unknown argument {next(iter(options))}; the only option of reading is ghosts")
     if count is None and (interior := arguments.interior(ghosts)) is not None:
         count = (1,) * absent + interior
+    if count is None:
+        raise InputError("count is NULL")
     box = arguments.box(variable.shape, count)
     target = arguments.array(arguments.dtype, box.shape, ((0, 0),) * absent + ghosts)
     for slab in _slabs(variable, box):

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -54,3 +55,14 @@ class RelayedTeam(Team):
 
     def close(self) -> None:
         """The library frees the communicator."""
+
+
+@contextmanager
+def checked_by_all(team: Team | None) -> Iterator[None]:
+    """If this rank's arguments fail their checks, say so in the vote with which the other ranks' call begins."""
+    try:
+        yield
+    except Exception as error:
+        if team:
+            team.report_failure("check", error)
+        raise

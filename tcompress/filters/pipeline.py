@@ -20,7 +20,7 @@ from tcompress.spec.bounds import Bounds
 REVERSE = 0x100  # H5Z_FLAG_REVERSE
 _LAST_WORD_ONLY = Parameters(Snapped(Bounds(lossless=True)), inherited=True)
 # What `H5Tencode` makes of IEEE floats. Knowing them saves each rank's helper from loading h5py.
-_USUAL_TYPES = {
+_USUAL_TYPES: dict[bytes, np.dtype] = {
     bytes.fromhex("0300 11201f00 04000000 0000 2000 17080017 7f000000"): np.dtype("<f4"),
     bytes.fromhex("0300 11203f00 08000000 0000 4000 340b0034 ff030000"): np.dtype("<f8"),
 }

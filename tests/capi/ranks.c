@@ -15,6 +15,10 @@ static void on_a_part_of_the_ranks(MPI_Comm comm, int rank) {
     tcz_file *file = tcz_create_mpi("part.tcz", comm, NULL);
     OK(tcz_write_region(file, "noise", TCZ_UINT32, 2, shape, start, count, noise[start[0]], "lossless=true"));
     OK(tcz_write(file, "whole", TCZ_INT64, 1, AXES(2), rank ? NULL : shape, "lossless=true"));
+    OK(tcz_write(file, "scalar", TCZ_INT32, 0, NULL, &rank, "lossless=true"));
+    tcz_stream *clock = tcz_stream_open(file, "clock", TCZ_INT32, 0, NULL, "lossless=true");
+    for (int step = 0; step < 3; step++) OK(tcz_append(clock, rank ? NULL : &step));
+    CHECK(tcz_truncate(clock, 2) == 0 && tcz_length(clock) == 2 && tcz_append(clock, &rank) == 0);
     OK(tcz_set_attr(file, "rank", TCZ_INT32, 1, &rank) || tcz_close(file));
 }
 

@@ -17,6 +17,7 @@ def test_any_communicator_and_a_failure_on_one_rank_is_one_on_all(prefix, tmp_pa
         np.testing.assert_array_equal(file["noise"], (i * i * 2654435761) ^ (i * i * i * 40503 >> 7))
         assert file["noise"].summary.nbytes > 2**18
         assert (file["whole"][...].tolist(), file.attrs) == ([400, 300], {"rank": 0})
+        assert (file["scalar"][()], file["clock"][...].tolist()) == (0, [0, 1, 0])
     with tcompress.open(tmp_path / "all.tcz") as file:
         assert file["v"][...].tolist() == [[0, 2]] * 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ["all.tcz", "part.tcz"]

@@ -15,8 +15,7 @@ static struct call on(const void *handle, tcz_type type, int64_t number) {
 static struct call on_array(tcz_file *file, tcz_type type, int rank, const int64_t *shape, const int64_t *start,
                             const int64_t *count) {
     struct call call = on(file, type, 0);
-    call.shape = axes(rank, shape);
-    if (start || count || !shape) call.start = axes(rank, start), call.count = axes(rank, count);
+    call.shape = axes(rank, shape), call.start = axes(rank, start), call.count = axes(rank, count);
     return call;
 }
 

@@ -47,7 +47,7 @@ const char *tcz_error(void);
 
 /* Start a file. Options: append, overwrite, workers, memory. tcompress_mpi.h has the same for many ranks. */
 tcz_file *tcz_create(const char *path, const char *options);
-/* Open a file to read it. Options: workers, memory. */
+/* Open a file to read it. Options: tier, workers, memory. */
 tcz_file *tcz_open(const char *path, const char *options);
 /* Make everything that has been written or appended durable. */
 int tcz_flush(tcz_file *file);
@@ -74,7 +74,8 @@ int tcz_truncate(tcz_stream *stream, int64_t length);
 int tcz_write(tcz_file *file, const char *name, tcz_type type, int rank, const int64_t *shape, const void *values,
               const char *options);
 
-/* Under MPI: `shape` is the whole, of which this rank holds `count` cells from `start`. A count may be 0. */
+/* Under MPI: `shape` is the whole, of which this rank holds `count` cells from `start`. A count may be 0.
+ * Of a variable that is started without a region, such as the time, rank 0's values are stored. */
 tcz_stream *tcz_stream_open_region(tcz_file *file, const char *name, tcz_type type, int rank, const int64_t *shape,
                                    const int64_t *start, const int64_t *count, const char *options);
 int tcz_write_region(tcz_file *file, const char *name, tcz_type type, int rank, const int64_t *shape,

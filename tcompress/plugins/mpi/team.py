@@ -31,11 +31,15 @@ class Team(ABC):
         try:
             result = work()
         except Exception as error:
-            self._agree(label, f"{type(error).__name__}: {error}")
+            self.report_failure(label, error)
             raise
         if complaint := self._agree(label, None):
             raise RankError(complaint)
         return result
+
+    def report_failure(self, label: str, error: Exception) -> None:
+        """Take this rank's part in the others' `each`, and make it fail."""
+        self._agree(label, f"{type(error).__name__}: {error}")
 
     def first(self, label: str, work: Callable[[], Any]) -> Any:
         """Do some work on rank 0 alone; the others get None."""
