@@ -51,7 +51,9 @@ _RECORDED = 11
 # Level = 4 * log2(expected magnitude) + 32, read from the bits of the float.
 _LEVEL_SHIFT, _LEVEL_ZERO = 21, 4 * 127 - 32
 # Where a magnitude of 8 or more is expected, the low bits are stored as they are.
-_FIRST_SHIFTED_OCTAVE = 11
+_FIRST_SHIFTED, _FIRST_SHIFTED_OCTAVE = 8.0, 11
+_OWN_TOKENS = 8  # smaller magnitudes each have a token of their own
+FIN = 0
 _PENDING_ITEMS = 3 * WIDTH
 
 
@@ -59,13 +61,13 @@ class Coder(NamedTuple):
     """One stream. `cursor` counts the vectors coded, the words read or further bits kept, and the runs ended."""
 
     decoding: bool
-    signed: bool
+    signed: int  # 1 if the values have signs
     cursor: Array
     words: Array  # decoding: the stream; encoding: per value, its symbol, length and first plain bits
     runs: Array  # of quiet vectors that hold only zeros; the current one counts up, or down
     states: Array  # encoding: the further plain bits, for the vectors that have any
     entries: Array  # encoding: four counts for each symbol, so that a run does not wait on itself
-    pending: Array  # decoding: the place, entries and shifts of each vector that is looked up but not yet read
+    pending: Array  # decoding: the place, entries and lack of shift of each vector that is looked up but not yet read
     lowest: int
     per_kind: int
     sharing: int
@@ -79,22 +81,33 @@ def _level_and_shift(expected: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
+def _shifted_right(value: Vector, bits: Vector) -> Vector:
+    """Shift zeros in, whatever the sign."""
+    return reinterpret(reinterpret(value, uint32) >> reinterpret(bits, uint32), int32)
+
+
+@inline
+def _put_record(coder: Coder, vector: int, table: Vector, token: Vector, bits: Vector, active: Vector) -> None:
+    """`bits` is the number of plain bits + 32 × the first of them. Symbol 0 stands for an idle lane."""
+    store(coder.words, vector * WIDTH, where(active, table * TOKENS + token + 1 | bits << 16, 0))
+
+
+@inline
 def _record(coder: Coder, vector: int, kept: int, value: Vector, expected: Vector, kind: Vector, active: Vector) -> int:
+    size, sign = magnitude(value), _shifted_right(value, full(31, int32))
+    if not count((size >= _OWN_TOKENS) | (expected >= _FIRST_SHIFTED)):
+        level = greater((reinterpret(expected, int32) >> _LEVEL_SHIFT) - _LEVEL_ZERO, 0)
+        _put_record(coder, vector, kind * LEVELS + level, size, lesser(size, coder.signed) | sign << 5, active)
+        return kept
     level, shift = _level_and_shift(expected)
-    negative = value < 0
-    size = where(shift > 0, value ^ (value >> 31), magnitude(value))
+    size -= lesser(shift, sign)
     high = size >> shift
     exponent = (reinterpret(convert(high & ~(high >> 8), float32), int32) >> 23) - 127
     dropped = greater(exponent - 2, 0)
-    token = (dropped << 2) + (high >> dropped)
     length = dropped + shift
-    plain = size - (size >> length << length)
-    if coder.signed:
-        plain = plain << 1 | convert(negative, int32)
-        length += convert((size | shift) != 0, int32)
-    # Symbol 0 stands for an idle lane.
-    record = where(active, (kind * LEVELS + level) * TOKENS + token + 1 | length << 16 | plain << 32 - _RECORDED, 0)
-    store(coder.words, vector * WIDTH, record)
+    plain = size - (size >> length << length) << coder.signed | sign
+    length += lesser(size | shift, coder.signed)
+    _put_record(coder, vector, kind * LEVELS + level, (dropped << 2) + (high >> dropped), length | plain << 5, active)
     if not count(active & (length > _RECORDED)):
         return kept
     store(coder.states, kept, plain >> _RECORDED)
@@ -110,70 +123,84 @@ def _count_symbols(records: Array, first: int, last: int, counts: Array) -> None
 
 @inline
 def _take_bits(words: Array, position: int, state: Vector, length: Vector) -> tuple[Vector, Vector, int]:
-    rest = reinterpret(reinterpret(state, uint32) >> reinterpret(length, uint32), int32)
+    rest = _shifted_right(state, length)
     refilled, position = states.refill(words, position, rest)
     return state - (rest << length), refilled, position
 
 
 @inline
-def _look_up(coder: Coder, vector: int, expected: Vector, kind: Vector, active: Vector) -> tuple[Vector, Vector]:
-    """Return each lane's table entry, and its shift, which is -1 in an idle lane."""
-    level, shift = _level_and_shift(expected)
-    table = lesser(greater((level >> coder.sharing) - coder.lowest, 0), coder.per_kind - 1)
-    table += kind * coder.per_kind
-    state = load(coder.states, vector * WIDTH & coder.states.size - 1)
-    return gather(coder.entries, table << PRECISION | state & SLOTS - 1, active), where(active, shift, -1)
+def _look_up(coder: Coder, vector: int, expected: Vector, kind: Vector) -> tuple[Vector, Vector]:
+    """Return each lane's table entry, with its shift added to its plain bits, and 1 where it has no shift."""
+    slot = load(coder.states, vector * WIDTH & coder.states.size - 1) & SLOTS - 1
+    level, added = (reinterpret(expected, int32) >> _LEVEL_SHIFT) - _LEVEL_ZERO, full(0, int32)
+    is_shifted = count(expected >= _FIRST_SHIFTED)
+    if is_shifted:
+        level, added = _level_and_shift(expected)
+    table = lesser(greater((level >> (coder.sharing & 7)) - coder.lowest, 0), coder.per_kind - 1)
+    if coder.entries.size > coder.per_kind * SLOTS + WIDTH:
+        table += kind * coder.per_kind
+    entry, unshifted = gather(coder.entries, table << PRECISION | slot, lane_numbers() >= 0), full(1, int32)
+    if is_shifted:
+        # Under a shift, token 0 has a sign too.
+        unshifted = 1 - lesser(added, 1)
+        added += where(entry & tables.LEADING_BITS == 0, lesser(added, coder.signed), 0)
+        entry += added << tables.LENGTH_AT
+    # An idle lane's entry leaves its state as it is.
+    return where(expected > 0, entry, slot | SLOTS - 1 << PRECISION), unshifted
 
 
 @inline
-def _read(coder: Coder, vector: int, position: int, entry: Vector, shift: Vector) -> tuple[Vector, int]:
+def _read(coder: Coder, vector: int, position: int, entry: Vector, unshifted: Vector) -> tuple[Vector, int]:
     state_set = vector * WIDTH & coder.states.size - 1
     position = min(position, coder.words.size - states.MARGIN)
-    state, active, shift = load(coder.states, state_set), shift >= 0, greater(shift, 0)
-    quotient = reinterpret(reinterpret(state, uint32) >> PRECISION, int32)
-    advanced = (entry >> PRECISION & SLOTS - 1) * quotient + (quotient + (entry & SLOTS - 1))
-
-    token = where(active, entry >> 24, 0)
-    dropped = greater((token >> 2) - 1, 0)
-    length = lesser(dropped + shift, 30)
-    size = token - (dropped << 2) << length
-    if coder.signed:
-        length += convert((token | shift) != 0, int32)
-    length = where(active, length, 0)
-    plain, state, position = _take_bits(coder.words, position, where(active, advanced, state), lesser(length, _SPARE))
-    for taken in (_SPARE, _SPARE + WORD):
-        if not count(length > taken):
-            break
-        more, state, position = _take_bits(coder.words, position, state, lesser(greater(length - taken, 0), WORD))
-        plain |= more << taken
+    quotient = _shifted_right(load(coder.states, state_set), full(PRECISION, int32))
+    state = (entry >> PRECISION & SLOTS - 1) * quotient + (quotient + (entry & SLOTS - 1))
+    length = _shifted_right(entry, full(tables.LENGTH_AT, int32))
+    bits = (entry & tables.LEADING_BITS) >> tables.LEADING_AT << length
+    plain, state, position = _take_bits(coder.words, position, state, lesser(length, _SPARE))
+    bits |= plain
+    if count(length > _SPARE):
+        more, state, position = _take_bits(coder.words, position, state, lesser(greater(length - _SPARE, 0), WORD))
+        bits |= more << _SPARE
+        if count(length > _SPARE + WORD):
+            more, state, position = _take_bits(coder.words, position, state, greater(length - (_SPARE + WORD), 0))
+            bits |= more << _SPARE + WORD
+        bits &= (LARGEST + 1 << coder.signed) - 1
     store(coder.states, state_set, state)
     if not coder.signed:
-        return (size | plain) & LARGEST, position
-    size = (size | plain >> 1) & LARGEST
-    return where(plain & 1 != 0, where(shift > 0, -1 - size, 0 - size), size), position
+        return bits, position
+    return (bits >> 1 ^ bits << 31 >> 31) + (bits & unshifted), position
 
 
 @inline
-def _decode(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
-    """Look up a vector for each set of states, and only then read them, so that the look-ups overlap in time."""
+def _stirred(expected: Vector) -> Vector:
+    return where(expected > 0, full(_STIRRED, float32), 0)
+
+
+@inline
+def decode(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
+    """The decoder's half of `code`.
+
+    It looks up a vector for each set of states, and only then reads them, so that the look-ups overlap in time.
+    """
     vector, position, run = coder.cursor[0], coder.cursor[1], coder.cursor[2]
     pending, lane = coder.pending, start
     while lane < stop:
         waiting = 0
         while lane < stop and waiting * WIDTH < coder.states.size:
             scale = load(expected, lane)
-            active, coded = scale > 0, count(scale >= QUIET) > 0
-            if not coded and count(active):
+            coded = count(scale >= QUIET) > 0
+            if not coded and count(scale > 0):
                 if coder.runs[run] > 0:
                     coder.runs[run] -= 1
                 else:
-                    run, scale, coded = min(run + 1, coder.runs.size - 1), full(_STIRRED, float32), True
+                    run, scale, coded = min(run + 1, coder.runs.size - 1), _stirred(scale), True
             if coded:
-                entry, shift = _look_up(coder, vector + waiting, scale, load(kinds, lane), active)
+                entry, unshifted = _look_up(coder, vector + waiting, scale, load(kinds, lane))
                 at = waiting * _PENDING_ITEMS
                 pending[uint64(at)] = lane
                 store(pending, at + WIDTH, entry)
-                store(pending, at + 2 * WIDTH, shift)
+                store(pending, at + 2 * WIDTH, unshifted)
                 waiting += 1
             else:
                 store(values, lane, 0)
@@ -186,7 +213,8 @@ def _decode(coder: Coder, values: Array, expected: Array, kinds: Array, start: i
 
 
 @inline
-def _encode(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
+def record(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
+    """The encoder's half of `code`."""
     vector, kept, run = coder.cursor[0], coder.cursor[1], coder.cursor[2]
     for lane in range(start, stop, WIDTH):
         scale, value = load(expected, lane), load(values, lane)
@@ -196,7 +224,7 @@ def _encode(coder: Coder, values: Array, expected: Array, kinds: Array, start: i
                 coder.runs[run] += count(active) > 0
                 store(values, lane, 0)
                 continue
-            run, scale = run + 1, full(_STIRRED, float32)
+            run, scale = run + 1, _stirred(scale)
         kept = _record(coder, vector, kept, value, scale, load(kinds, lane), active)
         vector += 1
     _count_symbols(coder.words, coder.cursor[0], vector, coder.entries)
@@ -207,9 +235,9 @@ def _encode(coder: Coder, values: Array, expected: Array, kinds: Array, start: i
 def code(coder: Coder, values: Array, expected: Array, kinds: Array, start: int, stop: int) -> None:
     """Record values[start:stop], or decode into it. Lanes with `expected` 0 are idle, and decode as 0."""
     if coder.decoding:
-        _decode(coder, values, expected, kinds, start, stop)
+        decode(coder, values, expected, kinds, start, stop)
     else:
-        _encode(coder, values, expected, kinds, start, stop)
+        record(coder, values, expected, kinds, start, stop)
 
 
 @kernel
@@ -229,8 +257,9 @@ def _put_bits(
     words: Array, position: int, state: Vector, bits: Vector, length: Vector, room: Vector
 ) -> tuple[Vector, int]:
     """Append bits to the state, first writing out a word where the result would reach room * 2**20."""
-    state, position = states.spill(words, position, state, state >> 32 - PRECISION - length >= room)
-    return state << length | bits - (bits >> length << length), position
+    is_high = reinterpret(state >> 32 - PRECISION - length, int32) >= reinterpret(room, int32)
+    state, position = states.spill(words, position, state, is_high)
+    return state << length | bits, position
 
 
 @kernel
@@ -238,20 +267,23 @@ def _encode_backwards(coder: Coder, entries: Array, sets: Array, words: Array) -
     """Write words from the end of `words`, and return where they start."""
     position, kept = words.size - WIDTH, coder.cursor[1]
     for vector in range(coder.cursor[0] - 1, -1, -1):
-        record = load(coder.words, vector * WIDTH)
-        plain, length = reinterpret(record, uint32) >> 32 - _RECORDED, reinterpret(record >> 16 & 31, uint32)
-        if count(length > _RECORDED):
-            kept -= WIDTH
-            plain |= reinterpret(load(coder.states, kept), uint32) << _RECORDED
-        entry = gather(entries, record & 0xFFFF, lane_numbers() >= 0)
+        noted = load(coder.words, vector * WIDTH)
+        plain, length = reinterpret(noted, uint32) >> 32 - _RECORDED, reinterpret(noted >> 16 & 31, uint32)
+        entry = gather(entries, noted & 0xFFFF, lane_numbers() >= 0)
         state_set = vector * WIDTH & sets.size - 1
         state = load(sets, state_set)
-        for taken in (_SPARE + WORD, _SPARE):
-            if count(length > taken):
-                more = lesser(greater(length, taken) - taken, WORD)
-                state, position = _put_bits(words, position, state, plain >> taken, more, full(SLOTS, uint32))
+        if count(reinterpret(length, int32) > _SPARE):
+            if count(length > _RECORDED):
+                kept -= WIDTH
+                plain |= reinterpret(load(coder.states, kept), uint32) << _RECORDED
+            for taken in (_SPARE + WORD, _SPARE):
+                if count(length > taken):
+                    more = lesser(greater(length, taken) - taken, WORD)
+                    bits = plain >> taken & (full(1, uint32) << more) - 1
+                    state, position = _put_bits(words, position, state, bits, more, full(SLOTS, uint32))
+            plain, length = plain & (1 << _SPARE) - 1, lesser(length, _SPARE)
         frequency = SLOTS - (entry & 0xFFFF)
-        state, position = _put_bits(words, position, state, plain, lesser(length, _SPARE), frequency)
+        state, position = _put_bits(words, position, state, plain, length, frequency)
         store(sets, state_set, state + states.quotient(state, frequency) * (entry & 0xFFFF) + (entry >> 16))
     return position
 
@@ -260,7 +292,7 @@ def recorder(vectors: int, kinds: int, signed: bool) -> Coder:
     """Return a coder with room to record this many vectors."""
     records, further = aligned(WIDTH * vectors, int32), np.empty(WIDTH * vectors, int32)
     runs, counts = np.zeros(vectors + 1, int32), np.zeros(4 * (kinds * LEVELS * TOKENS + 1), int32)
-    return Coder(False, signed, np.zeros(3, np.int64), records, runs, further, counts, runs[:0], 0, 0, 0)
+    return Coder(False, int(signed), np.zeros(3, np.int64), records, runs, further, counts, runs[:0], 0, 0, 0)
 
 
 class _Tables(NamedTuple):
@@ -283,7 +315,7 @@ def _measure_tables(counts: Array, lowest: int, highest: int, sharing: int) -> _
 
 def _best_tables(counts: Array, lowest: int, highest: int, vectors: int, hasty: bool) -> _Tables:
     """Return the tables that make the stream smallest."""
-    finest = 2 if hasty or vectors <= 1000 else 1 if vectors <= 12000 else 0
+    finest = max(FIN, 2 if hasty or vectors <= 1000 else 1 if vectors <= 12000 else 0)
     best = _measure_tables(counts, lowest, highest, finest)
     for sharing in range(finest + 1, tables.MOST_SHARING + 1):
         coarser = _measure_tables(counts, lowest, highest, sharing)
@@ -322,12 +354,13 @@ def decoder(data: wire.Buffer, kinds: int, signed: bool) -> Coder:
     tables.read(np.frombuffer(bytes(reader.sized()), np.uint8), np.zeros(2, np.int64), frequencies)
     tables.normalise(frequencies)
     entries = np.empty(len(frequencies) * SLOTS + WIDTH, int32)
-    tables.for_decoding(frequencies, entries)
+    tables.for_decoding(frequencies, signed, entries)
     run_count = reader.count(LARGEST, "run count", least=1)
     runs = golomb.decode(reader.sized(), run_count)
     sets, words = states.from_bytes(reader)
     pending = np.empty(sets.size // WIDTH * _PENDING_ITEMS, int32)
-    return Coder(True, signed, np.zeros(3, np.int64), words, runs, sets, entries, pending, lowest, per_kind, sharing)
+    cursor = np.zeros(3, np.int64)
+    return Coder(True, int(signed), cursor, words, runs, sets, entries, pending, lowest, per_kind, sharing)
 
 
 def check_end(coder: Coder) -> None:

@@ -10,7 +10,7 @@ from numpy import float32, int32, uint32
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.compiled.jit import inline
-from tcompress.compiled.lanes import WIDTH, Vector, convert, count, expand, reinterpret, where
+from tcompress.compiled.lanes import WIDTH, Vector, convert, count, expand, fma, reinterpret, where
 from tcompress.compiled.permutes import prepend
 
 WORD = 16  # bits
@@ -18,13 +18,13 @@ WORD = 16  # bits
 MARGIN = 3 * WIDTH
 _MOST_SETS = 8
 # A stream gets one set of states for this many bytes, since each set adds about 48.
-_BYTES_PER_SET = 12000
+_BYTES_PER_SET = 6000
 
 
 @inline
 def refill(words: Array, position: int, state: Vector) -> tuple[Vector, int]:
     """Give each state that has run low the next word."""
-    low = reinterpret(state, uint32) < 1 << WORD
+    low = state >> WORD == 0
     return where(low, state << WORD | expand(words, position, low), state), position + count(low)
 
 
@@ -40,7 +40,8 @@ def spill(words: Array, position: int, state: Vector, high: Vector) -> tuple[Vec
 def quotient(state: Vector, frequency: Vector) -> Vector:
     """Return state // frequency. It is below 2**20, so float32 finds it to within one."""
     divisor = convert(reinterpret(frequency, int32), float32)  # AVX2 converts only signed numbers quickly
-    guess = reinterpret(convert(convert(state, float32) / divisor + 0.5, int32), uint32)
+    odd_state = fma(convert(reinterpret(state >> 1, int32), float32), 2, 1)
+    guess = reinterpret(convert(odd_state / divisor + 0.25, int32), uint32)
     return where(reinterpret(state - guess * frequency, int32) < 0, guess - 1, guess)
 
 

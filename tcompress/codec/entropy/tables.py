@@ -17,6 +17,9 @@ SLOTS = 1 << PRECISION
 LEVELS = 64
 TOKENS = 128
 MOST_SHARING = 4  # 2**4 levels to a table
+# A decoder's entry ends with its token's meaning: a magnitude's three leading bits, and how many plain bits follow.
+LEADING_AT, LENGTH_AT = 2 * PRECISION, 2 * PRECISION + 3
+LEADING_BITS = 7 << LEADING_AT
 _LARGEST_ROOT = 1 << 12
 _COUNT_CAP = 40000.0  # more counts than this cannot sharpen a table of SLOTS slots
 
@@ -116,12 +119,13 @@ def for_encoding(frequencies: Array, lowest: int, sharing: int, entries: Array) 
 
 
 @kernel
-def for_decoding(frequencies: Array, entries: Array) -> None:
-    """Fill entries[table * SLOTS + slot] with slot within token | frequency - 1 << 12 | token << 24."""
+def for_decoding(frequencies: Array, signed: bool, entries: Array) -> None:
+    """Fill entries[table * SLOTS + slot] with its place in its token, that one's frequency - 1, and its meaning."""
     slot = 0
     for table in range(frequencies.shape[0]):
         for token in range(_length(frequencies, table)):
-            frequency = frequencies[table, token]
+            frequency, dropped = frequencies[table, token], max((token >> 2) - 1, 0)
+            meaning = token - (dropped << 2) << LEADING_AT | dropped + (signed and token > 0) << LENGTH_AT
             for within in range(0, frequency, WIDTH):
-                store(entries, slot + within, lane_numbers() + (within | frequency - 1 << 12 | token << 24))
+                store(entries, slot + within, lane_numbers() + (within | frequency - 1 << PRECISION | meaning))
             slot += frequency

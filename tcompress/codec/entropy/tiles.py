@@ -7,6 +7,8 @@ Every class has a Huffman code of its own. A tile's row is one 32-bit word, so a
 Matrices follow each other in a flat array. Their `extents` have a row for each: where it ends, and its width.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import zstandard
 from numpy import int32, uint8, uint32
@@ -19,12 +21,10 @@ from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,
     Vector,
-    compress,
     convert,
     count,
     expand,
     full,
-    lane_numbers,
     lesser,
     load,
     padded,
@@ -47,6 +47,19 @@ _HUFFMAN = zstandard.ZstdCompressionParameters(
 )
 
 
+class Narrow(NamedTuple):
+    """Values as bytes, with room for some vectors after them."""
+
+    folded: Array
+    escapes: Array  # with a vector to spare
+    escaped: Array  # one item: how many escapes have been put, or taken
+
+    @staticmethod
+    def empty(values: int, escapes: int) -> "Narrow":
+        folded = np.empty(padded(values) + 8 * WIDTH, uint8)
+        return Narrow(folded, np.empty(escapes + WIDTH, int32), np.zeros(1, np.int64))
+
+
 @inline
 def _strip(extents: Array, matrix: int, tile: int) -> tuple[int, int]:
     """Return the matrix in which a tile starts, and the number of tiles in the strip of four rows that it starts."""
@@ -55,46 +68,46 @@ def _strip(extents: Array, matrix: int, tile: int) -> tuple[int, int]:
     return matrix, max(1, min((extents[matrix, 1] + 1) // 4, extents[matrix, 0] // TILE - tile))
 
 
-@kernel
-def _narrow(values: Array, extents: Array, tiles: int, rows: Array, escapes: Array) -> int:
-    """Fill rows[row, 4 * tile + column] with the values' bytes, and return the number of escapes."""
-    tile = matrix = found = 0
-    while tile < tiles:
-        matrix, across = _strip(extents, matrix, tile)
-        for row in range(4):
-            own, first, x = rows[row], tile * TILE + 4 * row * across, 0
-            while x < 4 * across:
-                value = load(values, first + x)
-                folded = value << 1 ^ value >> 31
-                if count(folded >= ESCAPE):
-                    escaped = (folded >= ESCAPE) & (lane_numbers() < 4 * across - x)
-                    compress(escapes, found, folded - ESCAPE, escaped)
-                    found, folded = found + count(escaped), lesser(folded, ESCAPE)
-                store(own, 4 * tile + x, convert(folded, uint8))
-                x += WIDTH
-        tile += across
-    return found
+@inline
+def put(narrow: Narrow, at: int, values: Vector, inside: Vector) -> None:
+    """Store a vector of values. The lanes that are not inside are stored too, but must be stored again."""
+    folded = values << 1 ^ values >> 31
+    if count(folded >= ESCAPE):
+        escaped = (folded >= ESCAPE) & inside
+        append(narrow.escapes, narrow.escaped[0], folded - ESCAPE, escaped)
+        narrow.escaped[0] += count(escaped)
+        folded = lesser(folded, ESCAPE)
+    store(narrow.folded, at, convert(folded, uint8))
+
+
+@inline
+def take(narrow: Narrow, at: int, inside: Vector) -> Vector:
+    """The reverse of `put`."""
+    stored = load(narrow.folded, at)
+    folded = convert(stored, int32)
+    if count(stored >= ESCAPE):
+        escaped = (folded >= ESCAPE) & inside
+        excess = expand(narrow.escapes, min(narrow.escaped[0], narrow.escapes.size - WIDTH), escaped)
+        narrow.escaped[0] += count(escaped)
+        folded = where(escaped, excess + ESCAPE, folded)
+    return folded >> 1 ^ folded << 31 >> 31
 
 
 @kernel
-def _widen(rows: Array, extents: Array, tiles: int, escapes: Array, values: Array) -> int:
-    """The reverse of `_narrow`. `escapes` has a vector to spare."""
-    tile = matrix = found = 0
+def _arrange(words: Array, extents: Array, tiles: int, rows: Array, to_rows: bool) -> None:
+    """Copy the matrices' words, of four values each, to rows[row, tile], or back."""
+    tile = matrix = 0
     while tile < tiles:
         matrix, across = _strip(extents, matrix, tile)
         for row in range(4):
-            own, first, x = rows[row], tile * TILE + 4 * row * across, 0
-            while x < 4 * across:
-                narrow = load(own, 4 * tile + x)
-                folded = convert(narrow, int32)
-                if count(narrow >= ESCAPE):
-                    escaped = (folded >= ESCAPE) & (lane_numbers() < 4 * across - x)
-                    excess = expand(escapes, min(found, escapes.size - WIDTH), escaped)
-                    found, folded = found + count(escaped), where(escaped, excess + ESCAPE, folded)
-                store(values, first + x, folded >> 1 ^ 0 - (folded & 1))
+            own, first, x = rows[row], 4 * tile + row * across, 0
+            while x < across:
+                if to_rows:
+                    store(own, tile + x, load(words, first + x))
+                else:
+                    store(words, first + x, load(own, tile + x))
                 x += WIDTH
         tile += across
-    return found
 
 
 @inline
@@ -186,11 +199,11 @@ def _room(values: int) -> tuple[int, Array, Array]:
     return tiles, np.empty((4, padded(tiles) + WIDTH), uint32), np.empty(padded(tiles), uint8)
 
 
-def encode(values: Array, extents: Array) -> bytes:
-    """Encode int32 matrices. The array has room for two vectors after them, which is overwritten."""
+def encode(narrow: Narrow, extents: Array) -> bytes:
+    """Encode the matrices that were `put`."""
     tiles, rows, classes = _room(size := extents[-1, 0])
-    values[size:], escapes = 0, np.empty(size + WIDTH, int32)
-    escapes = escapes[: _narrow(values, extents, tiles, rows.view(uint8), escapes)]
+    narrow.folded[size:], escapes = 0, narrow.escapes[: narrow.escaped[0]]
+    _arrange(narrow.folded.view(uint32), extents, tiles, rows, True)
     rows[:, tiles:], words = 0, np.empty(rows.size, uint32)
     _pack(rows, classes, words)
     pairs, listed = classes.view("<u2"), _classes_of_words(classes)
@@ -210,15 +223,19 @@ def _read_classes(frame: memoryview, classes: Array) -> None:
     classes.view("<u2")[:] = ((pairs := packed.astype("<u2")) | pairs << 4) & 0x0F0F
 
 
-def decode(data: wire.Buffer, extents: Array, matrices: int) -> Array:
-    """Return the values of the first matrices, with room for two vectors after them."""
+def decode(data: wire.Buffer, extents: Array, matrices: int) -> Narrow:
+    """Return the first matrices, to `take` their values from and then to `check_end`."""
     reader, size = wire.Reader(data), int(extents[-1, 0])
     tiles, rows, classes = _room(extents[matrices - 1, 0])
     _read_classes(reader.sized(), classes)
     _unpack(huffman.decode(reader, _classes_of_words(classes), size + TILE), classes, rows)
     escaped = reader.count(size, "count of escapes")
-    escapes, values = np.zeros(escaped + WIDTH, int32), np.empty(tiles * TILE + 2 * WIDTH, int32)
+    narrow = Narrow.empty(tiles * TILE, escaped)
     if escaped:
-        escapes[:escaped] = plain.decode(reader.rest(), (escaped,), escapes.dtype)
-    wire.require(_widen(rows.view(uint8), extents, tiles, escapes, values) <= escaped, "count of escapes")
-    return values
+        narrow.escapes[:escaped] = plain.decode(reader.rest(), (escaped,), narrow.escapes.dtype)
+    _arrange(narrow.folded.view(uint32), extents, tiles, rows, False)
+    return narrow
+
+
+def check_end(narrow: Narrow) -> None:
+    wire.require(narrow.escaped[0] <= narrow.escapes.size - WIDTH, "count of escapes")

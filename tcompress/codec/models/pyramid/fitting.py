@@ -15,6 +15,7 @@ from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT
 from tcompress.codec.models.pyramid import taps
 from tcompress.codec.models.pyramid.passes import AXES, REACH, ROW_AXIS, Pass, cells_in
+from tcompress.codec.models.pyramid.rows import Work
 from tcompress.codec.models.pyramid.taps import CUBIC, DIGITS, OFFSETS, WEIGHT_ONE, place_of
 from tcompress.compiled.jit import inline, subroutine
 from tcompress.compiled.lanes import (
@@ -57,14 +58,20 @@ class FitScratch(NamedTuple):
     points: Array  # any first few of which fill the unit box evenly
     candidates: Array  # a row for each: its offset, the edges at which it does not apply, its distance, its number
     examples: Array
+    weights: Array  # of the sampled cells
     gram: Array
+    taken: Array  # the rows of the candidates that were chosen
+    terms: Array  # for `tuning`
 
     @staticmethod
     def of(budget: Budget, cells: int) -> "FitScratch":
         offsets, vectors = _offsets_within(budget.reach), max(_FEWEST_VECTORS, cells // budget.cells_per_vector)
         rows, points = len(offsets) + 1, rates.even_points(AXES + 1, 1 << vectors.bit_length())[1:]
         examples = np.empty(rows * vectors * WIDTH, float32)
-        return FitScratch(offsets, points, np.empty((rows, AXES + 3), np.int64), examples, np.empty((rows, rows)))
+        candidates, lines = np.empty((rows, AXES + 3), np.int64), np.empty((7, vectors * WIDTH), float32)
+        return FitScratch(
+            offsets, points, candidates, examples, lines[0], np.empty((rows, rows)), np.empty(rows, np.int64), lines[1:]
+        )
 
 
 @functools.cache
@@ -95,7 +102,7 @@ def _list_candidates(each: Pass, offsets: Array, of_details: bool, candidates: A
 
 
 @inline
-def _sampled(each: Pass, points: Array, sample: int) -> tuple[int, int, int, int]:
+def sampled(each: Pass, points: Array, sample: int) -> tuple[int, int, int, int]:
     lengths = each.new.lengths
     x = min(int(points[0, sample] * (lengths[3] + WIDTH)) - WIDTH, lengths[3] - WIDTH)
     third, second = int(points[1, sample] * lengths[2]), int(points[2, sample] * lengths[1])
@@ -111,19 +118,19 @@ def _detail(
     inside = (lane_numbers() >= -x) & (lane_numbers() < each.new.lengths[ROW_AXIS] - x)
     wanted = taps.originals_at(field, place_of(each.new, first, second, third) + x * stride, stride, inside)
     taps.aim_pairs(table, taps.edges_of(each.new.lengths, first, second, third))
-    smooth = taps.interpolation(known, before, before + each.known.pitches[each.axis], table)
+    smooth = taps.interpolation(known, before, each.known.pitches[each.axis], table)
     return where(wanted != ABSENT, convert(wanted - load(known, before), float32) - smooth, 0), wanted != ABSENT
 
 
 @subroutine
 def _sample(
     each: Pass, step: int, known: Array, field: Array, points: Array, table: Array, candidates: Array, of_details: bool,
-    examples: Array,
+    examples: Array, weights: Array,
 ) -> None:  # fmt: skip
     """Fill a row of `examples` for each candidate, and the last with the details to predict, all weighted."""
     last, weight, lengths = len(candidates), full(0, float32), each.new.lengths
     for sample in range(examples.shape[1] // WIDTH):
-        first, second, third, x = _sampled(each, points, sample)
+        first, second, third, x = sampled(each, points, sample)
         edges, before = taps.edges_of(lengths, first, second, third), place_of(each.known, first, second, third) + x
         for tap in range(last, -1, -1):
             a = b = c = d = barred = distance = 0
@@ -140,6 +147,7 @@ def _sample(
                     # A miss costs the logarithm of its size, so rough places must count for less.
                     usual = total(magnitude(term)) / WIDTH
                     weight = where(present, 1 / (magnitude(term) * 0.25 + float32(usual + _CALM * step)), 0)
+                    store(weights, sample * WIDTH, weight)
                 else:
                     term = nearest(term * (1 / step)) * step  # the decoder will know it to within a step
             store(examples[tap], sample * WIDTH, term * weight)
@@ -158,7 +166,9 @@ def _multiply(examples: Array, gram: Array) -> None:
 
 
 @subroutine
-def _select(gram: Array, ridge: float, least_gain: float, forced: int, candidates: Array, chosen: Array) -> int:
+def _select(
+    gram: Array, ridge: float, least_gain: float, forced: int, candidates: Array, rows: Array, chosen: Array
+) -> int:
     """Take the best candidate while it gains enough, by Gauss-Jordan elimination. Return how many were taken."""
     last = len(candidates)
     for row in range(last + 1):
@@ -171,7 +181,7 @@ def _select(gram: Array, ridge: float, least_gain: float, forced: int, candidate
         for tap in range(last if best < 0 else 0):
             gain = gram[tap, last] ** 2 / gram[tap, tap] if gram[tap, tap] > 0 else 0
             for earlier in range(taken):
-                gain *= chosen[earlier, 0] != tap
+                gain *= rows[earlier] != tap
             if gain > best_gain:
                 best, best_gain = tap, gain
         if best < 0:
@@ -180,32 +190,47 @@ def _select(gram: Array, ridge: float, least_gain: float, forced: int, candidate
             share = gram[row, best] / gram[best, best] * (row != best)
             for column in range(last + 1):
                 gram[row, column] -= share * gram[best, column]
-        chosen[taken, 0], taken = best, taken + 1
+        rows[taken], taken = best, taken + 1
     for number in range(taken):
-        tap = chosen[number, 0]
+        tap = rows[number]
         weight = min(max(gram[tap, last] / gram[tap, tap], -4.0), 4.0)
         chosen[number, 0], chosen[number, 1] = candidates[tap, -1], math.floor(weight * WEIGHT_ONE + 0.5)
     return taken
 
 
 @subroutine
-def fit(
-    each: Pass, step: int, known: Array, field: Array, budget: Budget, work: FitScratch, table: Array, chosen: Array
-) -> tuple[int, int]:
-    """Put a pass's pairs and then its details in `chosen`, and return how many. The known grid has its ghosts."""
-    cells, pairs, details = cells_in(each.new.lengths), 0, 0
+def fit(work: Work, field: Array, budget: Budget, scratch: FitScratch, chosen: Array) -> tuple[int, int, Array]:
+    """Put a pass's pairs and then its details in `chosen`. Return how many, and the details' examples."""
+    each, cells, pairs, details = work.each, cells_in(work.each.new.lengths), 0, 0
+    examples = scratch.examples[:0].reshape(1, 0)
     if cells < max(_FEWEST_CELLS, budget.least_share * field.size):
-        return pairs, details
+        return pairs, details, examples
     samples = WIDTH * max(_FEWEST_VECTORS, cells // budget.cells_per_vector)
     least_gain = max(budget.least_gain, _TAP_BITS / cells, _CHANCE_GAIN / samples)
     for of_details in (False, True):
-        count = _list_candidates(each, work.offsets, of_details, work.candidates)
-        candidates, examples = work.candidates[:count], work.examples[: (count + 1) * samples].reshape(-1, samples)
-        taps.fill_table(each, chosen[:pairs], chosen[:0], table)
-        _sample(each, step, known, field, work.points, table, candidates, of_details, examples)
-        _multiply(examples, work.gram)
+        count = _list_candidates(each, scratch.offsets, of_details, scratch.candidates)
+        candidates, examples = (
+            scratch.candidates[:count],
+            scratch.examples[: (count + 1) * samples].reshape(-1, samples),
+        )
+        taps.fill_table(each, chosen[:pairs], chosen[:0], work.table)
+        _sample(
+            each,
+            work.step,
+            work.known,
+            field,
+            scratch.points,
+            work.table,
+            candidates,
+            of_details,
+            examples,
+            scratch.weights,
+        )
+        _multiply(examples, scratch.gram)
         room = chosen[pairs : pairs + (budget.details if of_details else budget.pairs)]
-        taken = _select(work.gram, _RIDGE * samples, least_gain, int(not of_details), candidates, room)
+        taken = _select(
+            scratch.gram, _RIDGE * samples, least_gain, int(not of_details), candidates, scratch.taken, room
+        )
         pairs, details = (pairs, taken) if of_details else (taken, 0)
         chosen[0, 1] += 0 if of_details else CUBIC  # the examples were what cubic interpolation leaves
-    return pairs, details
+    return pairs, details, examples

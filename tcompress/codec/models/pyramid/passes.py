@@ -122,9 +122,9 @@ def pass_of(shape: Four, order: Array, number: int) -> Pass:
 
 
 @kernel
-def _measure(shape: Four, order: Array, passes: int, extents: Array) -> tuple[int, int, Four, Four, int, int]:
-    """Fill the extents. Return the size of the first passes' largest grid and ring, and the layout of their result."""
-    grid_size = ring_size = 0
+def _measure(shape: Four, order: Array, passes: int, extents: Array) -> tuple[Four, Four, Four, int, int]:
+    """Fill the extents. Return the first passes' largest grid, ring and plane, their vectors, and their last layout."""
+    grid_size = ring_size = plane_size = vectors = 0
     for number in range(len(order)):
         each = pass_of(shape, order, number)
         extents[number, 0], extents[number, 1] = cells_in(each.doubled.lengths) - 1, each.new.lengths[ROW_AXIS]
@@ -133,14 +133,29 @@ def _measure(shape: Four, order: Array, passes: int, extents: Array) -> tuple[in
             for length in each.new.lengths[:ROW_AXIS]:
                 rows = rows * length + min(length - 1, REACH)
             grid_size, ring_size = max(grid_size, each.known.size), max(ring_size, (rows + 2) * ring_pitch(each))
+            plane_size = max(plane_size, plane_rows(each) * ring_pitch(each) + 2 * WIDTH)
+            vectors += cells_in(each.new.lengths) // each.new.lengths[ROW_AXIS] * (ring_pitch(each) // WIDTH - 1)
     lengths, pitches, origin, size = _grid_before(shape, order, passes)
-    return grid_size, ring_size, lengths, pitches, origin, size
+    return (grid_size, ring_size, plane_size, vectors), lengths, pitches, origin, size
 
 
 @inline
 def ring_pitch(each: Pass) -> int:
     """A vector of zeros ends each row of the ring, for the taps that reach past the row or before the next."""
     return (each.known.lengths[ROW_AXIS] + 2 * WIDTH - 1) // WIDTH * WIDTH
+
+
+@inline
+def plane_axis(each: Pass) -> int:
+    """Return the last leading axis that has more than one new cell. The rows along it make a plane."""
+    return 2 if each.new.lengths[2] > 1 else int(each.new.lengths[1] > 1)
+
+
+@inline
+def plane_rows(each: Pass) -> int:
+    """Return how many rows of a plane have to be kept for the next one: all, or only the latest if there is no next."""
+    lengths = each.new.lengths
+    return lengths[plane_axis(each)] if lengths[0] * lengths[1] * lengths[2] > lengths[plane_axis(each)] else 1
 
 
 class Room(NamedTuple):
@@ -151,12 +166,14 @@ class Room(NamedTuple):
     grids: Array  # two, which take turns as the known one
     ring: Array  # a row of zeros, and then the details of the latest rows
     result: Array
+    plane_size: int  # with the gaps between its rows
+    vectors: int
 
 
 def make_room(shape: Four, order: Array, passes: int) -> tuple[Room, Array]:
     """Return room for the first passes, and a view of the cells of their result."""
     extents = np.empty((len(order), 2), np.int64)
-    grid_size, ring_size, lengths, pitches, origin, size = _measure(shape, order, passes, extents)
+    (grid_size, ring_size, *others), lengths, pitches, origin, size = _measure(shape, order, passes, extents)
     grids, result = np.empty((2, grid_size + SLACK), int32), np.empty(size + SLACK, int32)
     cells: Array = np.ndarray(lengths, int32, result, 4 * origin, [4 * pitch for pitch in pitches])
-    return Room(passes, extents, grids, aligned(ring_size, float32), result), cells
+    return Room(passes, extents, grids, aligned(ring_size, float32), result, *others), cells

@@ -38,12 +38,13 @@ MOST_TAPS = 15  # of each kind, in a pass
 # of the grid at which a tap does not apply, how far away it lies, where the present row reads it, and its weight's
 # bits. A weight of 0 ends the list, which keeps LLVM from unrolling loops that are only a few turns long.
 _BARRED, _DISTANCE, _PLACE, _WEIGHT, _DETAILS = range(0, 5 * WIDTH, WIDTH)
-_SIDEWAYS = 2 * _DETAILS  # a last row: each detail's offset within its row
+_SIDEWAYS = 2 * _DETAILS  # a further row: each detail's offset within its row
+_BEND_WEIGHT = _SIDEWAYS + WIDTH  # a last entry: the weight of the cubic's pair, which every pass has
 _EVERYWHERE = 1 << 12  # an edge that every row is at
 
 
 def empty_table() -> Array:
-    return aligned(_SIDEWAYS + WIDTH, int32)
+    return aligned(_BEND_WEIGHT + 1, int32)
 
 
 @inline
@@ -99,15 +100,11 @@ def locate_detail(each: Pass, offset: Four) -> tuple[int, int]:
 
 @subroutine
 def fill_table(each: Pass, pairs: Array, details: Array, table: Array) -> int:
-    """Return how many rows back the furthest detail lies. With no pairs, the interpolation is cubic."""
+    """Return how many rows back the furthest detail lies. The first pair is the cubic's, and may be left out."""
     for at in range(table.size):
         table[at] = 0
-    table[_DISTANCE], table[_WEIGHT], furthest = (
-        each.known.pitches[each.axis],
-        float32(CUBIC / WEIGHT_ONE).view(int32),
-        0,
-    )
-    for at, own in ((0, pairs), (_DETAILS, details)):
+    table[_BEND_WEIGHT], furthest = float32((pairs[0, 1] if len(pairs) else CUBIC) / WEIGHT_ONE).view(int32), 0
+    for at, own in ((0, pairs[1:]), (_DETAILS, details[0:])):
         for tap in range(len(own)):
             offset, is_detail = unpacked(own[tap, 0]), at >= _DETAILS
             barred, distance = locate_detail(each, offset) if is_detail else locate_pair(each, offset)
@@ -145,9 +142,11 @@ def pair(known: Array, before: int, after: int, distance: int) -> Vector:
 
 
 @inline
-def interpolation(known: Array, before: int, after: int, table: Array) -> Vector:
+def interpolation(known: Array, before: int, onwards: int, table: Array) -> Vector:
     """Return the interpolation of a vector of cells, less the known cells before them."""
-    rise, tap = convert(load(known, after) - load(known, before), float32) * 0.5, 0
+    after, tap = before + onwards, 0
+    rise = convert(load(known, after) - load(known, before), float32) * 0.5
+    rise = fma(pair(known, before, after, onwards), _weight(table, _BEND_WEIGHT), rise)
     while table[_WEIGHT + tap]:
         rise = fma(pair(known, before, after, table[_PLACE + tap]), _weight(table, _WEIGHT + tap), rise)
         tap += 1
@@ -155,24 +154,29 @@ def interpolation(known: Array, before: int, after: int, table: Array) -> Vector
 
 
 @inline
-def with_details(rise: Vector, ring: Array, x: int, table: Array) -> Vector:
-    tap = _DETAILS
+def adjustment(ring: Array, x: int, table: Array) -> Vector:
+    """Return the weighted sum of the details."""
+    tap, details = _DETAILS, full(0, float32)
     while table[_WEIGHT + tap]:
-        rise = fma(load(ring, table[_PLACE + tap] + x), _weight(table, _WEIGHT + tap), rise)
+        details = fma(load(ring, table[_PLACE + tap] + x), _weight(table, _WEIGHT + tap), details)
         tap += 1
-    return rise
+    return details
+
+
+@inline
+def strided(array: Array, at: int, stride: int, inside: Vector) -> Vector:
+    """Return array[at::stride] in the lanes that are inside, and anything in the others."""
+    if stride > 4 or at < 0 or at + 4 * WIDTH > array.size:
+        return gather(array, lane_numbers() * int32(stride) + int32(at), inside)
+    if stride == 2:
+        return deinterleave(load(array, at), load(array, at + WIDTH))[0]
+    if stride == 1:
+        return load(array, at)
+    first = deinterleave(load(array, at), load(array, at + WIDTH))[0]
+    return deinterleave(first, deinterleave(load(array, at + 2 * WIDTH), load(array, at + 3 * WIDTH))[0])[0]
 
 
 @inline
 def originals_at(field: Array, at: int, stride: int, inside: Vector) -> Vector:
     """Return field[at::stride] in the lanes that are inside, and ABSENT in the others."""
-    if stride > 4 or at < 0 or at + 4 * WIDTH > field.size:
-        values = gather(field, lane_numbers() * int32(stride) + int32(at), inside)
-    elif stride == 2:
-        values = deinterleave(load(field, at), load(field, at + WIDTH))[0]
-    elif stride == 1:
-        values = load(field, at)
-    else:
-        first = deinterleave(load(field, at), load(field, at + WIDTH))[0]
-        values = deinterleave(first, deinterleave(load(field, at + 2 * WIDTH), load(field, at + 3 * WIDTH))[0])[0]
-    return where(inside, values, ABSENT)
+    return where(inside, strided(field, at, stride, inside), ABSENT)
