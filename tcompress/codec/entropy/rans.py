@@ -53,7 +53,6 @@ _LEVEL_SHIFT, _LEVEL_ZERO = 21, 4 * 127 - 32
 # Where a magnitude of 8 or more is expected, the low bits are stored as they are.
 _FIRST_SHIFTED, _FIRST_SHIFTED_OCTAVE = 8.0, 11
 _OWN_TOKENS = 8  # smaller magnitudes each have a token of their own
-FIN = 0
 _PENDING_ITEMS = 3 * WIDTH
 
 
@@ -315,12 +314,12 @@ def _measure_tables(counts: Array, lowest: int, highest: int, sharing: int) -> _
 
 def _best_tables(counts: Array, lowest: int, highest: int, vectors: int, hasty: bool) -> _Tables:
     """Return the tables that make the stream smallest."""
-    finest = max(FIN, 2 if hasty or vectors <= 1000 else 1 if vectors <= 12000 else 0)
+    finest = 2 if hasty or vectors <= 1000 else 1
     best = _measure_tables(counts, lowest, highest, finest)
     for sharing in range(finest + 1, tables.MOST_SHARING + 1):
         coarser = _measure_tables(counts, lowest, highest, sharing)
-        # Fewer tables also decode faster, so they are preferred even if the stream is 0.1% longer.
-        if coarser.bits > best.bits * 1.001:
+        # Fewer tables also decode faster, so they are preferred even if the stream is 0.4% longer.
+        if coarser.bits > best.bits * 1.004:
             break
         best = coarser
     return best

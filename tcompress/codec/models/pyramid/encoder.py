@@ -17,6 +17,7 @@ from tcompress.codec.models.pyramid import fitting, loop, ordering, passes, rows
 from tcompress.codec.models.pyramid.coded import Coding
 from tcompress.codec.models.pyramid.fitting import Budget, FitScratch
 from tcompress.codec.models.pyramid.model import Pyramid, usual_tunings
+from tcompress.codec.models.pyramid.ordering import Order
 from tcompress.codec.models.pyramid.passes import AXES, Four, Room, four_axes, row_axis
 from tcompress.codec.models.pyramid.rows import AXIS_AND_DEGREE, COUNTS, FULL_SHARE, SHARE
 from tcompress.compiled.jit import kernel
@@ -85,9 +86,8 @@ def _shares(count: int, axes: int) -> Array:
     return np.array([round(FULL_SHARE * max(share, _LEAST_SHARE)) for share in shrunk], np.uint8)
 
 
-def _heads(field: Field) -> Array:
+def _heads(order: list[int]) -> Array:
     """Return the heads of the passes, without their counts of taps."""
-    order = ordering.axes_and_degrees(field.values.reshape(-1), four_axes(field.values.shape), field.error_scale)
     heads = np.zeros((len(order), 3), np.uint8)
     heads[:, AXIS_AND_DEGREE], heads[:, SHARE] = order, _shares(len(order), len({head % AXES for head in order[-6:]}))
     return heads
@@ -108,12 +108,12 @@ def _meet_rms(field: Field, heads: Array, effort: Effort, in_tiles: bool) -> _Ru
     return (found or attempt(1))[1]
 
 
-def encode(field: Field, effort: Effort) -> Encoded:
+def encode(field: Field, effort: Effort, order: Order | None = None) -> Encoded:
     """Encode one block, of two to `passes.MOST_CELLS` cells."""
     rank, axis = field.values.ndim, row_axis(field.values.shape)
     moved = [*range(axis), *range(axis + 1, rank), axis]
     field = replace(field, values=np.require(field.values.transpose(moved), None, ("C", "W")))
-    heads = _heads(field)
+    heads = _heads((order or ordering.of(field)).heads)
     for in_tiles in (True, False)[effort != "fast" or field.values.size < _FEWEST_FOR_TILES :]:
         if field.rms < math.inf:
             done = _meet_rms(field, heads, effort, in_tiles)

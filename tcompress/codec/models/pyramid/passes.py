@@ -58,6 +58,17 @@ def four_axes(shape: tuple[int, ...]) -> Four:
     return math.prod(outer), second, third, shape[axis]
 
 
+def four_pitches(shape: tuple[int, ...]) -> Four:
+    """Return how far apart the cells along each of the four axes lie in a C-contiguous array of this shape.
+
+    >>> four_pitches((50, 60, 3))
+    (0, 180, 1, 3)
+    """
+    pitches = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    last = pitches.pop(row_axis(shape))
+    return (0, 0, 0, *pitches, last)[-AXES:]
+
+
 def halvings(length: int) -> int:
     """Return the number of passes along an axis."""
     return (length - 1).bit_length()

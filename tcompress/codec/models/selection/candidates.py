@@ -7,11 +7,13 @@ from tcompress.codec.models import constant, folded, split
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.pyramid import encoder as pyramid
+from tcompress.codec.models.pyramid.ordering import Order
 from tcompress.codec.models.selection import series
 from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.spec.options import Effort
 
+Model = Callable[[Field, Effort, int], Encoded]
 _SEGMENT = 256  # the length of the pieces into which a long axis is folded
 _PYRAMID_CELLS = 1 << 22  # in a block, which is the least that a read decodes
 
@@ -24,9 +26,11 @@ def _in_blocks(field: Field, most_cells: int, encode: Callable[[Field], Encoded]
     return split.encode(field, parts, lambda block, _: constant.encode(block) or encode(block), workers)
 
 
-def pyramidal(field: Field, effort: Effort, workers: int) -> Encoded:
-    """Return the field in blocks under the pyramid."""
-    return _in_blocks(field, _PYRAMID_CELLS, lambda block: pyramid.encode(block, effort), workers)
+def pyramidal(field: Field, effort: Effort, workers: int, order: Order | None = None) -> Encoded:
+    """Return the field in blocks under the pyramid. `order` is that of the whole field, if it is known."""
+    return _in_blocks(
+        field, _PYRAMID_CELLS, lambda block: pyramid.encode(block, effort, order if block is field else None), workers
+    )
 
 
 def predicted(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -36,21 +40,23 @@ def predicted(field: Field, effort: Effort, workers: int) -> Encoded:
     )
 
 
-def decomposed(field: Field, effort: Effort, workers: int, most_bits: float = math.inf) -> Encoded:
+def decomposed(
+    field: Field, effort: Effort, workers: int, most_bits: float = math.inf, otherwise: Model = predicted
+) -> Encoded:
     """Return the Tucker model, of a field cut or folded until its axes are short enough.
 
-    A block for which it fails, or looks set to take more than `most_bits` a value, gets the predictor.
+    A block for which it fails, or looks set to take more than `most_bits` a value, gets the other model.
     """
     shape = field.values.shape
     longest = max(shape)
     if longest > LONGEST and field.values.size < 64 * longest:
         return folded.encode(
-            field, shape.index(longest), _SEGMENT, lambda each: decomposed(each, effort, workers, most_bits)
+            field, shape.index(longest), _SEGMENT, lambda each: decomposed(each, effort, workers, most_bits, otherwise)
         )
 
     def encode_block(block: Field, share: int) -> Encoded:
         return (
-            constant.encode(block) or tucker.encode(block, effort, share, most_bits) or predicted(block, effort, share)
+            constant.encode(block) or tucker.encode(block, effort, share, most_bits) or otherwise(block, effort, share)
         )
 
     return split.encode(field, split.parts_within(shape, field.values.size, LONGEST), encode_block, workers)

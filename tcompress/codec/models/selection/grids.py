@@ -13,7 +13,10 @@ from tcompress.codec.entropy.sweep import MOST_AXES
 from tcompress.codec.models import constant, rates, split
 from tcompress.codec.models.base import ABSENT, Encoded, Field, smallest
 from tcompress.codec.models.predictor import encoder as predictor
-from tcompress.codec.models.selection import screening
+from tcompress.codec.models.pyramid import ordering
+from tcompress.codec.models.pyramid.ordering import Order
+from tcompress.codec.models.pyramid.passes import row_axis
+from tcompress.codec.models.selection import fibres, screening
 from tcompress.codec.models.selection.candidates import decomposed, predicted, pyramidal
 from tcompress.codec.models.selection.screening import Estimate
 from tcompress.codec.models.tucker.factors import LONGEST
@@ -35,6 +38,11 @@ _ROUT_RATIO = 0.4
 _FEW_EXACT_BITS = 3.0
 # The best effort loosens each limit by this factor, and so tries more models.
 _MARGINS = {"default": 1.0, "best": 1.25}
+
+_BOUNDED_FIBRE_RATIO, _RMS_FIBRE_RATIO, _RMS_BOX_RATIO = 0.66, 0.75, 0.8
+_DOUBTFUL_RATIO = 1.25
+_FEWEST_ROWS = 64
+_FEWEST_IF_ROUGH = 1 << 16
 
 # A field is stepped if this share of its cells equal the next one, and this share of its edges end after one cell.
 _MOSTLY_FLAT, _SHARP, _STEP_SAMPLES = 0.8, 0.15, 1024
@@ -104,6 +112,29 @@ def _or_pyramidal(best: Encoded, field: Field, estimate: Estimate, effort: Effor
     return smallest(best, pyramidal(field, effort, workers))
 
 
+def _transform_may_win(field: Field, order: Order) -> bool:
+    cells = field.values.size
+    if cells < _FEWEST_IF_ROUGH and not order.is_smooth:
+        return False
+    ratio = fibres.ratio(field, 24 if cells < 1 << 20 else 48)
+    if field.rms == math.inf:
+        return ratio < _BOUNDED_FIBRE_RATIO
+    return ratio < _RMS_FIBRE_RATIO or screening.estimate(field).ratio < _RMS_BOX_RATIO
+
+
+def _one_model(field: Field, effort: Effort, workers: int) -> Encoded:
+    """Run the model that the samples favour, and another only if the result leaves a doubt."""
+    order, best = ordering.of(field), None
+    if _transform_may_win(field, order):
+        best = decomposed(field, effort, workers, otherwise=pyramidal)
+    if not best or ("tucker" in best.names and field.bits(best) > _DOUBTFUL_RATIO * order.mean_bits):
+        best = smallest(pyramidal(field, effort, workers, order), best)
+    has_few_rows = field.values.size < _FEWEST_ROWS * field.values.shape[row_axis(field.values.shape)]
+    if (has_few_rows or _is_stepped(field)) and predictor.rough_bits(field, effort) < field.bits(best):
+        best = smallest(best, predicted(field, effort, workers))
+    return best
+
+
 def encode(field: Field, effort: Effort, workers: int) -> Encoded:
     """Return the smallest encoding among the models that the estimates give a chance."""
     if field.values.size < _FEWEST_FOR_TUCKER:
@@ -111,6 +142,8 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
     if effort == "fast":
         is_coarse = field.error_scale < 3 and predictor.rough_bits(field, effort) < _FEW_EXACT_BITS
         return (predicted if is_coarse or _is_stepped(field) else pyramidal)(field, effort, workers)
+    if effort == "default" and field.error_scale >= 3:
+        return _one_model(field, effort, workers)
     if field.coords is None and (parts := _components(field)):
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or encode(part, effort, share), workers
