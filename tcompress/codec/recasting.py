@@ -67,7 +67,7 @@ def _recasts(job: Job, plain: EncodedChunk) -> Iterator[EncodedChunk]:
             yield _in_rows(job, lengths)
         jumps = steps.longest_short_step(np.rint(line[np.isfinite(line)] / (2 * bound))) is not None
     # The models expect errors of one size, and return a value that repeats with a new error each time.
-    if (jumps or steps.repeating_stride(job.values)) and tolerance.rms == math.inf and _grid_pays(job):
+    if (jumps or steps.repeating_stride(job.values, bound)) and tolerance.rms == math.inf and _grid_pays(job):
         yield _on_one_grid(job)
 
 

@@ -36,17 +36,21 @@ def longest_short_step(line: Array) -> int | None:
     return int(min(limit, _NONE_LONG))
 
 
-def repeating_stride(values: Array) -> int | None:
+def repeating_stride(values: Array, bound: float = 0.0) -> int | None:
     """Return the stride of an axis along which cells often hold the very value before them, as in a running total.
 
-    Plateaus, such as a field's zeros, do not count.
+    Plateaus, such as a field's zeros, do not count. Nor do cells within `bound` of all the cells before them, which
+    any model predicts.
     """
     flat = values.reshape(-1)
     every = rates.stride(flat.size, _PAIRS)
     sample, places = flat[::every].copy(), np.arange(0, flat.size, every)
     strides = [math.prod(values.shape[axis + 1 :]) for axis, length in enumerate(values.shape) if length > 1]
-    are_repeats, fewest = [flat.take(places - stride) == sample for stride in strides], 0.1 * len(places)
-    if max(map(np.count_nonzero, are_repeats)) <= _LEAST_REPEATED * fewest:
+    before, fewest = flat.take(places - np.array(strides)[:, None]), 0.1 * len(places)
+    are_repeats = before == sample
+    if bound and len(strides) > 1:
+        are_repeats &= (np.abs(np.subtract(before, sample, dtype=float)) > bound).any(axis=0)
+    if are_repeats.sum(axis=1).max() <= _LEAST_REPEATED * fewest:
         return None
     _, which, counts = np.unique(sample, return_inverse=True, return_counts=True)
     is_rare = counts[which] <= _PLATEAU * len(places)
