@@ -312,25 +312,25 @@ def _measure_tables(counts: Array, lowest: int, highest: int, sharing: int) -> _
     return _Tables(bits, header, roots, lowest, sharing)
 
 
-def _best_tables(counts: Array, lowest: int, highest: int, vectors: int, hasty: bool) -> _Tables:
+def _best_tables(counts: Array, lowest: int, highest: int, vectors: int, hasty: bool, fine: bool) -> _Tables:
     """Return the tables that make the stream smallest."""
-    finest = 2 if hasty or vectors <= 1000 else 1
+    finest = 2 if hasty or vectors <= 1000 else int(vectors <= 12000 or not fine)
     best = _measure_tables(counts, lowest, highest, finest)
     for sharing in range(finest + 1, tables.MOST_SHARING + 1):
         coarser = _measure_tables(counts, lowest, highest, sharing)
-        # Fewer tables also decode faster, so they are preferred even if the stream is 0.4% longer.
-        if coarser.bits > best.bits * 1.004:
+        # Fewer tables also decode faster, so they are preferred even if the stream is a little longer.
+        if coarser.bits > best.bits * (1.001 if fine else 1.004):
             break
         best = coarser
     return best
 
 
-def finish(coder: Coder, hasty: bool = False) -> bytes:
-    """Return the stream of what was recorded. `hasty` uses few tables, so that they stay in the cache."""
+def finish(coder: Coder, hasty: bool = False, fine: bool = False) -> bytes:
+    """Return the stream of what was recorded. `hasty` uses few tables, so that they stay in the cache; `fine` many."""
     vectors, kinds = int(coder.cursor[0]), coder.entries.size // (4 * LEVELS * TOKENS)
     counts = np.empty((kinds, LEVELS, TOKENS), int32)
     lowest, highest = _add_copies(coder.entries, counts.reshape(-1))
-    best = _best_tables(counts, lowest, highest, vectors, hasty)
+    best = _best_tables(counts, lowest, highest, vectors, hasty, fine)
     tables.normalise(best.roots)
     entries = np.empty(kinds * LEVELS * TOKENS + 1, uint32)
     entries[0] = 0

@@ -154,5 +154,9 @@ def encode(field: Field, effort: Effort) -> Encoded:
         done = _meet_rms(predictor, bits, field, sheet, budget, search.SLACK[effort])
     else:
         done = _code(_with_network(predictor, bits, field, sheet, budget, 0.0), field, sheet)
-    data = registry.tag("predict") + done.predictor.to_bytes() + rans.finish(done.coder, hasty=effort == "fast")
+    data = (
+        registry.tag("predict")
+        + done.predictor.to_bytes()
+        + rans.finish(done.coder, effort == "fast", effort == "best")
+    )
     return Encoded(data, done.decoded, ("predict",))

@@ -13,25 +13,13 @@ from numpy import float32, int32, uint64
 
 from tcompress.base.arrays import Array
 from tcompress.codec.entropy import rans
-from tcompress.codec.entropy.rans import Coder
-from tcompress.codec.models.pyramid import passes, rows, taps
-from tcompress.codec.models.pyramid.passes import ROW_AXIS, Four, Pass
+from tcompress.codec.models.pyramid import lines, refining, rows, taps
+from tcompress.codec.models.pyramid.lines import LENGTH, Around, Coding
+from tcompress.codec.models.pyramid.passes import ROW_AXIS
+from tcompress.codec.models.pyramid.refining import Refiner
 from tcompress.codec.models.pyramid.rows import Row, Work
 from tcompress.compiled.jit import inline
-from tcompress.compiled.lanes import (
-    WIDTH,
-    Vector,
-    aligned,
-    convert,
-    fma,
-    greater,
-    lane_numbers,
-    load,
-    magnitude,
-    padded,
-    store,
-    where,
-)
+from tcompress.compiled.lanes import WIDTH, Vector, convert, fma, greater, lane_numbers, load, magnitude, store, where
 
 # A pass's tuning is five bytes: the weights of the terms of the expected size, and the echo's.
 NEAR, BEND, MOVE, LEAST, ECHO = range(5)
@@ -42,50 +30,14 @@ _OWN_SHARE = 0.4375  # of a jump's own size, in the size that it leaves for late
 _SMALLEST = 2.0**-12
 
 
-class Line(NamedTuple):
-    """One row, cell by cell. Each array has a vector of zeros before the row."""
-
-    jumps: Array
-    wanted: Array  # this and the next are the encoder's
-    unechoed: Array
-    kinds: Array  # all 0
-    smooth: Array  # float32 from here on
-    rises: Array
-    near: Array
-    expected: Array
-
-
-class Coding(NamedTuple):
-    coder: Coder
-    line: Line
-    sizes: Array  # what the cells of the latest plane of rows left
-    absent: Array  # the decoder's: 1 in the field's cells that have no jump; empty if there are none
-
-    @staticmethod
-    def of(coder: Coder, shape: Four, plane_size: int, absent: Array) -> "Coding":
-        lines = aligned(len(Line._fields) * (padded(shape[ROW_AXIS]) + 2 * WIDTH), int32).reshape(len(Line._fields), -1)
-        lines.fill(0)
-        return Coding(coder, Line(*lines[:4], *lines[4:].view(float32)), aligned(plane_size, float32), absent)
-
-
 class Setting(NamedTuple):
-    """What stays the same throughout a pass."""
+    """A tuning, for differences that are not yet divided by the step."""
 
-    plane_axis: int
     near: float
     bend: float
     move: float
     least: float
     echo: float
-
-
-class Around(NamedTuple):
-    """Where in `Coding.sizes` a row's own go, and where those of its neighbours lie."""
-
-    own: int
-    above: int
-    behind: int  # the same row of the plane before
-    below: int  # the next row of that plane
 
 
 @inline
@@ -99,114 +51,120 @@ def byte_of(weight: float) -> int:
 
 
 @inline
-def bend_and_cubic(each: Pass, known: Array, before: int) -> tuple[Vector, Vector]:
-    """Return the summed sizes of the second differences at the two known cells, and the cubic's rise."""
-    onwards = each.known.pitches[each.axis]
-    slope = load(known, before + onwards) - load(known, before)
-    even = taps.pair(known, before, before + onwards, onwards)
-    odd = convert(load(known, before + 2 * onwards) - load(known, before - onwards) - 3 * slope, float32)
-    # The second differences are half the sum and half the difference of these two.
-    return greater(magnitude(even), magnitude(odd)), fma(even, -1 / 16, convert(slope, float32) * 0.5)
+def stand_in(work: Work, before: int) -> Vector:
+    """Return sizes for the first row to take as those of the row above it, which it lacks."""
+    _, even, odd = lines.differences(work.each, work.known, before)
+    return fma(lines.bend_of(even, odd), float32(0.25) / float32(work.step), 0.125)
+
+
+@inline
+def _repeat_ends(work: Work, sizes: Array, first: int) -> None:
+    """The cells at a row's ends lack a neighbour on one side, and take their own column twice."""
+    last = first + work.each.new.lengths[ROW_AXIS] - 1
+    sizes[uint64(first - 1)], sizes[uint64(last + 1)] = sizes[uint64(first)], sizes[uint64(last)]
 
 
 @inline
 def start(work: Work, coding: Coding, tuning: Array) -> Setting:
-    """The first row has no rows before it, so its slopes stand in for their sizes."""
-    each, per_step = work.each, float32(1) / float32(work.step)
-    pitch, axis = passes.ring_pitch(each), passes.plane_axis(each)
-    for at in range(0, WIDTH + passes.plane_rows(each) * pitch, WIDTH):
-        store(coding.sizes, at, 0)
-    for x in range(0, pitch - WIDTH, WIDTH):
-        before = each.known.origin + x
-        slope = load(work.known, before + each.known.pitches[each.axis]) - load(work.known, before)
-        size = fma(magnitude(convert(slope, float32)), per_step * float32(0.25), 0.5)
-        store(coding.sizes, WIDTH + x, where(rows.inside(work, x), size, 0))
-    bend, move = weight_of(tuning[BEND]) * per_step, weight_of(tuning[MOVE]) * per_step
-    echo = float32(np.int64(tuning[ECHO]) - ECHO_ZERO) * float32(1 / ECHO_ONE) * float32(work.step)
-    return Setting(axis, weight_of(tuning[NEAR]), bend, move, weight_of(tuning[LEAST]), echo)
+    above, step = lines.around(work.each, 0, 0).above, float32(work.step)
+    for x in range(0, work.each.known.lengths[ROW_AXIS], WIDTH):
+        store(coding.sizes, above + x, stand_in(work, work.each.known.origin + x))
+    _repeat_ends(work, coding.sizes, above)
+    bend, move = weight_of(tuning[BEND]) / step, weight_of(tuning[MOVE]) / step
+    echo = float32(np.int64(tuning[ECHO]) - ECHO_ZERO) * float32(1 / ECHO_ONE) * step
+    return Setting(weight_of(tuning[NEAR]), bend, move, weight_of(tuning[LEAST]), echo)
 
 
 @inline
-def _around(each: Pass, number: int, index: int) -> Around:
-    pitch, kept = passes.ring_pitch(each), passes.plane_rows(each)
-    own = WIDTH + pitch * min(index, kept - 1)
-    above = own - pitch * (0 < index < kept)
-    if number == index:  # there is no plane before
-        return Around(own, above, above - 1, above + 1)
-    return Around(own, above, own, own + pitch * (index + 1 < kept))
+def _predict(
+    work: Work, row: Row, coding: Coding, setting: Setting, around: Around, x: int, field: Array | None
+) -> None:
+    """Fill in a vector's rises, and the sizes that are expected."""
+    line, sizes, at, present = coding.line, coding.sizes, lines.place(x), rows.inside(work, x)
+    slope, even, odd = lines.differences(work.each, work.known, row.before + x)
+    bend, cubic = lines.bend_of(even, odd), lines.cubic_of(slope, even)
+    smooth = rows.interpolation(work, row, x)
+    rise = smooth + taps.adjustment(work.ring, x, work.table)
+    store(line.smooth, at, smooth)
+    store(line.rises, at, rise)
+    expected = fma(magnitude(rise - cubic), setting.move, fma(bend, setting.bend, setting.least))
+    corners = load(sizes, around.above + x - 1) + load(sizes, around.above + x + 1)
+    near = load(sizes, around.above + x) + load(sizes, around.behind + x) + load(sizes, around.below + x)
+    near = fma(corners, 0.5, near) * 0.25
+    store(line.near, at, near)
+    if field is not None:
+        wanted = rows.wanted(work, row, x, field)
+        present = wanted >= 0
+        store(line.wanted, at, wanted)
+    elif coding.absent.size:
+        stride = work.each.new.pitches[ROW_AXIS]
+        present &= taps.strided(coding.absent, row.source + x * stride, stride, present) == 0
+    store(line.expected, at, where(present, fma(near, setting.near, expected), 0))
 
 
 @inline
-def _guess(work: Work, setting: Setting, base: Vector, rise: Vector, jumps: Array, at: int) -> Vector:
-    if setting.echo:
-        beside = where(lane_numbers() & 1 == 0, load(jumps, at - 1) + load(jumps, at + 1), 0)
-        rise = fma(convert(beside, float32), setting.echo, rise)
+def _guess(work: Work, coding: Coding, echo: float, base: Vector, odd_jumps: Array, at: int) -> Vector:
+    rise = load(coding.line.rises, at)
+    if echo:
+        beside = where(lane_numbers() & 1 == 0, load(odd_jumps, at - 1) + load(odd_jumps, at + 1), 0)
+        rise = fma(convert(beside, float32), echo, rise)
     return rows.raised(work, base, rise)
 
 
 @inline
-def _predict(work: Work, row: Row, coding: Coding, setting: Setting, around: Around, field: Array | None) -> None:
-    """Fill in the line's rises, and the sizes that are expected."""
-    line, sizes, stride, x = coding.line, coding.sizes, work.each.new.pitches[ROW_AXIS], 0
-    while x < work.each.known.lengths[ROW_AXIS]:
-        at, present = WIDTH + x, rows.inside(work, x)
-        bend, cubic = bend_and_cubic(work.each, work.known, row.before + x)
-        smooth = rows.interpolation(work, row, x)
-        rise = smooth + taps.adjustment(work.ring, x, work.table)
-        store(line.smooth, at, smooth)
-        store(line.rises, at, rise)
-        expected = fma(magnitude(rise - cubic), setting.move, fma(bend, setting.bend, setting.least))
-        corners = load(sizes, around.above + x - 1) + load(sizes, around.above + x + 1)
-        near = load(sizes, around.above + x) + load(sizes, around.behind + x) + load(sizes, around.below + x)
-        near = fma(corners, 0.5, near) * 0.25
-        store(line.near, at, near)
-        if field is not None:
-            wanted = rows.wanted(work, row, x, field)
-            present = wanted >= 0
-            store(line.wanted, at, wanted)
-        elif coding.absent.size:
-            present &= taps.strided(coding.absent, row.source + x * stride, stride, present) == 0
-        store(line.expected, at, where(present, fma(near, setting.near, expected), 0))
-        x += WIDTH
+def _leave_sizes(coding: Coding, around: Around, x: int, jumps: Vector) -> None:
+    near, present = load(coding.line.near, lines.place(x)), load(coding.line.expected, lines.place(x)) > 0
+    size = where(present, fma(magnitude(convert(jumps, float32)) - near, _OWN_SHARE, near), near)
+    store(coding.sizes, around.own + x, greater(size, _SMALLEST))
 
 
 @inline
-def _settle(work: Work, row: Row, coding: Coding, own: int, x: int, base: Vector, guess: Vector, jumps: Vector) -> None:
-    line, at = coding.line, WIDTH + x
-    rows.settle(work, row, x, base, load(line.smooth, at), guess, jumps)
-    near = load(line.near, at)
-    size = fma(magnitude(convert(jumps, float32)) - near, _OWN_SHARE, near)
-    store(coding.sizes, own + x, greater(where(load(line.expected, at) > 0, size, near), _SMALLEST))
+def _part(
+    work: Work, row: Row, coding: Coding, refiner: Refiner | None, setting: Setting, around: Around, first: int,
+    stop: int, field: Array | None, dead_zone: float,
+) -> None:  # fmt: skip
+    """Code the cells of a row from `first` to `stop`."""
+    line, end, is_encoding, is_trial = coding.line, WIDTH + stop - first, field is not None, False
+    odd_jumps = line.unechoed if is_encoding or refiner is not None else line.jumps
+    odd_jumps[WIDTH - 1] = odd_jumps[WIDTH + LENGTH - 1] if first else 0
+    for x in range(first, stop, WIDTH):
+        _predict(work, row, coding, setting, around, x, field)
+    if refiner is not None:
+        is_trial = not refiner.network.weights.size
+        for x in range(stop if is_trial else first, stop, WIDTH):
+            refining.refine(work, row, coding, refiner, around, x)
+    if not is_encoding:
+        rans.decode(coding.coder, line.jumps, line.expected, line.kinds, WIDTH, end)
+    elif setting.echo:
+        for x in range(first, stop, WIDTH):
+            at = lines.place(x)
+            guess = rows.raised(work, load(work.known, row.before + x), load(line.rises, at))
+            store(odd_jumps, at, rows.jump(work, load(line.wanted, at), guess, dead_zone))
+    if refiner is not None:
+        for at in range(WIDTH, end, WIDTH):
+            store(odd_jumps, at, refining.unshifted(refiner, at, load(odd_jumps if is_encoding else line.jumps, at)))
+    for x in range(first, stop, WIDTH):
+        at, base = lines.place(x), load(work.known, row.before + x)
+        guess = _guess(work, coding, setting.echo, base, odd_jumps, at)
+        if is_encoding:
+            store(line.jumps, at, rows.jump(work, load(line.wanted, at), guess, dead_zone))
+        jumps = load(line.jumps, at)
+        rows.settle(work, row, x, base, load(line.smooth, at), guess, jumps)
+        if refiner is not None:
+            refining.take_example(work, row, coding, refiner, around, x, load(line.wanted, at) - guess)
+            jumps = refining.unshifted(refiner, at, jumps)
+            store(refiner.jumps, around.own + x, convert(jumps, float32))
+        _leave_sizes(coding, around, x, jumps)
+    if is_encoding and not is_trial:
+        rans.record(coding.coder, line.jumps, line.expected, line.kinds, WIDTH, end)
 
 
 @inline
 def row(
-    work: Work, row: Row, coding: Coding, setting: Setting, number: int, index: int, field: Array | None,
-    dead_zone: float,
+    work: Work, row: Row, coding: Coding, refiner: Refiner | None, setting: Setting, around: Around,
+    field: Array | None, dead_zone: float,
 ) -> None:  # fmt: skip
-    """Code the pass's row of this number, which has this index in its plane."""
-    line, around, width = coding.line, _around(work.each, number, index), work.each.known.lengths[ROW_AXIS]
-    _predict(work, row, coding, setting, around, field)
-    if field is None:
-        rans.decode(coding.coder, line.jumps, line.expected, line.kinds, WIDTH, WIDTH + width)
-    x = 0
-    while field is not None and setting.echo and x < width:
-        guess = rows.raised(work, load(work.known, row.before + x), load(line.rises, WIDTH + x))
-        store(line.unechoed, WIDTH + x, rows.jump(work, load(line.wanted, WIDTH + x), guess, dead_zone))
-        x += WIDTH
-    x = 0
-    while x < width:
-        at, base = WIDTH + x, load(work.known, row.before + x)
-        guess = _guess(work, setting, base, load(line.rises, at), line.jumps if field is None else line.unechoed, at)
-        if field is not None:
-            store(line.jumps, at, rows.jump(work, load(line.wanted, at), guess, dead_zone))
-        _settle(work, row, coding, around.own, x, base, guess, load(line.jumps, at))
-        x += WIDTH
-    # The cell past the row's end is a neighbour of the last one below.
-    end = around.own + work.each.new.lengths[ROW_AXIS]
-    coding.sizes[uint64(around.own - 1)], coding.sizes[uint64(end)] = (
-        coding.sizes[uint64(around.own)],
-        coding.sizes[uint64(end - 1)],
-    )
-    if field is not None:
-        rans.record(coding.coder, line.jumps, line.expected, line.kinds, WIDTH, WIDTH + width)
+    width = work.each.known.lengths[ROW_AXIS]
+    for first in range(0, width, LENGTH):
+        _part(work, row, coding, refiner, setting, around, first, min(first + LENGTH, width), field, dead_zone)
+    _repeat_ends(work, coding.sizes, around.own)

@@ -13,20 +13,22 @@ from tcompress.codec.entropy import rans, tiles
 from tcompress.codec.entropy.tiles import Narrow
 from tcompress.codec.models import registry, search
 from tcompress.codec.models.base import ABSENT, Encoded, Field
-from tcompress.codec.models.pyramid import fitting, loop, ordering, passes, rows, taps, tuning
-from tcompress.codec.models.pyramid.coded import Coding
+from tcompress.codec.models.pyramid import fitting, loop, model, ordering, passes, taps, training, tuning
 from tcompress.codec.models.pyramid.fitting import Budget, FitScratch
-from tcompress.codec.models.pyramid.model import Pyramid, usual_tunings
+from tcompress.codec.models.pyramid.lines import Coding
+from tcompress.codec.models.pyramid.model import Pyramid, Run
+from tcompress.codec.models.pyramid.networks import Networks, to_bytes
 from tcompress.codec.models.pyramid.ordering import Order
-from tcompress.codec.models.pyramid.passes import AXES, Four, Room, four_axes, row_axis
+from tcompress.codec.models.pyramid.passes import AXES, four_axes, row_axis
+from tcompress.codec.models.pyramid.refining import Refiner
 from tcompress.codec.models.pyramid.rows import AXIS_AND_DEGREE, COUNTS, FULL_SHARE, SHARE
 from tcompress.compiled.jit import kernel
 from tcompress.spec.options import Effort
 
 BUDGETS = {
-    "fast": Budget(2, 3, 1, 16384, 0.05, 0.03),
-    "default": Budget(12, 12, 3, 1024, 0.0, 0.003),
-    "best": Budget(15, 15, 4, 256, 0.0, 0.001),
+    "fast": Budget(2, 3, 1, 16384, 0.05, 0.03, False),
+    "default": Budget(12, 12, 3, 1024, 0.0, 0.003, False),
+    "best": Budget(15, 15, 4, 256, 0.0, 0.001, True),
 }
 # With fewer cells or bytes than these, the time that tiles save is not worth their greater size.
 _FEWEST_FOR_TILES, _LEAST_TILE_BYTES = 1 << 16, 1000
@@ -35,48 +37,70 @@ _DEAD_ZONE = 0.1  # in steps, where only the root mean square is limited
 _SHRINK, _LEAST_SHARE = 0.87, 0.5
 
 
+class _Goal(NamedTuple):
+    """What the encoder's kernel is asked for."""
+
+    field: Array
+    dead_zone: float
+    budget: Budget
+    scratch: FitScratch
+
+
 @kernel
 def _encode(
-    shape: Four, order: Array, pyramid: Pyramid, top: int, room: Room, table: Array, narrow: Narrow | None,
-    coding: Coding | None, field: Array, dead_zone: float, budget: Budget, scratch: FitScratch,
-) -> int:  # fmt: skip
-    """Fit each pass and run it. Fill in the pyramid's taps and tunings, and return how many taps there are."""
-    taken = 0
-    for number in range(room.passes):
-        each, head, own = passes.pass_of(shape, order, number), pyramid.heads[number], pyramid.taps[taken:]
-        work = rows.start(each, number, head, pyramid.first, pyramid.step, top, room, table)
-        pairs, details, examples = fitting.fit(work, field, budget, scratch, own)
-        if coding is not None:
-            tuning.fit(work, scratch, own[pairs : pairs + details], examples, pyramid.tunings[number])
-        head[COUNTS], taken = pairs + 16 * details, taken + pairs + details
-        rows_back = taps.fill_table(each, own[:pairs], own[pairs : pairs + details], table)
-        loop.double(work, rows_back, narrow, coding, pyramid.tunings[number], field, dead_zone)
-    return taken
+    run: Run, goal: _Goal, first: int, stop: int, refit: bool, narrow: Narrow | None, coding: Coding | None,
+    refiner: Refiner | None,
+) -> None:  # fmt: skip
+    """Run some passes. To `refit` them is to fill in their taps and tunings first."""
+    for number in range(first, stop):
+        work, own, tuned = model.start_pass(run, number), run.pyramid.taps[number], run.pyramid.tunings[number]
+        if refit:
+            pairs, details, examples = fitting.fit(work, goal.field, goal.budget, goal.scratch, own)
+            run.pyramid.heads[number, COUNTS] = pairs + 16 * details
+            if coding is not None:
+                tuning.fit(work, goal.scratch, own[pairs : pairs + details], examples, tuned)
+        rows_back = model.load_taps(run, number, work)
+        loop.double(work, rows_back, narrow, coding, refiner, tuned, goal.field, goal.dead_zone)
 
 
-class _Run(NamedTuple):
+def _refined_pass(run: Run, goal: _Goal, number: int, refit: bool, coding: Coding, networks: Networks) -> None:
+    """Run a pass with its network. To refit it is also to train one on a trial run, and to keep that if it pays."""
+    if refit:
+        trial = training.trial(run.room, number)
+        _encode(run, goal, number, number + 1, True, None, coding, trial)
+        if trained := training.trained(trial):
+            networks[number] = trained
+    refiner = Refiner.of(networks[number], run.room.plane_size) if number in networks else None
+    _encode(run, goal, number, number + 1, False, None, coding, refiner)
+
+
+class _Done(NamedTuple):
     pyramid: Pyramid
+    networks: Networks
     jumps: Callable[[], bytes]
     decoded: Array
 
 
-def _run(field: Field, heads: Array, budget: Budget, in_tiles: bool, step: float, dead_zone: float) -> _Run:
-    """Encode a field whose rows run along its last axis."""
-    values, shape = field.values.reshape(-1), four_axes(field.values.shape)
-    no_taps = np.empty((len(heads) * (budget.pairs + budget.details), 2), np.int16)
-    first = values[0] if values[0] != ABSENT else values[(values != ABSENT).argmax()]
-    pyramid = Pyramid(max(1, int(step)), max(int(first), 0), heads.copy(), no_taps, usual_tunings(len(heads)), in_tiles)
-    room, decoded = passes.make_room(shape, order := pyramid.order, len(heads))
-    narrow = coding = None
-    if in_tiles:
-        narrow = Narrow.empty(values.size, values.size)
+def _run(
+    field: Field, plan: Pyramid, networks: Networks | None, effort: Effort, step: float, dead_zone: float
+) -> _Done:
+    """Encode a field whose rows run along its last axis, with new taps unless the plan's networks are given."""
+    values, shape, budget = field.values.reshape(-1), four_axes(field.values.shape), BUDGETS[effort]
+    pyramid, count, refit = plan._replace(step=max(1, int(step))), len(plan.heads), networks is None
+    room, decoded = passes.make_room(shape, order := pyramid.order, count)
+    run, networks = Run(shape, order, pyramid, field.top, room, taps.empty_table()), networks or {}
+    goal = _Goal(values, dead_zone, budget, FitScratch.of(budget, values.size))
+    if pyramid.in_tiles:
+        _encode(run, goal, 0, count, refit, narrow := Narrow.empty(values.size, values.size), None, None)
         jumps = functools.partial(tiles.encode, narrow, room.extents)
     else:
-        coding = Coding.of(rans.recorder(room.vectors, 1, True), shape, room.plane_size, np.zeros(0, np.uint8))
-        jumps = functools.partial(rans.finish, coding.coder)
-    scratch, table = FitScratch.of(budget, values.size), taps.empty_table()
-    count = _encode(shape, order, pyramid, field.top, room, table, narrow, coding, values, dead_zone, budget, scratch)
-    return _Run(pyramid._replace(taps=pyramid.taps[:count]), jumps, decoded.reshape(field.values.shape))
+        coding = Coding.of(rans.recorder(room.vectors, 1, True), room.plane_size, np.zeros(0, np.uint8))
+        plain = training.first_pass(room) if budget.networks else count
+        _encode(run, goal, 0, plain, refit, None, coding, None)
+        for number in range(plain, count):
+            _refined_pass(run, goal, number, refit, coding, networks)
+        jumps = functools.partial(rans.finish, coding.coder, fine=effort == "best")
+    return _Done(pyramid, networks, jumps, decoded.reshape(field.values.shape))
 
 
 @functools.cache
@@ -93,12 +117,16 @@ def _heads(order: list[int]) -> Array:
     return heads
 
 
-def _meet_rms(field: Field, heads: Array, effort: Effort, in_tiles: bool) -> _Run:
+def _meet_rms(field: Field, plan: Pyramid, effort: Effort) -> _Done:
     dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
-    largest = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1)
+    largest, heads = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1), plan.heads
+    networks: Networks | None = None
 
-    def attempt(step: float) -> tuple[float, _Run]:
-        done = _run(field, heads, BUDGETS[effort], in_tiles, step, dead_zone)
+    def attempt(step: float) -> tuple[float, _Done]:
+        """Only the first attempt is fitted, since the later steps differ little."""
+        nonlocal networks
+        done = _run(field, plan, networks, effort, step, dead_zone)
+        networks = done.networks
         return field.rms_error(done.decoded), done
 
     # Where misses span several steps, errors are spread evenly over each pass's step.
@@ -113,13 +141,15 @@ def encode(field: Field, effort: Effort, order: Order | None = None) -> Encoded:
     rank, axis = field.values.ndim, row_axis(field.values.shape)
     moved = [*range(axis), *range(axis + 1, rank), axis]
     field = replace(field, values=np.require(field.values.transpose(moved), None, ("C", "W")))
-    heads = _heads((order or ordering.of(field)).heads)
-    for in_tiles in (True, False)[effort != "fast" or field.values.size < _FEWEST_FOR_TILES :]:
+    heads, flat = _heads((order or ordering.of(field)).heads), field.values.reshape(-1)
+    first = max(int(flat[0] if flat[0] != ABSENT else flat[(flat != ABSENT).argmax()]), 0)
+    for in_tiles in (True, False)[effort != "fast" or flat.size < _FEWEST_FOR_TILES :]:
+        plan = Pyramid.untuned(1, first, in_tiles, heads)
         if field.rms < math.inf:
-            done = _meet_rms(field, heads, effort, in_tiles)
+            done = _meet_rms(field, plan, effort)
         else:
-            done = _run(field, heads, BUDGETS[effort], in_tiles, min(field.step, 2 * field.top + 1), 0.0)
+            done = _run(field, plan, None, effort, min(field.step, 2 * field.top + 1), 0.0)
         if len(jumps := done.jumps()) >= _LEAST_TILE_BYTES:
             break
-    data = registry.tag("pyramid") + done.pyramid.to_bytes() + jumps
+    data = registry.tag("pyramid") + done.pyramid.to_bytes() + (b"" if in_tiles else to_bytes(done.networks)) + jumps
     return Encoded(data, done.decoded.transpose([moved.index(axis) for axis in range(rank)]), ("pyramid",))

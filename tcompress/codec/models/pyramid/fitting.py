@@ -49,6 +49,7 @@ class Budget(NamedTuple):
     cells_per_vector: int  # that is sampled
     least_share: float  # of the cells, in a pass that is fitted
     least_gain: float  # of a tap, as a share of the weighted squared miss
+    networks: bool
 
 
 class FitScratch(NamedTuple):

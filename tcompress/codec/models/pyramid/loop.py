@@ -6,9 +6,10 @@ The jumps go to tiles or to the entropy coder, whichever is given; numba compile
 from tcompress.base.arrays import Array
 from tcompress.codec.entropy import tiles
 from tcompress.codec.entropy.tiles import Narrow
-from tcompress.codec.models.pyramid import coded, passes, rows, taps
-from tcompress.codec.models.pyramid.coded import Coding
+from tcompress.codec.models.pyramid import coded, lines, passes, rows, taps
+from tcompress.codec.models.pyramid.lines import Coding
 from tcompress.codec.models.pyramid.passes import ROW_AXIS
+from tcompress.codec.models.pyramid.refining import Refiner
 from tcompress.codec.models.pyramid.rows import Row, Work
 from tcompress.codec.models.pyramid.taps import place_of
 from tcompress.compiled.jit import inline, subroutine
@@ -32,12 +33,13 @@ def _row_in_tiles(work: Work, row: Row, narrow: Narrow, at: int, field: Array | 
 
 @subroutine
 def double(
-    work: Work, rows_back: int, narrow: Narrow | None, coding: Coding | None, tuning: Array, field: Array | None,
-    dead_zone: float,
+    work: Work, rows_back: int, narrow: Narrow | None, coding: Coding | None, refiner: Refiner | None, tuning: Array,
+    field: Array | None, dead_zone: float,
 ) -> None:  # fmt: skip
     """Fill the doubled grid from the known one. Given a field, choose the jumps; without one, read them."""
     each, pitch, ring_size = work.each, passes.ring_pitch(work.each), rows.empty_ring(work, rows_back)
     axis, lengths, turn, number = each.axis, each.doubled.lengths, 0, 0
+    plane_axis, plane = passes.plane_axis(each), -1
     if coding is not None:
         setting = coded.start(work, coding, tuning)
     for first in range(lengths[0]):
@@ -56,5 +58,7 @@ def double(
                     at = each.first_jump + number * each.new.lengths[ROW_AXIS]
                     _row_in_tiles(work, row, narrow, at, field, dead_zone)
                 if coding is not None:
-                    coded.row(work, row, coding, setting, number, index[setting.plane_axis], field, dead_zone)
+                    plane += index[plane_axis] == 0
+                    around = lines.around(each, plane, index[plane_axis])
+                    coded.row(work, row, coding, refiner, setting, around, field, dead_zone)
                 turn, number = (turn + pitch) * (turn + pitch < ring_size), number + 1

@@ -17,32 +17,50 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import rans, tiles
 from tcompress.codec.entropy.tiles import Narrow
 from tcompress.codec.models.base import Frame, Indices, Piece, Task, select, whole
-from tcompress.codec.models.pyramid import loop, passes, rows, taps
-from tcompress.codec.models.pyramid.coded import USUAL_TUNING, Coding
+from tcompress.codec.models.pyramid import loop, networks, passes, rows, taps
+from tcompress.codec.models.pyramid.coded import USUAL_TUNING
+from tcompress.codec.models.pyramid.lines import Coding
 from tcompress.codec.models.pyramid.passes import AXES, MOST_CELLS, Four, Room, four_axes, halvings, row_axis
-from tcompress.codec.models.pyramid.rows import AXIS_AND_DEGREE, COUNTS, FULL_SHARE, SHARE
-from tcompress.compiled.jit import kernel
+from tcompress.codec.models.pyramid.refining import Refiner
+from tcompress.codec.models.pyramid.rows import AXIS_AND_DEGREE, COUNTS, FULL_SHARE, SHARE, Work
+from tcompress.codec.models.pyramid.taps import MOST_TAPS
+from tcompress.compiled.jit import inline, kernel
 
 
 class Pyramid(NamedTuple):
-    """All that is stored but the jumps."""
+    """All that is stored but the networks and the jumps."""
 
     step: int
     first: int  # the value of the first cell
-    heads: Array  # uint8, a row for each pass
-    taps: Array  # int16, a row for each tap: the first pass's pairs, its details, and so on
-    tunings: Array  # uint8, a row for each pass
     in_tiles: bool
+    heads: Array  # uint8, a row for each pass
+    taps: Array  # int16 [pass, tap]: its pairs and then its details, each an offset and a weight
+    tunings: Array  # uint8, a row for each pass
+
+    @staticmethod
+    def untuned(step: int, first: int, in_tiles: bool, heads: Array) -> "Pyramid":
+        """Return one whose taps are yet to be filled in."""
+        tunings = np.array([USUAL_TUNING], np.uint8).repeat(len(heads), axis=0)
+        return Pyramid(step, first, in_tiles, heads, np.empty((len(heads), 2 * MOST_TAPS, 2), int16), tunings)
 
     @property
     def order(self) -> Array:
         """The axis of each pass."""
         return self.heads[:, AXIS_AND_DEGREE] % AXES
 
+    def _fitted(self) -> Iterator[tuple[int, int]]:
+        """Yield the number of each pass that has taps, and how many it has."""
+        counts = self.heads[:, COUNTS].tolist()
+        return ((number, own % 16 + own // 16) for number, own in enumerate(counts) if own)
+
     def to_bytes(self) -> bytes:
-        head = wire.counts(self.step, self.first, not self.in_tiles) + self.heads.tobytes()
-        tunings = b"" if self.in_tiles else self.tunings[self.heads[:, COUNTS] > 0].tobytes()
-        return head + self.taps.astype("<i2").tobytes() + tunings
+        parts = [wire.counts(self.step, self.first, not self.in_tiles), self.heads.tobytes()]
+        for number, count in self._fitted():
+            parts += [
+                self.taps[number, :count].astype("<i2").tobytes(),
+                self.tunings[number].tobytes() * (not self.in_tiles),
+            ]
+        return b"".join(parts)
 
     @staticmethod
     def from_bytes(reader: wire.Reader, frame: Frame) -> "Pyramid":
@@ -53,33 +71,46 @@ class Pyramid(NamedTuple):
         heads = bytearray(reader.take(3 * len(axes)))
         wire.require(sorted(head % AXES for head in heads[AXIS_AND_DEGREE::3]) == axes, "order of passes")
         wire.require(max(heads[AXIS_AND_DEGREE::3]) < 3 * AXES and max(heads[SHARE::3]) <= FULL_SHARE, "pass")
-        count = sum(counts % 16 + counts // 16 for counts in heads[COUNTS::3])
-        stored = np.frombuffer(reader.take(4 * count), "<i2").astype(int16).reshape(-1, 2)
-        wire.require(all(0 <= offset < taps.OFFSETS for offset in stored[:, 0].tolist()), "tap")
-        table, tunings = np.frombuffer(heads, np.uint8).reshape(-1, 3), usual_tunings(len(axes))
-        if not in_tiles:
-            tuned = tunings[fitted := table[:, COUNTS] > 0]
-            tunings[fitted] = np.frombuffer(reader.take(tuned.size), np.uint8).reshape(tuned.shape)
-        return Pyramid(step, first, table, stored, tunings, in_tiles)
+        pyramid = Pyramid.untuned(step, first, in_tiles, np.frombuffer(heads, np.uint8).reshape(-1, 3))
+        for number, count in pyramid._fitted():
+            pyramid.taps[number, :count] = own = np.frombuffer(reader.take(4 * count), "<i2").reshape(-1, 2)
+            wire.require(all(0 <= offset < taps.OFFSETS for offset in own[:, 0].tolist()), "tap")
+            if not in_tiles:
+                pyramid.tunings[number] = reader.take(len(USUAL_TUNING))
+        return pyramid
 
 
-def usual_tunings(passes: int) -> Array:
-    return np.array([USUAL_TUNING], np.uint8).repeat(passes, axis=0)
+class Run(NamedTuple):
+    """What all the passes of one encoding or decoding share."""
+
+    shape: Four
+    order: Array
+    pyramid: Pyramid
+    top: int
+    room: Room
+    table: Array
+
+
+@inline
+def start_pass(run: Run, number: int) -> Work:
+    each, pyramid = passes.pass_of(run.shape, run.order, number), run.pyramid
+    return rows.start(each, number, pyramid.heads[number], pyramid.first, pyramid.step, run.top, run.room, run.table)
+
+
+@inline
+def load_taps(run: Run, number: int, work: Work) -> int:
+    """Put a pass's taps in the table, and return how many rows back its furthest detail lies."""
+    own, counts = run.pyramid.taps[number], run.pyramid.heads[number, COUNTS]
+    return taps.fill_table(work.each, own[: counts % 16], own[counts % 16 : counts % 16 + counts // 16], work.table)
 
 
 @kernel
 def _decode(
-    shape: Four, order: Array, pyramid: Pyramid, top: int, room: Room, table: Array, narrow: Narrow | None,
-    coding: Coding | None,
-) -> None:  # fmt: skip
-    stored = pyramid.taps
-    for number in range(room.passes):
-        each, head = passes.pass_of(shape, order, number), pyramid.heads[number]
-        work = rows.start(each, number, head, pyramid.first, pyramid.step, top, room, table)
-        pairs, details = head[COUNTS] % 16, head[COUNTS] // 16
-        rows_back = taps.fill_table(each, stored[:pairs], stored[pairs : pairs + details], table)
-        loop.double(work, rows_back, narrow, coding, pyramid.tunings[number], None, 0.0)
-        stored = stored[pairs + details :]
+    run: Run, first: int, stop: int, narrow: Narrow | None, coding: Coding | None, refiner: Refiner | None
+) -> None:
+    for number in range(first, stop):
+        work = start_pass(run, number)
+        loop.double(work, load_taps(run, number, work), narrow, coding, refiner, run.pyramid.tunings[number], None, 0.0)
 
 
 class _Grid(NamedTuple):
@@ -93,6 +124,7 @@ class _Grid(NamedTuple):
 class PyramidDecoder:
     def __init__(self, reader: wire.Reader, frame: Frame) -> None:
         self._frame, self._pyramid = frame, Pyramid.from_bytes(reader, frame)
+        self._networks = {} if self._pyramid.in_tiles else networks.from_bytes(reader, len(self._pyramid.heads))
         self._jumps, self._order = reader.rest(), self._pyramid.order
         self._kept: _Grid | None = None
         last, rank = row_axis(frame.shape), len(frame.shape)
@@ -116,18 +148,25 @@ class PyramidDecoder:
         absent = self._frame.absent
         return absent().transpose(self._moved).astype(np.uint8, "C").reshape(-1) if absent else np.zeros(0, np.uint8)
 
+    def _decode_coded(self, run: Run) -> None:
+        coding, first = Coding.of(rans.decoder(self._jumps, 1, True), run.room.plane_size, self._absent()), 0
+        for number, network in self._networks.items():
+            if number < run.room.passes:
+                _decode(run, first, number, None, coding, None)
+                _decode(run, number, first := number + 1, None, coding, Refiner.of(network, run.room.plane_size))
+        _decode(run, first, run.room.passes, None, coding, None)
+        if run.room.passes == len(run.order):
+            rans.check_end(coding.coder)
+
     def _decode(self, count: int) -> _Grid:
         shape, four = self._frame.shape, four_axes(self._frame.shape)
         (room, values), spacings = passes.make_room(four, self._order, count), [1] * len(shape)
-        arguments = four, self._order, self._pyramid, self._frame.top, room, taps.empty_table()
+        run = Run(four, self._order, self._pyramid, self._frame.top, room, taps.empty_table())
         if self._pyramid.in_tiles:
-            _decode(*arguments, narrow := tiles.decode(self._jumps, room.extents, count), None)
+            _decode(run, 0, count, narrow := tiles.decode(self._jumps, room.extents, count), None, None)
             tiles.check_end(narrow)
         else:
-            coder = rans.decoder(self._jumps, 1, True)
-            _decode(*arguments, None, Coding.of(coder, four, room.plane_size, self._absent()))
-            if count == len(self._order):
-                rans.check_end(coder)
+            self._decode_coded(run)
         for axis in self._order[count:]:
             spacings[self._sources[axis][0]] *= 2
         values = values.reshape([math.ceil(shape[axis] / spacings[axis]) for axis in self._moved])

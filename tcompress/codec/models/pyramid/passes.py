@@ -144,7 +144,7 @@ def _measure(shape: Four, order: Array, passes: int, extents: Array) -> tuple[Fo
             for length in each.new.lengths[:ROW_AXIS]:
                 rows = rows * length + min(length - 1, REACH)
             grid_size, ring_size = max(grid_size, each.known.size), max(ring_size, (rows + 2) * ring_pitch(each))
-            plane_size = max(plane_size, plane_rows(each) * ring_pitch(each) + 2 * WIDTH)
+            plane_size = max(plane_size, 2 * plane_rows(each) * ring_pitch(each) + 2 * WIDTH)
             vectors += cells_in(each.new.lengths) // each.new.lengths[ROW_AXIS] * (ring_pitch(each) // WIDTH - 1)
     lengths, pitches, origin, size = _grid_before(shape, order, passes)
     return (grid_size, ring_size, plane_size, vectors), lengths, pitches, origin, size
@@ -177,7 +177,7 @@ class Room(NamedTuple):
     grids: Array  # two, which take turns as the known one
     ring: Array  # a row of zeros, and then the details of the latest rows
     result: Array
-    plane_size: int  # with the gaps between its rows
+    plane_size: int  # of two planes, with the gaps between their rows
     vectors: int
 
 

@@ -52,6 +52,7 @@ class Row(NamedTuple):
     out: int  # in the doubled grid
     source: int  # in the field
     details: int  # in the ring
+    edges: int  # as `taps.edges_of` gives them
 
 
 @inline
@@ -81,7 +82,7 @@ def enter(work: Work, index: tuple[int, int, int], out: int, turn: int, ring_siz
     edges = taps.edges_of(each.new.lengths, *index)
     taps.aim_pairs(work.table, edges)
     taps.aim_details(work.table, edges, turn, pitch, pitch, ring_size)
-    return Row(place_of(each.known, *index), out, place_of(each.new, *index), pitch + turn)
+    return Row(place_of(each.known, *index), out, place_of(each.new, *index), pitch + turn, edges)
 
 
 @inline

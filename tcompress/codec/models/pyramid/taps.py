@@ -154,6 +154,12 @@ def interpolation(known: Array, before: int, onwards: int, table: Array) -> Vect
 
 
 @inline
+def detail(ring: Array, x: int, table: Array, tap: int) -> Vector:
+    """Return one tap's details, or zeros if the pass has fewer taps."""
+    return load(ring, table[_DETAILS + _PLACE + tap] + x if table[_DETAILS + _WEIGHT + tap] else 0)
+
+
+@inline
 def adjustment(ring: Array, x: int, table: Array) -> Vector:
     """Return the weighted sum of the details."""
     tap, details = _DETAILS, full(0, float32)

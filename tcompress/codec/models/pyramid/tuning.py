@@ -3,9 +3,10 @@
 from numpy import float32
 
 from tcompress.base.arrays import Array
-from tcompress.codec.models.pyramid import coded, fitting, taps
+from tcompress.codec.models.pyramid import coded, fitting, lines, taps
 from tcompress.codec.models.pyramid.coded import BEND, ECHO, ECHO_ONE, ECHO_ZERO, LEAST, MOVE, NEAR
 from tcompress.codec.models.pyramid.fitting import FitScratch
+from tcompress.codec.models.pyramid.passes import ROW_AXIS, cells_in
 from tcompress.codec.models.pyramid.rows import Work
 from tcompress.codec.models.pyramid.taps import WEIGHT_ONE, place_of
 from tcompress.compiled.jit import inline, subroutine
@@ -45,10 +46,14 @@ def _sample_terms(work: Work, scratch: FitScratch, details: Array, examples: Arr
         before = place_of(each.known, first, second, third) + x
         taps.aim_pairs(work.table, taps.edges_of(each.new.lengths, first, second, third))
         smooth = taps.interpolation(work.known, before, each.known.pitches[each.axis], work.table)
-        bend, cubic = coded.bend_and_cubic(each, work.known, before)
+        slope, even, odd = lines.differences(each, work.known, before)
+        bend, cubic = lines.bend_of(even, odd), lines.cubic_of(slope, even)
         size, present = magnitude(nearest(miss)), convert(weight > 0, float32)
         # The rest of the vector stands in for the rows before it.
-        store(terms[NEAR], at, (total(size) - size) * present * (1 / max(count(weight > 0) - 1, 1)))
+        near = (total(size) - size) * (1 / max(count(weight > 0) - 1, 1))
+        if cells_in(each.new.lengths) == each.new.lengths[ROW_AXIS]:
+            near = (coded.stand_in(work, before - (x > 0)) + coded.stand_in(work, before + 1)) * 0.5
+        store(terms[NEAR], at, near * present)
         store(terms[BEND], at, bend * per_step * present)
         store(terms[MOVE], at, magnitude(fma(adjustment, unweighted, smooth - cubic)) * per_step * present)
         store(terms[LEAST], at, present)
