@@ -139,6 +139,8 @@ def tuckers():
     for shape in (4099,), (67, 70), (2, 3, 130, 141):
         yield (f"pyramid-{len(shape)}", with_holes(f4(waves(*shape)), np.nan), Tolerance(0.3), Options("fast"))
     yield "pyramid-taps", f4(rough(19, 50, 70)), Tolerance(1e-2), Options("fast")
+    yield "pyramid-stream", with_holes(f4(rough(9, 40, 70)), np.nan), Tolerance(1e-2), Options()
+    yield "pyramid-networks", f4(np.abs(rough(20, 40, 45))), Tolerance(3e-3), Options("best")
     yield "pyramid-escapes", f4(with_spikes(waves(9500, 7), 300, 5)), Tolerance(1e-3), Options("fast")
     yield "tucker-long", f4(waves(5003)), Tolerance(1e-3), TUCKER
     yield "tucker-wide", f4(waves(6, 2500)), Tolerance(1e-3), TUCKER

@@ -16,7 +16,7 @@ from tcompress.codec.chunk import Chunk, encode_chunk
 from tcompress.codec.entropy import tiles
 from tcompress.codec.models import registry
 from tcompress.codec.models.base import ABSENT, ANY_STEP, HIGHEST_TOP, Field, Frame, assemble
-from tcompress.codec.models.pyramid import encoder, jumps, taps
+from tcompress.codec.models.pyramid import encoder, taps, training
 from tcompress.spec.options import Options
 from tcompress.spec.tolerance import Tolerance
 
@@ -38,14 +38,14 @@ def field_of(values, top, step, holes=False, rms=math.inf):
 
 
 def frame_of(field):
-    return Frame(field.values.shape, field.top, field.step)
+    return Frame(field.values.shape, field.top, field.step, (lambda: field.values == ABSENT) if field.holes else None)
 
 
 def decoded(data, field):
     return assemble(registry.parse(data, frame_of(field)), field.values.shape)
 
 
-@pytest.mark.parametrize("effort", ["fast", "best"])
+@pytest.mark.parametrize("effort", ["fast", "default"])
 @pytest.mark.parametrize(
     ("top", "step"), [(1, 1), (5000, 1), (200_000, 255), (HIGHEST_TOP, 3), (HIGHEST_TOP, 2**27 + 1)]
 )
@@ -62,7 +62,27 @@ def test_every_number_comes_back_within_half_a_step(shape, top, step, effort):
 def test_the_specification_gives_the_same_numbers(shape, effort, top):
     field = field_of(rough(*shape, slope=3) if top < HIGHEST_TOP else np.sign(noise(*shape)), top, 63, holes=True)
     encoded = encoder.encode(field, effort)
-    assert np.array_equal(model(Fields(encoded.data), np.zeros(shape, bool), top, 63), encoded.decoded)
+    assert np.array_equal(model(Fields(encoded.data), field.values < 0, top, 63), encoded.decoded)
+
+
+@pytest.mark.parametrize(
+    ("shape", "inputs"), [((9001,), 30), ((51, 257), 30), ((7, 47, 65), 16), ((3, 4, 30, 49), 30)], ids=str
+)
+def test_the_specification_holds_for_networks(shape, inputs, monkeypatch):
+    monkeypatch.setattr(training, "_FEWEST_CELLS", 2000)
+    monkeypatch.setattr(training, "_SIZES", [(0, inputs, 16)])
+    field = field_of(np.abs(rough(*shape, slope=3)), 1_000_000, 63, holes=True)
+    encoded = encoder.encode(field, "best")
+    assert {each.inputs for each in registry.parse(encoded.data, frame_of(field))._networks.values()} == {inputs}
+    assert np.array_equal(decoded(encoded.data, field), encoded.decoded)
+    assert np.array_equal(model(Fields(encoded.data), field.values < 0, field.top, 63), encoded.decoded)
+
+
+def test_cells_that_are_alike_along_a_row_gain_from_the_echo():
+    values = noise(200, 1, seed=1) * np.cumsum(noise(200, 600), axis=1)
+    field = field_of(values, 10_000_000, 255)
+    pyramid = registry.parse(encoder.encode(field, "default").data, frame_of(field))._pyramid
+    assert (pyramid.tunings[:, -1] != 128).any()
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -73,7 +93,7 @@ def test_the_specification_holds_for_taps_that_the_encoder_never_chooses(seed):
     heads = pyramid.heads.copy()
     heads[:, 0], heads[:, 2] = heads[:, 0] % 4 + 4 * random.integers(0, 3, len(heads)), 255
     offsets, weights = random.integers(0, taps.OFFSETS, 30 * len(heads)), random.integers(-3, 4, 30 * len(heads)) * 99
-    changed = pyramid._replace(heads=heads, taps=np.stack([offsets, weights], axis=1))
+    changed = pyramid._replace(heads=heads, taps=np.stack([offsets, weights], axis=1).reshape(len(heads), 30, 2))
     data = data[:1] + changed.to_bytes() + data[1 + len(pyramid.to_bytes()) :]
     assert np.array_equal(model(Fields(data), field.values < 0, field.top, field.step), decoded(data, field))
 
@@ -81,18 +101,22 @@ def test_the_specification_holds_for_taps_that_the_encoder_never_chooses(seed):
 def test_tiles_of_every_class_come_back_as_the_specification_says():
     random, scales = np.random.default_rng(0), np.geomspace(0.1, 300, 256)[:, None]
     matrix = np.rint(random.laplace(size=(256, 64)) * scales * (random.random((256, 64)) < 1.2 - np.arange(64) / 64))
-    values, extents = np.append(matrix, np.zeros(32)).astype(np.int32), np.array([[matrix.size, 64]])
-    data = tiles.encode(values, extents)
+    folded, extents = (2 * np.abs(matrix) - (matrix < 0)).astype(np.int32).ravel(), np.array([[matrix.size, 64]])
+    escapes = folded[folded >= 254] - 254
+    narrow = tiles.Narrow.empty(matrix.size, len(escapes))
+    narrow.folded[: matrix.size], narrow.escapes[: len(escapes)] = folded.clip(max=254), escapes
+    narrow.escaped[0] = len(escapes)
+    data = tiles.encode(narrow, extents)
     packed = np.frombuffer(zstandard.decompress(Fields(data).sized().rest()), np.uint8)
     assert {*(packed % 16), *(packed // 16)} == set(range(16))
-    assert np.array_equal(tiles.decode(data, extents, 1)[: matrix.size], matrix.ravel())
+    assert np.array_equal(tiles.decode(data, extents, 1).folded[: matrix.size], folded.clip(max=254))
     assert np.array_equal(in_tiles(Fields(data), [(None, None, matrix[None, None])])[0][0, 0], matrix)
 
 
 def test_fitted_taps_save_bytes():
     field = field_of(waves(40, 90, 100), 10_000_000, 255)
     pyramid = registry.parse((fitted := encoder.encode(field, "fast")).data, frame_of(field))._pyramid
-    assert len(pyramid.taps)
+    assert pyramid.heads[:, 2].any()
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(encoder.BUDGETS, "fast", encoder.BUDGETS["fast"]._replace(least_share=1.0))
         assert len(fitted.data) < 0.9 * len(encoder.encode(field, "fast").data)
@@ -140,12 +164,12 @@ def test_a_strided_read_decodes_only_the_passes_that_it_needs(monkeypatch):
     values, sizes, decode = rough(256, 300).astype("f4"), [], tiles.decode
     data = encode_chunk(values, Tolerance(1e-2), Options("fast")).data
     whole = Chunk(data, values.shape, values.dtype).read()
-    monkeypatch.setattr(jumps.tiles, "decode", lambda *arguments: sizes.append(decode(*arguments)) or sizes[-1])
+    monkeypatch.setattr(tiles, "decode", lambda *arguments: sizes.append(decode(*arguments)) or sizes[-1])
     assert np.array_equal(Chunk(data, values.shape, values.dtype).read(np.s_[::4, ::4]), whole[::4, ::4])
-    assert sizes[0].size < values.size / 15
+    assert sizes[0].folded.size < values.size / 15
 
 
-@pytest.mark.parametrize("effort", ["fast", "default"])
+@pytest.mark.parametrize("effort", ["fast", "default", "best"])
 def test_damaged_bytes_give_numbers_in_range_or_are_refused(effort):
     field, random, outcomes = field_of(rough(9, 47, 65), 30_000_000, 255), np.random.default_rng(0), set()
     data = encoder.encode(field, effort).data

@@ -7,6 +7,23 @@ from .notation import alternate, clamp, exp, f32, fma32, log
 from .sweeps import Context, Sweep
 
 
+class Network:
+    def __init__(self, fields, inputs, units):
+        weights = (short_list(fields.sized(), (inputs + 2) * units) / 64).astype(f32)
+        i, u = np.ogrid[:inputs, : units]
+        self.inner = weights[(u // 8 * inputs + i) * 8 + u % 8]
+        self.outer = weights[inputs * units :].reshape(units, 2)
+
+    def run(self, inputs):
+        units = outputs = 0
+        for values, weights in zip(inputs, self.inner, strict=True):
+            units = fma32(values, weights[:, None], units)
+        units[2:] = np.maximum(units[2:], 0)
+        for values, weights in zip(units, self.outer):
+            outputs = fma32(values, weights[:, None], outputs)
+        return outputs
+
+
 class Predictor:
     def __init__(self, fields, absent, top):
         self.top = top
@@ -30,10 +47,7 @@ class Predictor:
         self.weights = (weights / scales).astype(f32)
 
     def read_network(self, fields, inputs):
-        weights = (short_list(fields.sized(), (inputs + 2) * self.units) / 64).astype(f32)
-        i, u = np.ogrid[:inputs, : self.units]
-        self.inner = weights[(u // 8 * inputs + i) * 8 + u % 8]
-        self.outer = weights[inputs * self.units :].reshape(self.units, 2)
+        self.network = Network(fields, inputs, self.units)
 
     def decode(self):
         for cells in self.sweep.steps():
@@ -43,7 +57,7 @@ class Predictor:
             refined, expected = change, usual
             if self.units:
                 runs = np.isin(lanes // 16, lanes[usual >= 2**-6] // 16)
-                outputs = self.run_network(self.inputs(cells, base, classes, d, change, usual))
+                outputs = self.network.run(self.inputs(cells, base, classes, d, change, usual))
                 scale = usual + f32(0.15 if self.step == 1 else 0.02)
                 refined = np.where(runs, fma32(outputs[0], scale * f32(self.step), change), change)
                 expected = np.where(runs, scale * exp(clamp(outputs[1], -8, 8)), usual)
@@ -83,15 +97,6 @@ class Predictor:
         yield from np.where(there, clamp(self.misses[places] * (1 / (usual + f32(0.15))), -4, 4), 0)
         places, there = self.sweep.neighbours(cells, self.context.kept[:traces])
         yield from np.where(there, log(self.context.traces[places] + f32(0.03)) - level, 0)
-
-    def run_network(self, inputs):
-        units = outputs = 0
-        for values, weights in zip(inputs, self.inner, strict=True):
-            units = fma32(values, weights[:, None], units)
-        units[2:] = np.maximum(units[2:], 0)
-        for values, weights in zip(units, self.outer):
-            outputs = fma32(values, weights[:, None], outputs)
-        return outputs
 
     def correct(self, lanes, base, refined, expected):
         refined = clamp(refined, (-base).astype(f32), (self.top - base).astype(f32))

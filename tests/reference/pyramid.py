@@ -3,33 +3,45 @@
 from functools import cache
 from itertools import cycle
 from math import prod
+from types import SimpleNamespace
 
 import numpy as np
 import zstandard
 
-from .coder import integer_array
+from .coder import Stream
 from .notation import f32, fma32, unfold
+from .pyramid_stream import Coded, read_networks
 
 
 def pyramid(fields, absent, top, step, coords):
     shape = absent.shape
     row_axis = len(shape) - 1 if shape[-1] >= 24 or shape[-1] == max(shape) else shape.index(max(shape))
-    moved = np.moveaxis(absent, row_axis, -1).shape
-    padded = (1, 1, 1, *moved)
+    moved = np.moveaxis(absent, row_axis, -1)
+    padded = (1, 1, 1, *moved.shape)
     four = (prod(padded[:-3]), *padded[-3:])
-    step, first = fields.counts(2)
+    step, first, in_a_stream = fields.counts(3)
     heads = fields.items(3 * sum((length - 1).bit_length() for length in four), "u1").reshape(-1, 3).tolist()
-    taps = [(read_taps(fields, counts % 16), read_taps(fields, counts // 16)) for _, _, counts in heads]
-    axes, numbers, views = [head[0] % 4 for head in heads], np.full(four, first, np.int32), []
+    taps, tunings = [], []
+    for _, _, counts in heads:
+        taps.append((read_taps(fields, counts % 16), read_taps(fields, counts // 16)))
+        tunings.append(fields.items(5, "u1").tolist() if counts and in_a_stream else [188, 160, 176, 120, 128])
+    axes, numbers, views, holes = [head[0] % 4 for head in heads], np.full(four, first, np.int32), [], []
     for number, axis in enumerate(axes):
         cells = [slice(0, None, 2 ** axes[number:].count(each)) for each in range(4)]
         known = numbers[tuple(cells)]
         cells[axis] = slice(cells[axis].step // 2, None, cells[axis].step)
         views.append((axis, known, numbers[tuple(cells)]))
-    jumps = in_blocks(integer_array(fields, four), views) if fields.count() else in_tiles(fields, views)
-    for (head, share, _), (pairs, details), view, own in zip(heads, taps, views, jumps):
-        run_pass(*view, head // 4, pairs, details, own.astype(np.int32) * np.int32(max(1, step * share // 128)), top)
-    return np.moveaxis(numbers.reshape(moved), -1, row_axis)
+        holes.append(moved.reshape(four)[tuple(cells)])
+    if in_a_stream:
+        networks, stream = read_networks(fields), Stream(fields, 1, True)
+        sources = [Coded(stream, tunings[n], networks.get(n), holes[n]) for n in range(len(heads))]
+    else:
+        sources = [lambda row, own=own: (own[row.index].astype(np.int32), row.r) for own in in_tiles(fields, views)]
+    for (head, share, _), (pairs, details), view, source in zip(heads, taps, views, sources):
+        run_pass(*view, head // 4, pairs, details, source, max(1, step * share // 128), top)
+    if in_a_stream:
+        stream.finish()
+    return np.moveaxis(numbers.reshape(moved.shape), -1, row_axis)
 
 
 def read_taps(fields, count):
@@ -48,7 +60,8 @@ def with_ghosts(grid, axis, degree):
     return np.stack(cells, axis)
 
 
-def run_pass(axis, known, new, degree, pairs, details, corrections, top):
+def run_pass(axis, known, new, degree, pairs, details, source, step, top):
+    """`source` takes a row, and returns its jumps and its final rises."""
     e, width, bare = np.eye(4, dtype=int)[axis], new.shape[3], [each for each in range(3) if each != axis]
     grid = with_ghosts(known, 3, degree if axis == 3 else 1)
     grid = grid if axis == 3 else with_ghosts(grid, axis, degree)
@@ -58,27 +71,25 @@ def run_pass(axis, known, new, degree, pairs, details, corrections, top):
         *row, x = index + origin
         return grid[tuple(row)][x : x + width]
 
-    for row in np.ndindex(new.shape[:3]):
-        i = np.array([*row, 0])
+    for index in np.ndindex(new.shape[:3]):
+        i = np.array([*index, 0])
         b, c = row_of(i), row_of(i + e)
         s = (c - b).astype(f32) * f32(0.5)
-        for o, w in pairs or [(e, f32(-1 / 16))]:
+        for o, w in [(e, pairs[0][1] if pairs else f32(-1 / 16)), *pairs[1:]]:
             if all(abs(o[each]) <= i[each] < new.shape[each] - abs(o[each]) for each in bare):
                 s = fma32(row_of(i - o) + row_of(i + e + o) - b - c, w, s)
-        r = s
-        for o, w in details:
+        terms, added = [], np.zeros(width, f32)
+        for o, w in (tap for tap in details if tap[1]):
             *other, x = (i + o).tolist()
-            if tuple(other) < row and all(0 <= index < length for index, length in zip(other, new.shape)):
-                r = fma32(np.pad(detail[tuple(other)], 2)[2 + x : 2 + x + width], w, r)
+            applies = tuple(other) < index and all(0 <= at < length for at, length in zip(other, new.shape))
+            terms.append(np.pad(detail[tuple(other)], 2)[2 + x : 2 + x + width] if applies else np.zeros(width, f32))
+            added = fma32(terms[-1], w, added)
+        row = SimpleNamespace(index=index, i=i, e=e, row_of=row_of, s=s, r=s + added, details=terms)
+        vars(row).update(axis=axis, known=known.shape, step=step, top=top)
+        jumps, r = source(row)
         guess = (b + np.rint(r.clip(-(2**29), 2**29)).astype(np.int32)).clip(0, top)
-        new[row] = (guess + corrections[row]).clip(0, top)
-        detail[row] = (new[row] - b).astype(f32) - s
-
-
-def in_blocks(array, views):
-    for axis, known, new in views:
-        starts = [known.shape[axis] * (each == axis) for each in range(4)]
-        yield array[tuple(slice(start, start + length) for start, length in zip(starts, new.shape))]
+        new[index] = (guess + jumps * np.int32(step)).clip(0, top)
+        detail[index] = (new[index] - b).astype(f32) - s
 
 
 COUNTS = (

@@ -76,6 +76,11 @@ class Field:
         """The step of a plain quantiser that would just meet the limits."""
         return max(1.0, min(self.step, self.rms * math.sqrt(12), 2.0 * self.top))
 
+    @property
+    def is_nearly_exact(self) -> bool:
+        """Tell whether a step is too few numbers for a prediction to fall between two of its multiples."""
+        return self.error_scale < 3
+
     def part(self, region: Region) -> "Field":
         """Return a box of the values, under the same limits."""
         values = np.ascontiguousarray(self.values[region])

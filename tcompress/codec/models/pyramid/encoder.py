@@ -34,7 +34,8 @@ BUDGETS = {
 _FEWEST_FOR_TILES, _LEAST_TILE_BYTES = 1 << 16, 1000
 _DEAD_ZONE = 0.1  # in steps, where only the root mean square is limited
 # Errors on a coarse grid pass into all the finer ones, so the step shrinks by this factor as all axes halve.
-_SHRINK, _LEAST_SHARE = 0.87, 0.5
+_SHRINK, _LEAST_SHARE = 0.85, 0.5
+_SLACK_USED = 0.5  # of what a finer step leaves of the bound, as a dead zone
 
 
 class _Goal(NamedTuple):
@@ -59,8 +60,8 @@ def _encode(
             run.pyramid.heads[number, COUNTS] = pairs + 16 * details
             if coding is not None:
                 tuning.fit(work, goal.scratch, own[pairs : pairs + details], examples, tuned)
-        rows_back = model.load_taps(run, number, work)
-        loop.double(work, rows_back, narrow, coding, refiner, tuned, goal.field, goal.dead_zone)
+        dead_zone = goal.dead_zone + _SLACK_USED * max((run.pyramid.step // 2 - 1) / work.step - 0.5, 0)
+        loop.double(work, model.load_taps(run, number, work), narrow, coding, refiner, tuned, goal.field, dead_zone)
 
 
 def _refined_pass(run: Run, goal: _Goal, number: int, refit: bool, coding: Coding, networks: Networks) -> None:
@@ -84,7 +85,7 @@ class _Done(NamedTuple):
 def _run(
     field: Field, plan: Pyramid, networks: Networks | None, effort: Effort, step: float, dead_zone: float
 ) -> _Done:
-    """Encode a field whose rows run along its last axis, with new taps unless the plan's networks are given."""
+    """Encode a field whose rows run along its last axis. The plan's taps are fitted, unless its networks are given."""
     values, shape, budget = field.values.reshape(-1), four_axes(field.values.shape), BUDGETS[effort]
     pyramid, count, refit = plan._replace(step=max(1, int(step))), len(plan.heads), networks is None
     room, decoded = passes.make_room(shape, order := pyramid.order, count)

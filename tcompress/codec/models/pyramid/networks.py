@@ -21,7 +21,6 @@ def from_bytes(reader: wire.Reader, passes: int) -> Networks:
     for _ in range(reader.count(passes, "count of networks")):
         number = reader.count(passes - 1, "pass of a network", least=max(networks, default=-1) + 1)
         inputs = ALL_INPUTS if reader.count(1, "network") else FEW_INPUTS
-        networks[number] = network.from_bytes(
-            reader, inputs, GROUP * reader.count(MOST_UNITS // GROUP, "network", least=1)
-        )
+        units = GROUP * reader.count(MOST_UNITS // GROUP, "network", least=1)
+        networks[number] = network.from_bytes(reader, inputs, units)
     return networks

@@ -31,7 +31,7 @@ def _mean(sums: Vector, seen: int) -> float:
 
 @kernel
 def _measure(field: Array, shape: Four, pitches: Four, points: Array, noise: float, ranks: Array) -> None:
-    """Fill a row of `ranks` for each pass: its misses' mean logarithm, its axis + 4 × its degree, and about its bits."""
+    """Fill a row of `ranks` for each pass: its misses' mean logarithm, its axis + 4 × its degree, and its bits."""
     row = 0
     for axis in range(AXES):
         pitch, level, bits = pitches[axis], 0, -np.inf

@@ -13,8 +13,8 @@ from tcompress.compiled.lanes import WIDTH
 _FEWEST_CELLS = 8000  # in a pass that is tried with a network
 _MOST_EXAMPLES = 1 << 14  # vectors
 # The least bytes of a pass's jumps for each size of network, with its inputs and its units.
-SIZES = [(60_000, ALL_INPUTS, 24), (20_000, ALL_INPUTS, 16), (6000, ALL_INPUTS, 8), (2000, FEW_INPUTS, 8)]
-DRAWS = [1.5, 6000, 40000]
+_SIZES = [(60_000, ALL_INPUTS, 24), (20_000, ALL_INPUTS, 16), (6000, ALL_INPUTS, 8), (2000, FEW_INPUTS, 8)]
+_DRAWS_PER_VECTOR, _FEWEST_DRAWS, _MOST_DRAWS = 1.5, 6000, 40_000  # vectors that are shown to a network
 
 
 def _cells(room: Room) -> list[int]:
@@ -35,14 +35,14 @@ def trial(room: Room, number: int) -> Refiner:
 
 
 def trained(trial: Refiner) -> Network | None:
-    """Return a network for the examples that were taken, unless it saves fewer bytes than it takes."""
+    """Return a network for the examples that were taken, unless the pass takes too few bytes to pay for one."""
     examples = trial.examples[: trial.cursor[0]].reshape(-1, ALL_INPUTS + 2, WIDTH)
     jumps = np.rint(examples[:, -2])
     size = trial.every * (rates.bits_and_error(jumps, 1.0)[0]) / 8 if len(examples) else 0
-    if not (chosen := next((each for each in SIZES if size >= each[0]), None)):
+    if not (chosen := next((each for each in _SIZES if size >= each[0]), None)):
         return None
     _, inputs, units = chosen
     if inputs < ALL_INPUTS:
         examples = np.ascontiguousarray(examples[:, [*range(inputs), -2, -1]])
-    found = network.train(examples, units, int(min(max(DRAWS[0] * len(examples) * trial.every, DRAWS[1]), DRAWS[2])))
-    return found
+    draws = int(_DRAWS_PER_VECTOR * len(examples) * trial.every)
+    return network.train(examples, units, min(max(draws, _FEWEST_DRAWS), _MOST_DRAWS))

@@ -11,6 +11,7 @@ from tcompress.codec.models import rates
 from tcompress.codec.models.base import ABSENT, Field
 from tcompress.codec.models.tucker import factors
 
+_CELLS, _MANY_VALUES = 48, 1 << 20  # along a fibre; a field of fewer values has time for only half as many
 _FIBRES_PER_CELL = 6  # that are sampled, for each cell that is taken along the axis
 _SHORTEST_FOR_WAVELETS = 12
 _LEAST_BITS = 0.023  # a value: fewer are too few to compare
@@ -41,8 +42,9 @@ def _axis_ratio(sample: Array, step: float) -> float:
     return min(_bits(judged @ basis) for basis in bases) / min(_bits(judged @ local), _bits(judged))
 
 
-def ratio(field: Field, most_cells: int) -> float:
+def ratio(field: Field) -> float:
     """Return the bits under learned or cosine bases over those under wavelets, multiplied over the axes."""
     values = field.values.reshape(sweep.coded_shape(field.values.shape))
+    most_cells = _CELLS if values.size >= _MANY_VALUES else _CELLS // 2
     samples = (_sample(values, axis, most_cells) for axis in range(values.ndim))
     return math.prod(_axis_ratio(sample, field.error_scale) for sample in samples if sample.shape[1] > 1)
