@@ -41,7 +41,7 @@ def cases():
         seen |= traits
         parts = [case, case]
         # Numbers on the lattice of mantissas also count its stored bits, so other numbers would not fit.
-        can_shift = isinstance(content, Modelled)
+        can_shift = isinstance(content, Modelled) and kind != SHIFTED
         if can_shift:
             found[f"shifted {name}"] = parts[1] = shifted(case)
         if not is_on_mesh or rank >= case.coords.ndim:

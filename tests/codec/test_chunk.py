@@ -128,8 +128,8 @@ def test_workers_change_neither_bytes_nor_values(method, limit):
     assert np.array_equal(chunk.read(workers=1), chunk.read(workers=2))
 
 
-@pytest.mark.parametrize(("noise", "model"), [(0, "tucker"), (1, "predict")])
-def test_smooth_fields_get_tucker_and_rough_ones_the_predictor(noise, model):
+@pytest.mark.parametrize(("noise", "model"), [(0, "tucker"), (1, "pyramid")])
+def test_smooth_fields_get_tucker_and_rough_ones_the_pyramid(noise, model):
     random = np.random.default_rng(0)
     values = wavy((40, 50, 60), random, 0) + noise * 0.01 * random.laplace(size=(40, 50, 60)).cumsum(2) ** 2
     assert encode_chunk(values, Tolerance(absolute=1e-3), Options()).models == (model,)

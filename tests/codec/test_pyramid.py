@@ -79,7 +79,7 @@ def test_the_specification_holds_for_networks(shape, inputs, monkeypatch):
 
 
 def test_cells_that_are_alike_along_a_row_gain_from_the_echo():
-    values = noise(200, 1, seed=1) * np.cumsum(noise(200, 600), axis=1)
+    values = np.sin(np.arange(600) * 1.3 + 9 * noise(200, 1)) + 0.05 * noise(200, 600)
     field = field_of(values, 10_000_000, 255)
     pyramid = registry.parse(encoder.encode(field, "default").data, frame_of(field))._pyramid
     assert (pyramid.tunings[:, -1] != 128).any()

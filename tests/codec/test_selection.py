@@ -71,7 +71,7 @@ def test_a_smooth_field_with_sharp_peaks_gets_the_pyramid(effort):
 
 
 @pytest.mark.parametrize(
-    ("make", "share", "losers"), [(waves, 1e-4, (predictor, pyramid)), (walk, 1e-5, (tucker, pyramid))]
+    ("make", "share", "losers"), [(waves, 1e-4, (predictor, pyramid)), (peaks, 1e-3, (tucker, predictor))]
 )
 def test_no_time_is_spent_on_a_clear_loser(make, share, losers, monkeypatch):
     for loser in losers:
@@ -82,7 +82,7 @@ def test_no_time_is_spent_on_a_clear_loser(make, share, losers, monkeypatch):
 def test_unrelated_components_each_get_their_own_model():
     smooth, rough = waves(CUBE), walk(CUBE)
     values = np.stack([smooth / np.ptp(smooth), rough / np.ptp(rough)], axis=-1)
-    encoded = encode(values, share=1e-5)
+    encoded = encode(values, effort="best", share=1e-5)
     assert isinstance(Chunk(encoded.data, values.shape, values.dtype).content.model, Split)
     assert encoded.models == ("tucker", "predict")
 

@@ -40,7 +40,7 @@ class Refiner(Predictor):
             last, expected = second, (usual := self.context.usual(cells))
             if self.units:
                 runs = np.isin(lanes // 16, lanes[usual >= 2**-6] // 16)
-                outputs = self.run_network(self.inputs(cells, classes, terms, second, usual, before, after))
+                outputs = self.network.run(self.inputs(cells, classes, terms, second, usual, before, after))
                 last = np.where(runs, fma32(outputs[0], usual + f32(0.02), second), second)
                 expected = np.where(runs, (usual + f32(0.02)) * exp(clamp(outputs[1], -8, 8)), usual)
             self.numbers[cells] = self.correct(lanes, guides, last, expected)

@@ -6,7 +6,7 @@ so a cell cannot wait for the one beside it. Instead the jumps of the odd cells 
 ones, which the decoder can add once it has all the jumps.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, int32, uint64
@@ -37,16 +37,16 @@ class Setting(NamedTuple):
     bend: float
     move: float
     least: float
-    echo: float
+    echo: Any
 
 
 @inline
-def weight_of(byte: int) -> float:
+def weight_of(byte: int) -> Any:
     return int32(_WEIGHT_ZERO + (byte << _WEIGHT_SHIFT)).view(float32)
 
 
 @inline
-def byte_of(weight: float) -> int:
+def byte_of(weight: float) -> Any:
     return min(max(float32(weight).view(int32) - _WEIGHT_ZERO + (1 << _WEIGHT_SHIFT - 1) >> _WEIGHT_SHIFT, 0), 255)
 
 

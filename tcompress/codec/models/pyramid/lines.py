@@ -44,7 +44,7 @@ class Around(NamedTuple):
     """Where a row lies, where in `Coding.sizes` its own go, and where those of its neighbours are."""
 
     plane: int
-    index: int  # in the plane
+    row: int  # its index in the plane
     own: int
     above: int
     behind: int  # the same row of the plane before

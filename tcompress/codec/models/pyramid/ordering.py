@@ -77,6 +77,11 @@ class Order(NamedTuple):
         return max(self.heads) >= 2 * AXES
 
     @property
+    def looks_like_noise(self) -> bool:
+        """Tell whether even the nearest cells say little about each other."""
+        return self.bits[-1] > max(2, max(self.bits[len(self.bits) // 2 :]) - 0.5)
+
+    @property
     def mean_bits(self) -> float:
         return sum(bits / 2**finer for finer, bits in enumerate(reversed(self.bits), 1))
 

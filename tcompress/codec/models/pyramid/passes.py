@@ -66,7 +66,8 @@ def four_pitches(shape: tuple[int, ...]) -> Four:
     """
     pitches = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     last = pitches.pop(row_axis(shape))
-    return (0, 0, 0, *pitches, last)[-AXES:]
+    *_, first, second, third = 0, 0, 0, *pitches
+    return first, second, third, last
 
 
 def halvings(length: int) -> int:

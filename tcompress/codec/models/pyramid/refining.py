@@ -107,7 +107,7 @@ def _fill_inputs(work: Work, row: Row, coding: Coding, refiner: Refiner, around:
                 _put(inputs, first + 1, convert(load(known, cell + on) - load(known, cell), float32) * per_activity)
         _put(inputs, 26, rough_log2(load(coding.sizes, around.behind + x) + 0.03) - level)
         _put(inputs, 27, rough_log2(load(coding.sizes, around.below + x) + 0.03) - level)
-        store(inputs, 28 * WIDTH, around.index & 1)
+        store(inputs, 28 * WIDTH, around.row & 1)
         store(inputs, 29 * WIDTH, around.plane & 1)
     return where(expected > 0, expected + _UNIT_FLOOR, 0)
 

@@ -25,6 +25,7 @@ _FEW_EXACT_BITS = 3.0
 # A field is stepped if this share of its cells equal the next one, and this share of its edges end after one cell.
 _MOSTLY_FLAT, _SHARP, _STEP_SAMPLES = 0.8, 0.15, 1024
 _FEWEST_ROWS = 64  # with fewer, most of a cell's likeness is to its own row, of which the pyramid sees little
+_LORENZO_RATIO = 0.7  # of the bits so far; that estimate is too low by about this much
 
 # Tucker is run if the ratio on fibres is below these. An RMS bound needs no corrections, so it asks for less,
 # and a gain in small boxes is then enough too.
@@ -50,19 +51,28 @@ def _is_stepped(field: Field) -> bool:
 def _tucker_is_likely(field: Field, order: Order) -> bool:
     if field.values.size < _FEWEST_IF_ROUGH and not order.is_smooth:
         return False
+    if order.looks_like_noise and screening.has_hidden_rank(field):
+        return True
     if field.rms == math.inf:
         return fibres.ratio(field) < _BOUNDED_FIBRE_RATIO
     return fibres.ratio(field) < _RMS_FIBRE_RATIO or screening.estimate(field).ratio < _RMS_BOX_RATIO
 
 
+def _predictor_is_likely(field: Field, bits: float) -> bool:
+    """Tell whether the predictor looks set to take fewer bits a value than these."""
+    if screening.lorenzo_bits(field) < _LORENZO_RATIO * bits:
+        return True
+    has_few_rows = field.values.size < _FEWEST_ROWS * field.values.shape[row_axis(field.values.shape)]
+    return (has_few_rows or _is_stepped(field)) and predictor.rough_bits(field, "default") < bits
+
+
 def _likeliest(field: Field, workers: int) -> Encoded:
     """Run the model that the samples favour, and another only if the result leaves a doubt."""
-    order, shape = ordering.of(field), field.values.shape
+    order = ordering.of(field)
     best = decomposed(field, "default", workers, otherwise=pyramidal) if _tucker_is_likely(field, order) else None
     if not best or ("tucker" in best.names and field.bits(best) > _DOUBTFUL_RATIO * order.mean_bits):
         best = smallest(pyramidal(field, "default", workers, order), best)
-    suits_predictor = field.values.size < _FEWEST_ROWS * shape[row_axis(shape)] or _is_stepped(field)
-    if suits_predictor and predictor.rough_bits(field, "default") < field.bits(best):
+    if _predictor_is_likely(field, field.bits(best)):
         best = smallest(best, predicted(field, "default", workers))
     return best
 

@@ -1,5 +1,6 @@
-"""Estimates from a few boxes of a field, to tell whether a transform or the predictor suits it better."""
+"""Estimates from a few boxes and cells of a field, to tell whether a transform or the predictor suits it."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from tcompress.tensors.decompositions.sampled_fibres import around
 
 _PROBED_RANK = 128  # the highest rank that is looked for in a field that seems to be noise
 _LOW_RANK_RATIO = 0.5  # the ratio reported where one is found: low enough that Tucker is tried under any bound
+_LORENZO_SAMPLES = 512
 _TAPS = (8, 12, 14, 14)  # of the trial predictor, for each number of axes
 
 
@@ -22,9 +24,11 @@ class Estimate(NamedTuple):
     predictor_bits: float  # the predictor's bits per value, over the whole field
 
 
-def _low_rank_saving(values: Array, step: float) -> float:
-    """Return the bits a value that a low rank of the longest axis saves, on a spread-out sample of its fibres."""
-    length = max(values.shape)
+def has_hidden_rank(field: Field) -> bool:
+    """Tell whether a low rank of the longest axis saves a bit a value, on a spread-out sample of its fibres."""
+    values, step = field.values, field.error_scale
+    if (length := max(values.shape)) == values.size:
+        return False
     stack = around(values, values.shape.index(length))
     count = min(values.size // length, 2 * _PROBED_RANK)
     outer, inner = np.divmod(rates.spread(values.size // length, count), stack.shape[2])
@@ -32,7 +36,27 @@ def _low_rank_saving(values: Array, step: float) -> float:
     sample = np.where(sample == ABSENT, 0, sample - np.median(sample[0])) / step
     gram = sample @ sample.T if len(sample) <= count else sample.T @ sample
     gram[np.diag_indices(len(gram))] += max(sample.shape) / 12
-    return float(np.log2(gram.diagonal()).mean() - np.linalg.slogdet(gram)[1] / math.log(2) / len(gram)) / 2
+    return float(np.log2(gram.diagonal()).mean() - np.linalg.slogdet(gram)[1] / math.log(2) / len(gram)) > 2
+
+
+def lorenzo_bits(field: Field) -> float:
+    """Return about the bits a value under the Lorenzo predictor, which takes a difference along every axis in turn."""
+    shape = sweep.coded_shape(field.values.shape)
+    places, signs = _corners(shape)
+    corners = field.values.reshape(-1).take(places)
+    if not (whole := corners.min(axis=1) != ABSENT).any():
+        return math.inf
+    # The errors of the decoded neighbours add to the miss.
+    misses = np.hypot(corners[whole] @ signs / field.error_scale, math.sqrt((len(signs) - 1) / 12))
+    return rates.bits_and_error(misses, 1.0)[0] / len(misses)
+
+
+@functools.lru_cache(maxsize=16)
+def _corners(shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Return the flat places of the corners of spread-out unit boxes, and each corner's sign in a difference."""
+    offsets = np.indices((2,) * len(shape)).reshape(len(shape), 1, -1)
+    firsts = linear.spread_cells(tuple(length - 1 for length in shape), _LORENZO_SAMPLES)
+    return np.ravel_multi_index(tuple(firsts[:, :, None] + offsets), shape), (-1.0) ** offsets.sum(axis=0)[0]
 
 
 def estimate(field: Field) -> Estimate:
@@ -53,6 +77,6 @@ def estimate(field: Field) -> Estimate:
     looks_like_noise = ratio > _LOW_RANK_RATIO and in_boxes > max(
         2, rates.bits_and_error(stack, step)[0] / stack.size - 1
     )
-    if looks_like_noise and len(shape) > 1 and _low_rank_saving(field.values.reshape(shape), step) > 1:
+    if looks_like_noise and has_hidden_rank(field):
         ratio = _LOW_RANK_RATIO
     return Estimate(ratio, overall * field.values.size / field.count)
