@@ -34,6 +34,10 @@ def peaks(shape):
     return sum((sum((axis - random.uniform(0, axis.size)) ** 2 for axis in axes) + 0.3) ** -0.5 for _ in range(6))
 
 
+def noisy(shape):
+    return peaks(shape) + 0.02 * np.random.default_rng(0).laplace(size=shape)
+
+
 def low_rank(shape):
     random = np.random.default_rng(0)
     return random.standard_normal((shape[0], 30)) @ random.standard_normal((30, shape[1]))
@@ -71,12 +75,17 @@ def test_a_smooth_field_with_sharp_peaks_gets_the_pyramid(effort):
 
 
 @pytest.mark.parametrize(
-    ("make", "share", "losers"), [(waves, 1e-4, (predictor, pyramid)), (peaks, 1e-3, (tucker, predictor))]
+    ("make", "share", "losers"), [(waves, 1e-4, (predictor, pyramid)), (noisy, 1e-3, (tucker, predictor))]
 )
 def test_no_time_is_spent_on_a_clear_loser(make, share, losers, monkeypatch):
     for loser in losers:
         monkeypatch.setattr(loser, "encode", lambda *_: pytest.fail("a model without a chance was run"))
     encode(make(CUBE), share=share)
+
+
+def test_scattered_holes_get_the_predictor():
+    values = np.where(np.random.default_rng(0).random((150, 160)) < 0.5, np.nan, peaks((150, 160)))
+    assert encode_chunk(values, Tolerance(1e-4), Options()).models == ("predict",)
 
 
 def test_unrelated_components_each_get_their_own_model():

@@ -10,7 +10,7 @@ from .sweeps import Context, Sweep
 class Network:
     def __init__(self, fields, inputs, units):
         weights = (short_list(fields.sized(), (inputs + 2) * units) / 64).astype(f32)
-        i, u = np.ogrid[:inputs, : units]
+        i, u = np.ogrid[:inputs, :units]
         self.inner = weights[(u // 8 * inputs + i) * 8 + u % 8]
         self.outer = weights[inputs * units :].reshape(units, 2)
 
