@@ -83,9 +83,9 @@ def test_no_time_is_spent_on_a_clear_loser(make, share, losers, monkeypatch):
     encode(make(CUBE), share=share)
 
 
-def test_scattered_holes_get_the_predictor():
-    values = np.where(np.random.default_rng(0).random((150, 160)) < 0.5, np.nan, peaks((150, 160)))
-    assert encode_chunk(values, Tolerance(1e-4), Options()).models == ("predict",)
+def test_scattered_holes_do_not_hide_that_a_field_is_smooth():
+    values = np.where(np.random.default_rng(0).random((150, 160)) < 0.5, np.nan, waves((150, 160)) / 4)
+    assert encode_chunk(values, Tolerance(1e-2), Options()).models == ("tucker",)
 
 
 def test_unrelated_components_each_get_their_own_model():

@@ -1,4 +1,4 @@
-"""A contest among all the models that may win on a grid: for the best effort, and for values that must be exact."""
+"""A contest among all the models that may win on a grid: for the best effort, exact values and scattered holes."""
 
 import math
 
@@ -73,8 +73,8 @@ def _or_pyramidal(best: Encoded, field: Field, estimate: Estimate, effort: Effor
         return best
     plain = pyramidal(field, "default", workers)
     saving = _LOW_RATE_SAVING if field.bits(plain) < 1 else _HIGH_RATE_SAVING
-    refined = pyramidal(field, effort, workers) if (1 - saving) * len(plain.data) < len(best.data) else None
-    return smallest(best, plain, refined)
+    may_win = effort == "best" and (1 - saving) * len(plain.data) < len(best.data)
+    return smallest(best, plain, pyramidal(field, effort, workers) if may_win else None)
 
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded:

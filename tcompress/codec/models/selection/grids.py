@@ -24,7 +24,7 @@ _FEWEST_CELLS = 1 << 12  # on fewer, only the predictor earns what it stores
 _FEW_EXACT_BITS = 3.0
 # A field is stepped if this share of its cells equal the next one, and this share of its edges end after one cell.
 _MOSTLY_FLAT, _SHARP, _STEP_SAMPLES = 0.8, 0.15, 1024
-_SCATTERED = 0.2  # the ends of holes, for each cell that has a value
+_SCATTERED = 0.2  # the ends of holes, for each cell that has a value. With more, samples tell little
 _FEWEST_ROWS = 64  # with fewer, most of a cell's likeness is to its own row, of which the pyramid sees little
 _LORENZO_RATIO = 0.7  # of the bits so far; that estimate is too low by about this much
 
@@ -35,13 +35,19 @@ _FEWEST_IF_ROUGH = 1 << 16  # cells; sampling the fibres of fewer takes as long 
 _DOUBTFUL_RATIO = 1.25  # to plain interpolation's bits, above which the pyramid may yet beat Tucker
 
 
-def _has_many_edges(field: Field) -> bool:
-    """Tell whether the holes are scattered, or the field flat with sharp steps. Every pass would pay for those."""
+def _has_scattered_holes(field: Field) -> bool:
+    if not field.holes:
+        return False
+    flat, every = field.values.reshape(-1), rates.stride(field.values.size, _STEP_SAMPLES)
+    present, has_next = flat[:-1:every] != ABSENT, flat[1::every] != ABSENT
+    return bool(np.count_nonzero(present != has_next) > _SCATTERED * np.count_nonzero(present))
+
+
+def _is_stepped(field: Field) -> bool:
+    """Tell whether the field is mostly flat, with sharp edges. A pyramid pays for an edge in every pass."""
     flat = field.values.reshape(-1)
     every = rates.stride(flat.size, _STEP_SAMPLES)
     first, second, third = flat[:-2:every], flat[1:-1:every], flat[2::every]
-    if field.holes and np.count_nonzero((first ^ second) < 0) > _SCATTERED * np.count_nonzero(first >= 0):
-        return True
     is_flat = first == second
     if np.count_nonzero(is_flat) < _MOSTLY_FLAT * first.size:
         return False
@@ -66,7 +72,7 @@ def _predictor_is_likely(field: Field, bits: float) -> bool:
     if screening.lorenzo_bits(field) < _LORENZO_RATIO * bits:
         return True
     has_few_rows = field.values.size < _FEWEST_ROWS * field.values.shape[row_axis(field.values.shape)]
-    return (has_few_rows or _has_many_edges(field)) and predictor.rough_bits(field, "default") < bits
+    return (has_few_rows or _is_stepped(field)) and predictor.rough_bits(field, "default") < bits
 
 
 def _likeliest(field: Field, workers: int) -> Encoded:
@@ -86,7 +92,7 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
         return predicted(field, effort, workers)
     if effort == "fast":
         is_coarse = field.is_nearly_exact and predictor.rough_bits(field, effort) < _FEW_EXACT_BITS
-        return (predicted if is_coarse or _has_many_edges(field) else pyramidal)(field, effort, workers)
-    if effort == "default" and not field.is_nearly_exact:
+        return (predicted if is_coarse or _is_stepped(field) else pyramidal)(field, effort, workers)
+    if effort == "default" and not field.is_nearly_exact and not _has_scattered_holes(field):
         return _likeliest(field, workers)
     return contest.encode(field, effort, workers)
