@@ -85,7 +85,8 @@ def test_no_time_is_spent_on_a_clear_loser(make, share, losers, monkeypatch):
 
 def test_scattered_holes_do_not_hide_that_a_field_is_smooth():
     values = np.where(np.random.default_rng(0).random((150, 160)) < 0.5, np.nan, waves((150, 160)) / 4)
-    assert encode_chunk(values, Tolerance(1e-2), Options()).models == ("tucker",)
+    chosen, transformed = (encode_chunk(values, Tolerance(3e-3), Options(method=m)) for m in ("auto", "tucker"))
+    assert len(chosen.data) <= len(transformed.data)
 
 
 def test_unrelated_components_each_get_their_own_model():
