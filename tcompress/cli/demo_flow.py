@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from tcompress.base.arrays import Array
-from tcompress.sources.formats.netcdf.library import open_netcdf
+from tcompress.sources.formats.netcdf.library import create_netcdf
 
 SIDE, FRAMES, STEPS_PER_FRAME = 48, 32, 2
 TIME_STEP, VISCOSITY = 0.025, 0.02
@@ -45,7 +45,7 @@ def frames() -> Iterator[tuple[Array, Array]]:
 
 
 def write_flow(path: Path) -> None:
-    with open_netcdf(path, "w") as file:
+    with create_netcdf(path) as file:
         file.title = "Decaying flow in a periodic box"
         for name in ("time", "z", "y", "x"):
             file.createDimension(name, None if name == "time" else SIDE)

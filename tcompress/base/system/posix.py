@@ -137,6 +137,11 @@ def library_with(symbol: str, extension: str) -> str:
     return extension
 
 
+def c_path(path: Path) -> bytes:
+    """Return an absolute path as C's `fopen` takes it."""
+    return os.fsencode(path)
+
+
 def command_line(words: list[str]) -> str:
     """Quote a command for the user's shell."""
     return shlex.join(words)

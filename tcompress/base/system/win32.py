@@ -21,6 +21,7 @@ FILE_BASIC_INFO = 0
 TICK_NANOSECONDS, UNIX_EPOCH = 100, 116_444_736_000_000_000  # times count ticks since 1601
 
 _SHARE_READ_WRITE_DELETE = 7
+_LONGEST_PATH = 1 << 15
 _INVALID_HANDLE = HANDLE(-1).value
 _kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 
@@ -56,6 +57,7 @@ GetFileInformationByHandleEx = _function(
 )
 GetModuleHandleW = _function("GetModuleHandleW", HANDLE, LPCWSTR)
 GetProcAddress = _function("GetProcAddress", c_void_p, HANDLE, LPCSTR)
+GetShortPathNameW = _function("GetShortPathNameW", c_uint32, LPCWSTR, c_void_p, c_uint32)
 LockFileEx = _function("LockFileEx", BOOL, HANDLE, *[c_uint32] * 4, POINTER(Overlapped))
 ReadFile = _function("ReadFile", BOOL, HANDLE, c_void_p, c_uint32, POINTER(c_uint32), POINTER(Overlapped))
 SetFileTime = _function("SetFileTime", BOOL, HANDLE, *[POINTER(c_int64)] * 3)
@@ -71,6 +73,12 @@ def create_file(path: Path, access: int, creation: int, options: int) -> int:
         code = ctypes.get_last_error()
         raise OSError(0, ctypes.FormatError(code), os.fspath(path), code)
     return handle
+
+
+def short_path(path: Path) -> Path:
+    """Return a path with the 8.3 names of its parts, where the drive keeps such names."""
+    short = ctypes.create_unicode_buffer(_LONGEST_PATH)
+    return Path(short.value) if GetShortPathNameW(os.fspath(path), short, len(short)) else path
 
 
 def imported_libraries(module: int) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Files, locks and processes on Windows. `posix` says what each name means."""
 
 import ctypes
+import errno
 import msvcrt
 import os
 import re
@@ -150,6 +151,16 @@ def library_with(symbol: str, extension: str) -> str:
                 return name
             names += [each for each in win32.imported_libraries(module) if each not in names]
     raise OSError(f"no library of {extension} has {symbol}")
+
+
+def c_path(path: Path) -> bytes:
+    """C takes only the letters of the system's code page. A file with others may also have a short name in ASCII."""
+    with suppress(UnicodeEncodeError):
+        return str(path).encode("mbcs")
+    with suppress(UnicodeEncodeError):
+        short = win32.short_path(path) if path.exists() else win32.short_path(path.parent) / path.name
+        return str(short).encode("mbcs")
+    raise OSError(errno.EILSEQ, "the path has letters that this system's code page lacks; rename it", str(path))
 
 
 def command_line(words: list[str]) -> str:

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -63,7 +63,7 @@ class Crew:
         try:
             while tasks:
                 self._least = max(1, self.work.workers // len(tasks))
-                results = list(pool.map(attempt, tasks))
+                results = list(map(_interruptible_result, [pool.submit(attempt, task) for task in tasks]))
                 done += [outcome for outcomes in results for outcome in outcomes or ()]
                 tasks = [task for task, outcomes in zip(tasks, results) if outcomes is None]
                 self._stopped.wait(RETRY_SECONDS if tasks else 0)
@@ -93,6 +93,13 @@ class Crew:
         """An interrupt strikes only the main thread. This passes it on."""
         if self._stopped.is_set():
             raise CancelledError
+
+
+def _interruptible_result(future: Future[list[FileOutcome] | None]) -> list[FileOutcome] | None:
+    """Wake now and then: on Windows, Ctrl-C does not end a wait."""
+    while not wait([future], RETRY_SECONDS).done:
+        pass
+    return future.result()
 
 
 def library_turn(originals: Sequence[Path]) -> AbstractContextManager[object]:

@@ -13,7 +13,7 @@ import numpy as np
 from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
 from tcompress.sources.formats.export import ExportContents, LibrarySlot, attr_value, chunks_for, time_attrs
-from tcompress.sources.formats.netcdf.library import open_netcdf
+from tcompress.sources.formats.netcdf.library import create_netcdf
 from tcompress.sources.formats.padding import LeftOut, is_padding
 from tcompress.sources.model import Attrs, Slot, SourceVariable, unnamed_dim
 from tcompress.spec.attributes import declared_missing, numbers
@@ -43,7 +43,7 @@ class NetcdfBuilder:
     @contextmanager
     def of(cls, path: Path, contents: ExportContents) -> Iterator["NetcdfBuilder"]:
         try:
-            with open_netcdf(path, "w", auto_complex=True) as file:
+            with create_netcdf(path) as file:
                 builder = cls(file, contents.unlimited)
                 for name, length in contents.dimensions.items():
                     builder.dimension("", name, length)
