@@ -46,7 +46,7 @@ def sample_tree(root):
 def paths_in(root):
     """List a tree, apart from a packed one's own folder."""
     paths = (path.relative_to(root) for path in root.rglob("*"))
-    return sorted(str(path) for path in paths if path.parts[0] != ".tcompress")
+    return sorted(path.as_posix() for path in paths if path.parts[0] != ".tcompress")
 
 
 def contents(root):

@@ -75,7 +75,7 @@ def tune_folder(folder: Path, output: Path | None, overwrite: bool, as_json: boo
     if as_json:
         show.print_json(tuning)
     elif output is None:
-        click.echo(tuning.policy, nl=False)
+        click.echo(tuning.policy.encode(), nl=False)  # TOML is UTF-8, whatever the system's own encoding
     else:
         rows = [
             [each.pattern, f"{each.files:,}", *map(show.size_text, (each.source_bytes, *each.stored_bytes))]

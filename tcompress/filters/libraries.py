@@ -41,7 +41,7 @@ def _register_with_vtk(filter_class: int) -> None:
     """Load only the HDF5 in VTK's wheel, whose functions have a prefix. VTK uses that copy whenever it is imported."""
     package = find_spec("vtkmodules")
     for folder in (package and package.submodule_search_locations) or ():
-        for path in Path(folder).glob("libvtkhdf5[-.]*"):
+        for path in (*Path(folder).glob("libvtkhdf5[-.]*"), *Path(folder).parent.glob("vtk.libs/vtkhdf5-*.dll")):
             # A VTK that cannot be loaded is no reason to fail h5py's users.
             with suppress(OSError, AttributeError):
                 ctypes.PyDLL(str(path)).vtkhdf5_H5Zregister(ctypes.c_void_p(filter_class))

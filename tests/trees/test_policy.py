@@ -68,7 +68,7 @@ def test_a_policy_describes_raw_files_and_joins_named_ones(tmp_path, monkeypatch
     monkeypatch.chdir(sample_tree(tmp_path / "in"))
     wave().tofile("field.bin")
     raw = '[[rule]]\nfiles = "*.bin"\nshape = [6, 30, 40]\ndtype = "f4"\neffort = "fast"\n'
-    (tmp_path / "p.toml").write_text("\ufeff" + EXAMPLE_POLICY + raw)
+    (tmp_path / "p.toml").write_text("\ufeff" + EXAMPLE_POLICY + raw, "utf-8")
     run("encode", "field.bin", "ocean/sea_1.nc", "ocean/sea_2.nc", "-o", "../few/", "--policy", "../p.toml")
     assert paths_in(tmp_path / "few") == ["field.tcz", "sea.tcz"]
     run("encode", ".", "-o", "../out", "--policy", "../p.toml", "--verify")

@@ -12,13 +12,20 @@ def absolute_name(path: Path) -> str:
 
 
 def matches(pattern: str, path: str, anywhere: bool = False) -> bool:
-    """Tell whether a pattern means a path, or a folder above it. Only `**` crosses folders.
+    r"""Tell whether a pattern means a path, or a folder above it. Only `**` crosses folders.
 
-    A pattern with a slash in it starts at the path's start, unless it may lie `anywhere`.
+    A pattern with a slash in it starts at the path's start, unless it may lie `anywhere`. A backslash may stand for a
+    slash, as Windows writes paths.
 
     >>> matches("atm/**", "atm/day/x.nc"), matches("ocean/*.nc", "ocean/day/x.nc"), matches("*.nc", "atm/x.nc")
     (True, False, True)
+    >>> matches(r"atm\day\*.nc", "atm/day/x.nc")
+    True
     """
+    return any(_matches(spelling, path, anywhere) for spelling in {pattern, pattern.replace("\\", "/")})
+
+
+def _matches(pattern: str, path: str, anywhere: bool) -> bool:
     parts = [part for part in pattern.split("/") if part not in ("", ".")]
     floats = anywhere or "/" not in pattern.rstrip("/")
     return _starts(["**", *parts] if floats else parts, path.split("/"))
