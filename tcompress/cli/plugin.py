@@ -1,5 +1,6 @@
 """`tcompress plugin`: the filter for HDF5's and netCDF's own tools."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Unpack
@@ -23,6 +24,8 @@ def plugin() -> None:
 )
 def install(folder: Path) -> None:
     """Build the C plugin, and print the line that makes HDF5 find it."""
+    if os.name != "posix":
+        raise click.ClickException("the C plugin needs a POSIX system; in Python, import tcompress.plugins.hdf5")
     from tcompress.filters import build
 
     click.echo(f"Built {build.install(folder)}. Run this, and add it to your shell's profile:", err=True)

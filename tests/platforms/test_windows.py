@@ -137,6 +137,12 @@ def test_other_formats_come_back_and_can_be_removed(name):
     assert names_in() == sorted(["first.tcz", "a.tcz", name])
 
 
+def test_a_cut_file_is_called_so():
+    np.save("a.npy", FIELD)
+    os.truncate("a.npy", 1000)
+    assert "not a whole .npy file" in run("encode", "a.npy", *BOUND, status=1)
+
+
 def test_patterns_name_files_and_an_archive_is_compacted(monkeypatch):
     monkeypatch.setattr(copying, "_is_wasteful", lambda file: True)
     for number in range(4):
@@ -156,7 +162,7 @@ def test_a_folder_is_packed_and_restored():
     for name in ("README", "atm/y.nc"):
         (root / name).chmod(stat.S_IREAD)
     before = contents(root)
-    policy = {"lossless": True, "rule": [{"files": "ocean/*.nc", "concat": "time"}]}
+    policy = {"lossless": True, "rule": [{"files": r"ocean\*.nc", "concat": "time"}]}
     assert tcompress.encode_tree(root, "packed", policy=policy, remove=True)
     assert not list(root.rglob("*.nc")) and names_in("packed/.tcompress") == ["manifest.jsonl"]
     assert len(names_in("packed/ocean")) == 1 and tcompress.verify_tree("packed/atm/day")

@@ -29,7 +29,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 
 def files(store):
-    return {str(path.relative_to(store)): path.is_file() and path.read_bytes() for path in Path(store).rglob("*")}
+    return {path.relative_to(store).as_posix(): path.is_file() and path.read_bytes() for path in Path(store).rglob("*")}
 
 
 def unmarked(text):

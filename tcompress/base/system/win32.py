@@ -42,7 +42,7 @@ def _function(name: str, result: Any, *arguments: Any) -> Any:
             raise ctypes.WinError(ctypes.get_last_error())
         return succeeded
 
-    function = _kernel32[name]
+    function: Any = _kernel32[name]
     function.restype, function.argtypes = result, arguments
     if result is BOOL:
         function.errcheck = check

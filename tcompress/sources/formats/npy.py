@@ -14,6 +14,7 @@ from tcompress.sources.layout import Layout, RawLayout
 from tcompress.sources.model import Source, pieces_around
 
 ARRAY_KINDS = "biufcSUMm"
+_MAPPED_PAST_THE_END = 8  # an error of Windows, whose text blames the memory
 
 
 class Npy(SingleArray):
@@ -31,6 +32,10 @@ class Npy(SingleArray):
                 mapped = np.load(path, mmap_mode="r")
         except (ValueError, EOFError, SyntaxError, TypeError, ArithmeticError, TokenError) as error:
             raise InputError(f"{path} is not a whole .npy file of plain values: {error}") from error
+        except OSError as error:
+            if getattr(error, "winerror", None) != _MAPPED_PAST_THE_END:
+                raise
+            raise InputError(f"{path} is not a whole .npy file: it is shorter than its header says") from error
         size = path.stat().st_size
         if mapped.dtype.kind not in ARRAY_KINDS or mapped.dtype.char in "gG":
             return Source(path, "NPY", {}, pieces_around(np.empty(0), size), carried={NAME: f"type {mapped.dtype}"})
