@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import interpn
 
+import tcompress
 from tcompress.codec.chunk import encode_chunk
 from tcompress.codec.models.tucker.factors import fixed
+from tcompress.codec.reading import MENDED
+from tcompress.container.format import blob
 from tcompress.spec.missing import Missing
 from tcompress.spec.options import Options
 from tcompress.spec.tolerance import LOSSLESS, Tolerance
@@ -179,6 +182,36 @@ def meshes():
     yield "mesh-functional", field, Tolerance(rms=1e-2), Options(method="functional"), points
 
 
+class MendedRecipe(NamedTuple):
+    """A chunk with conditions, which come from a user's keywords."""
+
+    name: str
+    values: np.ndarray
+    keywords: dict
+    points: None = None
+
+    def encode(self):
+        (data,) = blob.parse(memoryview(tcompress.encode(self.values, **self.keywords))).chunks.values()
+        assert data[0] == MENDED
+        return bytes(data), self.values.shape, self.values.dtype, None
+
+
+def mended():
+    field = rough(6, 22, 26).astype("f4")
+    holed = np.where(fronts(6, 22, 26) > 0.9, np.nan, field.clip(-1.5))
+    yield "mended-warp", holed, {"abs_error": 0.1, "derived": {"exp(3 * x)": 0.02}, "keep_zeros": "auto"}
+    yield "mended-sides", holed, {"abs_error": 0.2, "thresholds": [0, 0.7]}
+    yield "mended-parts", field.astype("f8"), {"abs_error": np.where(np.arange(22) % 11 < 3, 1e-4, 0.3)[:, None]}
+    yield (
+        "mended-moves",
+        (300 * field).astype("i2"),
+        {"abs_error": 40, "derived": {"diff(x, 2)": 60, "coarsen(x, 4)": 1}},
+    )
+    yield "mended-by-value", field, {"abs_error": 0.2, "derived": {"sum(x**2, axis=(1, 2))": 0.01}}
+    yield "mended-by-size", field, {"pointwise_rel_error": 0.2, "derived": {"sum(x, axis=2)": 0.01}}
+
+
 def recipes():
+    yield from starmap(MendedRecipe, mended())
     for group in kinds, lattices, predictors, tuckers, others, meshes:
         yield from starmap(Recipe, group())

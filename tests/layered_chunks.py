@@ -36,7 +36,7 @@ def cases():
         content = Chunk(*case).content
         lattice = type(getattr(content, "lattice", None))
         traits = {(kind, lattice), (kind, rank, is_on_mesh)}
-        if traits <= seen or not rank:
+        if traits <= seen or not rank or kind > COMPONENTS:
             continue
         seen |= traits
         parts = [case, case]

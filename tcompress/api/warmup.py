@@ -49,6 +49,9 @@ def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
             yield (1000 * field.clip(0)).astype(dtype), settings
     for dtype in ("f4", "f8"):  # a grid's coordinates
         yield np.sin(x * y)[0].astype(dtype), {"lossless": True}
+    for dtype, limit in (("f4", 0.1), ("f8", np.linspace(0.05, 0.1, x.size))):
+        yield holed.astype(dtype), {"abs_error": 0.1, "thresholds": 0.5, "derived": {"exp(4 * x)": 0.01}}
+        yield field.astype(dtype), {"abs_error": limit, "derived": {"diff(x, 2)": 0.02, "coarsen(x, 2)": 1e-4}}
     walk = np.random.default_rng(1).normal(size=(9, 70, 80)).cumsum(1).cumsum(2)
     for limit in (1e-4, 1e-7):  # rough enough for a basis whose terms are multiplied out of order
         yield np.where(walk > 0, walk, np.nan), {"l2_error": limit, "method": "tucker"}

@@ -37,3 +37,8 @@ def not_negative(name: str, value: Any) -> float:
         shown = "so large a one" if isinstance(value, int) and abs(value) > sys.float_info.max else repr(value)
         raise InputError(f"{name} must be a finite number that is not negative, not {shown}")
     return float(value)
+
+
+def is_array(value: Any) -> bool:
+    """Tell an array, or what stands for one, from one number."""
+    return isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))

@@ -116,6 +116,50 @@ def fraction(text: str) -> float | None:
     return value
 
 
+def absolute(text: str) -> float | str | None:
+    """Read a number, or "@name" for the limits in a variable."""
+    return text.strip() if text.strip().startswith("@") else number(text)
+
+
+def parse_thresholds(given: tuple[str, ...]) -> dict[str, list[float] | None]:
+    """
+    >>> parse_thresholds(("T=250,273.15", "U,V=0,T=300", "1e-3"))
+    {'T': [250.0, 273.15, 300.0], 'U': [0.0], 'V': [0.0], '*': [0.001]}
+    """
+    found: dict[str, list[float]] = {}
+    for text in given:
+        names, waiting = [EVERY], list[str]()
+        for word in text.split(","):
+            name, equals, value = (part.strip() for part in word.rpartition("="))
+            if equals:
+                names, waiting = [*waiting, name], []
+            elif waiting or not re.match(r"[-+.\d]|none$", value.lower()):
+                waiting.append(value)
+                continue
+            for each in names:
+                found.setdefault(each, []).extend([] if (level := number(value)) is None else [level])
+        if waiting:
+            raise ValueError(f"{waiting[0]!r} is not a number, and has no value; write NAME=VALUE")
+    return {name: levels or None for name, levels in found.items()}
+
+
+def parse_derived(given: tuple[str, ...]) -> dict[str, float | None]:
+    """
+    >>> parse_derived(("sqrt(u**2 + v**2) <= 0.05", "sum(T <= 273.15)<=0"))
+    {'sqrt(u**2 + v**2)': 0.05, 'sum(T <= 273.15)': 0.0}
+    """
+    limits: dict[str, float | None] = {}
+    for text in given:
+        expression, sign, limit = (part.strip() for part in text.replace("≤", "<=").rpartition("<="))
+        if not sign:
+            raise ValueError(f"{text!r} has no limit; write 'EXPRESSION<=LIMIT', in quotes")
+        if limit.endswith("%"):
+            raise ValueError(f"the limit of {expression} is in that quantity's own units, and not a percentage")
+        if limits.setdefault(expression, number(limit)) != number(limit):
+            raise ValueError(f"there are two limits for {expression}")
+    return limits
+
+
 def axis(text: str) -> int | str | None:
     return int(text) if re.fullmatch(r"-?\d+", text) else None if text == "none" else text
 
@@ -180,15 +224,31 @@ def per_variable(keyword: str, help: str, convert: Callable[[str], Any] = number
     return click.option(option(keyword), multiple=True, metavar=f"[VAR=]{kind}", callback=callback, help=help)
 
 
+_READERS = {"abs_error": absolute}
 range_per_option = per_variable("range_per", HELP["range_per"], axis, "DIM")
 bound_options = together(
     *(
-        per_variable(keyword, HELP[keyword], fraction if kind.is_fraction else number)
+        per_variable(keyword, HELP[keyword], fraction if kind.is_fraction else _READERS.get(keyword, number))
         for keyword, kind in KINDS.items()
     ),
     per_variable("floor", HELP["floor"]),
     range_per_option,
     click.option("--lossless", is_flag=True, help="Keep the bits of every variable that has no bound of its own."),
+    click.option(
+        "--threshold",
+        "thresholds",
+        multiple=True,
+        metavar="[VAR=]X,...",
+        callback=parsed(parse_thresholds),
+        help=HELP["thresholds"],
+    ),
+    click.option(
+        "--derived",
+        multiple=True,
+        metavar="'EXPR<=X'",
+        callback=parsed(parse_derived),
+        help="This expression of the variables is within X at every point.",
+    ),
 )
 source_options = together(
     click.option(

@@ -94,12 +94,24 @@ def warnings_as_notes() -> Iterator[None]:
 
 
 def bounds_text(bounds: Mapping[str, Any]) -> str:
+    """Expressions are long, so `print_derived` lists them."""
+    bounds = dict(bounds) | {"derived": True} if "derived" in bounds else dict(bounds)
+    if source := bounds.pop("limits", None):
+        bounds["abs_error"] = f"{source} (up to {bounds['abs_error']:g})"
+    if "thresholds" in bounds:
+        bounds["thresholds"] = listing([f"{each:g}" for each in bounds["thresholds"]], 4).replace(",", "")
     words = (
         name.removesuffix("_error").replace("_", " ")
         + ("" if value is True else f" {value:g}" if isinstance(value, float) else f" {value}")
         for name, value in bounds.items()
     )
     return ", ".join(words)
+
+
+def print_derived(variables: Iterable[VariableSummary | VariablePlan]) -> None:
+    limits = (pair for variable in variables for pair in variable.bounds.get("derived", {}).items())
+    for text, limit in dict.fromkeys(limits):
+        say(f"derived: {' '.join(text.split())} <= {limit:g}")
 
 
 def kept_text(variable: VariableSummary | VariablePlan) -> str:
@@ -150,6 +162,7 @@ def print_summary(summary: FileSummary, every: bool = False) -> None:
         headings = ["variable", *["shape"] * every, ">size", ">ratio", "bound", ">max error", ">bias"]
         headings += ["models", "kept exact"]
         print_table(headings, [variable_row(row, every) for variable in shown for row in by_tier(variable)])
+    print_derived(summary.variables)
     if not every:
         print_groups("exact", ((each.name, each.exact) for each in summary.variables if each.exact))
     earlier = ((each.name, earlier_text(each.earlier_error)) for each in summary.variables if each.earlier_error)
@@ -186,6 +199,7 @@ def print_plan(plan: FilePlan) -> None:
     ]
     if rows:
         print_table(["variable", ">size", "values", "bound", ">error allowed", "kept exact", "mesh"], rows)
+    print_derived(plan.variables)
     print_groups("exact", ((each.name, each.exact) for each in plan.variables if each.exact))
     print_groups("carried untouched", plan.carried.items())
     for note in plan.notes:

@@ -58,6 +58,12 @@ def print_verification(result: Verification) -> None:
     ]
     if rows:
         show.print_table(["variable", "bound", ">reached", ">max error", ">rms error", ">bias", "result"], rows)
+    if result.derived:
+        rows = [
+            [each.expression, f"{each.limit:g}", f"{each.max_error:.4g}", "BREACH" if each.breaches else "ok"]
+            for each in result.derived
+        ]
+        show.print_table(["derived", ">limit", ">max error", "result"], rows)
     faults = result.faults + [f"{check.name}: {breach}" for check in result.variables for breach in check.breaches]
     for fault in faults:
         show.say(f"FAILED: {fault}")

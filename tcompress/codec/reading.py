@@ -29,7 +29,7 @@ from tcompress.codec.models.base import (
 from tcompress.codec.recast import registry as recast
 
 CONSTANT, PLAIN, MODELLED, COMPLEX, REPEATS, SHIFTED, COMPONENTS = range(7)
-_LAST_KIND = max([COMPONENTS, *recast.PARSERS])
+MENDED = _LAST_KIND = 15
 
 
 def model_shape(shape: tuple[int, ...], coords: Array | None) -> tuple[int, ...]:
@@ -149,6 +149,8 @@ def _parse(
         distinct = np.empty(size, dtype)
         _parse(reader.rest(), (size,), dtype, None, MODELLED).read(everything((size,)), distinct, 1)
         return Stored(repeats.join(distinct, pointers, shape))
+    if kind == MENDED:
+        return Stored(_mended(reader, shape, dtype, coords))
     if kind > COMPONENTS:
         wire.require(kind in recast.PARSERS, "kind")
         return recast.PARSERS[kind](reader, shape, dtype, coords, functools.partial(_parse, last_kind=SHIFTED))
@@ -162,6 +164,17 @@ def _parse(
         return Complex(reader, shape, dtype, coords, coarser)
     modelled = Modelled(reader, shape, dtype, coords, kind == SHIFTED, coarser)
     return Stored(modelled.read_at_once(shape, dtype)) if isinstance(modelled.lattice, Mantissas) else modelled
+
+
+def _mended(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, coords: Array | None) -> Array:
+    from tcompress.codec.mended import layout
+
+    def inner(data: wire.Buffer, own: tuple[int, ...], own_dtype: np.dtype) -> Array:
+        content = _parse(data, own, own_dtype, coords if own == shape else None, MENDED - 1)
+        content.read(everything(own), values := np.empty(own, own_dtype), 1)
+        return values
+
+    return layout.decode(reader, shape, dtype, inner)
 
 
 class Chunk:

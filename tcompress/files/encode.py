@@ -10,6 +10,7 @@ from tcompress.errors import CorruptError, InputError
 from tcompress.files.fingerprints import Fingerprint
 from tcompress.files.inputs import Paths, as_paths
 from tcompress.files.keywords import FileKeywords
+from tcompress.files.options import refuse_conditions
 from tcompress.files.plan import Plan, Planner, planning
 from tcompress.files.policy.fitting import fitted
 from tcompress.files.policy.reading import RUN_KEYWORDS, PolicyLike, policy_of
@@ -123,6 +124,7 @@ def grows(paths: Sequence[Path], target: Path, keywords: FileKeywords, ratio: fl
         raise InputError(f"--append keeps what the archive has, so it takes no {'--force' if overwrite else '--ratio'}")
     if filtered_family(target, paths) or any(map(is_archive, paths)) or (target.exists() and not is_archive(target)):
         raise InputError("--append adds files that are not compressed yet to a .tcz file")
+    refuse_conditions({**keywords, "thresholds": None}, "--append; join all the files at once with --concat")
     if not target.exists() and not keywords.get("concat"):
         raise InputError(f"there is no archive {target} to append to; with --concat and a bound, --append begins one")
     return target.exists()

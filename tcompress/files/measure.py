@@ -170,6 +170,9 @@ def compare(original: Array, decoded: Array, corner: tuple[int, ...], stored: Ar
     with np.errstate(all="ignore"):
         before, after = physical(before, stored), physical(after, stored)
         error = np.abs(after - before)
+        for threshold in bounds.thresholds or ():
+            crossed = int(np.count_nonzero(np.sign(before - threshold) != np.sign(after - threshold)))
+            found.faults[f"values changed their side of {threshold:g}"] = crossed
         found.count, found.total = error.size, float(np.sum(after.real - before.real))
         found.max_error = float(error.max(initial=0.0))
         found.error_norm = norm(error)

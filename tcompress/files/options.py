@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tcompress.base.arguments import not_negative
+from tcompress.base.arguments import is_array, not_negative
 from tcompress.errors import InputError
 from tcompress.sources.model import SourceVariable, listing
 from tcompress.spec.attributes import declared_missing
@@ -17,11 +17,17 @@ from tcompress.spec.tiers import checked_factors
 EVERY = "*"
 # The reasons for which a field stays exact by the user's own choice.
 AS_ASKED, NO_BOUND = "as asked", "no bound given"
-BY_NAME = (*KINDS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value", "tiers")  # those that may differ by variable
+# The keywords that may differ by variable.
+BY_NAME = (*KINDS, *QUALIFIERS, "lossless", "keep_zeros", "fill_value", "tiers", "thresholds")
 
 
 def option(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
+    return "--" + keyword.replace("_", "-").replace("thresholds", "threshold")
+
+
+def varies_by_cell(keyword: str, value: Any) -> bool:
+    """Tell whether a keyword's value is an array of limits, or "@name" for those in a variable."""
+    return keyword == "abs_error" and (is_array(value) or (isinstance(value, str) and value.startswith("@")))
 
 
 class Layered(dict[str, Any]):
@@ -109,7 +115,7 @@ class FileOptions:
         return asked
 
     def _add(self, keyword: str, word: str, value: Any, variables: Mapping[str, SourceVariable]) -> None:
-        if keyword in KINDS and value is not None:
+        if keyword in KINDS and value is not None and not varies_by_cell(keyword, value):
             not_negative(keyword, value)
         if keyword == "tiers" and value is not None:
             value = checked_factors(value)
@@ -143,7 +149,9 @@ class FileOptions:
         notes = []
         for choice in self.choices:
             names = [name for name in choice.names if deciding[choice.keyword, name] is choice]
-            if (choice.is_pattern or choice.is_bound) and not any(choice.acts_on(exact[name]) for name in names):
+            if (choice.is_pattern or choice.is_bound or choice.keyword == "thresholds") and not any(
+                choice.acts_on(exact[name]) for name in names
+            ):
                 notes.append(choice.idle_note({name: exact[name] for name in names}))
         return notes
 
@@ -172,6 +180,22 @@ def by_word(keyword: str, given: Any) -> Mapping[str, Any]:
     if keyword == "lossless" and isinstance(given, str | list | tuple | set):
         return dict.fromkeys([given] if isinstance(given, str) else given, True)
     return given if isinstance(given, Mapping) else {EVERY: given}
+
+
+def conditions_in(keywords: Mapping[str, Any]) -> list[str]:
+    """Name the options among some keywords that ask for more than bounds on the values."""
+    limits, thresholds = (by_word(name, keywords.get(name)).values() for name in ("abs_error", "thresholds"))
+    given = {
+        "--derived": bool(keywords.get("derived")),
+        "--abs-error with a limit for each cell": any(varies_by_cell("abs_error", each) for each in limits),
+        "--threshold": any(each is not None for each in thresholds),
+    }
+    return [name for name, is_given in given.items() if is_given]
+
+
+def refuse_conditions(keywords: Mapping[str, Any], partner: str) -> None:
+    if conditions := conditions_in(keywords):
+        raise InputError(f"{conditions[0]} does not go with {partner}")
 
 
 def check_bounds_given(pairs: Iterable[tuple[str, Any]]) -> None:

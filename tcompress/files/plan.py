@@ -13,9 +13,10 @@ from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.errors import InputError
 from tcompress.files.chunks import Chunking
+from tcompress.files.derived import planning as derived
 from tcompress.files.inputs import Inputs, Paths, as_paths, loaded, open_inputs
 from tcompress.files.keywords import FileKeywords, WorkKeywords
-from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, find
+from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, conditions_in, find, refuse_conditions
 from tcompress.files.work import Work
 from tcompress.pipeline import sequence
 from tcompress.pipeline.executor import Threads
@@ -30,7 +31,7 @@ from tcompress.sources.layout import LAYOUT_KEYWORDS, layout_of
 from tcompress.sources.meanings import meanings
 from tcompress.sources.model import SourceVariable
 from tcompress.spec.bounds import Bounds
-from tcompress.spec.keywords import ArrayKeywords, FieldKeywords, ModelKeywords, check_names, declared
+from tcompress.spec.keywords import IN_NO_FILTER, ArrayKeywords, FieldKeywords, ModelKeywords, check_names, declared
 from tcompress.spec.packing import unit_of
 from tcompress.spec.points import as_points
 from tcompress.spec.settings import Settings
@@ -68,7 +69,7 @@ class Plan:
     def with_bounds(self, bounds: Bounds) -> "Plan":
         if not bounds.lossless:
             return replace(self, settings=replace(self.settings, bounds=bounds))
-        settings = replace(self.settings, bounds=bounds, keep_zeros=False, points=None, tiers=())
+        settings = replace(self.settings, bounds=bounds, keep_zeros=False, points=None, tiers=(), request=None)
         return replace(self, settings=settings, survey=Survey(), coords=(), field_survey=None)
 
     def kept_exact(self, reason: str) -> "Plan":
@@ -86,6 +87,11 @@ class Planner:
         self.asked = FileOptions.of(keywords, self.variables)
         if filtered and self.asked.has_tiers:
             raise InputError(NOT_KEPT.format("the chunks of a filtered file"))
+        self._derived, self._derived_notes = keywords.get("derived"), list[str]()
+        if filtered and (conditions := conditions_in(keywords)):
+            raise InputError(f"{conditions[0]} {IN_NO_FILTER}")
+        if self.asked.has_tiers:
+            refuse_conditions(keywords, "--tiers")
         self.chunking = Chunking(keywords, self.variables, bool(filtered))
         self._model = {name: value for name, value in keywords.items() if name in declared(ModelKeywords)}
         if self._model.get("effort") is None and sum(each.size for each in self.variables.values()) <= FEW_VALUES:
@@ -131,7 +137,21 @@ class Planner:
             plans[name] = surveyed if stays else replace(surveyed, variable=variable)
         for names in self.blocks:
             plans |= as_one_field({name: plans[name] for name in names if not plans[name].exact})
+        plans |= self._with_expressions(plans) if self._derived is not None else {}
         return {name: self._on_mesh(plan, plans) for name, plan in plans.items()}
+
+    def _with_expressions(self, plans: Mapping[str, Plan]) -> dict[str, Plan]:
+        operands = {name: derived.operand_of(plan.variable, plan.settings) for name, plan in plans.items()}
+        for name, plan in plans.items():
+            if not plan.exact:
+                operands[name] = operands[name].surveyed(plan.survey.extremes, plan.survey.sentinels)
+        settings = {name: plan.settings for name, plan in plans.items()}
+        settings, self._derived_notes = derived.with_expressions(settings, operands, self._derived)
+        chunks = {
+            name: self.chunking.shape(self.variables[name], each, self.work.codec_memory)
+            for name, each in settings.items()
+        }
+        return {name: replace(plans[name], settings=each, chunks=chunks[name]) for name, each in settings.items()}
 
     def _by_name(self, variable: SourceVariable) -> Plan:
         name, asked = variable.name, self.asked
@@ -143,10 +163,15 @@ class Planner:
         own = {"fill_value": asked.fill_value(variable), "keep_zeros": "auto" if keep_zeros is None else keep_zeros}
         if variable.size >= roles.SMALLEST_FIELD:  # a smaller one would gain fewer bytes than its further index takes
             own["tiers"] = asked.get(name, "tiers")
+        own["thresholds"], limits = asked.get(name, "thresholds"), None
+        if not exact and isinstance(reference := bounds.get("abs_error"), str):
+            limits = derived.limits_in(reference, name, self.variables, self.work.space())
+            bounds["abs_error"] = limits.ends[1]
         keywords = cast(ArrayKeywords, self._model | ({"lossless": True} if exact else bounds | own))
         values, described = variable.values, (variable.dims, variable.attrs, variable.default_fill)
         try:
             settings = Settings.of(values.dtype, values.shape, keywords, *described, self.meanings[name].structure)
+            settings = derived.with_limits(settings, variable, limits)
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
         if self.chunking.is_series(variable, settings, self.meanings[name].structure):
@@ -209,7 +234,7 @@ class Planner:
             notes.append(
                 f"no variable has tiers: they are for lossy fields of at least {roles.SMALLEST_FIELD:,} values"
             )
-        return notes
+        return notes + self._derived_notes
 
 
 def with_piles_only(survey: Survey) -> Survey:

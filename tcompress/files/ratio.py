@@ -8,7 +8,7 @@ from numbers import Real
 
 from tcompress.errors import InputError
 from tcompress.files.keywords import FileKeywords
-from tcompress.files.options import EVERY
+from tcompress.files.options import EVERY, refuse_conditions
 from tcompress.files.plan import Plan, Planner
 from tcompress.files.sampling import Sample, sampled_share
 
@@ -24,6 +24,7 @@ def with_ratio(keywords: FileKeywords, ratio: float | None) -> FileKeywords:
         return keywords
     if not isinstance(ratio, Real) or not 1 <= ratio <= sys.float_info.max:
         raise InputError(f"the ratio must be a number of at least 1, not {ratio!r}")
+    refuse_conditions(keywords, "--ratio, which estimates sizes from samples")
     given, lossless = keywords.get("range_error") or {}, keywords.get("lossless")
     if not isinstance(given, Mapping) or EVERY in given or lossless is True or EVERY in (lossless or ()):
         raise InputError("--ratio chooses the whole file's --range-error; give one or the other, and no --lossless")

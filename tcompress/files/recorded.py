@@ -48,6 +48,8 @@ def for_repacking(plan: Plan, seam: Seam | None) -> Plan:
     """Leave room in the bounds of values that get their files' own packing again when they are restored."""
     if not seam or not seam.rounding:
         return plan
+    if plan.settings.bounds.conditions:
+        raise plan.settings.bounds.refusal(f"for {plan.variable.name}, which each file packs with a scale of its own")
     bounds = before_rounding(plan.settings.bounds, seam.rounding, plan.survey)
     return replace(plan, settings=replace(plan.settings, bounds=bounds))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from tcompress.files.options import FileOptions, option
+from tcompress.files.options import FileOptions, option, varies_by_cell
 from tcompress.files.plan import Plan
 from tcompress.sources.conventions import text
 from tcompress.sources.model import listing
@@ -18,6 +18,7 @@ def refusal(plans: Mapping[str, Plan], asked: FileOptions) -> str:
         name: plan
         for name, plan in plans.items()
         if plan.spread > 0 and not any(bound.is_relative for bound in plan.settings.bounds.each)
+        if not plan.settings.bounds.limits
     }
     absolute = [keyword for keyword, kind in KINDS.items() if not kind.is_relative]
     reasons = (check(keyword, exposed, asked) for check in (_of_shared_bound, _of_own_bound) for keyword in absolute)
@@ -26,6 +27,8 @@ def refusal(plans: Mapping[str, Plan], asked: FileOptions) -> str:
 
 def _of_shared_bound(keyword: str, plans: Mapping[str, Plan], asked: FileOptions) -> str:
     limit = asked.everywhere.get(keyword, 0)
+    if varies_by_cell(keyword, limit):
+        return ""
     harmed = {
         name: plan.spread
         for name, plan in plans.items()

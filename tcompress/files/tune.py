@@ -10,6 +10,7 @@ from tcompress.container.format.compression import compress
 from tcompress.errors import InputError
 from tcompress.files.inputs import Inputs, Paths
 from tcompress.files.keywords import FileKeywords
+from tcompress.files.options import refuse_conditions
 from tcompress.files.plan import Plan, planning
 from tcompress.files.sampling import Sample, SampleEstimate
 from tcompress.sources.skeleton import Skeletons, skeleton_size
@@ -66,6 +67,7 @@ def tune_file(source: Paths, *, ladder: Sequence[float] = LADDER, **keywords: Un
     ladder = [not_negative("range_error", rung) for rung in ladder]
     if not ladder:
         raise InputError("the ladder needs at least one bound")
+    refuse_conditions(keywords, "tune, which estimates sizes from samples")
     with planning(source, {**keywords, "range_error": ladder[0]}) as planner:
         plans, inputs = planner.plans(), planner.inputs
         sample = Sample(plans, planner.work)

@@ -15,6 +15,7 @@ from tcompress.errors import CorruptError, InputError
 from tcompress.files.archives.interface import Archive, ArchivedVariable
 from tcompress.files.archives.members import Members, Repacked, Window, manners_of, open_as_members, region_of, seams_of
 from tcompress.files.archives.opening import open_archive
+from tcompress.files.derived.measuring import DerivedCheck, Measurer, quantities_of
 from tcompress.files.inputs import Inputs, Paths, as_paths
 from tcompress.files.measure import Errors, measure
 from tcompress.files.partial import unproven, within_series
@@ -49,6 +50,7 @@ class Verification:
     faults: list[str]  # damage, and differences in anything but values
     variables: list[VariableCheck]
     notes: list[str] = field(default_factory=list)  # what could not be checked
+    derived: list[DerivedCheck] = field(default_factory=list)  # a breach is also among the faults
 
     def __bool__(self) -> bool:
         return self.ok
@@ -58,6 +60,7 @@ class Findings(NamedTuple):
     faults: list[str]
     checks: Sequence[VariableCheck] = ()
     notes: Sequence[str] = ()
+    derived: Sequence[DerivedCheck] = ()
 
     @property
     def complaints(self) -> list[str]:
@@ -96,7 +99,7 @@ def verify_file(
         found = Findings([str(error)])
     ok, checks = not found.complaints, list(found.checks)
     compared = bool(checks) or (ok and original is not None)
-    return Verification(str(path), ok, compared, found.faults, checks, list(found.notes))
+    return Verification(str(path), ok, compared, found.faults, checks, list(found.notes), list(found.derived))
 
 
 def placed(archive: Archive, original: Paths) -> dict[int, Path]:
@@ -161,6 +164,7 @@ class Comparison:
         self._errors, self._mismatches = defaultdict[tuple[str, int], Errors](Errors), dict[str, str]()
         measured = itertools.chain(*self._tiers.values())
         sizes = (each.nbytes * (self._share if each.name in self._seams else 1) for each in measured)
+        self._derived: list[DerivedCheck] = []
         self._advance = work.stage("verify", round(sum(sizes)))
 
     def add(self, files: range, paths: Sequence[Path], is_batch: bool) -> None:
@@ -178,6 +182,23 @@ class Comparison:
                 for original in itertools.chain([originals[name]], (each.variables[own] for each in others)):
                     for tier, stored in enumerate(self._tiers[name]):
                         self._measure(original, stored, files, inputs.seams.get(name), is_batch, tier)
+            if linked := [name for name, each in file.items() if each.bounds.reaches_beyond_chunks]:
+                self._measure_beyond_chunks(linked, originals, len(files) == archive.joining.file_count)
+
+    def _measure_beyond_chunks(self, names: list[str], originals: Mapping[str, SourceVariable], are_all: bool) -> None:
+        """Measure the limits of each cell, and those on expressions, which some variables have."""
+        file = self._archive.variables
+        if not are_all:
+            self._notes[f"only all the originals can show the further limits of {listing(names, 5)}"] = None
+        if not are_all or self._mismatches or file.keys() - originals.keys():
+            return
+        measurer = Measurer(originals, file, self._work)
+        self._derived = [measurer.check(quantity) for quantity in quantities_of(file)]
+        self._faults |= dict.fromkeys(breach for check in self._derived for breach in check.breaches)
+        for name in (name for name in names if file[name].bounds.limits):
+            if (count := measurer.cells_past_their_limits(name)) is None:
+                self._notes[f"the limits of {name} were too many to record, so only the largest is checked"] = None
+            self._errors[name, 0].faults["values are past their own limits"] = count or 0
 
     def _measure(
         self, original: SourceVariable, stored: ArchivedVariable, files: range, own: Seam | None, is_batch: bool,
@@ -201,7 +222,7 @@ class Comparison:
         variables = self._archive.variables
         checks = [self._check_tiers(name) for name in variables if (name, 0) in self._errors]
         partial = [variables[check.name] for check in checks if self._share < 1 and check.name in self._seams]
-        return Findings(list(self._faults), checks, [*self._notes, *unproven(partial)])
+        return Findings(list(self._faults), checks, [*self._notes, *unproven(partial)], self._derived)
 
     def _check_tiers(self, name: str) -> VariableCheck:
         """The variable's own figures are those of its last tier, and its breaches are those of all."""

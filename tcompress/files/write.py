@@ -16,6 +16,7 @@ from tcompress.container.write.draft import Draft
 from tcompress.files.archives.losses import earlier_losses
 from tcompress.files.archives.origin import NOTE, Origin, seam_note
 from tcompress.files.archives.skeletons import SkeletonBlob
+from tcompress.files.derived.planning import ready_to_encode
 from tcompress.files.inputs import Inputs, loaded
 from tcompress.files.plan import Plan
 from tcompress.files.recorded import for_repacking, without_promise
@@ -107,7 +108,7 @@ def is_small(plan: Plan, work: Work) -> bool:
     variable = plan.variable
     fits = (work.workers + 1) * peak_bytes(variable.values.shape, plan.settings) <= work.codec_memory
     one_chunk = fits and variable.size <= SMALL_VALUES and plan.chunks == variable.values.shape
-    return not variable.size or not variable.values.shape or one_chunk
+    return not plan.settings.request and (not variable.size or not variable.values.shape or one_chunk)
 
 
 def declaration_of(plan: Plan, inputs: Inputs, earlier: Mapping[str, Loss]) -> Declaration:
@@ -145,8 +146,11 @@ def side_by_side(plans: list[Plan], encode: Encoder, work: Work) -> Iterator[Enc
 def one_by_one(plans: Iterable[Plan], encode: Encoder, work: Work, space: Workspace) -> Iterator[Encoded]:
     """Encode large variables, each with all the workers."""
     for plan in plans:
-        if work.cluster:
+        if work.cluster and not plan.settings.request:  # expressions read other variables, and so are traced here
             yield encode(plan, plan.variable.values, work.cluster)
             continue
-        with in_chunks(plan.variable.values, plan.variable.grain, plan.chunks, space) as values:
-            yield encode(plan, values, work.threads)
+        with (
+            ready_to_encode(plan.variable, plan.settings, plan.chunks, space) as (variable, settings),
+            in_chunks(variable.values, variable.grain, plan.chunks, space) as values,
+        ):
+            yield encode(replace(plan, variable=variable, settings=settings), values, work.threads)

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from tcompress.base.arguments import is_array
 from tcompress.base.arrays import Array, is_numeric
 from tcompress.base.boxes import Box
 from tcompress.base.limits import DEFAULT_MEMORY, check_chunk_size
@@ -19,7 +20,7 @@ from tcompress.filters.markers import likely_markers
 from tcompress.pipeline import sequence
 from tcompress.pipeline.executor import Threads
 from tcompress.spec.bounds import Bounds
-from tcompress.spec.keywords import ArrayKeywords, FilterKeywords, check_names, declared
+from tcompress.spec.keywords import IN_NO_FILTER, ArrayKeywords, FilterKeywords, ValueKeywords, check_names, declared
 from tcompress.spec.options import Effort, Method
 from tcompress.spec.settings import Settings
 
@@ -38,7 +39,9 @@ class Snapped:
     @classmethod
     def of(cls, instead: str, keywords: FilterKeywords) -> "Snapped":
         """Check a user's keywords; `instead` names the call that takes the bounds that are refused."""
-        if refused := [name for name in declared(ArrayKeywords) if name in keywords.keys() - declared(FilterKeywords)]:
+        if is_array(keywords.get("abs_error")):
+            raise InputError(f"an array for abs_error {IN_NO_FILTER}")
+        if refused := [name for name in declared(ValueKeywords) if name in keywords.keys() - declared(FilterKeywords)]:
             raise InputError(
                 f"a filter sees one chunk at a time, so it cannot keep {refused[0]}: "
                 f"give it abs_error, pointwise_rel_error or lossless=True, or use {instead}"

@@ -18,6 +18,7 @@ _FAST_DEPTH = 10  # of the slabs that the fast effort cuts, along each leading a
 _PYRAMID_SLAB = 3 * 2**20
 MESH_NODES = 2**22
 _BYTES_PER_NODE = 300  # while it is coded: its position, its neighbours and their weights
+_MENDING_BYTES, _EXPRESSION_BYTES = 64, 64
 # The most that a chunk takes while it is encoded, in multiples of its own size. Several models may be tried.
 _PEAKS = {"fast": 7, "default": 5, "best": 12}
 _PEAK_PER_TIER = 2  # for each coarser tier's decoded core or numbers
@@ -28,12 +29,18 @@ def working_bytes(values: int, dtype: np.dtype) -> int:
     return 5 * values * max(dtype.itemsize, 4)
 
 
+def _mending_bytes(settings: Settings) -> int:
+    """Return the further memory for each cell of a chunk that has conditions beside its bounds."""
+    bounds = settings.bounds
+    return _MENDING_BYTES + _EXPRESSION_BYTES * len(bounds.derived or ()) if bounds.conditions else 0
+
+
 def peak_bytes(shape: Shape, settings: Settings) -> int:
     """Return the memory to set aside for each chunk of this shape that is encoded at the same time as others."""
     nodes = 0 if settings.points is None else math.prod(shape[1 - settings.points.ndim :])
     own_size = math.prod(shape) * max(settings.dtype.itemsize, 4)
     peak = _PEAKS[settings.options.effort] + _PEAK_PER_TIER * len(settings.tiers)
-    return max(1, peak * own_size + _BYTES_PER_NODE * nodes)
+    return max(1, peak * own_size + _BYTES_PER_NODE * nodes + math.prod(shape) * _mending_bytes(settings))
 
 
 def planned_chunk(shape: Shape, settings: Settings, memory: int) -> Shape:
@@ -41,6 +48,7 @@ def planned_chunk(shape: Shape, settings: Settings, memory: int) -> Shape:
     # Large chunks gain nothing without loss, and a lossless chunk may have to be decoded whole.
     effort: Effort = "fast" if settings.bounds.lossless else settings.options.effort
     dtype, points = settings.dtype, settings.points
+    memory = memory * working_bytes(1, dtype) // (working_bytes(1, dtype) + _mending_bytes(settings))
     if points is None:
         return chunk_shape(shape, dtype, effort, memory, FEW_VALUES if settings.bounds.lossless else _PYRAMID_SLAB)
     leading, mesh = shape[: 1 - points.ndim], points.shape[:-1]

@@ -63,9 +63,14 @@ class ThreadBlocks:
         return len(self.boxes)
 
     def map(self, task: Task[Result]) -> Iterator[tuple[Box, Result]]:
+        return self.map_each(lambda values, box: task)
+
+    def map_each(self, task_for: Callable[[Array, Box], Task[Result]]) -> Iterator[tuple[Box, Result]]:
+        """Like `map`, with a task for each block. That is made on the calling thread, which may read more for it."""
         at_once, threads = self._sharing() if self.workers > 1 and self.boxes else (1, 1)
-        jobs = ((self.settings.read(self.source, box), box.moved(self.origin)) for box in self.boxes)
-        return ordered_map(lambda job: (job[1], task(*job, threads)), jobs, at_once)
+        blocks = ((self.settings.read(self.source, box), box.moved(self.origin)) for box in self.boxes)
+        jobs = ((task_for(*block), *block) for block in blocks)
+        return ordered_map(lambda job: (job[2], job[0](job[1], job[2], threads)), jobs, at_once)
 
     def _sharing(self) -> tuple[int, int]:
         """Return how many blocks are in flight, and the threads of each."""

@@ -36,6 +36,8 @@ def encode(
     blocks: Blocks, settings: Settings, known: Survey | None = None, progress: Progress | None = None
 ) -> Encoding:
     """Encode each block as a chunk. The survey is left out if its result is `known`."""
+    if settings.request:
+        settings.request.check(blocks.shape, settings.dtype)
     surveyed = known or survey(blocks.as_stored(), settings, progress)
     encoded = encode_within(settings.tolerance(surveyed), blocks, settings)
     return Encoding(surveyed, _reported(encoded, "encode", settings, progress))
@@ -59,6 +61,12 @@ def survey_with(surveyor: Surveyor, blocks: Blocks) -> Survey:
 
 def encode_within(tolerance: Tolerance, blocks: Blocks, settings: Settings) -> Chunks:
     """Give each block its share of the variable's tolerance, and encode it."""
+    if settings.bounds.conditions and not settings.bounds.lossless:
+        from tcompress.pipeline import conditions
+
+        if not tolerance.ordered:
+            return conditions.encode(tolerance, _rms_shares(tolerance, blocks, settings), blocks, settings)
+        tolerance = conditions.with_one_limit(tolerance, blocks, settings)
     if tolerance.ordered:
         tolerance = tolerance.in_each_tier(lambda tier: _with_unbiased_grid(tier, blocks))
     shares = _rms_shares(tolerance, blocks, settings)

@@ -24,7 +24,7 @@ from tcompress.filters.snapped import Snapped
 from tcompress.pipeline import sequence
 from tcompress.pipeline.executor import Threads
 from tcompress.spec.attributes import declared_missing
-from tcompress.spec.keywords import DatasetKeywords, FilterKeywords, check_names, shows_keywords
+from tcompress.spec.keywords import IN_NO_FILTER, DatasetKeywords, FilterKeywords, check_names, shows_keywords
 from tcompress.spec.missing import Missing
 
 __all__ = ["Filter", "write"]
@@ -74,6 +74,8 @@ def write(
         raise InputError(f"{name!r} already exists in {group.name!r}")
     attrs = dict(keywords.get("attrs") or {})
     declaration, settings = declare(name, source.shape, source.dtype, threads.memory, {**keywords})
+    if settings.bounds.limits:
+        raise InputError(f"an array for abs_error {IN_NO_FILTER}")
     shape, step = declaration.shape, declaration.chunk_shape
     if settings.dtype not in NUMERIC or not shape:
         raise InputError(f"HDF5 can filter only arrays of numbers, not {source.dtype} of shape {shape}")

@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import UnionType
 from typing import Annotated, Any, Generic, Literal, NamedTuple, Never, TypeVar, Union, get_args, get_origin
 
+import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import TypedDict
 
@@ -24,6 +25,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # What a keyword may be beside one value: nothing for an array, and for a whole file a value for each name.
 ByName = TypeVar("ByName")
 Names = TypeVar("Names")
+Limits = TypeVar("Limits")  # what `abs_error` may be beside a number
+IN_NO_FILTER = "cannot be kept in filtered HDF5, netCDF or zarr, whose chunks others may rewrite; write a .tcz file"
 KeepZeros = bool | Literal["auto"]
 
 
@@ -34,10 +37,10 @@ class Doc(NamedTuple):
     default: Any = None
 
 
-class GridBoundKeywords(TypedDict, Generic[ByName, Names], total=False):
+class GridBoundKeywords(TypedDict, Generic[ByName, Names, Limits], total=False):
     """The bounds that need no statistic of the data."""
 
-    abs_error: Annotated[float | ByName | None, Doc("Every value is within this of its original.")]
+    abs_error: Annotated[float | Limits | ByName | None, Doc("Every value is within this of its original.")]
     pointwise_rel_error: Annotated[
         float | ByName | None, Doc("Every value is within this fraction of its own magnitude.")
     ]
@@ -45,7 +48,7 @@ class GridBoundKeywords(TypedDict, Generic[ByName, Names], total=False):
     lossless: Annotated[bool | Names, Doc("Every bit comes back.", False)]
 
 
-class BoundKeywords(GridBoundKeywords[ByName, Names], total=False):
+class BoundKeywords(GridBoundKeywords[ByName, Names, Limits], total=False):
     range_error: Annotated[
         float | ByName | None, Doc("Every value is within this fraction of its variable's max - min.")
     ]
@@ -69,11 +72,11 @@ class FillKeywords(TypedDict, Generic[ByName], total=False):
     ]
 
 
-class FilterKeywords(GridBoundKeywords[Never, Never], ModelKeywords, FillKeywords[Never], total=False):
+class FilterKeywords(GridBoundKeywords[Never, Never, Never], ModelKeywords, FillKeywords[Never], total=False):
     """What a filter takes, which sees one chunk at a time."""
 
 
-class ValueKeywords(BoundKeywords[ByName, Names], ModelKeywords, FillKeywords[ByName], total=False):
+class ValueKeywords(BoundKeywords[ByName, Names, Limits], ModelKeywords, FillKeywords[ByName], total=False):
     keep_zeros: Annotated[
         KeepZeros | ByName | None,
         Doc(
@@ -83,11 +86,22 @@ class ValueKeywords(BoundKeywords[ByName, Names], ModelKeywords, FillKeywords[By
     ]
 
 
-class ArrayKeywords(ValueKeywords[Never, Never], total=False):
+class ConditionKeywords(TypedDict, Generic[ByName], total=False):
+    thresholds: Annotated[
+        float | Sequence[float] | ByName | None,
+        Doc("No value changes its side of any of these, so contours and counts stay exact."),
+    ]
+    derived: Annotated[
+        Mapping[str, float] | None,
+        Doc('Expressions, each with the most that it may be off at any point, as in {"x**2": 0.1}.'),
+    ]
+
+
+class ArrayKeywords(ValueKeywords[Never, Never, np.ndarray], ConditionKeywords[Never], total=False):
     """What is said of the values of one array."""
 
 
-class DatasetKeywords(ArrayKeywords, total=False):
+class StorageKeywords(TypedDict, total=False):
     attrs: Annotated[
         Mapping[str, Any] | None,
         Doc(
@@ -105,7 +119,11 @@ class TierKeywords(TypedDict, Generic[ByName], total=False):
     ]
 
 
-class VariableKeywords(DatasetKeywords, TierKeywords[Never], total=False):
+class DatasetKeywords(ValueKeywords[Never, Never, Never], StorageKeywords, total=False):
+    """What is said of a dataset in an HDF5 file."""
+
+
+class VariableKeywords(ArrayKeywords, StorageKeywords, TierKeywords[Never], total=False):
     """What is said of a variable of a .tcz file."""
 
     dims: Annotated[str | Sequence[str] | None, Doc("A name for each axis.")]
@@ -115,7 +133,12 @@ class VariableKeywords(DatasetKeywords, TierKeywords[Never], total=False):
     ]
 
 
-class FieldKeywords(ValueKeywords[Mapping[str, Any], Collection[str]], TierKeywords[Mapping[str, Any]], total=False):
+class FieldKeywords(
+    ValueKeywords[Mapping[str, Any], Collection[str], np.ndarray | str],
+    ConditionKeywords[Mapping[str, Any]],
+    TierKeywords[Mapping[str, Any]],
+    total=False,
+):
     """What is said of the fields of a whole file."""
 
     coords: Annotated[
@@ -132,7 +155,7 @@ class Keyword(NamedTuple):
 def declared(keywords: Any) -> dict[str, Keyword]:
     """Return the keywords of one of the sets above, with its type arguments put in.
 
-    >>> declared(ArrayKeywords)["abs_error"].annotation
+    >>> declared(ArrayKeywords)["rms_error"].annotation
     float | None
     """
     kind = get_origin(keywords) or keywords
@@ -177,6 +200,8 @@ def check_names(given: Iterable[str], keywords: Any) -> None:
             raise InputError("rel_error is ambiguous: use range_error, pointwise_rel_error or l2_error")
         if name == "tiers" and name not in known:
             raise InputError(NOT_KEPT.format("bytes in memory and the chunks of HDF5 and zarr"))
+        if name in declared(ConditionKeywords) and name not in known:
+            raise InputError(f"{name} {IN_NO_FILTER}")
         if name not in known:
             near = difflib.get_close_matches(name, known, 1)
             hint = f"did you mean {near[0]}?" if near else f"the keywords are {', '.join(known)}"

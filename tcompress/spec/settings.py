@@ -3,10 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
+from tcompress.base.arguments import is_array
 from tcompress.base.arrays import NUMERIC, Array, Sliceable, is_masked, storable
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import MAX_RANK
@@ -20,8 +21,12 @@ from tcompress.spec.packing import Packing
 from tcompress.spec.safeguards import Safeguards
 from tcompress.spec.structure import Slicing, Structure
 from tcompress.spec.survey import Survey
+from tcompress.spec.thresholds import cuts
 from tcompress.spec.tiers import checked_factors, loosened
 from tcompress.spec.tolerance import Tolerance
+
+if TYPE_CHECKING:
+    from tcompress.spec.derived.request import Request
 
 _BOUND_KEYWORDS = frozenset(each.name for each in fields(Bounds))
 _EFFORTS, _METHODS = get_args(Effort), get_args(Method)
@@ -42,6 +47,7 @@ class Settings:
     slicing: Slicing = ()  # the steps and levels that are kept free of bias
     points: Array | None = field(default=None, compare=False)  # of a mesh, on the trailing axes
     tiers: tuple[float, ...] = ()  # the coarser tiers' multiples of the bounds
+    request: "Request | None" = field(default=None, compare=False)  # what the bounds' arrays and expressions refer to
 
     @classmethod
     def of(
@@ -65,6 +71,11 @@ class Settings:
         if len(shape) > MAX_RANK:
             raise InputError(f"an array can have at most {MAX_RANK} axes, not {len(shape)}")
         given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
+        request = None
+        if "derived" in given or (type(limit := given.get("abs_error", 0.0)) is not float and is_array(limit)):
+            from tcompress.spec.derived.request import requested
+
+            request, given = requested(given, dims)
         bounds = Bounds(**{name: given[name] for name in given.keys() & _BOUND_KEYWORDS})
         if dtype not in NUMERIC and not bounds.lossless:
             raise InputError(f"values of dtype {dtype} are not numbers: store them with lossless=True")
@@ -79,11 +90,17 @@ class Settings:
             thresholds = low, math.nextafter(high, math.inf)
         if "fill_value" in given:
             missing = replace(missing, values=fill_values(given["fill_value"], dtype) + missing.values)
+        if bounds.thresholds:
+            if dtype.kind not in "biuf":
+                raise InputError(f"thresholds are for real numbers, not for values of dtype {dtype}")
+            thresholds += cuts(bounds.thresholds, dtype, packing)
         slicing = structure.slicing(shape, level_axis)
         if (tiers := checked_factors(given.get("tiers", ()))) and bounds.lossless:
             raise InputError("tiers are multiples of a bound, and lossless=True has none: name a tight bound instead")
+        if tiers and bounds.conditions:
+            raise bounds.refusal("in tiers: give one or the other")
         settings = cls(dtype, bounds, options, missing, keep_zeros, packing, level_axis, thresholds, structure, slicing)
-        return replace(settings, tiers=tiers) if tiers else settings
+        return replace(settings, tiers=tiers, request=request) if tiers or request else settings
 
     @property
     def origin(self) -> float:

@@ -9,6 +9,7 @@ from . import recast
 from .arrays import labels, plain
 from .coder import integer_array, skipping_places
 from .lattices import cast, lattice
+from .mended import mended
 from .models import model
 from .notation import Fields, clamp, squeezed
 
@@ -105,3 +106,4 @@ def stored(fields, shape, dtype, coords):
 
 KINDS = [constant, stored, modelled, complex_parts, repeats, partial(modelled, has_shifts=True), components]
 KINDS += [partial(kind, chunk, plain) for kind in recast.KINDS]
+KINDS += [partial(mended, chunk)]

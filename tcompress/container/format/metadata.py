@@ -106,7 +106,10 @@ class Declaration:
     def settled(self, survey: Survey, settings: Settings) -> "Declaration":
         """Add what is known only once the values have been surveyed."""
         keep_zeros, safeguards = 0 in settings.kept(survey), settings.safeguards(survey)
-        return replace(self, sentinels=survey.sentinels, keep_zeros=keep_zeros, safeguards=safeguards)
+        notes = self.notes | (
+            settings.request.notes(math.prod(self.shape) * self.dtype.itemsize) if settings.request else {}
+        )
+        return replace(self, notes=notes, sentinels=survey.sentinels, keep_zeros=keep_zeros, safeguards=safeguards)
 
     def check_readable(self) -> None:
         if lacking := unknown(self.features):

@@ -60,6 +60,8 @@ class Block:
         except FloatingPointError as error:
             raise InputError(refusal) from error
         if not (self.rounded or np.array_equal(place, step, equal_nan=place.dtype.kind in "fcMm")):
+            if bounds.conditions and not bounds.lossless:
+                raise bounds.refusal(f"on steps of {step.dtype} that are rounded to {place.dtype}: give both one dtype")
             if not may_round:
                 raise InputError(refusal)
             self.rounded = True

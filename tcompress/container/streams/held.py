@@ -37,7 +37,9 @@ class HeldRoom(NamedTuple):
 def can_be_held(tolerance: Tolerance, settings: Settings) -> bool:
     """Limits on single floats can be divided. To keep an average up to each step takes the originals."""
     is_on_each_value = tolerance.rms == math.inf and tolerance.absolute > 0 and tolerance.relative > 0
-    return is_on_each_value and settings.dtype.kind == "f" and settings.level_axis != 0
+    return (
+        is_on_each_value and settings.dtype.kind == "f" and settings.level_axis != 0 and not settings.bounds.conditions
+    )
 
 
 def first_part(tolerance: Tolerance) -> Tolerance:

@@ -32,6 +32,9 @@ def start(catalog: Catalog, block: Declaration, settings: Settings) -> tuple[Rec
     declaration = replace(block, shape=(0, *block.shape[1:]), role="stream", keep_zeros=settings.keep_zeros is True)
     # However few the steps are so far, a level may yet come to have many cells.
     settings = replace(settings, slicing=Structure().slicing((LARGE_SLICE, *block.shape[1:]), settings.level_axis))
+    if settings.request:
+        settings = replace(settings, request=(request := replace(settings.request, is_stream=True)))
+        request.check(block.shape, settings.dtype)
     record = catalog.find(declaration.name)
     if record is None:
         catalog.keep(record := catalog.declare(declaration))

@@ -26,7 +26,7 @@ def declare(
     names = None if dims is None else (dims,) if isinstance(dims, str) else tuple(dims)
     settings = Settings.of(dtype, shape, keywords, names, keywords.get("attrs"))
     coords, points = mesh or (None, None)
-    settings = replace(settings, points=points)
+    settings = replace(settings, points=points, request=settings.request and replace(settings.request, name=name))
     if chunks is None:
         chunks = planned_chunk(shape, settings, memory)
     elif len(chunks := lengths("chunks", chunks)) == len(shape):

@@ -11,11 +11,14 @@ from typing import Any, Literal, get_args, get_origin
 from tcompress.base.arguments import lengths, not_negative
 from tcompress.errors import InputError
 from tcompress.files.keywords import FileKeywords, WorkKeywords
-from tcompress.files.options import BY_NAME
+from tcompress.files.options import BY_NAME, varies_by_cell
 from tcompress.files.policy.rules import Policy, Rule
 from tcompress.sources.output import PathLike
 from tcompress.spec.bound_kinds import KINDS
+from tcompress.spec.bounds import checked_expressions
+from tcompress.spec.derived.syntax import parse
 from tcompress.spec.keywords import check_names, declared
+from tcompress.spec.thresholds import checked_thresholds
 from tcompress.spec.tiers import checked_factors
 
 PolicyLike = PathLike | Mapping[str, Any]
@@ -116,7 +119,17 @@ def _check_value(key: str, value: Any) -> None:
     if value is None:
         return
     annotation = declared(FileKeywords)[key].annotation if key in declared(FileKeywords) else None
-    if key in (*KINDS, "floor", "ratio"):
+    if key == "derived":
+        for text, _ in (
+            checked_expressions(
+                {k: 0 if v is None else v for k, v in value.items()} if isinstance(value, Mapping) else value
+            )
+            or ()
+        ):
+            parse(text)
+    elif key == "thresholds":
+        checked_thresholds(value)
+    elif key in (*KINDS, "floor", "ratio") and not (isinstance(value, str) and varies_by_cell(key, value)):
         if not_negative(key, value) >= 1 and key in KINDS and KINDS[key].is_fraction:
             raise InputError(f"{key} = {value} would allow errors as large as the field itself; one percent is 0.01")
     elif get_origin(annotation) is Literal:

@@ -8,6 +8,8 @@ from typing import Any
 from tcompress.files.options import BY_NAME, EVERY, Layered, by_word, check_bounds_given, is_pattern, matching
 from tcompress.files.policy.patterns import absolute_name, matches
 from tcompress.spec.bound_kinds import KINDS
+from tcompress.spec.bounds import checked_expressions
+from tcompress.spec.derived.syntax import BARE, CONSTANTS, parse
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,8 @@ class Rule:
     def words(self) -> list[str]:
         """The names and patterns of variables that it uses."""
         words = [word for _, word, _ in self.values() if word != EVERY]
+        names = (name.value for text in self.keywords.get("derived") or () for name in parse(text).names())
+        words += [name for name in names if name not in (*CONSTANTS, BARE)]
         return list(dict.fromkeys(words + coordinate_words(self.keywords.get("coords"))))
 
 
@@ -52,6 +56,8 @@ class Policy:
         given = Rule.of("the options", {name: value for name, value in keywords.items() if value is not None})
         whole = {name: value for name, value in given.keywords.items() if name not in BY_NAME}
         named: dict[str, dict[str, Any]] = {}
+        if "derived" in whole:
+            named["derived"] = dict(checked_expressions(whole.pop("derived")) or ())
         for keyword, word, value in given.values():
             (whole if word == EVERY else named).setdefault(keyword, {})[word] = value
         rules = (*self.rules[:1], Rule(given.title, (), whole), *self.rules[1:], Rule(given.title, (), named))
@@ -114,7 +120,11 @@ def merged(rules: Iterable[Rule]) -> dict[str, Any]:
                 keywords.pop("ratio", None)
         for keyword, word, value in rule.values():
             put(keyword, word, value)
+        # Expressions add up from rule to rule, and "none" takes one back.
+        expressions = {**(keywords.get("derived") or {}), **(rule.keywords.get("derived") or {})}
         keywords |= {name: value for name, value in rule.keywords.items() if name not in BY_NAME}
+        if keywords.get("derived") is not None:
+            keywords["derived"] = Layered({text: limit for text, limit in expressions.items() if limit is not None})
     return {name: value for name, value in keywords.items() if value is not None}
 
 

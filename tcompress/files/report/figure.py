@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import NullFormatter
 
 from tcompress.base.arrays import Array
-from tcompress.files.report.gather import Depiction
+from tcompress.files.report.derived import DerivedDepiction
+from tcompress.files.report.gather import Depiction, Section
 
 HOLE = "#b8b8b8"
 ORIGINAL, DECODED, ERROR = "#222222", "#1f77b4", "#d95f02"
@@ -32,6 +34,28 @@ def draw(comparison: Depiction) -> bytes:
     draw_sections(upper, comparison)
     for axes, panel in zip(lower, (draw_histogram, draw_spectra, draw_gradients, draw_chunks)):
         panel(axes, comparison)
+    return as_png(figure)
+
+
+def draw_derived(depiction: DerivedDepiction) -> bytes:
+    """Return a PNG of a derived quantity: original, decoded, error, and the histogram of all errors."""
+    figure = Figure(figsize=(13, 3.2), dpi=96)
+    margins = {"left": 0.05, "right": 0.985, "bottom": 0.16, "top": 0.9, "wspace": 0.42}
+    *three, last = figure.subplots(1, 4, gridspec_kw=margins)
+    picks, limit = [depiction.section.picks[axis] for axis in depiction.axes], depiction.check.limit
+    unit, panels = panels_of(depiction.section, picks, limit)
+    for axes, (title, data, style) in zip(three, panels):
+        add_scale(axes, draw_on_grid(axes, data, picks, style))
+        label(axes, title if unit == 1 else f"{title} ({unit:g})", *reversed(depiction.names))
+    last.stairs(depiction.histogram / max(depiction.histogram.sum(), 1), depiction.edges, fill=True, color=DECODED)
+    for place in (-limit, limit):
+        last.axvline(place, color=ERROR)
+    last.ticklabel_format(axis="x", scilimits=(-2, 4))
+    label(last, "All errors, and the limit", "error", "share of values")
+    return as_png(figure)
+
+
+def as_png(figure: Figure) -> bytes:
     png = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # A name may be in a script that the font lacks.
@@ -73,39 +97,61 @@ def drawing_unit(values: Array) -> float:
     return 10.0**exponent if abs(exponent) > 250 else 1.0
 
 
-def draw_sections(three: Any, comparison: Depiction) -> None:
-    """Original and decoded share one unclipped scale; the error's is centred, and reaches the bound."""
-    section = comparison.section
-    picks = [section.picks[axis] for axis in comparison.axes]
+def panels_of(section: Section, picks: list[range], reach: float) -> tuple[float, list[tuple[str, Array, dict]]]:
+    """Return the unit of drawing, and the title, values and style of three panels.
+
+    Original and decoded share one unclipped scale; the error's is centred, and goes as far as `reach`.
+    """
     present = section.values[np.isfinite(section.values)]
     unit = drawing_unit(present)
     before, after = section.values.reshape(2, *map(len, picks)) / unit
     values = Normalize(*((present.min() / unit, present.max() / unit) if present.size else (0, 1)))
-    reach = max(allowed_error(comparison) or 0, comparison.errors.max_error) / unit or 1
-    units = str(comparison.stored.attrs.get("units", "")).strip()
-    units = units if unit == 1 else f"{unit:g} {units}".strip()
+    reach = reach / unit or 1
     panels = [
         ("Original", before, "viridis", values),
         ("Decoded", after, "viridis", values),
         ("Decoded − original", after - before, "RdBu_r", Normalize(-reach, reach)),
     ]
-    for axes, (title, data, colours, scale) in zip(three, panels):
-        style = {"cmap": colormaps[colours].with_extremes(bad=HOLE), "norm": scale}
+    return unit, [
+        (title, data, {"cmap": colormaps[colours].with_extremes(bad=HOLE), "norm": scale})
+        for title, data, colours, scale in panels
+    ]
+
+
+def draw_on_grid(axes: Any, data: Array, picks: list[range], style: dict, contours: Sequence[float] = ()) -> Any:
+    """Draw a plane, a line or a point. Return what a colour bar would show, if anything."""
+    if data.ndim < 2:
+        axes.plot(np.asarray(picks[0]) if picks else [0], data, "-" if picks else "o", linewidth=0.6, color=DECODED)
+        return None
+    extent = [end - 0.5 for pick in reversed(picks) for end in (0, pick.step * len(pick))]
+    if levels := [level for level in contours if np.any(data < level) and np.any(data > level)]:
+        axes.contour(data, levels, origin="lower", extent=extent, colors="white", linewidths=0.6, linestyles="-")
+    return axes.imshow(data, origin="lower", aspect="auto", interpolation="nearest", extent=extent, **style)
+
+
+def add_scale(axes: Any, shown: Any) -> None:
+    if shown is not None:
+        axes.figure.colorbar(shown, ax=axes, pad=0.02).ax.tick_params(labelsize=8)
+
+
+def draw_sections(three: Any, comparison: Depiction) -> None:
+    picks = [comparison.section.picks[axis] for axis in comparison.axes]
+    reach = max(allowed_error(comparison) or 0, comparison.errors.max_error)
+    unit, panels = panels_of(comparison.section, picks, reach)
+    units = str(comparison.stored.attrs.get("units", "")).strip()
+    units = units if unit == 1 else f"{unit:g} {units}".strip()
+    thresholds = [each / unit for each in comparison.stored.bounds.thresholds or ()]
+    for axes, (title, data, style), contours in zip(three, panels, (thresholds, thresholds, ())):
         names = [axis_name(comparison, axis) for axis in reversed(comparison.axes)]
         if comparison.points is not None and comparison.points.shape[1] > 1:
             x, y = comparison.points[np.asarray(picks[0]), :2].T
             shown = axes.scatter(x, y, c=data, s=min(6e4 / data.size, 30), linewidths=0, plotnonfinite=True, **style)
             coords = comparison.stored.coords
             names = list(coords[:2]) if coords and not isinstance(coords, str) else []
-        elif data.ndim == 2:
-            extent = [end - 0.5 for pick in reversed(picks) for end in (0, pick.step * len(pick))]
-            shown = axes.imshow(data, origin="lower", aspect="auto", interpolation="nearest", extent=extent, **style)
         else:
-            axes.plot(np.asarray(picks[0]) if picks else [0], data, linewidth=0.6, color=DECODED)
-            shown = None
+            shown = draw_on_grid(axes, data, picks, style, contours)
         label(axes, f"{title} ({units[:30]})" if units else title, *names)
-        if shown is not None:
-            axes.figure.colorbar(shown, ax=axes, pad=0.02).ax.tick_params(labelsize=8)
+        add_scale(axes, shown)
 
 
 def draw_histogram(axes: Any, comparison: Depiction) -> None:

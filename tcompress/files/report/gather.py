@@ -45,6 +45,20 @@ class Section:
         return int(np.count_nonzero(np.abs(np.diff(self.values[0].ravel())) > 0))
 
 
+def sections_of(shape: tuple[int, ...], axes: list[int]) -> list[Section]:
+    """Return empty sections along some axes, at a few places on the others."""
+
+    def at(place: float) -> Section:
+        most = MOST_PIXELS if len(axes) == 2 else MOST_POINTS
+        picks = tuple(
+            range(0, n, -(-n // most)) if axis in axes else range(int(place * n), int(place * n) + 1)
+            for axis, n in enumerate(shape)
+        )
+        return Section(picks, np.full((2, *map(len, picks)), np.nan))
+
+    return [at(place) for place in (PLACES if sum(length > 1 for length in shape) > len(axes) else (0.0,))]
+
+
 class Spectrum:
     """Welch's estimate along one axis, of the original, the decoded and the error, from whole segments."""
 
@@ -81,7 +95,7 @@ class Depiction:
         self.points = stored.points if stored.points is not None and stored.points.ndim == 2 else None
         long_axes = [axis for axis, length in enumerate(shape) if length > 1]
         self.axes = long_axes[-2:] if self.points is None else [len(shape) - 1]  # those of the sections
-        self.sections = [self._section(place) for place in (PLACES if len(long_axes) > len(self.axes) else (0.0,))]
+        self.sections = sections_of(shape, self.axes)
         # The order in which a mesh's nodes are stored has no spectrum and no gradient.
         self.grid_axes = [axis for axis in long_axes if self.points is None or axis != len(shape) - 1]
         self.block = shrunk(stored.chunk_shape if summary.count else shape, BLOCK_CELLS)
@@ -96,14 +110,6 @@ class Depiction:
         self.histogram = np.zeros(BINS, np.int64)
         self.error_sum = 0.0
         self.gradients = np.zeros((len(self.grid_axes), 2))  # squares: of the original's steps, of the error's
-
-    def _section(self, place: float) -> Section:
-        most = MOST_PIXELS if len(self.axes) == 2 else MOST_POINTS
-        picks = tuple(
-            range(0, n, -(-n // most)) if axis in self.axes else range(int(place * n), int(place * n) + 1)
-            for axis, n in enumerate(self.stored.shape)
-        )
-        return Section(picks, np.full((2, *map(len, picks)), np.nan))
 
     def add(self, box: Box, before: Array, after: Array) -> None:
         pair = np.where(holes(before, self.stored), np.nan, physical(np.stack([before, after]), self.stored).real)

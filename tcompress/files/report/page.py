@@ -12,8 +12,10 @@ from tcompress.errors import InputError
 from tcompress.extras import needs
 from tcompress.files.archives.interface import Archive, ArchivedVariable
 from tcompress.files.archives.opening import open_archive
+from tcompress.files.derived.measuring import Measurer, quantities_of
 from tcompress.files.inputs import Paths, as_paths
 from tcompress.files.options import find
+from tcompress.files.report.derived import DerivedDepiction
 from tcompress.files.report.gather import Depiction, gather
 from tcompress.files.verify import counterparts, mismatch, open_originals
 from tcompress.files.work import Progress, Work
@@ -59,7 +61,7 @@ def report_file(
         progress: called with a stage's name, its bytes done, and its bytes in all.
     """
     with needs("report"):
-        from tcompress.files.report.figure import draw
+        from tcompress.files.report.figure import draw, draw_derived
     work, paths = Work.of(workers, memory, progress), as_paths(original)
     with (
         new_file(target, overwrite, [*paths, compressed]) as draft,
@@ -77,6 +79,14 @@ def report_file(
         for number, name in enumerate(names):
             comparison = gather(originals[name], file[name], work, advance)
             page.writelines(section(number, comparison, draw(comparison)))
+        drawn = [each for each in quantities_of(file) if set(each.variables) & set(names)]
+        for quantity in drawn[:MOST_FIGURES]:
+            if lacking := [
+                name for name in quantity.variables if name not in originals or mismatch(originals[name], file[name])
+            ]:
+                raise InputError(f"cannot compare {quantity.text}: the original has no such {lacking[0]}")
+            depiction = DerivedDepiction(Measurer(originals, file, work), quantity)
+            page.writelines(derived_section(depiction, draw_derived(depiction)))
         page.write("</body></html>\n")
     return Path(target)
 
@@ -123,6 +133,17 @@ def section(number: int, comparison: Depiction, png: bytes) -> Iterator[str]:
     yield display.attrs_html(stored.attrs)
 
 
+def derived_section(depiction: DerivedDepiction, png: bytes) -> Iterator[str]:
+    check = depiction.check
+    yield f"<h2>Derived: <code>{escape(check.expression)}</code></h2>"
+    for breach in check.breaches:
+        yield f'<p class="breach">Breach: {escape(breach)}. Is this the file that was encoded?</p>'
+    row = [", ".join(check.variables), f"{check.limit:g}", f"{check.max_error:.3g}", f"{depiction.spread:.4g}"]
+    yield display.html_table([row], ["variables", "limit", "max error", "range"])
+    picture = base64.b64encode(png).decode()
+    yield f'<img alt="{escape(check.expression)}: slices and errors" src="data:image/png;base64,{picture}">'
+
+
 def figures_of(comparison: Depiction) -> dict[str, Any]:
     errors, stored = comparison.errors, comparison.stored
     return {
@@ -144,5 +165,6 @@ def caption(comparison: Depiction) -> str:
     thinned = [f"one in {picks[axis].step} along {names[axis]}" for axis in comparison.axes if picks[axis].step > 1]
     text = f"The slices are at {', '.join(fixed)}. " if fixed else ""
     text += f"They show {' and '.join(thinned)}. " if thinned else ""
+    text += "White lines are the thresholds. " if stored.bounds.thresholds and len(comparison.axes) == 2 else ""
     text += "The real part is drawn. " if stored.dtype.kind == "c" else ""
     return text + "Grey cells are missing. The histogram, spectra and gradients are of the whole variable."

@@ -94,6 +94,8 @@ def joined_origin(archive: TczArchive, path: Path) -> Origin:
         raise InputError(f"{path} no longer has just what its sources had, and cannot take more of them")
     for stored in file.values():
         stored.declaration.check_readable()
+        if stored.bounds.reaches_beyond_chunks:
+            raise stored.bounds.refusal(f"for {stored.name} across an append; join all the files anew with --concat")
         if stored.lost:
             raise InputError(f"{path} has lost a part of {stored.name}; begin a new archive")
     return origin

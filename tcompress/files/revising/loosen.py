@@ -21,7 +21,7 @@ from tcompress.files.archives.origin import rounding_of
 from tcompress.files.archives.tcz import TczArchive
 from tcompress.files.inputs import Inputs
 from tcompress.files.keywords import FileKeywords
-from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, option
+from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, option, refuse_conditions
 from tcompress.files.plan import Plan, Planner, work_of
 from tcompress.files.recorded import recorded_settings, with_recorded_piles, without_promise
 from tcompress.files.refusals import refusal
@@ -61,6 +61,7 @@ def write_loosened(path: Path, source: Path, keywords: FileKeywords) -> list[str
     ]:
         name = "--scheduler" if given[0] == "cluster" else option(given[0])
         raise InputError(f"{source} is compressed already, and takes only looser bounds: leave out {name}")
+    refuse_conditions(keywords, f"{source}, whose original values are gone; encode the original")
     with closing(TczArchive(source, work_of(keywords))) as archive:
         loosener = Loosener(archive, source, keywords)
         loosenings, notes = loosener.plan()
@@ -79,6 +80,8 @@ class Loosener:
         self._file, self._work, self._keywords = archive.file, archive.work, keywords
         for stored in self._file.values():
             stored.declaration.check_readable()
+            if stored.bounds.conditions:
+                raise stored.bounds.refusal(f"for {stored.name} when {path} is loosened; encode the original again")
             if stored.lost:
                 raise InputError(f"{path} has lost a part of {stored.name}, whose errors are therefore unknown")
         whole, seams = archive_source(archive, path), seams_of(archive)

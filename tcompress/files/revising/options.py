@@ -13,6 +13,7 @@ from tcompress.sources.fields.roles import SMALLEST_FIELD
 from tcompress.sources.layout import LAYOUT_KEYWORDS, layout_of
 from tcompress.spec.bound_kinds import KINDS, QUALIFIERS
 from tcompress.spec.missing import fill_values
+from tcompress.spec.thresholds import checked_thresholds
 from tcompress.spec.tiers import factors_of, loosened
 
 
@@ -35,6 +36,7 @@ def check_options(keywords: Mapping[str, Any], archive: TczArchive) -> None:
             check_bounds(stored, bounds)
         if not stored.bounds.lossless:
             check_tiers(stored, asked.get(name, "tiers"))
+            check_thresholds(stored, asked.get(name, "thresholds"))
             check_kept(stored, asked.fill_value(variables[name]), asked.get(name, "keep_zeros"))
 
 
@@ -51,6 +53,11 @@ def check_tiers(stored: StoredVariable, factors: tuple[float, ...] | None) -> No
     if factors is not None and not is_small and tiers != tuple(loosened(stored.bounds, each) for each in factors):
         own = ",".join(f"{each:g}" for each in factors_of(tiers, stored.bounds))
         raise contradiction(f"{stored.name} has {f'the tiers {own}' if own else 'no tiers'}")
+
+
+def check_thresholds(stored: StoredVariable, given: Any) -> None:
+    if given is not None and checked_thresholds(given) != stored.bounds.thresholds:
+        raise contradiction(f"{stored.name} has {stored.bounds}, not --threshold {given}")
 
 
 def check_kept(stored: StoredVariable, fill_value: Any, keep_zeros: Any) -> None:

@@ -72,7 +72,14 @@ def groups_of(plans: Mapping[str, Plan], memory: int, promised: Mapping[str, Bou
 
 def _may_share(plan: Plan) -> bool:
     settings, shape = plan.settings, plan.variable.values.shape
-    if plan.exact or plan.alone or plan.coords or settings.options.method != "auto" or plan.chunks != shape:
+    if (
+        plan.exact
+        or settings.bounds.conditions
+        or plan.alone
+        or plan.coords
+        or settings.options.method != "auto"
+        or plan.chunks != shape
+    ):
         return False
     if settings.tiers:
         return False

@@ -145,6 +145,8 @@ class SharedFile(GuardedFile):
             raise InputError(f"{keyword} cannot be given for a variable that is split between ranks")
         check_names(keywords, VariableKeywords)
         declaration, settings = declare(name, shape, dtype, self.memory, keywords)
+        if settings.bounds.reaches_beyond_chunks:
+            raise settings.bounds.refusal("for a variable that is split between ranks; write it from rank 0")
         return replace(declaration, chunk_shape=self.chunk_shape(largest, settings)), settings
 
     def chunk_shape(self, shape: Shape, settings: Settings) -> Shape:

@@ -41,6 +41,8 @@ class UsualNames(Convention):
         x = self.variables.get(posixpath.join(group, "X" if name.isupper() else "x"))
         if name in ("z", "Z") and (len(shape) == 1 or (x is not None and x.values.shape == shape)):
             return COORDINATE
+        if name == "Y" and len(shape) > 2 and x is None:  # the mass fractions of a reacting flow
+            return None
         if name == "t" and len(shape) == 1 and not text(variable.attrs, "units"):
             return TIME
         return role_of_word(NAMES, name)

@@ -1,0 +1,1 @@
+"""The parts of a mended chunk, and its decoder. `mending` is the encoder."""
