@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 Result = TypeVar("Result")
-SLACK = {"fast": 0.015, "default": 0.008, "best": 0.003}  # how far below the limit an error may end
+# How far below the limit an error may end. Each 1% costs about 0.2% of the bytes, and spares some attempts.
+SLACK = {"fast": 0.03, "default": 0.025, "best": 0.003}
 _MOST_TRIES = 14
 
 
@@ -21,13 +22,14 @@ def coarsest(
     """Return a step up to `largest` whose `attempt(step) -> (error, result)` is within the limit, and its result.
 
     It stops once the error is within `slack` of the limit, or after `tries` attempts if one has met the limit.
-    The error is first taken to grow as step**slope. Return None if the error does not fall far enough with the step.
+    The error is first taken to reach the limit at `start`, and to grow as step**slope. Return None if it does not fall
+    far enough with the step.
 
     >>> step, _ = coarsest(lambda step: (step**0.7, None), 1.0, 8.0, 0.01, 9, math.inf)
     >>> 0.99 * 8 <= step**0.7 <= 8
     True
     """
-    aim, step = limit * (1 - slack / 2.5), min(start, largest)
+    aim, step = limit * (1 - slack / 2.5), min(start * (1 - slack / 2.5), largest)
     best: tuple[float, Result] | None = None
     failed, previous = math.inf, None
     for number in range(1, _MOST_TRIES):
