@@ -1,6 +1,7 @@
 """The bytes that describe a chunk or a page: its box, its extremes, its errors and its models."""
 
 import math
+import operator
 import struct
 
 import numpy as np
@@ -16,6 +17,7 @@ _FORMS = 4**_FIGURES
 # The forms of a figure. Two bits name each, and only the last two take further bytes.
 _ZERO, _NAN, _SINGLE, _DOUBLE = range(4)
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
+_described = operator.attrgetter(*Entry._fields[: Entry._fields.index("surplus") + 1], "tier")
 
 
 def pack_description(entry: Entry) -> bytes:
@@ -37,7 +39,8 @@ def parse_description(reader: wire.Reader, rank: int) -> Entry:
 
 
 def same_description(one: Entry, other: Entry) -> bool:
-    return pack_description(one) == pack_description(other)  # as bytes, since a figure may be NaN
+    # A figure may be NaN, which equals itself only as bytes.
+    return _described(one) == _described(other) or pack_description(one) == pack_description(other)
 
 
 def _pack_figure(figure: float) -> tuple[int, bytes]:
