@@ -8,7 +8,7 @@ import numpy as np
 
 from tcompress.codec.models import constant
 from tcompress.codec.models.base import Encoded, Field, smallest
-from tcompress.codec.models.selection import grids, screening
+from tcompress.codec.models.selection import grids, rounded, screening
 from tcompress.codec.models.selection.candidates import decomposed, on_mesh, predicted, spline, train
 from tcompress.errors import InputError
 from tcompress.spec.options import Effort, Method, Options
@@ -42,7 +42,8 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
     """Start with the mesh model or a grid's, and try a spline or a train where the size so far leaves it a chance."""
     best = on_mesh(field, effort, workers)
     if not best or effort == "best" or field.bits(best) > _least_bits_on_grid(field):
-        best = smallest(grids.encode(field, effort, workers), best)
+        quick = rounded.quickly(field, workers) if effort == "default" else None
+        best = smallest(quick or grids.encode(field, effort, workers), best)
     if effort == "fast" or field.values.size < _FEWEST_CELLS or len(best.data) < _FEWEST_BYTES:
         return best
     if field.coords is not None and field.bits(best) < _MOST_BITS:
