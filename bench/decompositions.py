@@ -1,6 +1,6 @@
-"""Sketched HOOI and TT-SVD beside TensorLy's, on one thread.
+"""Tucker, tensor-train and CP decompositions beside TensorLy's, on one thread.
 
-    python -m bench.decompositions [hooi] [tt] [--seeds 5] [--quick]
+    python -m bench.decompositions [hooi] [hooi-error] [tt] [cp] [--seeds 5] [--quick]
 
 Each figure is the median over the seeds.
 """
@@ -13,6 +13,7 @@ from typing import Any
 import click
 import numpy as np
 from tensorly import decomposition
+from tensorly.cp_tensor import CPTensor
 from threadpoolctl import threadpool_limits
 
 from tcompress import tensors
@@ -53,7 +54,33 @@ def tt(seed: int) -> tuple[Array, Entrants]:
     }
 
 
-CASES = {"hooi": hooi, "tt": tt}
+def hooi_error(seed: int) -> tuple[Array, Entrants]:
+    """The same tensor, with ranks to be found for an error of 0.105. TensorLy cannot do that, so it is told them."""
+    tensor, entrants = hooi(seed)
+    ours = partial(tensors.sketched_hooi, tensor, l2_error=0.105, seed=seed)
+    return tensor, {"sketched_hooi, l2_error": ours, "TensorLy, random start": entrants["TensorLy, random start"]}
+
+
+def cp(seed: int) -> tuple[Array, Entrants]:
+    """A 150³ tensor of 10 terms with 1% noise. Their cosines are 0.8 along every axis, which makes ALS crawl.
+
+    All begin at the same factors, and take up to 400 sweeps.
+    """
+    rng, rank, sweeps = np.random.default_rng(seed), 10, 400
+    mixing = np.linalg.cholesky(0.8 + 0.2 * np.eye(rank)).T
+    signal = tensors.Canonical(tuple(np.linalg.qr(rng.standard_normal((3, 150, rank)))[0] @ mixing)).full()
+    tensor = with_noise(signal, 0.01, rng)
+    start = tensors.cp_als(tensor, rank, sweeps=1, seed=seed)
+    ours = partial(tensors.cp_als, tensor, rank, sweeps, start=start)
+
+    def peer() -> tensors.Canonical:
+        first = CPTensor((np.ones(rank), [factor.copy() for factor in start.factors]))
+        return tensors.Canonical(tuple(decomposition.parafac(tensor, rank, sweeps, init=first, tol=0).factors))
+
+    return tensor, {"cp_als": ours, "cp_als, plain": partial(ours, pairwise=False), "TensorLy": peer}
+
+
+CASES = {"hooi": hooi, "hooi-error": hooi_error, "tt": tt, "cp": cp}
 
 
 @click.command(help=__doc__)
@@ -77,7 +104,7 @@ def main(cases: tuple[str, ...], seeds: int, quick: bool) -> None:
         ours = next(iter(medians.values()))
         for name, (seconds, error) in medians.items():
             speed, fit = seconds / ours[0], (1 - ours[1]) / (1 - error)
-            print(f"{name:24} error {error:.5g}, {seconds:.2f} s; ours: {speed:.1f}x the speed, {fit:.2%} fit")
+            print(f"{name:24} error {error:.6g}, {seconds:.2f} s; ours: {speed:.1f}x the speed, {fit:.2%} fit")
 
 
 if __name__ == "__main__":

@@ -29,8 +29,8 @@ from tcompress.tensors.decompositions.train import TensorTrain, joined
 # Gram matrices are several times faster than QR, but square the condition number. Their eigenvalues resolve errors
 # down to this. Below it they serve only as factors, which never understate an error but may leave a rank too high.
 LEAST_GRAM_ERROR = 3e-6
-# Up to this rank, that is not worth the risk of a second rounding.
-LOW_RANK = 32
+# That risks a second rounding. It never pays up to the first rank, and up to the second only for exactly low ranks.
+LOW_RANK, HIGH_RANK = 32, 64
 # The share of the squared error that is set aside for the rounding errors of Gram matrices.
 SLACK = 0.1
 # A sum of squares is trusted unless it cancels to this share of its terms.
@@ -92,8 +92,9 @@ def rounded(cores: Sequence[Core], l2_error: float, max_rank: int | None) -> Ten
     with suppress(np.linalg.LinAlgError):
         if l2_error >= LEAST_GRAM_ERROR:
             return _by_grams(cores, [split_by_gram], l2_error, max_rank, doubt=l2_error**2).train
-        if max_rank is None and max(core.rank for core in cores) > LOW_RANK:
-            first = _by_grams(cores, [split_by_checked_gram, split_by_qr], l2_error, None, doubt=1.0)
+        if max_rank is None and (rank := max(core.rank for core in cores)) > LOW_RANK:
+            splits: list[Split] = [split_by_checked_gram, split_by_qr] if rank > HIGH_RANK else [split_by_checked_gram]
+            first = _by_grams(cores, splits, l2_error, None, doubt=1.0)
             if first.resolved():
                 return first.train
             cores, l2_error = list(map(Formed, first.train.cores)), l2_error - math.sqrt(first.lost / first.kept)
