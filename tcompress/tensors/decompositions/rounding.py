@@ -24,7 +24,7 @@ from tcompress.tensors.decompositions.bonds import (
     split_by_qr,
 )
 from tcompress.tensors.decompositions.subspace import OVERSAMPLING, adjoint, energy
-from tcompress.tensors.decompositions.train import TensorTrain, joined
+from tcompress.tensors.decompositions.train import TensorTrain, checked_train, joined
 
 # Gram matrices are several times faster than QR, but square the condition number. Their eigenvalues resolve errors
 # down to this. Below it they serve only as factors, which never understate an error but may leave a rank too high.
@@ -80,7 +80,7 @@ def tt_round(train: TensorTrain, l2_error: float = 0.0, max_rank: int | None = N
     >>> (train + train).ranks, tt_round(train + train, l2_error=1e-12).ranks
     ((4, 4), (2, 2))
     """
-    return rounded([Formed(core) for core in train.cores], l2_error, max_rank)
+    return rounded([Formed(core) for core in checked_train(train).cores], l2_error, max_rank)
 
 
 @one_blas_thread

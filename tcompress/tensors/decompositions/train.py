@@ -184,10 +184,14 @@ class TensorTrain:
         return cls((*cores[:-1], cores[-1].sum(axis=2, keepdims=True)))
 
 
+def checked_train(train: object) -> TensorTrain:
+    if not isinstance(train, TensorTrain):
+        raise InputError(f"a TensorTrain is needed, such as tt_svd returns, not {type(train).__name__}")
+    return train
+
+
 def require_alike(one: TensorTrain, two: TensorTrain) -> None:
-    if not isinstance(one, TensorTrain) or not isinstance(two, TensorTrain):
-        raise InputError(f"two trains are needed, not {type(one).__name__} and {type(two).__name__}")
-    if one.shape != two.shape:
+    if checked_train(one).shape != checked_train(two).shape:
         raise InputError(f"cannot combine trains of shapes {one.shape} and {two.shape}")
 
 

@@ -13,7 +13,7 @@ from tcompress.errors import InputError
 from tcompress.tensors.checks import Array, Seed, check_truncation, moderated_numbers, whole_number
 from tcompress.tensors.decompositions.products import MatrixProductCore
 from tcompress.tensors.decompositions.rounding import rounded, tt_round
-from tcompress.tensors.decompositions.train import TensorTrain, tt_svd
+from tcompress.tensors.decompositions.train import TensorTrain, checked_train, tt_svd
 
 NEARLY_EXACT = 1e-12
 # The rows and columns of a matrix are split into digits of about this base, unless the caller gives their shapes.
@@ -120,7 +120,7 @@ class TrainMatrix:
             l2_error: The relative error allowed, in the Frobenius norm.
             max_rank: The highest rank allowed, or None for no limit.
         """
-        return self._rounded_product([core[:, :, None] for core in train.cores], l2_error, max_rank)
+        return self._rounded_product([core[:, :, None] for core in checked_train(train).cores], l2_error, max_rank)
 
     def matvec(self, vectors: ArrayLike) -> Array:
         """Return `matrix @ vectors`, without forming the matrix.

@@ -8,6 +8,7 @@ import numpy as np
 
 from tcompress.codec.models import constant
 from tcompress.codec.models.base import Encoded, Field, smallest
+from tcompress.codec.models.periods import periodic_folding
 from tcompress.codec.models.selection import grids, rounded, screening
 from tcompress.codec.models.selection.candidates import decomposed, on_mesh, predicted, spline, train
 from tcompress.errors import InputError
@@ -49,7 +50,11 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
     if field.coords is not None and field.bits(best) < _MOST_BITS:
         best = smallest(best, spline(field, effort, workers, insist=False))
     axes = sum(length > 1 for length in field.values.shape)
-    if (axes >= _MANY_AXES and field.bits(best) < _MOST_BITS) or (axes == 1 and _folds_well(field)):
+    if (
+        (axes >= _MANY_AXES and field.bits(best) < _MOST_BITS)
+        or (axes == 1 and _folds_well(field))
+        or periodic_folding(field)
+    ):
         best = smallest(best, train(field, effort, workers))
     return best
 

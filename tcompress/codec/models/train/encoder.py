@@ -10,6 +10,7 @@ from tcompress.codec.models import balance, cores, filling
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.cores import Core
 from tcompress.codec.models.correction import Synthesis
+from tcompress.codec.models.periods import periodic_folding
 from tcompress.codec.models.train.model import MOST_PADDING, MOST_RANK, MOST_SITES, Train, unit_columns
 from tcompress.codec.models.tucker import analysis
 from tcompress.codec.models.tucker.factors import LONGEST
@@ -31,20 +32,24 @@ _ORDER_SAMPLE = {"fast": 1 << 14, "default": 1 << 18, "best": 1 << 20}
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded | None:
     """Return None for a field with more axes than a train may have."""
-    trials = (_encode_folded(field, folding, effort, workers) for folding in _foldings(field.values.shape, effort))
+    trials = (_encode_folded(field, folding, effort, workers) for folding in _foldings(field, effort))
     return min(trials, key=lambda encoded: len(encoded.data), default=None)
 
 
-def _foldings(shape: tuple[int, ...], effort: Effort) -> list[Folding]:
-    """Fold only the axes that are too long, or, where there are few, all of them as in a TT-matrix."""
+def _foldings(field: Field, effort: Effort) -> list[Folding]:
+    """Fold only the axes that are too long; where there are few, all as in a TT-matrix; and one that repeats."""
+    shape = field.values.shape
     folded = quantized_folding(shape, _BASE, interleave=True)
     longest = LONGEST if len(shape) > 1 else _BASE
     digits = tuple(axis if length > longest else (length,) for axis, length in zip(folded.digits, shape))
     plain = Folding(shape, digits, tuple(range(sum(map(len, digits)))))
     both = len(shape) == 2 or (len(shape) == 3 and effort == "best")
+    foldings = [plain, folded] if both and folded != plain else [plain]
+    if (periodic := periodic_folding(field)) and max(periodic.sites) <= LONGEST:
+        foldings.append(periodic)
     return [
         folding
-        for folding in ([plain, folded] if both and folded != plain else [plain])
+        for folding in foldings
         if len(folding.order) <= MOST_SITES and math.prod(folding.sites) <= MOST_PADDING * math.prod(shape)
     ]
 
@@ -70,7 +75,7 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
     # In a large core a further rank has more coefficients to pay for, so more can go.
     steps = min(max(16, math.sqrt(core.size) * _CUT[effort]), math.sqrt(values.size) / 64)
     negligible = min(step * steps / max(float(np.linalg.norm(core)), 1e-300), 1.0)
-    if len(folding.order) == len(folding.shape):
+    if len(folding.order) <= len(folding.shape) + 1:  # the many digits of other foldings are in order already
         order = choose_axis_order(_corner(core, _ORDER_SAMPLE[effort]), negligible, most=core.size)
         folding = replace(folding, order=tuple(folding.order[site] for site in order))
         bases, core = [bases[site] for site in order], core.transpose(order)
