@@ -80,6 +80,13 @@ def test_hooi_chooses_the_ranks_of_a_tensor_too_large_to_be_dense():
     assert relative_error(tensors.Tucker(core, [f[p] for f, p in zip(factors, places)]).full(), block) < 1e-5
 
 
+def test_hooi_gives_up_on_sparse_noise(monkeypatch):
+    monkeypatch.setattr("tcompress.tensors.decompositions.hooi.LARGEST_CORE", 5000)
+    noise = sparse.coo_array((np.ones(500), tuple(np.random.default_rng(0).integers(0, 300, (3, 500)))))
+    with pytest.raises(InputError, match="give ranks"):
+        tensors.sketched_hooi(noise, l2_error=0.1)
+
+
 @quick
 @given(shapes.filter(lambda shape: len(shape) > 2), generators)
 def test_contractions_are_exact_and_their_expansion_is_of_second_order(shape, rng):

@@ -1,6 +1,5 @@
 """The Tucker decomposition by higher-order orthogonal iteration on sketched fibres."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -25,8 +24,8 @@ FIRST_RANK = 8
 LEAST_MEASURED = 1e-6
 # Past this share of every axis, decomposing a dense tensor whole is faster than iterating.
 HIGH_RANK = 1 / 8
-# The most values in the core of a sparse tensor whose ranks are being chosen.
-LARGEST_CORE = 1 << 22
+# The search for a sparse tensor's ranks gives up once it is sure to need a larger core.
+LARGEST_CORE = 1 << 21
 
 
 class Tucker(NamedTuple):
@@ -118,14 +117,13 @@ def _within(l2_error: float, fibres: list[Fibres], limits: list[int], iterate: C
     total = float(fibres[-1].energies()[0].sum())
     budget, ranks = l2_error**2 * total, [min(limit, FIRST_RANK) for limit in limits]
     while l2_error >= LEAST_MEASURED and not (dense and min(np.divide(ranks, lengths)) > HIGH_RANK):
-        if not dense and math.prod(ranks) > LARGEST_CORE and limits == lengths:
-            raise InputError(
-                f"l2_error={l2_error} needs a core of over {LARGEST_CORE:,} values; raise it, or give ranks"
-            )
         core, factors = principal_axes(*iterate(ranks))
         spare = budget - (total - energy(core)) - GRAM_RESOLUTION * total
         if spare >= 0 or ranks == limits or not total:
             return _leading(core, factors, trimmed_ranks(core, lengths, limits, spare))
+        # A core that is k times larger holds at most k times the energy.
+        if not dense and limits == lengths and energy(core) * LARGEST_CORE < (total - budget) * core.size:
+            raise InputError(f"l2_error={l2_error} needs over {LARGEST_CORE:,} core values; raise it, or give ranks")
         ranks = _doubled(core, ranks, limits)
     whole = fibres[-1].stored()[0].reshape(lengths)
     core, factors = principal_axes(whole, precise=l2_error < LEAST_MEASURED)

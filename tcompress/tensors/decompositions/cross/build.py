@@ -23,6 +23,8 @@ LEAST_ERROR = 1e-14
 MEASURED, ROUNDED = 0.4, 0.4
 # The share of l2_error that the blocks are first interpolated to, together.
 FIRST_SHARE = 0.3
+# That share is lowered when the index sets stop growing, or grow by less than this and fail to halve the error.
+CRAWL = 1.1
 # A check takes one entry of each of its two kinds for so many evaluated before, up to a limit.
 CHECKED_SHARE, MOST_CHECKED = 16, 1 << 14
 # An entry is far off if its error passes this multiple of l2_error times the largest magnitude seen.
@@ -113,12 +115,15 @@ class _Search:
         sample = even_sample(source, self._rng)
         landmarks = Sample.at(source, np.vstack([hints, peaks(source, sample)]))
         missed, residuals = landmarks.worst(np.abs(landmarks.values)), np.abs(sample.values)
-        tolerance = FIRST_SHARE * self._l2_error / math.sqrt(len(source.shape))
+        tolerance = first_tolerance = FIRST_SHARE * self._l2_error / math.sqrt(len(source.shape))
         while True:
             size, probes = sweeps.size, np.vstack([missed.indices, sample.worst(residuals).indices])
             self._train = train = sweeps.sweep(probes, tolerance)
             missed, residuals = self._missed(landmarks, train), sample.residuals(train)
-            self._error, stalled = sample.relative(residuals), sweeps.size == size
+            last_error, self._error, stalled = self._error, sample.relative(residuals), sweeps.size == size
+            crawling = self._error > max(wanted, last_error / 2) and size < sweeps.size < CRAWL * size
+            if crawling and tolerance > max(first_tolerance / 16, NOISE):
+                tolerance /= 4
             unfinished = self._error > wanted or missed.values.size or not size  # the first sweep leaves no columns
             if unfinished and not stalled:
                 continue
