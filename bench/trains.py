@@ -2,9 +2,9 @@
 
     python -m bench.trains [cross] [arithmetic] [--seeds 3]
 
-teneva's cross starts from rank 1, and is stopped from outside at the first sweep that is as accurate as our result, so
-it pays for no checks. Its evaluations are counted with its cache, and it is timed without.
-Errors are relative, on 4,000 fresh entries.
+teneva's cross starts from rank 1, and is stopped from outside at the first sweep that meets an error, so it pays for no
+checks. Its evaluations are counted with its cache, and it is timed without. Ours is then asked for the error that
+teneva reached. Errors are relative, on 4,000 fresh entries.
 """
 
 import timeit
@@ -23,6 +23,7 @@ from tcompress.tensors.checks import Array
 
 LENGTH = 32
 MOST_SWEEPS = 15
+LEAST_ERROR = 1e-13
 
 
 def ackley(unit: Array) -> Array:
@@ -34,7 +35,7 @@ def rosenbrock(unit: Array) -> Array:
     return np.sum(100 * (unit[:, 1:] - unit[:, :-1] ** 2) ** 2 + (1 - unit[:, :-1]) ** 2, axis=1)
 
 
-# Functions on the unit cube, with their numbers of axes and the errors asked for.
+# Functions on the unit cube, with their numbers of axes and the errors at which teneva is stopped.
 FUNCTIONS: dict[str, tuple[Callable[[Array], Array], int, float]] = {
     "1 / (1 + Σx)": (lambda unit: 1 / (1 + unit.sum(axis=1)), 10, 1e-8),
     "Ackley": (ackley, 10, 1e-6),
@@ -60,12 +61,12 @@ def crossed(function: Callable[[Array], Array], axes: int, l2_error: float, seed
     def error(cores: Any) -> float:
         return tensors.relative_error(TensorTrain(tuple(cores))[tuple(points.T)], function(points / (LENGTH - 1)))
 
-    ours = partial(tensors.cross, entries, shape, l2_error, seed=seed)
     peer = partial(teneva.cross, entries, teneva.rand(shape, 1, seed=seed), info=info, m_cache_scale=np.inf)
-    reached, evaluations = error(ours().cores), sum(counts)
-    cores = peer(nswp=MOST_SWEEPS, cache={}, cb=lambda cores, *_: bool(error(cores) <= max(reached, l2_error / 100)))
-    theirs = [error(cores), info["m"], seconds(partial(peer, nswp=info["nswp"]), repeat=1)]
-    return [reached, evaluations, seconds(ours), *theirs]
+    reached = error(peer(nswp=MOST_SWEEPS, cache={}, cb=lambda cores, *_: bool(error(cores) <= l2_error)))
+    theirs = [reached, info["m"], seconds(partial(peer, nswp=info["nswp"]), repeat=1)]
+    ours = partial(tensors.cross, entries, shape, max(reached, LEAST_ERROR), seed=seed)
+    counts.clear()
+    return [error(ours().cores), sum(counts), seconds(ours), *theirs]
 
 
 def cross(seeds: int) -> Iterator[str]:
@@ -75,7 +76,7 @@ def cross(seeds: int) -> Iterator[str]:
         runs = [crossed(function, axes, l2_error, seed) for seed in range(seeds)]
         error, count, time, peer_error, peer_count, peer_time = np.median(runs, axis=0)
         yield (
-            f"| {name}, {axes} axes at {l2_error:g} | {error:.1e} | {count:,.0f} | {peer_error:.1e} | {peer_count:,.0f}"
+            f"| {name}, {axes} axes | {error:.1e} | {count:,.0f} | {peer_error:.1e} | {peer_count:,.0f}"
             f" | {peer_time / time:.1f} |"
         )
 
