@@ -93,3 +93,15 @@ def test_the_extras_give_a_row_for_each_case(tmp_path):
     result = CliRunner().invoke(extras.main, [str(tmp_path)])
     assert result.exit_code == 0, result.output
     assert all(case in result.output for case in ("zstd 9", "1e-09", "Two workers", "A point's series", "(32, 32, 32)"))
+
+
+def test_the_tensor_benchmarks_run(tmp_path, cube, monkeypatch):
+    from bench import hierarchical, trains
+
+    monkeypatch.setattr(trains, "LENGTH", 6)
+    monkeypatch.setattr(trains, "FUNCTIONS", {name: trains.FUNCTIONS[name] for name in ("Coulomb", "Spherical wave")})
+    output = CliRunner().invoke(trains.main, ["--seeds", "1"], catch_exceptions=False).output
+    assert "| Coulomb, 6 axes |" in output and "| `a.inner(b)`, exact |" in output
+    np.save(tmp_path / "cube.npy", np.tile(cube, 2))
+    output = CliRunner().invoke(hierarchical.main, [str(tmp_path), "--rms", "1e-3"], catch_exceptions=False).output
+    assert "| cube | 0.001 |" in output and "nan" not in output

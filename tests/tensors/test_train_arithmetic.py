@@ -124,9 +124,9 @@ def test_trains_of_more_entries_than_a_float_can_count():
 
 
 @pytest.mark.parametrize(("error", "max_rank"), [(1e-4, None), (1e-11, 60)])
-@pytest.mark.parametrize("kind", [1, 1j])
-def test_random_probes_keep_the_bound(error, max_rank, kind):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(("kind", "seed"), [(1j, 0), *((0, seed) for seed in range(4))])
+def test_random_probes_keep_the_bound(error, max_rank, kind, seed):
+    rng = np.random.default_rng(seed)
     left, right = np.linalg.qr(rng.standard_normal((2, 400, 60)) + kind * rng.standard_normal((2, 400, 60)))[0]
     matrix = (left * np.r_[0.1 ** np.arange(9), np.full(41, 1e-9), np.zeros(10)]) @ right.T
     train = tensors.tt_svd(matrix, error, max_rank)

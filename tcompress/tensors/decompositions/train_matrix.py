@@ -72,15 +72,15 @@ class TrainMatrix:
 
     @property
     def ranks(self) -> tuple[int, ...]:
-        return tuple(core.shape[3] for core in self.cores[:-1])
+        return self.as_train().ranks
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.result_type(*{core.dtype for core in self.cores})
+        return self.as_train().dtype
 
     @property
     def parameters(self) -> int:
-        return sum(core.size for core in self.cores)
+        return self.as_train().parameters
 
     @property
     def T(self) -> "TrainMatrix":
