@@ -16,6 +16,7 @@ from tcompress.spec.options import Options
 from tcompress.spec.tolerance import LOSSLESS, Tolerance
 
 PREDICT, TUCKER, BEST_TUCKER = Options(method="predict"), Options(method="tucker"), Options("best", "tucker")
+FUNCTIONAL = Options(method="functional")
 
 
 class Recipe(NamedTuple):
@@ -182,6 +183,17 @@ def meshes():
     yield "mesh-functional", field, Tolerance(rms=1e-2), Options(method="functional"), points
 
 
+def studies():
+    points = np.random.default_rng(3).random((1100, 6))
+    a, b, c, d, e, _ = points.T
+    runs = np.stack([10 ** (4 * a), b**2, 3 * c - 2, np.floor(4 * d), e * 1e40, np.full(len(a), 7.0)], axis=1)
+    runs[5, 2] = np.nan
+    yield "functional-train", np.sin(3 * a + b) * c + runs[:, 3] / (1 + e), Tolerance(1e-4), FUNCTIONAL, runs
+    few, times = points[:240, :5].reshape(12, 20, 5), np.linspace(0, 1, 12).reshape(3, 4, 1, 1)
+    series = f4(np.cos(few.sum(axis=-1) / 2 + 2 * times * few[..., 0]))
+    yield "functional-train-slices", np.where(series > 0.8, np.nan, series), Tolerance(1e-3), FUNCTIONAL, few
+
+
 class MendedRecipe(NamedTuple):
     """A chunk with conditions, which come from a user's keywords."""
 
@@ -213,5 +225,5 @@ def mended():
 
 def recipes():
     yield from starmap(MendedRecipe, mended())
-    for group in kinds, lattices, predictors, tuckers, others, meshes:
+    for group in kinds, lattices, predictors, tuckers, others, meshes, studies:
         yield from starmap(Recipe, group())

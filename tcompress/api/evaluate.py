@@ -46,7 +46,7 @@ def evaluate(source: Variable | bytes, points: ArrayLike, *, index: Any = (), co
     out = np.full(indexer.shape, np.nan)
     for box, parse in chunks:
         if box.shape[len(leading) :] != nodes.shape[:-1]:
-            raise InputError("this mesh was too large for one chunk, so no one spline covers it")
+            raise InputError("this mesh was too large for one chunk, so no one function covers it")
         part = Box((*box.start[: len(leading)], 0), (*box.shape[: len(leading)], len(flat)))
         if indexer.touches(part):
             within = [np.arange(length)[side] for length, side in zip(part.shape, indexer.within(part)[:-1])]
@@ -79,14 +79,14 @@ def _chunk_at(chunk: Any, indices: tuple[Array, ...], points: Array) -> Array:
         )
     # Like corrections, shifts belong to the nodes, and so are left out.
     if isinstance(getattr(content, "model", None), FunctionalDecoder) and isinstance(content.lattice, Even):
-        numbers = rounded(content.model.splines.at(indices, points), content.frame.top)
+        numbers = rounded(content.model.at(indices, points), content.frame.top)
         content.lattice.restore(numbers, (), values := np.empty(numbers.shape))
         return values
     decoded = chunk.read()
     distinct = np.unique(decoded[np.isfinite(decoded)])
     if len(distinct) > 1 or decoded.dtype.kind == "c":
         raise InputError(
-            'these values hold no spline: encode real values with method="functional", on enough nodes, '
-            "under abs_error, range_error, rms_error, psnr or l2_error"
+            'these values hold no spline or functional train: encode real values with method="functional", '
+            "on enough nodes, under abs_error, range_error, rms_error, psnr or l2_error"
         )
     return np.asarray(distinct[0] if len(distinct) else np.nan)

@@ -118,12 +118,11 @@ def test_awkward_coordinates(points, method):
     check(values, {"abs_error": 1e-3}, method=method, coords=points)
 
 
-def test_many_dimensions_are_predicted_but_get_no_spline():
+def test_many_dimensions_are_predicted():
     points = np.random.default_rng(0).random((3000, 6))
     values = points.sum(axis=1)
-    assert check(values, {"abs_error": 1e-3}, coords=points) < 0.8 * check(values, {"abs_error": 1e-3})
-    with pytest.raises(tcompress.InputError, match="up to 4 dimensions"):
-        tcompress.encode(values, abs_error=1e-3, coords=points, method="functional")
+    with_points = check(values, {"abs_error": 1e-3}, coords=points, method="predict")
+    assert with_points < 0.8 * check(values, {"abs_error": 1e-3})
 
 
 @pytest.mark.parametrize("axes", [1, 2, 3])

@@ -18,13 +18,17 @@ def functional(inner_model, fields, absent, top, step, coords):
     places = [(x - low) / (high - low) for x, low, high in zip(points.T, lows, highs) if high > low]
     places = [clamp(np.nan_to_num(u), 0, 1) for u in places] or [np.zeros(len(points))]
     sides = fields.counts(len(places))
-    (origin, unit), grid_top = fields.reals(2), fields.count()
-    grid = inner_model(fields.sized(), np.zeros(squeezed((*leading, *sides)), bool), grid_top, 2**30 - 1)
-    coefficients = grid.reshape(-1, *sides) * unit + origin
+    coefficients = nested(inner_model, fields, (*leading, *sides)).reshape(-1, *sides)
     for axis, side in enumerate(sides, 1):
         coefficients = product(coefficient_matrix(side, linear), coefficients, axis)
     approximation = evaluate(coefficients, places, linear)
     return corrected(fields, approximation.reshape(absent.shape), absent, top, fields.count())
+
+
+def nested(inner_model, fields, shape):
+    (origin, unit), top = fields.reals(2), fields.count()
+    numbers = inner_model(fields.sized(), np.zeros(squeezed(shape), bool), top, 2**30 - 1)
+    return numbers.reshape(shape) * unit + origin
 
 
 def coefficient_matrix(side, linear):

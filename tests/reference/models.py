@@ -6,6 +6,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from .functional import functional
+from .functional_train import functional_train
 from .interpolation import interpolation
 from .mesh import mesh
 from .predictor import Predictor
@@ -49,3 +50,4 @@ def predictor(fields, absent, top, step, coords):
 
 
 MODELS = [constant, split, folded, predictor, tucker, train, partial(functional, model), mesh, interpolation, pyramid]
+MODELS += [None, None, partial(functional_train, model)]  # 10 and 11 occur only in tiers

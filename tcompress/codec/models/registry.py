@@ -26,6 +26,7 @@ MODULES = {
     "pyramid": "pyramid.model",
     "refined": "refined.model",
     "refined-tucker": "refined.tucker",
+    "functional-train": "functional_train.model",
 }
 _NAMES = list(MODULES)
 _DEEPEST = 8

@@ -12,6 +12,7 @@ from tcompress.tensors.decompositions.cp import Canonical
 from tcompress.tensors.decompositions.train import TensorTrain
 from tcompress.tensors.designs import row_products
 from tcompress.tensors.fitting.bases import Basis
+from tcompress.tensors.fitting.shared.solving import prior_variances
 from tcompress.tensors.fitting.sparsity import shrinking_step, sparse_solve
 from tcompress.tensors.solver import Problem, solve
 
@@ -163,7 +164,7 @@ def refine_jointly(tensor: Tensor, samples: Samples, tangent_of: Callable[[Tenso
 
 
 def _joint_step(tangent: Tangent, residuals: Array) -> list[Array]:
-    variances = [_prior_variances(block) for block in tangent.blocks]
+    variances = [prior_variances(block) for block in tangent.blocks]
     # A coefficient far below what the samples can resolve is left as it is.
     floor = 1e-4 * np.mean(residuals**2) / len(residuals)
     floor = max(floor, np.sort(np.concatenate(variances, axis=None))[-MOST_JOINT:][0] * (1 - 1e-9))
@@ -179,14 +180,3 @@ def _joint_step(tangent: Tangent, residuals: Array) -> list[Array]:
         for block, mask, part in zip(steps, used, np.split(step, np.cumsum(list(map(len, columns))))):
             block[mask] = part
     return steps
-
-
-def _prior_variances(block: Array) -> Array:
-    """Guess each coefficient's size from its own and from the energy of the slices that it lies in."""
-    total = np.vdot(block, block)
-    if not total:
-        return np.zeros(block.shape)
-    shares = block**2 / total
-    axes = range(block.ndim)
-    slices = [shares.sum(axis=tuple(k for k in axes if k != axis), keepdims=True) for axis in axes]
-    return total * np.sqrt(reduce(np.minimum, slices) * np.maximum(shares, reduce(np.multiply, slices)))

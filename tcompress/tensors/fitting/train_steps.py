@@ -4,9 +4,10 @@ import numpy as np
 
 from tcompress.tensors.checks import Array
 from tcompress.tensors.decompositions.rounding import tt_round
-from tcompress.tensors.decompositions.subspace import leading_subspace
-from tcompress.tensors.decompositions.train import TensorTrain, advance, mirrored, right_orthogonal
+from tcompress.tensors.decompositions.train import TensorTrain, advance, mirrored
 from tcompress.tensors.fitting.samples import MOST_CANDIDATES, Samples, Tangent, rank_one, refine_jointly, sparse_block
+from tcompress.tensors.fitting.shared.chain import split
+from tcompress.tensors.fitting.shared.steps import retracted
 from tcompress.tensors.fitting.sparsity import sparse_solve
 from tcompress.tensors.solver import Problem
 
@@ -57,7 +58,7 @@ def _sweep(cores: list[Array], samples: Samples) -> list[Array]:
     for axis, features in enumerate(samples.features):
         cores[axis] = _fit_core(samples, axis, left, rights[axis], cores[axis])[0]
         if axis + 1 < len(cores):
-            cores[axis], weights = _split(cores[axis])
+            cores[axis], weights = split(cores[axis])
             cores[axis + 1] = np.tensordot(weights, cores[axis + 1], 1)
             left = advance(left, cores[axis], features)
     return cores
@@ -73,7 +74,7 @@ def _two_site_sweep(cores: list[Array], samples: Samples, max_rank: int) -> list
         priors = [_bond_prior(left), samples.prior(axis), samples.prior(axis + 1), _bond_prior(right)]
         pair = np.tensordot(cores[axis], cores[axis + 1], 1)
         pair += sparse_block(factors, priors, residuals, None, TWO_SITE_TERMS)[0]
-        basis, weights = _split(pair.reshape(*pair.shape[:2], -1), min(cores[axis].shape[2] + 1, max_rank))
+        basis, weights = split(pair.reshape(*pair.shape[:2], -1), min(cores[axis].shape[2] + 1, max_rank))
         left, weights = advance(left, basis, features), weights.reshape(-1, *pair.shape[2:])
         least = np.inf
         for rank in range(max(len(weights) - 2, 1), len(weights) + 1):
@@ -95,37 +96,17 @@ def tangent(train: TensorTrain, samples: Samples) -> Tangent:
     left, rights = np.ones((len(samples.values), 1)), _right_interfaces(after, samples)
     before, centres, factors = [], [after[0]], [[left, samples.features[0], rights[0]]]
     for axis in range(1, len(after)):
-        core, weights = _split(centres[-1])
+        core, weights = split(centres[-1])
         left = advance(left, core, samples.features[axis - 1])
         before.append(core)
         centres.append(np.tensordot(weights, after[axis], 1))
         factors.append([left, samples.features[axis], rights[axis]])
-
-    def moved(steps: list[Array]) -> TensorTrain:
-        """Sum the moved trains as one with cores [[after, 0], [step, before]], cut to the old ranks."""
-        cores = [np.dstack([step, core]) for step, core in zip(steps, before)] + [steps[-1] + centres[-1]]
-        for axis in range(1, len(cores)):
-            spare = cores[axis].shape[2] - after[axis].shape[2]
-            cores[axis] = np.vstack([np.pad(after[axis], [(0, 0), (0, 0), (0, spare)]), cores[axis]])
-        cores = right_orthogonal(cores)
-        for axis, rank in enumerate(train.ranks):
-            cores[axis], weights = _split(cores[axis], rank)
-            cores[axis + 1] = np.tensordot(weights, cores[axis + 1], 1)
-        return TensorTrain(tuple(cores))
-
-    return Tangent(factors, centres, moved)
+    return Tangent(factors, centres, lambda steps: TensorTrain(tuple(retracted(before, after, centres[-1], steps))))
 
 
 def _right_orthogonal_by_weight(train: TensorTrain) -> list[Array]:
     """Return right-orthogonal cores whose bonds are sorted by singular value, in which form they are sparse."""
     return mirrored(tt_round(TensorTrain(tuple(mirrored(train.cores))), l2_error=1e-14).cores)
-
-
-def _split(core: Array, max_rank: int | None = None) -> tuple[Array, Array]:
-    """Return a left-orthogonal core, and the matrix that it leaves to the next one."""
-    matrix = core.reshape(-1, core.shape[2])
-    basis, weights, _ = leading_subspace(matrix, 1e-28 * np.vdot(matrix, matrix), max_rank)
-    return basis.reshape(*core.shape[:2], -1), weights
 
 
 def _right_interfaces(cores: list[Array], samples: Samples) -> list[Array]:

@@ -9,25 +9,16 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models import balance, registry
-from tcompress.codec.models.base import ANY_STEP, HIGHEST_TOP, Encoded, Field
+from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.correction import Synthesis
-from tcompress.codec.models.functional import fitting
-from tcompress.codec.models.functional.model import (
-    MOST_AXES,
-    SHORTEST,
-    Domain,
-    Splines,
-    most_coefficients,
-    points_of,
-    squeezed,
-)
+from tcompress.codec.models.functional import fitting, nested
+from tcompress.codec.models.functional.model import MOST_AXES, SHORTEST, Domain, Splines, most_coefficients, points_of
 from tcompress.codec.models.mesh import layout
 from tcompress.codec.models.mesh import model as mesh
 from tcompress.spec.options import Effort
 
 _GUESS = 0.1  # the error of the stored grid, in steps of the field
 _SEARCH_RATIO = {"fast": 3.0, "default": 1.6, "best": 1.3}
-_UNITS_PER_ERROR = 32
 _PATCH = 1 << 13  # points
 # Past this error, in steps, corrections would cost too much. A patch is mostly edges, so it is allowed more.
 _HOPELESS, _HOPELESS_PATCH = 0.25, 0.75
@@ -54,7 +45,7 @@ def encode(
         return None
     shape = (*leading, *found.grids.shape[1:])
     header = registry.tag("functional") + found.domain.to_bytes() + wire.counts(*found.grids.shape[1:])
-    stored = partial(_stored, store, squeezed(shape))
+    stored = partial(nested.encode, store, shape)
     grids = fitting.simplified(found, points_in_order, slices, step, effort, lambda *given: stored(*given)[1])
 
     def approximate(error: float) -> tuple[bytes, Synthesis]:
@@ -82,15 +73,3 @@ def _may_fit(field: Field, box: Domain, points: Array, values: Array, step: floa
     return (
         field.values.size == len(points) or fitting.fit(box, points, values[None], step, effort, _HOPELESS) is not None
     )
-
-
-def _stored(
-    store: Callable[[Field], Encoded], shape: tuple[int, ...], grids: Array, error: float
-) -> tuple[bytes, Array]:
-    """Return the bytes of the grids at this root-mean-square error, and what they decode to."""
-    origin, unit = float(grids.min()), max(error / _UNITS_PER_ERROR, float(np.ptp(grids)) / (HIGHEST_TOP - 1))
-    numbers = np.rint((grids - origin) / unit).astype(np.int32).reshape(shape)
-    top = int(numbers.max())
-    encoded = store(Field(numbers, top, ANY_STEP, _UNITS_PER_ERROR))
-    data = wire.reals(origin, unit) + wire.counts(top) + wire.sized(encoded.data)
-    return data, encoded.decoded.reshape(grids.shape) * unit + origin

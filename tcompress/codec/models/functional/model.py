@@ -1,7 +1,7 @@
 """The functional model's bytes, and its values at the nodes or anywhere else."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,10 +10,10 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
-from tcompress.codec.models import balance, registry
-from tcompress.codec.models.base import ANY_STEP, HIGHEST_TOP, Frame, Indices, assemble, select
+from tcompress.codec.models import balance
+from tcompress.codec.models.base import Frame, Indices, select
 from tcompress.codec.models.correction import Corrected
-from tcompress.codec.models.functional import spline
+from tcompress.codec.models.functional import nested, spline
 
 MOST_AXES = 4
 SHORTEST, LONGEST = 6, 1024  # of the grid's sides
@@ -29,8 +29,16 @@ def points_of(shape: tuple[int, ...], coords: Array | None) -> Array:
     return np.moveaxis(np.indices(shape[-3:], np.float64), 0, -1) if coords is None else coords
 
 
-def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(length for length in shape if length > 1)
+def leading_shape(frame: Frame, points: Array) -> tuple[int, ...]:
+    """Return the lengths of the axes before those of the points."""
+    wire.require(frame.shape[1 - points.ndim :] == points.shape[:-1], "model for its mesh")
+    return frame.shape[: 1 - points.ndim]
+
+
+def slabs(indices: Indices) -> Iterator[Indices]:
+    """Cut a selection along its first axis, into parts that stay in the cache."""
+    height = max(1, _SLAB_CELLS // math.prod(map(len, indices[1:])))
+    return ((indices[0][start : start + height], *indices[1:]) for start in range(0, len(indices[0]), height))
 
 
 class Domain(NamedTuple):
@@ -73,27 +81,28 @@ class Splines:
         return values.reshape((*chosen.shape[: self.leading], *points.shape[:-1]))
 
     def synthesise(self, points: Array, indices: Indices) -> Iterator[Array]:
-        height = max(1, _SLAB_CELLS // math.prod(map(len, indices[1:])))
-        for start in range(0, len(indices[0]), height):
-            slab = (indices[0][start : start + height], *indices[1:])
-            yield self.at(slab[: self.leading], select(points, slab[self.leading :]))
+        return (self.at(slab[: self.leading], select(points, slab[self.leading :])) for slab in slabs(indices))
 
 
 class FunctionalDecoder(Corrected):
+    """The decoder of a function that also has values between the nodes."""
+
+    # Takes some leading indices, and points of shape (..., d).
+    at: Callable[[Indices, Array], Array]
+
+
+class SplineDecoder(FunctionalDecoder):
     def __init__(self, reader: wire.Reader, frame: Frame) -> None:
         points = points_of(frame.shape, frame.coords)
-        leading = len(frame.shape) + 1 - points.ndim
-        wire.require(leading >= 0 and frame.shape[leading:] == points.shape[:-1], "model for its mesh")
+        leading = leading_shape(frame, points)
         domain = Domain.from_bytes(reader, points.shape[-1])
         axes = max(1, int(np.count_nonzero(domain.highs > domain.lows)))
-        shape = (*frame.shape[:leading], *(reader.count(LONGEST, "spline grid", least=SHORTEST) for _ in range(axes)))
+        shape = (*leading, *(reader.count(LONGEST, "spline grid", least=SHORTEST) for _ in range(axes)))
         small_enough = axes <= MOST_AXES and math.prod(shape) <= most_coefficients(math.prod(frame.shape))
         wire.require(small_enough, "spline grid")
-        origin, unit, top = reader.real(), reader.real(), reader.count(HIGHEST_TOP, "top")
-        inner = Frame(squeezed(shape), top, ANY_STEP, depth=frame.depth)
-        numbers = assemble(registry.parse(reader.sized(), inner), inner.shape).reshape(shape)
-        self.splines = Splines.of(domain, numbers * unit + origin, leading)
-        super().__init__(reader, balance.correction_frame(reader, frame), partial(self.splines.synthesise, points))
+        splines = Splines.of(domain, nested.decode(reader, shape, frame), len(leading))
+        self.at = splines.at
+        super().__init__(reader, balance.correction_frame(reader, frame), partial(splines.synthesise, points))
 
 
-parse = FunctionalDecoder
+parse = SplineDecoder

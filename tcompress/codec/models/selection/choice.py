@@ -11,11 +11,12 @@ from tcompress.codec.models.base import Encoded, Field, smallest
 from tcompress.codec.models.periods import periodic_folding
 from tcompress.codec.models.selection import grids, rounded, screening
 from tcompress.codec.models.selection.candidates import decomposed, on_mesh, predicted, spline, train
-from tcompress.errors import InputError
 from tcompress.spec.options import Effort, Method, Options
 from tcompress.tensors.decompositions.folding import sub_grid
 
 _FEWEST_CELLS, _FEWEST_BYTES = 1 << 12, 256  # below either, another model has next to nothing to gain
+# Coordinates of so many dimensions are a study's parameters, and a functional train can gain much on few of its runs.
+_MANY_INPUTS, _FEWEST_RUNS = 4, 512
 _MANY_AXES = 5
 _MOST_BITS = 1.5  # a value; a field that takes more has too much detail for a train or a spline to win
 # The shares of the screening's estimate that the predictor may take, and Tucker where its ratio is promising.
@@ -39,16 +40,46 @@ def _least_bits_on_grid(field: Field) -> float:
     return estimate.predictor_bits * min(estimate.ratio, 1) * share
 
 
+def _functional_train(field: Field, effort: Effort, workers: int, best: Encoded | None) -> Encoded | None:
+    """Return the functional train of a field with coordinates, unless a sample says that it will not beat `best`."""
+    from tcompress.codec.models.functional_train.screening import has_chance
+
+    most_bits = field.bits(best) if best else math.inf
+    if best and not has_chance(field, effort, most_bits):
+        return None
+    from tcompress.codec.models.functional_train import encoder
+
+    def store(weights: Field) -> Encoded:
+        # The weights are often few and smooth, and on so few cells the choice for grids does not try Tucker.
+        rival = decomposed(weights, effort, workers) if weights.values.size < _FEWEST_CELLS else None
+        return constant.encode(weights) or smallest(grids.encode(weights, effort, workers), rival)
+
+    return encoder.encode(field, effort, workers, store, most_bits)
+
+
+def _over_points(field: Field, effort: Effort, workers: int, best: Encoded) -> Encoded:
+    """Try a spline on a large field that is cheap already, and then a functional train."""
+    assert field.coords is not None
+    is_large = field.values.size >= _FEWEST_CELLS
+    if is_large and field.bits(best) < _MOST_BITS:
+        best = smallest(best, spline(field, effort, workers, insist=False))
+    if is_large or (field.coords.shape[-1] >= _MANY_INPUTS and field.values.size >= _FEWEST_RUNS):
+        best = smallest(best, _functional_train(field, effort, workers, best))
+    return best
+
+
 def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
-    """Start with the mesh model or a grid's, and try a spline or a train where the size so far leaves it a chance."""
+    """Start with the mesh model or a grid's, and try a function or a tensor train where it has a chance."""
     best = on_mesh(field, effort, workers)
     if not best or effort == "best" or field.bits(best) > _least_bits_on_grid(field):
         quick = rounded.quickly(field, workers) if effort == "default" else None
         best = smallest(quick or grids.encode(field, effort, workers), best)
-    if effort == "fast" or field.values.size < _FEWEST_CELLS or len(best.data) < _FEWEST_BYTES:
+    if effort == "fast" or len(best.data) < _FEWEST_BYTES:
         return best
-    if field.coords is not None and field.bits(best) < _MOST_BITS:
-        best = smallest(best, spline(field, effort, workers, insist=False))
+    if field.coords is not None:
+        best = _over_points(field, effort, workers, best)
+    if field.values.size < _FEWEST_CELLS:
+        return best
     axes = sum(length > 1 for length in field.values.shape)
     if (
         (axes >= _MANY_AXES and field.bits(best) < _MOST_BITS)
@@ -68,14 +99,10 @@ def _tensor_train(field: Field, effort: Effort, workers: int) -> Encoded:
 
 
 def _functional(field: Field, effort: Effort, workers: int) -> Encoded:
-    from tcompress.codec.models.functional.model import MOST_AXES
-
-    if field.coords is not None and field.coords.shape[-1] > MOST_AXES:
-        raise InputError(
-            f"method 'functional' takes coords of up to {MOST_AXES} dimensions, not {field.coords.shape[-1]}: "
-            "use 'auto', or tcompress.tensors.fit for a model that can be evaluated"
-        )
-    return spline(field, effort, workers, insist=True) or decomposed(field, effort, workers)
+    best = spline(field, effort, workers, insist=True)
+    if field.coords is not None and (rival := _functional_train(field, effort, workers, best)):
+        best = smallest(rival, best)
+    return best or decomposed(field, effort, workers)
 
 
 _METHODS: dict[Method, Callable[[Field, Effort, int], Encoded]] = {

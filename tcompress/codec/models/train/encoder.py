@@ -1,6 +1,7 @@
 """Fitting the tensor-train model: the folding, the order of the sites, and the quantised cores."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -95,15 +96,27 @@ def _principal_part(matrix: Array, least: float) -> Array:
 
 
 def _quantised(exact: list[Array], step: float, effort: Effort) -> list[Core]:
-    """Quantise a right-orthogonal train. Each core is refitted to the quantised one before it."""
-    stored, centre = [], exact[0]
-    for following in exact[1:]:
+    stored = []
+
+    def store(values: Array) -> Array:
+        stored.append(cores.quantise(values, step, effort, crop=False))
+        return stored[-1].values(np.float64)
+
+    store_in_turn(exact, step, [store] * len(exact))
+    return stored
+
+
+def store_in_turn(exact: list[Array], step: float, stores: Sequence[Callable[[Array], Array]]) -> None:
+    """Pass each core of a right-orthogonal train to its store, which quantises by `step` and returns the result.
+
+    Each core is refitted to the stored one before it, and loses the ranks that would not pay for their coefficients.
+    """
+    centre = exact[0]
+    for store, following in zip(stores, exact[1:]):
         matrix = centre.reshape(-1, centre.shape[2])
         weighted = _principal_part(matrix, (_WORTHWHILE * step) ** 2 * (len(matrix) + following[0].size))
-        weighted = weighted.reshape(*centre.shape[:2], rank := weighted.shape[1])
-        stored.append(cores.quantise(weighted, step, effort, crop=False))
-        columns = unit_columns(stored[-1].values(np.float64)).reshape(-1, rank)
+        columns = unit_columns(store(weighted.reshape(*centre.shape[:2], -1))).reshape(weighted.shape)
         centre = np.tensordot(
             np.linalg.pinv(columns.T @ columns, _WEAKEST**2, True) @ (columns.T @ matrix), following, 1
         )
-    return [*stored, cores.quantise(centre, step, effort, crop=False)]
+    stores[-1](centre)

@@ -1,0 +1,1 @@
+"""The functional train: a sparse tensor train of polynomials, for scattered samples of up to 16 inputs."""
