@@ -34,6 +34,10 @@ _BLOCK_CELLS = 1 << 21  # the least that a read decodes
 _MOST_SURCHARGE = 1.2
 # A refinement does about as well as these models would on their own.
 _MATCHED_MODELS = {"constant", "predict", "pyramid"}
+# Where the Tucker model takes more bits a value than this, and its tiers more than this many times its own bytes, the
+# refining predictor is tried too.
+_MANY_BITS, _GOOD_ENOUGH = 1.0, 1.12
+Tiers = Sequence[tuple[float, Tolerance]]  # each with its multiple of the last one's bounds
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ def _has_tucker(chunk: EncodedChunk) -> bool:
 
 
 def _may_lose(chunk: EncodedChunk, finest: EncodedChunk) -> bool:
-    """Tell whether a tier may be smaller on its own: the finest then has a form or a model that no tier continues."""
+    """Tell whether a tier may be smaller on its own, since it continues neither the finest's form nor its models."""
     unmatched = set(finest.models) - _MATCHED_MODELS - ({"tucker"} if _has_tucker(chunk) else set())
     return bool(unmatched) or finest.data[0] > COMPONENTS
 
@@ -132,16 +136,7 @@ def _tier(job: TierJob, finest: EncodedChunk | None) -> tuple[EncodedChunk, bool
     return chunk, True
 
 
-def encode(
-    values: Array, tiers: Sequence[tuple[float, Tolerance]], options: Options, workers: int, coords: Array | None
-) -> EncodedChunk:
-    """Encode a numeric array within each tolerance in turn. Each comes with its multiple of the last one's limits."""
-    values = np.atleast_1d(np.require(values, values.dtype.newbyteorder("="), ("C", "A")))
-    job = TierJob(values.view(np.uint8) if values.dtype == bool else values, tiers[-1][1], options, workers, coords)
-    # The fast effort chooses among models that a refinement matches.
-    finest = None if (options.effort, options.method) == ("fast", "auto") and coords is None else _on_its_own(job)
-    if finest and _has_tucker(finest):
-        job = replace(job, finest=Chunk(finest.data, values.shape, values.dtype, coords).as_coarser())
+def _chain(job: TierJob, tiers: Tiers, finest: EncodedChunk | None) -> list[EncodedChunk]:
     chunks: list[EncodedChunk] = []
     parsed = None
     for coarseness, tolerance in tiers:
@@ -149,9 +144,29 @@ def encode(
             chunks.append(replace(chunks[-1], data=b""))  # it is exact already
             continue
         if chunks:
-            parsed = Chunk(chunks[-1].data, values.shape, values.dtype, coords, parsed)
+            parsed = Chunk(chunks[-1].data, job.values.shape, job.values.dtype, job.coords, parsed)
             job = replace(job, coarser=parsed.as_coarser())
-        job = replace(job, tolerance=tolerance, coarseness=coarseness)
-        chunk, shares_bases = _tier(job, finest)
+        chunk, shares_bases = _tier(replace(job, tolerance=tolerance, coarseness=coarseness), finest)
         chunks, job = [*chunks, chunk], replace(job, shares_bases=shares_bases)
+    return chunks
+
+
+def _size(chunks: list[EncodedChunk]) -> int:
+    return sum(len(chunk.data) for chunk in chunks)
+
+
+def encode(values: Array, tiers: Tiers, options: Options, workers: int, coords: Array | None) -> EncodedChunk:
+    """Encode a non-empty numeric array within each tolerance in turn. The bytes do not depend on `workers`."""
+    values = np.atleast_1d(np.require(values, values.dtype.newbyteorder("="), ("C", "A")))
+    job = TierJob(values.view(np.uint8) if values.dtype == bool else values, tiers[-1][1], options, workers, coords)
+    # The fast effort chooses among models that a refinement matches.
+    finest = None if (options.effort, options.method) == ("fast", "auto") and coords is None else _on_its_own(job)
+    if not finest or not _has_tucker(finest):
+        chunks = _chain(job, tiers, finest)
+    else:
+        bases = Chunk(finest.data, values.shape, values.dtype, coords).as_coarser()
+        chunks = _chain(replace(job, finest=bases), tiers, finest)
+        is_rough = 8 * len(finest.data) > _MANY_BITS * values.size
+        if options.method == "auto" and is_rough and _size(chunks) > _GOOD_ENOUGH * len(finest.data):
+            chunks = min(chunks, _chain(job, tiers, finest), key=_size)
     return replace(chunks[-1], coarser=tuple(chunks[:-1]))

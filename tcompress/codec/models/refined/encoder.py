@@ -29,19 +29,22 @@ class RefinerBudget(NamedTuple):
     units: int
     training: float  # cells shown to the network, per cell of the block
     least_saving: float  # by the network, in bits a value
+    # Neighbours tell next to nothing if they predict fewer than this share of the cells to a quarter of the reach.
+    fewest_hits: float
 
 
 BUDGETS = {
-    "fast": RefinerBudget((4, 4, 8, 10), (2, 2, 3, 4), (2, 2, 3, 4), 256, 0, 0, 0, 0),
-    "default": RefinerBudget((8, 12, 22, 28), (4, 6, 9, 10), (2, 4, 4, 5), 40, 3, 8, 0.15, 0.03),
-    "best": RefinerBudget((16, 20, 36, 48), (8, 12, 16, 20), (4, 8, 9, 10), 16, 5, 24, 0.9, 0.005),
+    "fast": RefinerBudget((4, 4, 8, 10), (2, 2, 3, 4), (2, 2, 3, 4), 256, 0, 0, 0, 0, 0.2),
+    "default": RefinerBudget((8, 12, 22, 28), (4, 6, 9, 10), (2, 4, 4, 5), 80, 3, 8, 0.1, 0.03, 0.11),
+    "best": RefinerBudget((16, 20, 36, 48), (8, 12, 16, 20), (4, 8, 9, 10), 16, 5, 24, 0.9, 0.005, 0.02),
 }
 _OWN_SHARE = 20
 _CELLS_PER_FIRST_TAP, _CELLS_PER_SECOND_TAP = 2000, 8000  # since each tap's weights have to be stored
 _FEWEST_FOR_NETWORK = 40_000
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 1 << 10, 1 << 14  # vectors
-_PILOT_SHARE = 0.2  # of a block, from which examples are drawn
+_PILOT_SHARE = 0.12  # of a block, from which examples are drawn
 _RIDGE = 3.0
+_NO_TAPS = linear.Linear(0, (), np.zeros(1, np.int64), np.zeros((1, 0), int32))
 
 
 def _reach(field: Field, guides: Array) -> int:
@@ -51,23 +54,25 @@ def _reach(field: Field, guides: Array) -> int:
 
 
 def _untrained(field: Field, reach: int, budget: RefinerBudget) -> Refiner:
-    """Return a refiner whose second stage passes on what the first predicts."""
+    """Return a refiner whose second stage passes on what the first predicts, or that predicts nothing at all."""
     order, step = sweep.fastest(sweep.coded_shape(field.values.shape), sweep.DIAGONALS), int(field.error_scale)
     size, axes = field.values.size, len(order.shape) - 1
     taps = min(budget.first_taps[axes], max(2 * axes + 2, size // _CELLS_PER_FIRST_TAP))
     samples = padded(min(max(size // (4 * budget.cells_per_sample), 128 * taps), size))
-    first = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), 2).linear
+    first, misses = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), 2)
+    weighting = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
+    if np.count_nonzero(np.abs(misses) < reach / step / 4) < budget.fewest_hits * samples:
+        return Refiner(order, step, reach, _NO_TAPS, 0, np.zeros((loop.term_count(0), loop.CLASSES), int32), weighting)
     taps = min(budget.second_taps[axes], max(axes + 1, size // _CELLS_PER_SECOND_TAP), len(order.neighbours))
     multiples = np.zeros((loop.term_count(taps), loop.CLASSES), int32)
     multiples[0] = GRAIN
-    weighting = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
     return Refiner(order, step, reach, first, taps, multiples, weighting)
 
 
 def _examples(refiner: Refiner, field: Field, sheet: Array, guides: tuple[Array, Array], wanted: int) -> Array:
     """Run the refiner over bands of steps, and return examples[vector, row, lane]: the terms, and then the inputs."""
     grid, state, sheet = refiner.sweep.grid, refiner.start(field.top, guides), sheet.copy()
-    warm_up = 2 * int(max(state.near.ring.delays.max(initial=8), state.misses.delays.max(initial=0)))
+    warm_up = int(max(2 * state.near.ring.delays.max(initial=8), state.misses.delays.max(initial=0)))
     cover = max(_PILOT_SHARE, 2 * wanted * WIDTH / field.count)
     bands = min(int(cover * grid.steps / (2.5 * warm_up)), 16)
     if bands < 2 or cover > 0.7:
@@ -88,7 +93,7 @@ def _examples(refiner: Refiner, field: Field, sheet: Array, guides: tuple[Array,
 def _weights(terms: Array, moves: Array, start: Array) -> Array:
     """Fit one class by least squares, reweighted so that large misses count for little."""
     weights = start
-    for _ in range(3):
+    for _ in range(2):
         misses = np.abs(moves - terms @ weights)
         trusted = terms.T / ((misses + 0.3 * misses.mean() + 0.1) * (misses.mean() + 0.1))
         gram = trusted @ terms
@@ -130,7 +135,7 @@ def encode(field: Field, guides: Array, effort: Effort) -> Encoded:
     refiner = _untrained(field, _reach(field, guides), budget)
     guides, sheet = np.where(field.values == ABSENT, int32(ABSENT), guides), refiner.sweep.sheet(field.values)
     sheets = refiner.guide_sheets(guides)
-    refiner = _trained(refiner, field, sheet, budget, sheets)
+    refiner = _trained(refiner, field, sheet, budget, sheets) if refiner.taps else refiner
 
     def code(own: Refiner, sheets: tuple[Array, Array]) -> Encoded:
         coder = rans.recorder(own.sweep.most_vectors, loop.KINDS, False)
