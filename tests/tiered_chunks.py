@@ -22,14 +22,14 @@ def write(path):
         "whole numbers": ((300 * field).astype("i2"), {"abs_error": 0.5}),
         "exact": ((30 * field[0]).astype("i1"), {"abs_error": 0.01}),
         "levels": (field * f4(10.0 ** np.arange(5))[:, None, None], {"range_error": 1e-3, "range_per": 0}),
-        "logarithms": (np.exp(3 * field), {"pointwise_rel_error": 1e-3}),
+        "logarithms": (np.sinh(3 * field), {"pointwise_rel_error": 1e-3}),
         "floor": (field, {"pointwise_rel_error": 1e-3, "floor": 0.1, "abs_error": 1e-3}),
         "complex": (field[0] + 1j * field[1], {"abs_error": 1e-3}),
         "mesh": (np.sin(3 * points.sum(axis=1)), {"abs_error": 1e-4, "coords": points}),
         "network": (patchy, {"abs_error": 3e-3, "tiers": [8]}),
         "tucker": (f4(waves(24, 26, 28)), {"abs_error": 1e-4, "method": "tucker"}),
         "tucker in double": (waves(40, 44), {"abs_error": 1e-7, "method": "tucker"}),
-        "tucker in blocks": (f4(waves(1030, 66)), {"abs_error": 1e-3, "method": "tucker"}),
+        "tucker in blocks": (f4(waves(1026, 64)), {"abs_error": 1e-3, "method": "tucker"}),
     }
     with tcompress.create(path) as file:
         for name, (values, keywords) in variables.items():

@@ -1,4 +1,4 @@
-"""What the chunk of a later tier may use of the same chunk in the next coarser tier: its values, model and holes."""
+"""What a later tier may use of the same chunk in the tier before: its values, model, holes and signs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from tcompress.codec.components import Part
 from tcompress.codec.exceptions import Holes
 from tcompress.codec.lattices.base import Lattice
 from tcompress.codec.lattices.even import Even
-from tcompress.codec.lattices.warped import LN2, Levels, Warped
+from tcompress.codec.lattices.warped import LN2, Levels, Logarithm, Warped
 from tcompress.codec.models.base import Decoder, Indices, Region, everything
 from tcompress.codec.models.split import Split
 
@@ -30,6 +30,11 @@ def _log2(sizes: Array) -> Array:
     return series * ratios * (2 / LN2) + (exponents - 0.5)
 
 
+def signs_of(lattice: Lattice) -> Array | None:
+    """Return the labels of the negative cells, if the lattice stores them."""
+    return lattice.warp.negative if isinstance(lattice, Warped) and isinstance(lattice.warp, Logarithm) else None
+
+
 def takes_guides(lattice: Lattice) -> bool:
     return isinstance(lattice.inner if isinstance(lattice, Warped) else lattice, Even)
 
@@ -43,6 +48,7 @@ class Coarser:
     dtype: np.dtype
     holes: Holes | None = None
     model: Decoder | None = None
+    signs: Array | None = None
     parts: "Mapping[int, Coarser]" = field(default_factory=dict)
 
     def part(self, number: int, shape: tuple[int, ...], dtype: np.dtype) -> "Coarser | None":

@@ -9,7 +9,7 @@ from tcompress.base.arrays import Array, Selection
 from tcompress.base.threads import each
 from tcompress.codec import labels, plain, repeats, wire
 from tcompress.codec.bias.shifts import Shifts
-from tcompress.codec.coarser import SAME_HOLES, Coarser
+from tcompress.codec.coarser import SAME_HOLES, Coarser, signs_of
 from tcompress.codec.components import Part, Stack, mesh_of
 from tcompress.codec.exceptions import Holes, Stragglers
 from tcompress.codec.lattices import choice as lattices
@@ -60,7 +60,7 @@ class Modelled:
         self.holes = coarser.holes if coarser and holes == SAME_HOLES else Holes(holes, shape, dtype) if holes else None
         self.stragglers = Stragglers(stragglers, shape, dtype) if stragglers else None
         seen, mask = model_shape(shape, coords), self.holes.mask if self.holes else None
-        self.lattice = lattices.parse(reader, shape, dtype, mask)
+        self.lattice = lattices.parse(reader, shape, dtype, mask, coarser.signs if coarser else None)
         self.axes = [axis for axis, length in enumerate(shape) if length > 1 or seen == shape] or [0]
         guide = coarser.guide(self.lattice, top, seen) if coarser else None
         self.frame = Frame(seen, top, step, None if mask is None else lambda: mask.reshape(seen), coords, guide=guide)
@@ -122,7 +122,7 @@ class Complex:
 
 def _as_coarser(content: Part, shape: tuple[int, ...], dtype: np.dtype) -> Coarser:
     if isinstance(content, Modelled):
-        return Coarser(content, shape, dtype, content.holes, content.model)
+        return Coarser(content, shape, dtype, content.holes, content.model, signs_of(content.lattice))
     parts = {}
     if isinstance(content, Stack):
         parts = {n: _as_coarser(part, content.shape_of(n, shape), dtype) for n, part in content.parts.items()}

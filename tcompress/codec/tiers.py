@@ -15,10 +15,11 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.codec import plain, recasting
 from tcompress.codec.chunk import encode_job
-from tcompress.codec.coarser import SAME_HOLES, Coarser, block_of, takes_guides
+from tcompress.codec.coarser import SAME_HOLES, Coarser, block_of, signs_of, takes_guides
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.job import Job
-from tcompress.codec.lattices.base import Lattice
+from tcompress.codec.lattices.base import Lattice, Placed
+from tcompress.codec.lattices.warped import Logarithm, Warped
 from tcompress.codec.models import constant, split
 from tcompress.codec.models.base import Decoder, Encoded, Field, Guide, Region, everything
 from tcompress.codec.models.refined import encoder as refiner
@@ -33,7 +34,7 @@ _BLOCK_CELLS = 1 << 21  # the least that a read decodes
 # The first tier may take this many times its bytes on its own, for the sake of bases that later tiers can share.
 _MOST_SURCHARGE = 1.2
 # A refinement does about as well as these models would on their own.
-_MATCHED_MODELS = {"constant", "predict", "pyramid"}
+_MATCHED_MODELS = {"constant", "predict"}
 # Where the Tucker model takes more bits a value than this, and its tiers more than this many times its own bytes, the
 # refining predictor is tried too.
 _MANY_BITS, _GOOD_ENOUGH = 1.0, 1.12
@@ -70,6 +71,13 @@ class TierJob(Job):
             if np.array_equal(plain.bits_of(restored), plain.bits_of(self.values)):
                 return SAME_HOLES
         return super().hole_bytes(holes)
+
+    def to_bytes(self, placed: Placed, *rest: Any, **named: Any) -> bytes:
+        lattice, known = placed.lattice, self.coarser.signs if self.coarser else None
+        if known is not None and np.array_equal(signs_of(lattice), known):  # type: ignore[arg-type]
+            assert isinstance(lattice, Warped) and isinstance(lattice.warp, Logarithm)
+            placed = placed._replace(lattice=replace(lattice, warp=replace(lattice.warp, negative_bytes=b"")))
+        return super().to_bytes(placed, *rest, **named)
 
     def chosen_model(self, field: Field, lattice: Lattice) -> Encoded:
         if not takes_guides(lattice):
@@ -122,21 +130,21 @@ def _may_lose(chunk: EncodedChunk, finest: EncodedChunk) -> bool:
     return bool(unmatched) or finest.data[0] > COMPONENTS
 
 
-def _tier(job: TierJob, finest: EncodedChunk | None) -> tuple[EncodedChunk, bool]:
+def _tier(job: TierJob, finest: EncodedChunk) -> tuple[EncodedChunk, bool]:
     """Return a tier's chunk, and whether its Tucker models have the bases of the finest."""
     if not job.coarser and not job.finest:
         return _on_its_own(job), False
     chunk, rival = encode_job(_as_whole_numbers(job)), None
     if job.coarseness == 1:
         rival = finest
-    elif not job.coarser or (finest and _may_lose(chunk, finest)):
+    elif not job.coarser or _may_lose(chunk, finest):
         rival = _on_its_own(job)
     if rival and len(rival.data) * (1 if job.coarser else _MOST_SURCHARGE) < len(chunk.data):
         return rival, False
     return chunk, True
 
 
-def _chain(job: TierJob, tiers: Tiers, finest: EncodedChunk | None) -> list[EncodedChunk]:
+def _chain(job: TierJob, tiers: Tiers, finest: EncodedChunk) -> list[EncodedChunk]:
     chunks: list[EncodedChunk] = []
     parsed = None
     for coarseness, tolerance in tiers:
@@ -159,9 +167,7 @@ def encode(values: Array, tiers: Tiers, options: Options, workers: int, coords: 
     """Encode a non-empty numeric array within each tolerance in turn. The bytes do not depend on `workers`."""
     values = np.atleast_1d(np.require(values, values.dtype.newbyteorder("="), ("C", "A")))
     job = TierJob(values.view(np.uint8) if values.dtype == bool else values, tiers[-1][1], options, workers, coords)
-    # The fast effort chooses among models that a refinement matches.
-    finest = None if (options.effort, options.method) == ("fast", "auto") and coords is None else _on_its_own(job)
-    if not finest or not _has_tucker(finest):
+    if not _has_tucker(finest := _on_its_own(job)):
         chunks = _chain(job, tiers, finest)
     else:
         bases = Chunk(finest.data, values.shape, values.dtype, coords).as_coarser()

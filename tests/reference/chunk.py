@@ -1,6 +1,5 @@
 """chunk.md, "Kinds", "A modelled chunk", "Shifts" and "Components"."""
 
-from copy import copy
 from functools import partial
 
 import numpy as np
@@ -36,7 +35,7 @@ def modelled(fields, shape, dtype, coords, has_shifts=False, tier=None):
     absent, fillers = (
         (tier.read_holes if tier else read_holes)(holes, shape, dtype) if holes else (np.zeros(shape, bool), 0)
     )
-    read_model = tier.on_lattice(copy(fields)) if tier else model
+    read_model = tier.on_lattice(fields) if tier else model
     values_of = lattice(fields, absent, dtype)
     seen = absent.reshape(squeezed(shape)) if coords is None else absent
     numbers = read_model(fields, seen, top, step, coords).reshape(shape)

@@ -56,6 +56,14 @@ class Tier:
         return self.holes
 
     def on_lattice(self, lattice):
+        """Return the model's reader. Labels that the `lattice` leaves out are put in its fields."""
+        ahead = copy(lattice)
+        if ahead.count() == 2 and ahead.reals(6)[0] == 0:
+            self.signs = copy(ahead).sized().data or self.coarser.signs
+            if not (rest := copy(ahead)).sized():
+                lattice.data = lattice.data[: ahead.at] + leb128(len(self.signs)) + self.signs + rest.rest()
+        lattice = copy(lattice)
+
         def read_model(fields, absent, top, step, coords):
             guides = self.coarser and guides_of(lattice, self.coarser.values, top)
             return self.model(fields, absent, top, step, coords, guides is not None and guides.reshape(absent.shape))
@@ -82,6 +90,10 @@ class Tier:
         self.tuckers[within] = own
         approximation = synthesis(own.core, factors_of(own.axes, own.directions, absent.shape), middle)
         return corrected(fields, approximation, absent, top, step)
+
+
+def leb128(n):
+    return bytes([n]) if n < 128 else bytes([n % 128 + 128]) + leb128(n // 128)
 
 
 def refined_tucker(fields, coarser, precision):

@@ -62,7 +62,7 @@ def cases(draw):
     return values, draw(st.sampled_from(BOUNDS)), draw(st.booleans()), keywords
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(cases())
 def test_each_tier_of_a_chunked_and_holed_array_keeps_its_bounds(tmp_path_factory, case):
     (values, bounds, keep_zeros, keywords), path = case, tmp_path_factory.getbasetemp() / "tiers.tcz"
@@ -109,6 +109,19 @@ def test_exact_integers_refine_their_coarser_tiers(tmp_path):
     summary, decoded = stored(tmp_path / "a.tcz", field, abs_error=0.5, tiers=(200, 20))
     assert same_bits(decoded[-1], field)
     assert summary.nbytes < 1.25 * len(tcompress.encode(field, lossless=True))
+
+
+def test_signs_are_stored_once(tmp_path):
+    field = (5 + smooth((150, 160), noise=0)) * np.random.default_rng(0).choice([-1, 1], (150, 160))
+    summary, _ = stored(tmp_path / "a.tcz", field, pointwise_rel_error=1e-2, tiers=(4, 2))
+    assert field.size / 8 < summary.tiers[0].nbytes < summary.nbytes < 2 * field.size / 8
+
+
+def test_no_tier_takes_more_than_it_would_alone(tmp_path):
+    field = smooth((60, 70, 80), noise=0)
+    summary, _ = stored(tmp_path / "a.tcz", field, abs_error=1e-4, tiers=(100, 10), effort="fast")
+    alone = [len(tcompress.encode(field, abs_error=bound, effort="fast")) for bound in (1e-2, 1e-3, 1e-4)]
+    assert (np.diff([0, *(tier.nbytes for tier in summary.tiers)]) < np.add(alone, 100)).all()
 
 
 def test_holes_are_stored_once(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from dataclasses import replace
 
 import h5py
@@ -33,11 +34,18 @@ def write_source(path, first_step=0):
     return path
 
 
+@pytest.fixture(scope="module")
+def master(tmp_path_factory):
+    source = write_source(tmp_path_factory.mktemp("master") / "run.nc")
+    run("encode", source, "--abs-error", 0.007, "--tiers", "100,10", "--effort", "default")
+    return source.parent
+
+
 @pytest.fixture
-def packed(tmp_path, monkeypatch):
+def packed(master, tmp_path, monkeypatch):
     """Work in a folder that holds run.nc, and run.tcz in three tiers."""
     monkeypatch.chdir(tmp_path)
-    run("encode", write_source(tmp_path / "run.nc"), "--abs-error", 0.007, "--tiers", "100,10", "--effort", "default")
+    shutil.copytree(master, tmp_path, dirs_exist_ok=True)
     return tmp_path / "run.tcz"
 
 

@@ -11,7 +11,7 @@ from tcompress.base.arrays import Array
 from tcompress.codec import labels, wire
 from tcompress.codec.extremes import extremes
 from tcompress.codec.lattices import even
-from tcompress.codec.lattices.base import BITS, EVEN, LEVELS, LOGARITHMIC, MANTISSAS, TABLE, WIDE, Lattice, Placed
+from tcompress.codec.lattices.base import BITS, EVEN, LEVELS, MANTISSAS, TABLE, WIDE, Lattice, Placed
 from tcompress.codec.lattices.exact import Bits, ValueTable
 from tcompress.codec.lattices.mantissas import Mantissas
 from tcompress.codec.lattices.warped import LN2, Levels, Logarithm, Warped
@@ -22,7 +22,6 @@ _UNIFORM = math.sqrt(3)  # the largest error of a plain quantiser, over its root
 _FLOAT64_SLACK = 2.0**-49  # what the decoder's few operations in float64 can add, relative to a value
 _ROW_BITS = 3 * 64  # of each level in the table of a `Levels` lattice
 _PLAIN: dict[int, Any] = {EVEN: even.Even, WIDE: even.Wide, BITS: Bits, TABLE: ValueTable}
-_WARPS: dict[int, Any] = {LEVELS: Levels, LOGARITHMIC: Logarithm}
 
 
 def span(values: Array) -> tuple[float, float]:
@@ -136,12 +135,16 @@ def place(
     return _logarithmically(values, dtype, low, high, tolerance, absolute, options)
 
 
-def parse(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, absent: Array | None) -> Lattice:
+def parse(
+    reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype, absent: Array | None, signs: Array | None = None
+) -> Lattice:
+    """`signs` are those of the coarser tier, if it stores any."""
     kind = reader.count(MANTISSAS, "lattice")
     if kind == MANTISSAS:
         return Mantissas.from_bytes(reader, dtype, absent)
     if kind in _PLAIN:
         return _PLAIN[kind].from_bytes(reader, shape, dtype)
-    warp, inner = _WARPS[kind].from_bytes(reader, shape), reader.count(WIDE, "lattice")
+    warp = Levels.from_bytes(reader, shape) if kind == LEVELS else Logarithm.from_bytes(reader, shape, signs)
+    inner = reader.count(WIDE, "lattice")
     wire.require(inner in (EVEN, WIDE), "lattice")
     return Warped(warp, _PLAIN[inner].from_bytes(reader, shape, dtype))

@@ -119,9 +119,12 @@ class Logarithm:
         return wire.counts(LOGARITHMIC) + numbers + (b"" if self.floor else wire.sized(self.negative_bytes))
 
     @staticmethod
-    def from_bytes(reader: wire.Reader, shape: tuple[int, ...]) -> "Logarithm":
+    def from_bytes(reader: wire.Reader, shape: tuple[int, ...], signs: Array | None = None) -> "Logarithm":
         floor, ceiling, log_floor, log_ceiling, low, high = (reader.real() for _ in range(6))
-        negative = None if floor else np.broadcast_to(labels.decode(reader.sized(), shape), shape)
+        negative = None
+        if not floor:
+            data = reader.sized()
+            negative = np.broadcast_to(labels.decode(data, shape), shape) if data or signs is None else signs
         return Logarithm(floor, ceiling, log_floor, log_ceiling, low, high, negative, b"")
 
 

@@ -29,14 +29,12 @@ class RefinerBudget(NamedTuple):
     units: int
     training: float  # cells shown to the network, per cell of the block
     least_saving: float  # by the network, in bits a value
-    # Neighbours tell next to nothing if they predict fewer than this share of the cells to a quarter of the reach.
-    fewest_hits: float
 
 
 BUDGETS = {
-    "fast": RefinerBudget((4, 4, 8, 10), (2, 2, 3, 4), (2, 2, 3, 4), 256, 0, 0, 0, 0, 0.2),
-    "default": RefinerBudget((8, 12, 22, 28), (4, 6, 9, 10), (2, 4, 4, 5), 80, 3, 8, 0.1, 0.03, 0.11),
-    "best": RefinerBudget((16, 20, 36, 48), (8, 12, 16, 20), (4, 8, 9, 10), 16, 5, 24, 0.9, 0.005, 0.02),
+    "fast": RefinerBudget((4, 4, 8, 10), (2, 2, 3, 4), (2, 2, 3, 4), 256, 0, 0, 0, 0),
+    "default": RefinerBudget((8, 12, 22, 28), (4, 6, 9, 10), (2, 4, 4, 5), 80, 3, 8, 0.1, 0.03),
+    "best": RefinerBudget((16, 20, 36, 48), (8, 12, 16, 20), (4, 8, 9, 10), 16, 5, 24, 0.9, 0.005),
 }
 _OWN_SHARE = 20
 _CELLS_PER_FIRST_TAP, _CELLS_PER_SECOND_TAP = 2000, 8000  # since each tap's weights have to be stored
@@ -44,7 +42,6 @@ _FEWEST_FOR_NETWORK = 40_000
 _FEWEST_EXAMPLES, _MOST_EXAMPLES = 1 << 10, 1 << 14  # vectors
 _PILOT_SHARE = 0.12  # of a block, from which examples are drawn
 _RIDGE = 3.0
-_NO_TAPS = linear.Linear(0, (), np.zeros(1, np.int64), np.zeros((1, 0), int32))
 
 
 def _reach(field: Field, guides: Array) -> int:
@@ -54,15 +51,13 @@ def _reach(field: Field, guides: Array) -> int:
 
 
 def _untrained(field: Field, reach: int, budget: RefinerBudget) -> Refiner:
-    """Return a refiner whose second stage passes on what the first predicts, or that predicts nothing at all."""
+    """Return a refiner whose second stage passes on what the first predicts."""
     order, step = sweep.fastest(sweep.coded_shape(field.values.shape), sweep.DIAGONALS), int(field.error_scale)
     size, axes = field.values.size, len(order.shape) - 1
     taps = min(budget.first_taps[axes], max(2 * axes + 2, size // _CELLS_PER_FIRST_TAP))
     samples = padded(min(max(size // (4 * budget.cells_per_sample), 128 * taps), size))
-    first, misses = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), 2)
+    first = linear.fit(field, step, order, taps, linear.spread_cells(order.shape, samples, 0.06), 2).linear
     weighting = context.by_distance(order, budget.context_taps[axes], _OWN_SHARE)
-    if np.count_nonzero(np.abs(misses) < reach / step / 4) < budget.fewest_hits * samples:
-        return Refiner(order, step, reach, _NO_TAPS, 0, np.zeros((loop.term_count(0), loop.CLASSES), int32), weighting)
     taps = min(budget.second_taps[axes], max(axes + 1, size // _CELLS_PER_SECOND_TAP), len(order.neighbours))
     multiples = np.zeros((loop.term_count(taps), loop.CLASSES), int32)
     multiples[0] = GRAIN
@@ -135,7 +130,7 @@ def encode(field: Field, guides: Array, effort: Effort) -> Encoded:
     refiner = _untrained(field, _reach(field, guides), budget)
     guides, sheet = np.where(field.values == ABSENT, int32(ABSENT), guides), refiner.sweep.sheet(field.values)
     sheets = refiner.guide_sheets(guides)
-    refiner = _trained(refiner, field, sheet, budget, sheets) if refiner.taps else refiner
+    refiner = _trained(refiner, field, sheet, budget, sheets)
 
     def code(own: Refiner, sheets: tuple[Array, Array]) -> Encoded:
         coder = rans.recorder(own.sweep.most_vectors, loop.KINDS, False)

@@ -22,8 +22,9 @@ from tcompress.spec.options import Effort
 _UNIT_PER_STEP = 0.62  # of a core on a trellis
 # A direction is stored to this share of the precision at which its errors would equal those of the core.
 _FINENESS = 0.5
-# At a looser bound, a core's best step is a little larger in proportion to the bound.
-_COARSER_STEP = 1.1
+# A core's step over the bound, compared with the target's. A looser bound on its own is best served by a larger one.
+# But later tiers build on a core, and not on its corrections, so a smaller one makes the sum of all tiers less.
+_FIRST_STEP, _MIDDLE_STEP = 1.1, 0.8
 
 
 def _step(target: TuckerDecoder, effort: Effort) -> float:
@@ -118,7 +119,7 @@ def encode(
     # Both lattices span the same values.
     step = _step(target, effort) * coarseness * field.top / max(target._frame.top, 1)
     if field.rms == math.inf:
-        return fit.encode(step * (_COARSER_STEP if coarseness > 1 else 1))
+        return fit.encode(step * (1 if coarseness == 1 else _MIDDLE_STEP if coarser else _FIRST_STEP))
 
     def attempt(step: float) -> tuple[float, Encoded]:
         encoded = fit.encode(step)
