@@ -189,7 +189,7 @@ def print_plan(plan: FilePlan) -> None:
             each.name,
             size_text(each.raw_bytes),
             f"{each.minimum:.6g} to {each.maximum:.6g}",
-            bounds_text(each.bounds),
+            bounds_text(each.bounds) + "".join(f", {factor:g}× in tier {n}" for n, factor in enumerate(each.tiers)),
             "" if each.max_error is None else f"{each.max_error:.3g}",
             kept_text(each),
             ", ".join(each.coords),

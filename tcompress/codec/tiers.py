@@ -3,7 +3,7 @@
 Every tier takes the steps of `chunk`, with its own lattice, audit and shifts, and so keeps its own limits without bias.
 Only its model differs. If the finest tier on its own would take the Tucker model, all tiers share that model's bases,
 and each adds digits to the core. Otherwise the first tier is an ordinary chunk, and each later one is predicted from
-its own neighbours and the coarser tier's values together.
+its own neighbours and the coarser tier's values together. Where one way does poorly, the other is tried.
 """
 
 from collections.abc import Sequence
@@ -35,9 +35,9 @@ _BLOCK_CELLS = 1 << 21  # the least that a read decodes
 _MOST_SURCHARGE = 1.2
 # A refinement does about as well as these models would on their own.
 _MATCHED_MODELS = {"constant", "predict"}
-# Where the Tucker model takes more bits a value than this, and its tiers more than this many times its own bytes, the
-# refining predictor is tried too.
-_MANY_BITS, _GOOD_ENOUGH = 1.0, 1.12
+# Where all tiers take more than this many times the bytes of the finest on its own, the other way to refine is tried.
+_GOOD_ENOUGH = 1.12
+_FEWEST_BITS_TO_PREDICT, _MOST_BITS_FOR_TUCKER, _FEWEST_CELLS_FOR_TUCKER = 1.0, 4.0, 1 << 12
 Tiers = Sequence[tuple[float, Tolerance]]  # each with its multiple of the last one's bounds
 
 
@@ -53,7 +53,7 @@ class TierField(Field):
 
 @dataclass(frozen=True)
 class TierJob(Job):
-    finest: Coarser | None = None  # the finest tier, encoded on its own, if it has a Tucker model
+    finest: Coarser | None = None  # the finest tier under the Tucker model, if the tiers are to share its bases
     coarseness: float = 1.0  # this tier's bounds, over the finest's
     coarser: Coarser | None = None
     shares_bases: bool = False  # whether the coarser tier's Tucker models have the bases of the finest
@@ -163,16 +163,29 @@ def _size(chunks: list[EncodedChunk]) -> int:
     return sum(len(chunk.data) for chunk in chunks)
 
 
+def _with_bases_of(chunk: EncodedChunk, job: TierJob) -> TierJob:
+    if not _has_tucker(chunk):
+        return job
+    return replace(job, finest=Chunk(chunk.data, job.values.shape, job.values.dtype, job.coords).as_coarser())
+
+
+def _other_chain(job: TierJob, tiers: Tiers, finest: EncodedChunk, size: int) -> list[EncodedChunk] | None:
+    """Refine in the way that the finest tier's own model does not suggest, if that may take under `size` bytes."""
+    bits = 8 * len(finest.data) / job.values.size
+    if _has_tucker(finest):
+        return _chain(job, tiers, finest) if bits > _FEWEST_BITS_TO_PREDICT else None
+    if bits > _MOST_BITS_FOR_TUCKER or job.values.size < _FEWEST_CELLS_FOR_TUCKER:
+        return None
+    target = encode_job(Job(job.values, job.tolerance, replace(job.options, method="tucker"), job.workers, job.coords))
+    return _chain(_with_bases_of(target, job), tiers, finest) if _GOOD_ENOUGH * len(target.data) < size else None
+
+
 def encode(values: Array, tiers: Tiers, options: Options, workers: int, coords: Array | None) -> EncodedChunk:
     """Encode a non-empty numeric array within each tolerance in turn. The bytes do not depend on `workers`."""
     values = np.atleast_1d(np.require(values, values.dtype.newbyteorder("="), ("C", "A")))
     job = TierJob(values.view(np.uint8) if values.dtype == bool else values, tiers[-1][1], options, workers, coords)
-    if not _has_tucker(finest := _on_its_own(job)):
-        chunks = _chain(job, tiers, finest)
-    else:
-        bases = Chunk(finest.data, values.shape, values.dtype, coords).as_coarser()
-        chunks = _chain(replace(job, finest=bases), tiers, finest)
-        is_rough = 8 * len(finest.data) > _MANY_BITS * values.size
-        if options.method == "auto" and is_rough and _size(chunks) > _GOOD_ENOUGH * len(finest.data):
-            chunks = min(chunks, _chain(job, tiers, finest), key=_size)
+    finest = _on_its_own(job)
+    chunks = _chain(_with_bases_of(finest, job), tiers, finest)
+    if options.method == "auto" and _size(chunks) > _GOOD_ENOUGH * len(finest.data):
+        chunks = min(chunks, _other_chain(job, tiers, finest, _size(chunks)) or chunks, key=_size)
     return replace(chunks[-1], coarser=tuple(chunks[:-1]))

@@ -233,6 +233,7 @@ class VariablePlan:
     coords: tuple[str, ...]
     piles: tuple[float, ...]
     ordered: bool
+    tiers: tuple[float, ...]  # the coarser tiers' multiples of the bounds
 
     @classmethod
     def of(cls, plan: Plan) -> "VariablePlan":
@@ -243,7 +244,7 @@ class VariablePlan:
         described = plan.variable.name, plan.variable.nbytes, settings.bounds.as_dict(), plan.exact, low, high
         guards = settings.safeguards(survey) or Safeguards()
         kept = tolerance.keep_zeros, survey.sentinels, plan.coords, guards.piles, bool(tolerance.ordered)
-        return cls(*described, limit if limit < math.inf else None, *kept)
+        return cls(*described, limit if limit < math.inf else None, *kept, settings.tiers)
 
 
 @dataclass(frozen=True)

@@ -239,6 +239,26 @@ def test_forged_files_raise_only_our_errors(tmp_path, small, monkeypatch):
     assert ROUNDS / 2 < refused < ROUNDS
 
 
+def test_forged_files_in_tiers_raise_only_our_errors(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    monkeypatch.setattr(index, "FANOUT", 2)
+    with tcompress.create(tmp_path / "tiers.tcz") as f:
+        f.write("v", smooth((18, 8), noise=0.1), abs_error=1e-3, tiers=(30, 5), chunks=(6, 8))
+    whole, refused = (tmp_path / "tiers.tcz").read_bytes(), 0
+    for seed in range(ROUNDS // 5):
+        forged = forge(whole, np.random.default_rng(seed))
+        try:
+            is_sound(forged)
+            for tier in range(StoredFile(io.BytesIO(forged)).tier_count):
+                [(each.summary, each[...]) for each in StoredFile(io.BytesIO(forged), 1, tier=tier).values()]
+        except (tcompress.CorruptError, NewerError):
+            refused += 1
+        if seed % 5 == 0:
+            with contextlib.suppress(tcompress.CorruptError):
+                is_sound(recovered(tmp_path, forged)[1])
+    assert ROUNDS / 10 < refused < ROUNDS / 5
+
+
 def test_forged_blobs_raise_only_our_errors():
     masked = np.ma.masked_less(smooth((5, 6)), 0)
     blobs = [tcompress.encode(masked, lossless=True), tcompress.encode(masked, abs_error=0.1)]

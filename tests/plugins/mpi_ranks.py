@@ -32,7 +32,7 @@ def run(regions, first, stop):
             if n == 6:
                 f.flush()
         if not first:
-            f.write("last", None if region is None else VALUES[-1][region], (20, 24), region, psnr=60)
+            f.write("last", None if region is None else VALUES[-1][region], (20, 24), region, psnr=60, tiers=[10])
             rows = np.s_[5 * comm.rank : 5 * comm.rank + 5]
             f.write("local", LOCAL[rows], LOCAL.shape, rows, rms_error=1e-2)
             f.write("x", np.arange(24), lossless=True)

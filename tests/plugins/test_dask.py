@@ -44,6 +44,14 @@ def test_a_cluster_gives_the_values_of_a_local_run(tmp_path, client, bounds):
     assert_same_as_local(tmp_path, da.from_array(VALUES, (5, 30, 7)), client, **bounds)
 
 
+def test_a_cluster_writes_tiers(tmp_path, client):
+    with tcompress.create(tmp_path / "f.tcz") as f:
+        tdask.write(f, "v", da.from_array(VALUES, (5, 30, 7)), client=client, chunks=(8, 16, 36), psnr=80, tiers=[10])
+    for tier, psnr in enumerate([60, 80]):
+        with tcompress.open(tmp_path / "f.tcz", tier=tier) as f:
+            assert_promises(VALUES, f["v"][...], fill_value=-9999, psnr=psnr)
+
+
 def test_so_do_threads_with_no_cluster(tmp_path):
     assert_same_as_local(tmp_path, da.from_array(VALUES, (5, 30, 7)), None, psnr=60)
     with tcompress.create(tmp_path / "odd.tcz") as f:

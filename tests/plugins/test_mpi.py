@@ -40,6 +40,9 @@ def test_uneven_regions_a_restart_on_fewer_ranks_and_errors(tmp_path):
         assert_promises(LOCAL, f["local"][...], rms_error=1e-2)
         assert f["local"].summary.rms_error > 0.8e-2  # by itself the one busy rank could use only half
         assert_promises(VALUES[-1], f["last"][...], fill_value=-9999, psnr=60)
+    with tcompress.open(tmp_path / "run.tcz", tier=0) as f:
+        assert f["last"].bounds.psnr == 40
+        assert_promises(VALUES[-1], f["last"][...], fill_value=-9999, psnr=40)
     with tcompress.open(tmp_path / "errors.tcz") as f:
         assert np.array_equal(f["v"], [[0] * 3, [1] * 3, [2] * 3])
     with tcompress.open(tmp_path / "full.tcz") as f:

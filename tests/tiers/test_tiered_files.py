@@ -143,6 +143,12 @@ def test_a_tier_is_fetched_alone_in_few_requests(tmp_path, monkeypatch):
     assert {each.name for each in tmp_path.iterdir()} == {"f.tcz", "thin.tcz"}
 
 
+def test_a_dry_run_shows_the_tiers(packed):
+    assert "100× in tier 0, 10× in tier 1" in run(
+        "encode", "run.nc", "-o", "a.tcz", "--psnr", 80, "--tiers", "10 100", "-n"
+    )
+
+
 def test_a_policy_gives_tiers_to_some_variables(packed):
     policy = packed.with_name("policy.toml")
     policy.write_text('range_error = 1e-4\ntiers = [100, 10]\n[[rule]]\nvariables = "total"\ntiers = [30]\n')
