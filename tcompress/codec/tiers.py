@@ -148,13 +148,14 @@ def _chain(job: TierJob, tiers: Tiers, finest: EncodedChunk) -> list[EncodedChun
     chunks: list[EncodedChunk] = []
     parsed = None
     for coarseness, tolerance in tiers:
-        if chunks and not chunks[-1].max_error:
-            chunks.append(replace(chunks[-1], data=b""))  # it is exact already
-            continue
         if chunks:
             parsed = Chunk(chunks[-1].data, job.values.shape, job.values.dtype, job.coords, parsed)
             job = replace(job, coarser=parsed.as_coarser())
         chunk, shares_bases = _tier(replace(job, tolerance=tolerance, coarseness=coarseness), finest)
+        # A tier may hold finer values than it must, unless order is kept: that takes one grid for all of its chunks.
+        if not tolerance.ordered and (not chunk.max_error or len(chunk.data) >= len(finest.data)):
+            chunk = finest if chunk.max_error else chunk
+            return [*chunks, chunk, *[replace(chunk, data=b"")] * (len(tiers) - len(chunks) - 1)]
         chunks, job = [*chunks, chunk], replace(job, shares_bases=shares_bases)
     return chunks
 

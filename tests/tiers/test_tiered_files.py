@@ -143,6 +143,17 @@ def test_a_tier_is_fetched_alone_in_few_requests(tmp_path, monkeypatch):
     assert {each.name for each in tmp_path.iterdir()} == {"f.tcz", "thin.tcz"}
 
 
+def test_order_holds_across_a_chunk_that_lies_on_the_coarse_grid(tmp_path):
+    steps = np.repeat([0, 5 * 41, 5 * 41, 5 * 41, 5 * 41, 1000], 70 * 70).reshape(6, 70, 70).astype("i4")
+    steps[0] = np.arange(70)
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        dims = [file.createDimension(*each).name for each in zip(("time", "y", "x"), steps.shape)]
+        file.createVariable("count", "i4", dims)[:] = steps
+    keywords = {"abs_error": {"count": 1}, "tiers": [20], "chunks": {"time": 2}, "keep_zeros": False, "effort": "fast"}
+    (summary,) = tcompress.encode_file(tmp_path / "a.nc", tmp_path / "a.tcz", **keywords).variables
+    assert summary.ordered and (np.diff(read(tmp_path / "a.tcz", "count"), axis=0) >= 0).all()
+
+
 def test_a_dry_run_shows_the_tiers(packed):
     assert "100× in tier 0, 10× in tier 1" in run(
         "encode", "run.nc", "-o", "a.tcz", "--psnr", 80, "--tiers", "10 100", "-n"
