@@ -131,7 +131,7 @@ def test_holes_are_stored_once(tmp_path):
 
 
 def test_a_chunk_of_several_blocks_is_read_in_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr("tcompress.codec.tiers._BLOCK_CELLS", 3000)
+    monkeypatch.setattr("tcompress.codec.tier_job._BLOCK_CELLS", 3000)
     field = smooth((1, 30, 1, 20, 24), noise=0.1) * np.float32(np.arange(1, 31) ** 2)[:, None, None, None]
     field[:, :16, :, :10] = np.nan
     _, decoded = stored(tmp_path / "a.tcz", field, range_error=1e-4, range_per=1, tiers=(100, 10))
