@@ -6,7 +6,7 @@ import pytest
 from tcompress.codec.chunk import Chunk, encode_chunk
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.pyramid import encoder as pyramid
-from tcompress.codec.models.selection import screening
+from tcompress.codec.models.selection import contest, screening
 from tcompress.codec.models.selection.screening import Estimate
 from tcompress.codec.models.split import Split
 from tcompress.codec.models.tucker import encoder as tucker
@@ -83,10 +83,13 @@ def test_no_time_is_spent_on_a_clear_loser(make, share, losers, monkeypatch):
     encode(make(CUBE), share=share)
 
 
-def test_scattered_holes_do_not_hide_that_a_field_is_smooth():
-    values = np.where(np.random.default_rng(0).random((150, 160)) < 0.5, np.nan, waves((150, 160)) / 4)
-    chosen, transformed = (encode_chunk(values, Tolerance(3e-3), Options(method=m)) for m in ("auto", "tucker"))
-    assert len(chosen.data) <= len(transformed.data)
+@pytest.mark.parametrize("is_scattered", [True, False])
+def test_all_models_compete_only_where_holes_are_scattered(is_scattered, monkeypatch):
+    holes = np.random.default_rng(0).random((150, 160)) < 0.5 if is_scattered else waves((150, 160)) > 1
+    contests, run = [], contest.encode
+    monkeypatch.setattr(contest, "encode", lambda *arguments: contests.append(1) or run(*arguments))
+    encode_chunk(np.where(holes, np.nan, peaks((150, 160))), Tolerance(1e-3), Options())
+    assert len(contests) == is_scattered
 
 
 def test_unrelated_components_each_get_their_own_model():

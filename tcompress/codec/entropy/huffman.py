@@ -8,7 +8,7 @@ processor decodes side by side.
 import functools
 
 import numpy as np
-from numpy import int64, uint8, uint16
+from numpy import int64, uint8, uint16, uint64
 
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
@@ -55,8 +55,8 @@ def _ranked(own: int) -> Array:
 
 
 @functools.cache
-def _tables() -> tuple[Array, Array, Array]:
-    """Return each class's codes and lengths by byte, and its lengths + 256 × bytes by the next 11 bits."""
+def _tables() -> tuple[Array, Array]:
+    """Return each class's code and length for each byte, and its lengths + 256 × bytes by the next 11 bits."""
     codes, lengths = np.zeros((2, 1 + len(_COUNTS), 256), uint16)
     entries = np.zeros((1 + len(_COUNTS), 1 << _LONGEST), uint16)
     mirrored = np.arange(1 << _LONGEST).reshape((2,) * _LONGEST).T.ravel()  # a code's first bit is stored lowest
@@ -65,21 +65,21 @@ def _tables() -> tuple[Array, Array, Array]:
         ranked, spans = _ranked(own)[: len(sizes)], 1 << _LONGEST - sizes
         codes[own, ranked], lengths[own, ranked] = mirrored[np.cumsum(spans) - spans], sizes
         entries[own] = np.repeat(sizes + 256 * ranked, spans)[mirrored]
-    return codes.ravel(), lengths.ravel(), entries.ravel()
+    return np.stack([codes, lengths], axis=-1).reshape(len(codes), -1), entries
 
 
 @kernel
-def _write(words: Array, classes: Array, codes: Array, lengths: Array, data: Array, cursors: Array) -> None:
+def _write(words: Array, classes: Array, codes: Array, data: Array, cursors: Array) -> None:
     """`words` is given as bytes. `cursors` holds each stream's place in bits. The byte there is 0 from that bit on."""
     for block in range(0, classes.size, _BLOCK):
         for stream in range(_STREAMS):
             cursor = cursors[stream]
             pending = int64(data[cursor >> 3])
             for at in range(block + stream, min(block + _BLOCK, classes.size), _STREAMS):
-                table, length = (classes[np.uint64(at)] & 15) << 8, cursor & 7
+                own, length = codes[uint64(classes[uint64(at)] & 15)], cursor & 7
                 for byte in range(4):
-                    entry = table + words[np.uint64(4 * at + byte)]
-                    pending, length = pending | int64(codes[entry]) << length, length + lengths[entry]
+                    entry = uint64(2) * words[uint64(4 * at + byte)]
+                    pending, length = pending | int64(own[entry]) << length, length + own[entry + uint64(1)]
                 store_bits(data, cursor >> 3, pending)
                 cursor, pending = (cursor & ~7) + length, pending >> (length & 56)
             cursors[stream] = cursor
@@ -91,24 +91,24 @@ def _start(data: Array, cursor: int) -> int:
 
 
 @inline
-def _next_byte(bits: int, entries: Array, classes: Array, out: Array, word: int, byte: int) -> int:
-    entry = int64(entries[((classes[np.uint64(word)] & 15) << _LONGEST) + (bits & (1 << _LONGEST) - 1)])
-    out[np.uint64(4 * word + byte)] = entry >> 8
+def _next_byte(bits: int, entries: Array, out: Array, at: int) -> int:
+    entry = int64(entries[uint64(bits & (1 << _LONGEST) - 1)])
+    out[uint64(at)] = entry >> 8
     return bits >> int(entry & 63)
 
 
 @kernel
-def _read(data: Array, cursors: Array, classes: Array, entries: Array, bits: Array, out: Array) -> None:
-    """Fill `out` with the words' bytes. The streams take a step in turn, since each step waits for the one before."""
-    for at in range(0, classes.size, _STREAMS):
-        for stream in range(_STREAMS):
-            bits[stream] = _next_byte(_start(data, cursors[stream]), entries, classes, out, at + stream, 0)
-        for byte in range(1, 3):
-            for stream in range(_STREAMS):
-                bits[stream] = _next_byte(bits[stream], entries, classes, out, at + stream, byte)
-        for stream in range(_STREAMS):
-            left = _next_byte(bits[stream], entries, classes, out, at + stream, 3)
-            cursors[stream] += leading_zeros(left) - (63 - _MARK)
+def _read(data: Array, cursors: Array, classes: Array, entries: Array, out: Array) -> None:
+    """Fill `out` with the words' bytes. Two streams take a step in turn, since each step waits for the one before."""
+    for at in range(0, classes.size, 2):
+        stream = uint64(at & _STREAMS - 1)
+        own, other = entries[uint64(classes[uint64(at)] & 15)], entries[uint64(classes[uint64(at + 1)] & 15)]
+        bits, other_bits = _start(data, cursors[stream]), _start(data, cursors[stream + uint64(1)])
+        for byte in range(4):
+            bits = _next_byte(bits, own, out, 4 * at + byte)
+            other_bits = _next_byte(other_bits, other, out, 4 * at + 4 + byte)
+        cursors[stream] += leading_zeros(bits) - (63 - _MARK)
+        cursors[stream + uint64(1)] += leading_zeros(other_bits) - (63 - _MARK)
 
 
 def encode(words: Array, classes: Array) -> list[wire.Buffer]:
@@ -116,7 +116,7 @@ def encode(words: Array, classes: Array) -> list[wire.Buffer]:
     room = (len(classes) // _STREAMS + 1) * 4 * _LONGEST // 8 + WIDTH
     data, starts = np.empty(_STREAMS * room, uint8), range(0, _STREAMS * room, room)
     data[::room], cursors = 0, np.arange(0, 8 * data.size, 8 * room)
-    _write(words.view(uint8), classes, *_tables()[:2], data, cursors)
+    _write(words.view(uint8), classes, _tables()[0], data, cursors)
     streams = [data.data[start : -(-stop // 8)] for start, stop in zip(starts, cursors.tolist())]
     return [wire.counts(*map(len, streams)), *streams]
 
@@ -131,6 +131,6 @@ def decode(reader: wire.Reader, classes: Array, most: int) -> Array:
         edges.append(edges[-1] + 8 * reader.count(most * 4 * _LONGEST // 8, "length"))
     data, cursors = bytearray().join((reader.take(edges[-1] // 8), bytes(WIDTH))), np.array(edges[:-1])
     words = np.empty(len(classes) + WIDTH, np.uint32)
-    _read(np.frombuffer(data, uint8), cursors, classes, _tables()[2], np.empty_like(cursors), words.view(uint8))
+    _read(np.frombuffer(data, uint8), cursors, classes, _tables()[1], words.view(uint8))
     wire.require(all(cursor <= edge for cursor, edge in zip(cursors.tolist(), edges[1:])), "length")
     return words
