@@ -1,5 +1,6 @@
 """The encoder's last word: the bound, checked on exactly the values that the decoder will return."""
 
+import functools
 import math
 import sys
 from dataclasses import replace
@@ -48,7 +49,7 @@ _TINY = sys.float_info.min
 # The least and the greatest value, the worst error, the sums of the scaled errors' squares and of those errors,
 # the number of stragglers, and how many of the pinned cells have been passed.
 Tally = tuple[Vector, Vector, Vector, Vector, Vector, int, int]
-# The scale of the errors in sums, the flat places of the pinned cells, and where stragglers and shares go.
+# The scale of the errors in sums, the flat places of the pinned cells, and where stragglers and any shares go.
 Outputs = tuple[float, Array, Array, Array]
 
 
@@ -61,7 +62,8 @@ class Audit(NamedTuple):
     max_error: float
     norm: float  # of the errors
     total: float  # of the errors, with their signs
-    shares: Array  # float32: each cell's error, with its sign, as a share of its bound
+    # Each cell's error, with its sign, as a share of its bound; or the mean of those over each run that was asked for.
+    shares: Array
 
 
 @inline
@@ -77,12 +79,12 @@ def _error(original: Vector, value: Vector) -> Vector:
 
 @inline
 def _add(
-    tally: Tally, at: int, original: Vector, value: Vector, inside: Vector, good: Vector, per_bound: Vector,
-    outputs: Outputs,
-) -> Tally:  # fmt: skip
+    tally: Tally, at: int, stop: int, original: Vector, value: Vector, good: Vector, per_bound: Vector, outputs: Outputs
+) -> Tally:
     least, greatest, worst, squares, errors, found, passed = tally
     scale, pinned, stragglers, shares = outputs
-    while passed < pinned.size and pinned[passed] < at + WIDTH:
+    inside = lane_numbers() < stop - at
+    while passed < pinned.size and pinned[passed] < min(at + WIDTH, stop):
         good &= lane_numbers() != pinned[passed] - at
         passed += 1
     present = inside & (magnitude(original) < np.inf)
@@ -90,7 +92,8 @@ def _add(
         compress(stragglers, found, lane_numbers() + at, present & ~good)
         found += count(present & ~good)
     error = where(present & good, convert(value, float64) - convert(original, float64), 0)
-    store_where(shares, at, convert(error * per_bound, float32), inside)
+    if shares.size:
+        store_where(shares, at, convert(error * per_bound, float32), inside)
     value, scaled = where(present, where(good, value, original), np.nan), error * scale
     least, greatest, worst = lesser(value, least), greater(value, greatest), greater(magnitude(error), worst)
     return least, greatest, worst, fma(scaled, scaled, squares), errors + scaled, found, passed
@@ -114,30 +117,31 @@ def _compare(
         original, value = load_where(originals, at, inside), load_where(decoded, at, inside)
         limit = load_where(limits, at, inside)
         per_bound = 1 / greater(lesser(limit, bias_scale), _TINY)
-        tally = _add(tally, at, original, value, inside, _error(original, value) <= limit, per_bound, outputs)
+        tally = _add(tally, at, originals.size, original, value, _error(original, value) <= limit, per_bound, outputs)
     return _report(tally, figures)
 
 
 @inline
 def _screen(
-    originals: Array, numbers: Array, start: int, even: tuple[float, float, float, float], missing: Array,
+    originals: Array, numbers: Array, start: int, stop: int, even: tuple[float, float, float, float], missing: Array,
     per_bound: float, shares: Array,
 ) -> tuple[Vector, Vector, float, float, float]:  # fmt: skip
-    """Measure a whole block in the originals' own precision, which takes half the time.
+    """Measure whole vectors in the originals' own precision, which takes half the time.
 
     Return the least and the greatest value, a limit on the errors, and the sums of the shares squared and plain.
     The limit is infinite if a value may have turned into a missing one.
     """
     least, greatest = full(np.inf, originals.dtype), full(-np.inf, originals.dtype)
     worst, squares, shares_sum = full(0, originals.dtype), full(0, float32), full(0, float32)
-    for at in range(start, start + _BLOCK, WIDTH):
+    for at in range(start, stop, WIDTH):
         original = load(originals, at)
         # Rounding keeps order, so the clamp may follow the cast. The last term is 0, but NaN in the holes.
         value = convert(unclamped_value(load(numbers, at), even[0], even[1]), originals.dtype)
         value = lesser(greater(value, even[2]), even[3]) + (original - original)
         error = where(value == value, value - original, 0)
         share = convert(error * per_bound, float32)
-        store(shares, at, share)
+        if shares.size:
+            store(shares, at, share)
         least, greatest, worst = lesser(value, least), greater(value, greatest), greater(magnitude(error), worst)
         squares, shares_sum = fma(share, share, squares), shares_sum + share
     low, high, worst_error = lowest(least), highest(greatest), float(float64(highest(worst)))
@@ -151,28 +155,32 @@ def _screen(
 @kernel
 def _restore_and_compare(
     originals: Array, numbers: Array, even: tuple[float, float, float, float], limit: float, missing: Array,
-    snapped: bool, may_screen: bool, bias_scale: float, outputs: Outputs, figures: Array,
+    snapped: bool, may_screen: bool, runs: tuple[int, int, Array], bias_scale: float, outputs: Outputs, figures: Array,
 ) -> int:  # fmt: skip
     """The usual case in one pass: floats on an even lattice, with one limit for all.
 
-    A screened block is measured in full only if it may hold the worst error so far, or a straggler.
+    A screened block is measured in full only if it may hold the worst error so far, or a straggler. `runs` has the
+    first cell's place in the chunk, the length of a run, and room for the sum of each run's scaled errors.
     """
-    tally, per_bound, record = _no_tally(originals), 1 / max(bias_scale, _TINY), 0.0
-    scale, pinned, _, shares = outputs
-    for start in range(0, originals.size, _BLOCK):
+    tally, per_bound, record, start = _no_tally(originals), 1 / max(bias_scale, _TINY), 0.0, 0
+    (scale, pinned, _, shares), (first, length, sums) = outputs, runs
+    while start < originals.size:
         least, greatest, worst, squares, errors, found, passed = tally
-        stop = min(start + _BLOCK, originals.size)
-        if may_screen and stop - start == _BLOCK and (passed == pinned.size or pinned[passed] >= stop):
+        run = (first + start) // length
+        stop = min(start + _BLOCK, originals.size, (run + 1) * length - first)
+        whole = stop - (stop - start) % WIDTH
+        if may_screen and (passed == pinned.size or pinned[passed] >= whole):
             low, high, own_worst, own_squares, own_sum = _screen(
-                originals, numbers, start, even, missing, per_bound, shares
+                originals, numbers, start, whole, even, missing, per_bound, shares
             )
             if own_worst <= record:
                 squares += own_squares * (bias_scale * scale) ** 2 / WIDTH
-                errors += own_sum * bias_scale * scale / WIDTH
+                sums[run], start = sums[run] + own_sum * bias_scale * scale, whole
                 tally = lesser(low, least), greater(high, greatest), worst, squares, errors, found, passed
-                continue
+        if start == stop:
+            continue
         for at in range(start, stop, WIDTH):
-            inside = lane_numbers() < originals.size - at
+            inside = lane_numbers() < stop - at
             original, number = load_where(originals, at, inside), load_where(numbers, at, inside)
             value = unclamped = convert(value_of(number, even[0], even[1], even[2], even[3]), originals.dtype)
             good = _error(original, value) <= limit
@@ -181,8 +189,10 @@ def _restore_and_compare(
                 good &= _error(original, unclamped) <= limit
             for marker in missing:
                 good &= (value != marker) & (unclamped != marker)
-            tally = _add(tally, at, original, value, inside, good, full(per_bound, float64), outputs)
-        record = highest(tally[2])
+            tally = _add(tally, at, stop, original, value, good, full(per_bound, float64), outputs)
+        least, greatest, worst, squares, errors, found, passed = tally
+        record, start, sums[run] = highest(worst), stop, sums[run] + total(errors)
+        tally = least, greatest, worst, squares, full(0, float64), found, passed
     return _report(tally, figures)
 
 
@@ -270,38 +280,46 @@ class Auditor(NamedTuple):
         limits = np.where(True if present is None else present, limits.clip(0, self.tolerance.bias_scale), 0)
         return [present, (limits / max(limits.max(), _TINY)).astype(float32)]
 
-    def measure(self, lattice: Lattice, numbers: Array, workers: int) -> Audit:
+    def _even(self, lattice: Lattice) -> Even | None:
+        """Return the lattice if one kernel can both restore and measure its values."""
+        is_plain = self.floats.dtype == self.dtype and not self.tolerance.thresholds
+        return lattice if is_plain and isinstance(lattice, Even) else None
+
+    def can_average(self, lattice: Lattice, run: int) -> bool:
+        """Tell whether `measure` can give the mean share of each run of so many cells, in place of every share."""
+        return bool(self._even(lattice)) and run >= min(_BLOCK, self.floats.size) and self.tolerance.bias_scale > _TINY
+
+    def measure(self, lattice: Lattice, numbers: Array, workers: int, run: int = 0) -> Audit:
         """Measure what the lattice makes of a model's numbers."""
-        floats, tolerance, shares = self.floats, self.tolerance, np.empty(self.floats.shape, float32)
+        floats, tolerance, even = self.floats, self.tolerance, self._even(lattice)
+        shares, length = np.empty(0 if run else floats.size, float32), run or floats.size
         # Errors are squared in this unit, so that none that matters under- or overflows.
         unit = max(min(tolerance.absolute, tolerance.rms, self.largest), self.largest * 1e-100, 1e-307)
-        even = (
-            lattice if isinstance(lattice, Even) and floats.dtype == self.dtype and not tolerance.thresholds else None
-        )
-        # Screening adds up shares of the bound in float32, which is too coarse for an RMS limit.
-        may_screen = not self.snapped and tolerance.rms == math.inf and 1e-30 < tolerance.bias_scale <= min(unit, 1e30)
+        may_screen = not self.snapped and 1e-30 < tolerance.bias_scale <= min(unit, 1e30)
 
-        def measure_slab(region: Region) -> tuple[Array, Array]:
+        def measure_slab(region: Region) -> tuple[Array, Array, Array]:
             originals, figures = floats[region].reshape(-1), np.empty((_FIGURES, WIDTH))
             originals.flags.writeable = False  # one compiled kernel serves read-only arrays too
-            first = sum(side.start * pitch for side, pitch in zip(region, shares.strides)) // shares.itemsize
-            stragglers = np.empty(originals.size + WIDTH, np.int32)
-            pinned = self.pinned[self.pinned.searchsorted(first) :] - first
-            own_shares = shares.reshape(-1)[first : first + originals.size]
-            rest = tolerance.bias_scale, (1 / unit, pinned, stragglers, own_shares), figures.reshape(-1)
+            first = int(np.ravel_multi_index([side.start for side in region], floats.shape))
+            stragglers, sums = np.empty(originals.size + WIDTH, np.int32), np.zeros(floats.size // length)
+            pinned = self.pinned[self.pinned.searchsorted(first) :] - first if first else self.pinned
+            outputs = 1 / unit, pinned, stragglers, shares[first : first + originals.size]
+            rest = tolerance.bias_scale, outputs, figures.reshape(-1)
             if even:
                 limit = min(tolerance.absolute, sys.float_info.max)
                 missing = np.array(tolerance.missing.values, self.dtype)
-                slab = np.require(numbers[region], None, ("C", "W")).reshape(-1)
+                slab, runs = np.require(numbers[region], None, ("C", "W")).reshape(-1), (first, length, sums)
                 found = _restore_and_compare(
-                    originals, slab, even.parameters, limit, missing, self.snapped, may_screen, *rest
+                    originals, slab, even.parameters, limit, missing, self.snapped, may_screen, runs, *rest
                 )
             else:
                 found = _compare(originals, *self._decoded_and_limits(lattice, numbers[region], region), *rest)
-            return stragglers[:found] + first, figures
+            return stragglers[:found] + first, figures, sums
 
         slabs = _slabs(floats.shape, _FUSED_SLAB_CELLS if even else _SLAB_CELLS)
-        found, figures = zip(*each(measure_slab, slabs, workers))
+        found, figures, own_sums = zip(*each(measure_slab, slabs, workers))
         least, greatest, worst, squares, errors = np.concatenate(figures, axis=1).tolist()
-        sums = math.sqrt(sum(squares)) * unit, sum(errors) * unit
-        return Audit(np.concatenate(found), min(least), max(greatest), max(worst), *sums, shares)
+        sums = functools.reduce(np.add, own_sums)
+        totals = math.sqrt(sum(squares)) * unit, (sum(errors) + float(sums.sum())) * unit
+        shares = sums * (unit / tolerance.bias_scale / run) if run else shares.reshape(floats.shape)
+        return Audit(np.concatenate(found), min(least), max(greatest), max(worst), *totals, shares)

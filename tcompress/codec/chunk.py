@@ -9,7 +9,6 @@ The bytes hold no shape, dtype or checksum: whoever stores them keeps those.
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +19,7 @@ from tcompress.codec.audit import Auditor
 from tcompress.codec.bias import floors, removal
 from tcompress.codec.encoded import EncodedChunk
 from tcompress.codec.exact import lossless
-from tcompress.codec.extremes import first_place
+from tcompress.codec.extremes import ends
 from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.lattices import choice as lattices
 from tcompress.codec.lattices import exact
@@ -34,7 +33,7 @@ from tcompress.spec.tolerance import LOSSLESS, MOST_COMPONENTS, Tolerance
 __all__ = ["Chunk", "demand", "encode_chunk", "encode_job"]
 
 _FEWEST_TO_SAMPLE = 1 << 16
-_RMS_MARGIN = 1 - 2.0**-30
+_RMS_MARGIN = 1 - 2.0**-16  # the audit adds up short runs of squares in float32
 
 
 def encode_chunk(
@@ -63,8 +62,9 @@ def _lossy(job: Job) -> EncodedChunk | None:
         return None
     job = replace(job, tolerance=(tolerance := lattices.simplified(tolerance, job.values.size)))
     floats, kept = _with_holes_blanked(job.values, tolerance)
-    low, high = lattices.span(floats)
-    pinned = _first_places(floats, () if snapped else [end for end in (low, high) if end in tolerance.extremes])
+    low, high, places = ends(floats)
+    extreme = () if snapped else {place for end, place in zip((low, high), places) if end in tolerance.extremes}
+    pinned = np.array(sorted(extreme), np.intp)
     auditor = Auditor(floats, max(-low, high), dtype, tolerance, snapped, pinned)
     if not snapped and low < 0 < high and (raised := floors.raised_to_zero(auditor)):
         floats, low, auditor = raised[0], 0.0, raised[1]
@@ -77,19 +77,14 @@ def _lossy(job: Job) -> EncodedChunk | None:
         count = placed.field.count + sum(kept.values())
         rms = audit.norm / math.sqrt(count)
         if rms <= job.tolerance.rms * _RMS_MARGIN:
-            data, ends = job.to_bytes(placed, model, audit.stragglers, shifts), (audit.minimum, audit.maximum, *kept)
-            figures = min(ends), max(ends), audit.max_error, rms, audit.total / count
+            data, outer = job.to_bytes(placed, model, audit.stragglers, shifts), (audit.minimum, audit.maximum, *kept)
+            figures = min(outer), max(outer), audit.max_error, rms, audit.total / count
             chunk = EncodedChunk(data, model.names, count, *figures)
             rivals = [lossless.encode(job)] if _lossless_may_win(job, placed.field, chunk) else []
             return min([*rivals, chunk], key=lambda each: len(each.data))
         # The cast to the dtype added more than was allowed for.
         tolerance = replace(tolerance, rms=tolerance.rms * job.tolerance.rms / rms * (1 - 0.002 * 8**attempt))
     return None
-
-
-def _first_places(floats: Array, wanted: Iterable[float]) -> Array:
-    """Return the ascending flat places of the first cell that holds each of some values."""
-    return np.array(sorted({first_place(floats, value) for value in wanted}), np.intp)
 
 
 def _lossless_may_win(job: Job, field: Field, chunk: EncodedChunk) -> bool:

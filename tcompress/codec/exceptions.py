@@ -16,6 +16,7 @@ from tcompress.compiled.jit import kernel
 from tcompress.compiled.lanes import WIDTH, lane_numbers, load, load_where, store_where, where
 from tcompress.spec.options import Effort
 
+_FEW_STRAGGLERS = 4  # are stored as they are, as most chunks have only their two extremes
 _MOST_KINDS = 254  # of hole with a label of their own; the label after them is for all the others
 
 
@@ -80,17 +81,23 @@ def encode_stragglers(values: Array, places: Array) -> bytes:
     """Encode the cells at these ascending flat places."""
     if not places.size:
         return b""
+    if places.size <= _FEW_STRAGGLERS:
+        return wire.counts(0, places.size, *places.tolist()) + plain.item_bytes(values.reshape(-1)[places])
     gaps = integers.encode(places - np.concatenate(([-1], places[:-1])) - 1)
     return wire.counts(len(places)) + wire.sized(gaps) + plain.encode(values.reshape(-1)[places])
 
 
 class Stragglers:
     def __init__(self, data: wire.Buffer, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        reader = wire.Reader(data)
-        count = reader.count(math.prod(shape), "straggler count", least=1)
-        self.places = (integers.decode(reader.sized(), (count,)) + 1).cumsum(dtype=np.int64) - 1
-        wire.require(self.places.view(np.uint64).max() < math.prod(shape), "straggler")  # a negative one counts as huge
-        self.values, self._shape = plain.decode(reader.rest(), (count,), dtype), shape
+        reader, size, self._shape = wire.Reader(data), math.prod(shape), shape
+        if count := reader.count(size, "straggler count"):
+            self.places = (integers.decode(reader.sized(), (count,)) + 1).cumsum(dtype=np.int64) - 1
+            wire.require(self.places.view(np.uint64).max() < size, "straggler")  # a negative one counts as huge
+            self.values = plain.decode(reader.rest(), (count,), dtype)
+        else:
+            places = [reader.count(size - 1, "straggler") for _ in range(reader.count(_FEW_STRAGGLERS, least=1))]
+            wire.require(places == sorted(set(places)), "straggler")
+            self.places, self.values = np.array(places), plain.read_items(reader, len(places), dtype)
 
     def restore(self, indices: Indices, out: Array) -> None:
         if out.shape == self._shape:

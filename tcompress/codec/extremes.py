@@ -4,48 +4,46 @@ Floats are compared as integers, because LLVM vectorises an integer minimum with
 flipping all but the sign bit of a negative float gives a key that sorts as the float does.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.compiled.jit import inline, kernel
-from tcompress.compiled.lanes import WIDTH, count, full, greater, highest, lesser, load, lowest, reinterpret
+from tcompress.compiled.lanes import WIDTH, full, greater, highest, lesser, load, lowest, reinterpret
 
 BLOCK = 1024
-_RUN = 8 * WIDTH
 
 
 def extremes(values: Array, low: float, high: float, depth: int) -> list[float]:
     """Return the `depth` lowest and highest of flat float32 or float64 values in [low, high]. Zero may count twice."""
+    return _search(values, low, high, depth)[0]
+
+
+def ends(values: Array) -> tuple[float, float, tuple[int, ...]]:
+    """Return the least and the greatest finite value, and an early flat place of each; or else two NaN and no places.
+
+    >>> ends(np.array([3.0, np.inf, -1.0, 4.0, -1.0]))
+    (-1.0, 4.0, (2, 3))
+    """
+    found, spans = _search(flat := values.reshape(-1), -math.inf, math.inf, 1)
+    if not found:
+        return math.nan, math.nan, ()
+    starts = BLOCK * int(spans[:, 0].argmin()), BLOCK * int(spans[:, 1].argmax())
+    places = (at + int((flat[at : at + BLOCK] == end).argmax()) for at, end in zip(starts, found))
+    return found[0], found[1], tuple(places)
+
+
+def _search(values: Array, low: float, high: float, depth: int) -> tuple[list[float], Array]:
+    """Return the extremes, and the keys of each block's least and greatest value among those not taken before."""
     window = _window(values.dtype, low, high)
     values = values.view()
     values.flags.writeable = False  # numba would compile once more for writable arrays
     found = np.empty(2 * depth, window.dtype)
     spans = np.empty(((values.size + BLOCK - 1) // BLOCK, 2), window.dtype)
     size = _peel(values, values.view(window.dtype), window, spans, found)
-    return found[:size].view(values.dtype).tolist()
-
-
-def first_place(values: Array, wanted: float) -> int:
-    """Return the flat place of the first cell that holds a value, which some cell does."""
-    flat = values.reshape(-1)
-    flat.flags.writeable = False
-    start = _first_run(flat, wanted)
-    return start + int((flat[start : start + _RUN] == wanted).argmax())
-
-
-@kernel
-def _first_run(values: Array, wanted: float) -> int:
-    at = 0
-    while at + _RUN < values.size:
-        found = load(values, at) == wanted
-        for further in range(at + WIDTH, at + _RUN, WIDTH):
-            found |= load(values, further) == wanted
-        if count(found):
-            break
-        at += _RUN
-    return at
+    return found[:size].view(values.dtype).tolist(), spans
 
 
 @lru_cache(maxsize=64)

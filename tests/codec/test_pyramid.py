@@ -93,7 +93,7 @@ def test_the_specification_holds_for_taps_that_the_encoder_never_chooses(seed):
     heads = pyramid.heads.copy()
     heads[:, 0], heads[:, 2] = heads[:, 0] % 4 + 4 * random.integers(0, 3, len(heads)), 255
     offsets, weights = random.integers(0, taps.OFFSETS, 30 * len(heads)), random.integers(-3, 4, 30 * len(heads)) * 99
-    changed = pyramid._replace(heads=heads, taps=np.stack([offsets, weights], axis=1).reshape(len(heads), 30, 2))
+    changed = pyramid._replace(heads=heads, taps=np.stack([offsets, weights], axis=1))
     data = data[:1] + changed.to_bytes() + data[1 + len(pyramid.to_bytes()) :]
     assert np.array_equal(model(Fields(data), field.values < 0, field.top, field.step), decoded(data, field))
 

@@ -42,10 +42,17 @@ def modelled(fields, shape, dtype, coords, has_shifts=False, tier=None):
     values = cast(values_of(shifted(numbers)), dtype)
     values[absent] = fillers
     if stragglers:
-        n = stragglers.count()
-        places = skipping_places(stragglers.sized(), n)
-        values.flat[places] = plain(stragglers, n, dtype)
+        put_stragglers(stragglers, values)
     return values
+
+
+def put_stragglers(fields, values):
+    if n := fields.count():
+        places = skipping_places(fields.sized(), n)
+        values.flat[places] = plain(fields, n, values.dtype)
+    else:
+        places = list(fields.counts(fields.count()))
+        values.flat[places] = fields.items(len(places), values.dtype)
 
 
 def read_shifts(fields, shape, top):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import zstandard
 
-from .coder import Stream
+from .coder import Stream, short_list
 from .notation import f32, fma32, unfold
 from .pyramid_stream import Coded, read_networks
 
@@ -21,10 +21,9 @@ def pyramid(fields, absent, top, step, coords):
     four = (prod(padded[:-3]), *padded[-3:])
     step, first, in_a_stream = fields.counts(3)
     heads = fields.items(3 * sum((length - 1).bit_length() for length in four), "u1").reshape(-1, 3).tolist()
-    taps, tunings = [], []
-    for _, _, counts in heads:
-        taps.append((read_taps(fields, counts % 16), read_taps(fields, counts // 16)))
-        tunings.append(fields.items(5, "u1").tolist() if counts and in_a_stream else [188, 160, 176, 120, 128])
+    taps = [(read_taps(fields, counts % 16), read_taps(fields, counts // 16)) for _, _, counts in heads]
+    usual = [188, 160, 176, 120, 128]
+    tunings = [fields.items(5, "u1").tolist() if counts and in_a_stream else usual for _, _, counts in heads]
     axes, numbers, views, holes = [head[0] % 4 for head in heads], np.full(four, first, np.int32), [], []
     for number, axis in enumerate(axes):
         cells = [slice(0, None, 2 ** axes[number:].count(each)) for each in range(4)]
@@ -163,7 +162,7 @@ def in_tiles(fields, views):
             across = max(1, min((new.shape[3] + 1) // 4, end // 16 - len(folded) // 16))
             folded += np.hstack([tile(next(remaining)) for _ in range(across)]).ravel().tolist()
     folded = np.array(folded)
-    if escapes := fields.count():
-        folded[folded == 254] += plain(fields, escapes, "i4")
+    escapes = fields.count()
+    folded[folded == 254] += plain(fields, escapes, "i4") if escapes > 1000 else short_list(fields, escapes)
     jumps = np.split(np.array([unfold(f) for f in folded]), ends)
     return [own.reshape(new.shape) for own, (_, _, new) in zip(jumps, views)]

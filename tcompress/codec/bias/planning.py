@@ -27,6 +27,7 @@ from tcompress.compiled.lanes import (
     full,
     lane_numbers,
     lesser,
+    load,
     load_where,
     store,
     where,
@@ -78,7 +79,11 @@ def _gather(
             error = weight = lifted = full(0, float32)
             for row in range(first, stop):
                 at = order[row] * width + x
-                goal, number = load_where(wanted, at, inside), load_where(numbers, at, inside)
+                if at + WIDTH <= wanted.size:
+                    goal, number, share = load(wanted, at), load(numbers, at), where(inside, load(shares, at), 0)
+                else:
+                    goal, number = load_where(wanted, at, inside), load_where(numbers, at, inside)
+                    share = load_where(shares, at, inside)
                 present = inside & (goal != ABSENT)
                 room = where(
                     (goal <= 1) & (number <= floor), 0, where(goal >= top - reach, rise, goal + reach - number)
@@ -86,7 +91,7 @@ def _gather(
                 rise = where(present, lesser(rise, room), rise)
                 fall = where(present & (goal > floor + reach), lesser(fall, number - goal + reach), fall)
                 own = where(present, load_where(weights, at, inside) if weights.size else full(1, float32), 0)
-                error, weight = fma(load_where(shares, at, inside), own, error), weight + own
+                error, weight = fma(share, own, error), weight + own
                 lifted += where(number > floor, own, 0)
             span = min(1 << side, WIDTH)
             for _ in range(min(side, _LANE_BITS)):

@@ -1,5 +1,6 @@
 """From a model's output to one without bias: measure, shift, and measure again."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec.audit import Audit, Auditor
-from tcompress.codec.bias import planning
+from tcompress.codec.bias import planning, slices
 from tcompress.codec.bias.balance import ErrorShares
 from tcompress.codec.bias.shifts import MOST_LAYERS, Shifts
 from tcompress.codec.lattices.base import Placed
@@ -29,13 +30,37 @@ def numbers_per_bound(placed: Placed, auditor: Auditor) -> float:
     return min(auditor.tolerance.bias_scale / lattice.unit if isinstance(lattice, Even) else field.step / 2, field.top)
 
 
+def _by_slices(
+    placed: Placed, floor: int, numbers: Array, auditor: Auditor, present: Array | None, workers: int
+) -> Unbiased | None:
+    """Return the result if the model's numbers have no bias, or if shifts of whole slices take it out."""
+    (lattice, field), tolerance, shape = placed, auditor.tolerance, numbers.shape
+    leading, shifts = slices.leading_axes(tolerance.slicing), Shifts(shape, field.top)
+    if not auditor.can_average(lattice, run := math.prod(shape[leading:])):
+        return None
+    while True:
+        audit = auditor.measure(lattice, shifts.apply(numbers, everything(shape)) if shifts else numbers, workers, run)
+        runs = slices.means(audit.shares, shape, leading, present)
+        if auditor.snapped or not slices.are_biased(runs, tolerance.slicing):
+            return Unbiased(shifts, audit)
+        if shifts or floor or field.step == 1:  # cells on a floor must stay there
+            return None
+        per_bound = numbers_per_bound(placed, auditor)
+        room = (tolerance.absolute - audit.max_error) / tolerance.bias_scale * per_bound - 1
+        if not (layer := slices.plan(runs, tolerance.slicing, per_bound, min(room, field.top))):
+            return None
+        shifts = replace(shifts, layers=(layer,))
+
+
 def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers: int) -> Unbiased:
     """Return the shifts for a model's numbers, and the audit of the values that then come back."""
     (lattice, field), slicing, per_bound = placed, auditor.tolerance.slicing, numbers_per_bound(placed, auditor)
     shifts = Shifts(numbers.shape, field.top)  # until something is shifted, the lattice's clamp keeps the floor
+    weightings = [None] if auditor.snapped else auditor.weightings(has_holes=field.holes > 0)
+    if found := _by_slices(placed, floor, numbers, auditor, weightings[0], workers):
+        return found
     if auditor.snapped:  # its values must stay on their grid
         return Unbiased(shifts, auditor.measure(lattice, numbers, workers))
-    weightings = auditor.weightings(has_holes=field.holes > 0)
     tries = iter(_TRIES if field.step > 1 else ())
     while True:
         shifted = shifts.apply(numbers, everything(numbers.shape))

@@ -76,7 +76,8 @@ def _shift(
             for column in range(width):
                 line[column] = shifts[uint64(rows[row] + columns[column])]
         for at in range(row * width, (row + 1) * width, WIDTH):
-            number = load_where(numbers, at, lane_numbers() < numbers.size - at)
+            is_whole = at + WIDTH <= numbers.size
+            number = load(numbers, at) if is_whole else load_where(numbers, at, lane_numbers() < numbers.size - at)
             number = greater(number, floor) + load(line, at - row * width)
             store(out, at, lesser(greater(number, 0), top))
 

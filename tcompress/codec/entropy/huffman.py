@@ -97,18 +97,25 @@ def _next_byte(bits: int, entries: Array, out: Array, at: int) -> int:
     return bits >> int(entry & 63)
 
 
+@inline
+def _begin(data: Array, cursors: Array, classes: Array, entries: Array, word: int) -> tuple[int, Array]:
+    """Return a word's bits, and the entries of its class."""
+    return _start(data, cursors[uint64(word & _STREAMS - 1)]), entries[uint64(classes[uint64(word)] & 15)]
+
+
 @kernel
 def _read(data: Array, cursors: Array, classes: Array, entries: Array, out: Array) -> None:
-    """Fill `out` with the words' bytes. Two streams take a step in turn, since each step waits for the one before."""
-    for at in range(0, classes.size, 2):
-        stream = uint64(at & _STREAMS - 1)
-        own, other = entries[uint64(classes[uint64(at)] & 15)], entries[uint64(classes[uint64(at + 1)] & 15)]
-        bits, other_bits = _start(data, cursors[stream]), _start(data, cursors[stream + uint64(1)])
+    """Fill `out` with the words' bytes. Four streams take a step in turn, since each step waits for the one before."""
+    for at in range(0, classes.size, 4):
+        a, of_a = _begin(data, cursors, classes, entries, at)
+        b, of_b = _begin(data, cursors, classes, entries, at + 1)
+        c, of_c = _begin(data, cursors, classes, entries, at + 2)
+        d, of_d = _begin(data, cursors, classes, entries, at + 3)
         for byte in range(4):
-            bits = _next_byte(bits, own, out, 4 * at + byte)
-            other_bits = _next_byte(other_bits, other, out, 4 * at + 4 + byte)
-        cursors[stream] += leading_zeros(bits) - (63 - _MARK)
-        cursors[stream + uint64(1)] += leading_zeros(other_bits) - (63 - _MARK)
+            a, b = _next_byte(a, of_a, out, 4 * at + byte), _next_byte(b, of_b, out, 4 * at + 4 + byte)
+            c, d = _next_byte(c, of_c, out, 4 * at + 8 + byte), _next_byte(d, of_d, out, 4 * at + 12 + byte)
+        for word, left in enumerate((a, b, c, d)):
+            cursors[uint64(at + word & _STREAMS - 1)] += leading_zeros(left) - (63 - _MARK)
 
 
 def encode(words: Array, classes: Array) -> list[wire.Buffer]:

@@ -7,6 +7,7 @@ Every class has a Huffman code of its own. A tile's row is one 32-bit word, so a
 Matrices follow each other in a flat array. Their `extents` have a row for each: where it ends, and its width.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy import int32, uint8, uint32
 
 from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
-from tcompress.codec.entropy import huffman
+from tcompress.codec.entropy import golomb, huffman
 from tcompress.codec.entropy.huffman import ESCAPE, LARGE, MEDIUM, SMALL
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
@@ -39,12 +40,24 @@ TILE = 16  # values
 # The sums of magnitudes at which each further class starts, for the small, the medium and the large packing.
 _NEVER = 1 << 12
 _STARTS = ((2, 9, 48), (4, 16, 80), (8, 28, 160), (_NEVER, _NEVER, 400), (_NEVER, _NEVER, 1000))
+_FEW_ESCAPES = 1000  # are stored as a short list
 _SPARSE = 10  # a large tile with fewer values than this that are not 0 has the first large class
 _ONES, _EVEN_BYTES, _LOW_NIBBLES, _PAIRS_OF_BITS = 0x01010101, 0x00FF00FF, 0x0F0F0F0F, 0x33333333
 # The least search for matches that zstd allows with its Huffman stage on. Only runs of one class repeat.
 _HUFFMAN = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, hash_log=6, min_match=7, window_log=17, search_log=1, chain_log=6
 )
+
+
+class _Zstd(threading.local):
+    """Each thread's own, since making one takes as long as coding the classes of a small field."""
+
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(compression_params=_HUFFMAN)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_zstd = _Zstd()
 
 
 class Narrow(NamedTuple):
@@ -207,8 +220,10 @@ def encode(narrow: Narrow, extents: Array) -> bytes:
     rows[:, tiles:], words = 0, np.empty(rows.size, uint32)
     _pack(rows, classes, words)
     pairs, listed = classes.view("<u2"), _classes_of_words(classes)
-    frame = zstandard.ZstdCompressor(compression_params=_HUFFMAN).compress((pairs | pairs >> 4).astype(uint8).data)
-    rest = wire.counts(len(escapes)) + (plain.encode(escapes, 1) if len(escapes) else b"")
+    frame = _zstd.compressor.compress((pairs | pairs >> 4).astype(uint8).data)
+    rest = wire.counts(len(escapes)) + (
+        plain.encode(escapes, 1) if len(escapes) > _FEW_ESCAPES else golomb.encode(escapes)
+    )
     return b"".join([wire.sized(frame), *huffman.encode(words, listed), rest])
 
 
@@ -216,7 +231,7 @@ def _read_classes(frame: memoryview, classes: Array) -> None:
     """Fill `classes` from the start of a frame."""
     packed = np.empty(classes.size // 2, uint8)
     try:
-        found = zstandard.ZstdDecompressor().stream_reader(frame, len(frame) + 1).readinto(packed.data)
+        found = _zstd.decompressor.stream_reader(frame, len(frame) + 1).readinto(packed.data)
     except zstandard.ZstdError as error:
         raise CorruptError(f"the chunk has an invalid zstd frame: {error}") from error
     wire.require(found == packed.size, "length")
@@ -231,8 +246,10 @@ def decode(data: wire.Buffer, extents: Array, matrices: int) -> Narrow:
     _unpack(huffman.decode(reader, _classes_of_words(classes), size + TILE), classes, rows)
     escaped = reader.count(size, "count of escapes")
     narrow = Narrow.empty(tiles * TILE, escaped)
-    if escaped:
+    if escaped > _FEW_ESCAPES:
         narrow.escapes[:escaped] = plain.decode(reader.rest(), (escaped,), narrow.escapes.dtype)
+    else:
+        narrow.escapes[:escaped] = golomb.decode(reader.rest(), escaped)
     _arrange(narrow.folded.view(uint32), extents, tiles, rows, False)
     return narrow
 

@@ -11,7 +11,7 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.codec.entropy import rans, tiles
 from tcompress.codec.entropy.tiles import Narrow
-from tcompress.codec.models import registry, search
+from tcompress.codec.models import rates, registry, search
 from tcompress.codec.models.base import ABSENT, Encoded, Field
 from tcompress.codec.models.pyramid import fitting, loop, model, ordering, passes, taps, training, tuning
 from tcompress.codec.models.pyramid.fitting import Budget, FitScratch
@@ -26,7 +26,7 @@ from tcompress.compiled.jit import kernel
 from tcompress.spec.options import Effort
 
 BUDGETS = {
-    "fast": Budget(2, 3, 1, 16384, 0.05, 0.03, False),
+    "fast": Budget(2, 3, 1, 16384, 0.1, 0.08, False),
     "default": Budget(12, 12, 3, 1024, 0.0, 0.003, False),
     "best": Budget(15, 15, 4, 256, 0.0, 0.001, True),
 }
@@ -35,6 +35,8 @@ _FEWEST_FOR_TILES, _LEAST_TILE_BYTES = 1 << 16, 1000
 _DEAD_ZONE = 0.1  # in steps, where only the root mean square is limited
 # Errors on a coarse grid pass into all the finer ones, so the step shrinks by this factor as all axes halve.
 _SHRINK, _LEAST_SHARE = 0.85, 0.5
+# Calm regions are likely to have a bias. If a share of the bound is left as room, that is quick to take out.
+_OFTEN_CALM, _FEW_BITS, _ROOM, _SHORTEST_WITH_ROOM = 0.12, 0.7, 0.09, 64
 _SLACK_USED = 0.5  # of what a finer step leaves of the bound, as a dead zone
 
 
@@ -54,14 +56,15 @@ def _encode(
 ) -> None:  # fmt: skip
     """Run some passes. To `refit` them is to fill in their taps and tunings first."""
     for number in range(first, stop):
-        work, own, tuned = model.start_pass(run, number), run.pyramid.taps[number], run.pyramid.tunings[number]
+        work, (own, tunings) = model.start_pass(run, number), model.room_of(run.pyramid, number)
         if refit:
             pairs, details, examples = fitting.fit(work, goal.field, goal.budget, goal.scratch, own)
             run.pyramid.heads[number, COUNTS] = pairs + 16 * details
             if coding is not None:
-                tuning.fit(work, goal.scratch, own[pairs : pairs + details], examples, tuned)
+                tuning.fit(work, goal.scratch, own[pairs : pairs + details], examples, tunings[0])
         dead_zone = goal.dead_zone + _SLACK_USED * max((run.pyramid.step // 2 - 1) / work.step - 0.5, 0)
-        loop.double(work, model.load_taps(run, number, work), narrow, coding, refiner, tuned, goal.field, dead_zone)
+        rows_back, tuned = model.load_taps(run, number, work)
+        loop.double(work, rows_back, narrow, coding, refiner, tuned, goal.field, dead_zone)
 
 
 def _refined_pass(run: Run, goal: _Goal, number: int, refit: bool, coding: Coding, networks: Networks) -> None:
@@ -137,19 +140,26 @@ def _meet_rms(field: Field, plan: Pyramid, effort: Effort) -> _Done:
     return (found or attempt(1))[1]
 
 
+def _typical(values: Array) -> int:
+    """Return the mean of a sample of the values, or 0 if it has only holes."""
+    sample = values[:: rates.stride(values.size, 1024)]
+    return int(sample.sum(where=sample != ABSENT, dtype=float)) // max(np.count_nonzero(sample != ABSENT), 1)
+
+
 def encode(field: Field, effort: Effort, order: Order | None = None) -> Encoded:
     """Encode one block, of two to `passes.MOST_CELLS` cells."""
     rank, axis = field.values.ndim, row_axis(field.values.shape)
     moved = [*range(axis), *range(axis + 1, rank), axis]
     field = replace(field, values=np.require(field.values.transpose(moved), None, ("C", "W")))
-    heads, flat = _heads((order or ordering.of(field)).heads), field.values.reshape(-1)
-    first = max(int(flat[0] if flat[0] != ABSENT else flat[(flat != ABSENT).argmax()]), 0)
-    for in_tiles in (True, False)[effort != "fast" or flat.size < _FEWEST_FOR_TILES :]:
+    order, flat = order or ordering.of(field), field.values.reshape(-1)
+    heads, step = _heads(order.heads), float(min(field.step, 2 * field.top + 1))
+    is_hasty = effort == "fast" and flat.size >= _FEWEST_FOR_TILES
+    if is_hasty and (order.calm > _OFTEN_CALM or order.mean_bits < _FEW_BITS) and step > _SHORTEST_WITH_ROOM:
+        step *= 1 - _ROOM
+    first = flat.item(0) if flat.item(0) != ABSENT else _typical(flat)
+    for in_tiles in (True, False) if is_hasty else (False,):
         plan = Pyramid.untuned(1, first, in_tiles, heads)
-        if field.rms < math.inf:
-            done = _meet_rms(field, plan, effort)
-        else:
-            done = _run(field, plan, None, effort, min(field.step, 2 * field.top + 1), 0.0)
+        done = _run(field, plan, None, effort, step, 0.0) if field.rms == math.inf else _meet_rms(field, plan, effort)
         if len(jumps := done.jumps()) >= _LEAST_TILE_BYTES:
             break
     data = registry.tag("pyramid") + done.pyramid.to_bytes() + (b"" if in_tiles else to_bytes(done.networks)) + jumps

@@ -39,7 +39,7 @@ def double(
     """Fill the doubled grid from the known one. Given a field, choose the jumps; without one, read them."""
     each, pitch, ring_size = work.each, passes.ring_pitch(work.each), rows.empty_ring(work, rows_back)
     axis, lengths, turn, number = each.axis, each.doubled.lengths, 0, 0
-    plane_axis, plane = passes.plane_axis(each), -1
+    plane_axis, plane, edges = passes.plane_axis(each), -1, 0
     if coding is not None:
         setting = coded.start(work, coding, tuning)
     for first in range(lengths[0]):
@@ -53,7 +53,7 @@ def double(
                         store(work.doubled, out + x, load(work.known, before + x))
                         x += WIDTH
                     continue
-                row = rows.enter(work, index, out, turn, ring_size)
+                row = rows.enter(work, index, out, turn, ring_size, edges)
                 if narrow is not None:
                     at = each.first_jump + number * each.new.lengths[ROW_AXIS]
                     _row_in_tiles(work, row, narrow, at, field, dead_zone)
@@ -61,4 +61,5 @@ def double(
                     plane += index[plane_axis] == 0
                     around = lines.around(each, plane, index[plane_axis])
                     coded.row(work, row, coding, refiner, setting, around, field, dead_zone)
-                turn, number = (turn + pitch) * (turn + pitch < ring_size), number + 1
+                rows.leave(work, row)
+                turn, number, edges = (turn + pitch) * (turn + pitch < ring_size), number + 1, row.edges

@@ -26,6 +26,11 @@ from tcompress.codec.models.pyramid.rows import AXIS_AND_DEGREE, COUNTS, FULL_SH
 from tcompress.codec.models.pyramid.taps import MOST_TAPS
 from tcompress.compiled.jit import inline, kernel
 
+_USUAL_TUNING = np.array(USUAL_TUNING, np.uint8)
+# Tables for bytes.translate, which is quicker than NumPy on so few heads. A pass's axis is AXES if its head is invalid.
+_AXIS_OF = bytes(head % AXES if head < 3 * AXES else AXES for head in range(256))
+_TAPS_OF = bytes(counts % 16 + counts // 16 for counts in range(256))
+
 
 class Pyramid(NamedTuple):
     """All that is stored but the networks and the jumps."""
@@ -34,50 +39,45 @@ class Pyramid(NamedTuple):
     first: int  # the value of the first cell
     in_tiles: bool
     heads: Array  # uint8, a row for each pass
-    taps: Array  # int16 [pass, tap]: its pairs and then its details, each an offset and a weight
-    tunings: Array  # uint8, a row for each pass
+    taps: Array  # int16, a row for each tap: the first pass's pairs, its details, and so on
+    tunings: Array  # uint8, a row for each pass that has taps
 
     @staticmethod
     def untuned(step: int, first: int, in_tiles: bool, heads: Array) -> "Pyramid":
-        """Return one whose taps are yet to be filled in."""
-        tunings = np.array([USUAL_TUNING], np.uint8).repeat(len(heads), axis=0)
-        return Pyramid(step, first, in_tiles, heads, np.empty((len(heads), 2 * MOST_TAPS, 2), int16), tunings)
+        """Return one with room for taps and tunings, which are yet to be filled in."""
+        tunings = np.empty((len(heads), len(USUAL_TUNING)), np.uint8)
+        return Pyramid(step, first, in_tiles, heads, np.empty((len(heads) * 2 * MOST_TAPS, 2), int16), tunings)
 
     @property
     def order(self) -> Array:
         """The axis of each pass."""
         return self.heads[:, AXIS_AND_DEGREE] % AXES
 
-    def _fitted(self) -> Iterator[tuple[int, int]]:
-        """Yield the number of each pass that has taps, and how many it has."""
-        counts = self.heads[:, COUNTS].tolist()
-        return ((number, own % 16 + own // 16) for number, own in enumerate(counts) if own)
-
     def to_bytes(self) -> bytes:
-        parts = [wire.counts(self.step, self.first, not self.in_tiles), self.heads.tobytes()]
-        for number, count in self._fitted():
-            parts += [
-                self.taps[number, :count].astype("<i2").tobytes(),
-                self.tunings[number].tobytes() * (not self.in_tiles),
-            ]
-        return b"".join(parts)
+        count, tuned = _stored_counts(heads := self.heads.tobytes(), self.in_tiles)
+        fitted = self.taps[:count].astype("<i2").tobytes() + self.tunings[:tuned].tobytes()
+        return wire.counts(self.step, self.first, not self.in_tiles) + heads + fitted
 
     @staticmethod
     def from_bytes(reader: wire.Reader, frame: Frame) -> "Pyramid":
         wire.require(1 < math.prod(frame.shape) <= MOST_CELLS, "size of a pyramid")
         step, first = reader.count(frame.step, "step", least=1), reader.count(frame.top, "first value")
-        in_tiles = not reader.count(1, "style of jumps")
-        axes = [axis for axis, length in enumerate(four_axes(frame.shape)) for _ in range(halvings(length))]
-        heads = bytearray(reader.take(3 * len(axes)))
-        wire.require(sorted(head % AXES for head in heads[AXIS_AND_DEGREE::3]) == axes, "order of passes")
-        wire.require(max(heads[AXIS_AND_DEGREE::3]) < 3 * AXES and max(heads[SHARE::3]) <= FULL_SHARE, "pass")
-        pyramid = Pyramid.untuned(step, first, in_tiles, np.frombuffer(heads, np.uint8).reshape(-1, 3))
-        for number, count in pyramid._fitted():
-            pyramid.taps[number, :count] = own = np.frombuffer(reader.take(4 * count), "<i2").reshape(-1, 2)
-            wire.require(all(0 <= offset < taps.OFFSETS for offset in own[:, 0].tolist()), "tap")
-            if not in_tiles:
-                pyramid.tunings[number] = reader.take(len(USUAL_TUNING))
-        return pyramid
+        in_tiles, needed = not reader.count(1, "style of jumps"), list(map(halvings, four_axes(frame.shape)))
+        heads = bytearray(reader.take(3 * sum(needed)))
+        axes = heads[AXIS_AND_DEGREE::3].translate(_AXIS_OF)
+        wire.require(list(map(axes.count, range(AXES))) == needed, "order of passes")
+        wire.require(max(heads[SHARE::3]) <= FULL_SHARE, "pass")
+        count, tuned = _stored_counts(heads, in_tiles)
+        stored = np.frombuffer(reader.take(4 * count), "<i2").astype(int16).reshape(-1, 2)
+        wire.require(max(stored.view(np.uint16)[:, 0].tolist(), default=0) < taps.OFFSETS, "tap")
+        tunings = np.ndarray((tuned, len(USUAL_TUNING)), np.uint8, bytearray(reader.take(tuned * len(USUAL_TUNING))))
+        return Pyramid(step, first, in_tiles, np.frombuffer(heads, np.uint8).reshape(-1, 3), stored, tunings)
+
+
+def _stored_counts(heads: bytes | bytearray, in_tiles: bool) -> tuple[int, int]:
+    """Return the number of taps, and of tunings."""
+    counts = heads[COUNTS::3]
+    return sum(counts.translate(_TAPS_OF)), 0 if in_tiles else len(counts) - counts.count(0)
 
 
 class Run(NamedTuple):
@@ -98,10 +98,21 @@ def start_pass(run: Run, number: int) -> Work:
 
 
 @inline
-def load_taps(run: Run, number: int, work: Work) -> int:
-    """Put a pass's taps in the table, and return how many rows back its furthest detail lies."""
-    own, counts = run.pyramid.taps[number], run.pyramid.heads[number, COUNTS]
-    return taps.fill_table(work.each, own[: counts % 16], own[counts % 16 : counts % 16 + counts // 16], work.table)
+def room_of(pyramid: Pyramid, number: int) -> tuple[Array, Array]:
+    """Return the taps and the tunings from a pass's own on."""
+    count = tuned = 0
+    for counts in pyramid.heads[:number, COUNTS]:
+        count, tuned = count + counts % 16 + counts // 16, tuned + (counts > 0)
+    return pyramid.taps[count:], pyramid.tunings[tuned:]
+
+
+@inline
+def load_taps(run: Run, number: int, work: Work) -> tuple[int, Array]:
+    """Put a pass's taps in the table. Return how many rows back its furthest detail lies, and its tuning."""
+    (own, tunings), counts = room_of(run.pyramid, number), run.pyramid.heads[number, COUNTS]
+    pairs, details = counts % 16, counts // 16
+    rows_back = taps.fill_table(work.each, own[:pairs], own[pairs : pairs + details], work.table)
+    return rows_back, tunings[0] if counts and not run.pyramid.in_tiles else _USUAL_TUNING
 
 
 @kernel
@@ -110,7 +121,8 @@ def _decode(
 ) -> None:
     for number in range(first, stop):
         work = start_pass(run, number)
-        loop.double(work, load_taps(run, number, work), narrow, coding, refiner, run.pyramid.tunings[number], None, 0.0)
+        rows_back, tuning = load_taps(run, number, work)
+        loop.double(work, rows_back, narrow, coding, refiner, tuning, None, 0.0)
 
 
 class _Grid(NamedTuple):

@@ -76,13 +76,20 @@ def empty_ring(work: Work, rows_back: int) -> int:
 
 
 @inline
-def enter(work: Work, index: tuple[int, int, int], out: int, turn: int, ring_size: int) -> Row:
+def enter(work: Work, index: tuple[int, int, int], out: int, turn: int, ring_size: int, edges_before: int) -> Row:
     """Aim the taps at the row with this index in the new grid, whose details go `turn` items into the ring's rows."""
     each, pitch = work.each, passes.ring_pitch(work.each)
     edges = taps.edges_of(each.new.lengths, *index)
-    taps.aim_pairs(work.table, edges)
+    if edges != edges_before:
+        taps.aim_pairs(work.table, edges)
     taps.aim_details(work.table, edges, turn, pitch, pitch, ring_size)
     return Row(place_of(each.known, *index), out, place_of(each.new, *index), pitch + turn, edges)
+
+
+@inline
+def leave(work: Work, row: Row) -> None:
+    """Clear the details that the row's last vector put past its end."""
+    store(work.ring, row.details + work.each.new.lengths[ROW_AXIS], 0)
 
 
 @inline
@@ -127,7 +134,7 @@ def jump(work: Work, wanted: Vector, guess: Vector, dead_zone: float) -> Vector:
 def settle(work: Work, row: Row, x: int, base: Vector, smooth: Vector, guess: Vector, jumps: Vector) -> None:
     """Put a vector's values in the doubled grid, and their details in the ring."""
     value = lesser(greater(guess + jumps * work.step, 0), work.top)
-    store(work.ring, row.details + x, where(inside(work, x), convert(value - base, float32) - smooth, 0))
+    store(work.ring, row.details + x, convert(value - base, float32) - smooth)
     if work.each.axis == ROW_AXIS:
         low, high = interleave(base, value)
         store(work.doubled, row.out + 2 * x, low)

@@ -7,7 +7,7 @@ The prediction is the interpolation, plus the weighted details of new cells in e
 A tap is two int16: an offset along the four axes, as digits in base 5, and a weight.
 """
 
-from numpy import float32, int32
+from numpy import float32, int32, uint64
 
 from tcompress.base.arrays import Array
 from tcompress.codec.models.base import ABSENT
@@ -172,14 +172,14 @@ def adjustment(ring: Array, x: int, table: Array) -> Vector:
 @inline
 def strided(array: Array, at: int, stride: int, inside: Vector) -> Vector:
     """Return array[at::stride] in the lanes that are inside, and anything in the others."""
-    if stride > 4 or at < 0 or at + 4 * WIDTH > array.size:
-        return gather(array, lane_numbers() * int32(stride) + int32(at), inside)
-    if stride == 2:
-        return deinterleave(load(array, at), load(array, at + WIDTH))[0]
-    if stride == 1:
-        return load(array, at)
-    first = deinterleave(load(array, at), load(array, at + WIDTH))[0]
-    return deinterleave(first, deinterleave(load(array, at + 2 * WIDTH), load(array, at + 3 * WIDTH))[0])[0]
+    if stride <= 4 and uint64(at) < uint64(max(array.size - 4 * WIDTH, 0)):
+        if stride == 1:
+            return load(array, at)
+        first = deinterleave(load(array, at), load(array, at + WIDTH))[0]
+        if stride == 2:
+            return first
+        return deinterleave(first, deinterleave(load(array, at + 2 * WIDTH), load(array, at + 3 * WIDTH))[0])[0]
+    return gather(array, lane_numbers() * int32(stride) + int32(at), inside)
 
 
 @inline

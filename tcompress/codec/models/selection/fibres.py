@@ -33,7 +33,8 @@ def _bits(coefficients: Array) -> float:
 def _axis_ratio(sample: Array, step: float) -> float:
     """The basis is learned on half the fibres and judged on the others, so that it cannot flatter itself."""
     present, cells = sample != ABSENT, sample.shape[1]
-    steps = ((sample - sample.mean(where=present)) * present / step).astype(float32) if present.any() else present * 0.0
+    steps = np.where(present, sample, 0)
+    steps = (steps - steps.sum() // max(np.count_nonzero(present), 1)).astype(float32) * present / float32(step)
     learned, judged = steps[::2], steps[1::2]
     # Each fibre counts about the same, as it does in bits.
     learned = learned / (np.sqrt(np.einsum("ij,ij->i", learned, learned) / cells, dtype=float)[:, None] + 1)

@@ -15,7 +15,7 @@ from tcompress.tensors.decompositions.sampled_fibres import around
 
 _PROBED_RANK = 128  # the highest rank that is looked for in a field that seems to be noise
 _LOW_RANK_RATIO = 0.5  # the ratio reported where one is found: low enough that Tucker is tried under any bound
-_LORENZO_SAMPLES = 512
+_LORENZO_SAMPLES = 256
 _TAPS = (8, 12, 14, 14)  # of the trial predictor, for each number of axes
 
 
@@ -44,10 +44,10 @@ def lorenzo_bits(field: Field) -> float:
     shape = sweep.coded_shape(field.values.shape)
     places, signs = _corners(shape)
     corners = field.values.reshape(-1).take(places)
-    if not (whole := corners.min(axis=1) != ABSENT).any():
+    if field.holes and not len(corners := corners[corners.min(axis=1) != ABSENT]):
         return math.inf
     # The errors of the decoded neighbours add to the miss.
-    misses = np.hypot(corners[whole] @ signs / field.error_scale, math.sqrt((len(signs) - 1) / 12))
+    misses = np.hypot(corners @ signs / field.error_scale, math.sqrt((len(signs) - 1) / 12))
     return rates.bits_and_error(misses, 1.0)[0] / len(misses)
 
 
