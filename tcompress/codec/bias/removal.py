@@ -17,6 +17,7 @@ from tcompress.codec.models.base import everything
 
 # Each try at shifting has smallest blocks of 2**this cells. What is left after them is mended with exact cells.
 _TRIES = (6, 4, 4, 2, 0, 0)
+_SLICE_TRIES = 4
 
 
 class Unbiased(NamedTuple):
@@ -38,18 +39,20 @@ def _by_slices(
     leading, shifts = slices.leading_axes(tolerance.slicing), Shifts(shape, field.top)
     if not auditor.can_average(lattice, run := math.prod(shape[leading:])):
         return None
-    while True:
+    plan: slices.Plan | None = None
+    for _ in range(_SLICE_TRIES):
         audit = auditor.measure(lattice, shifts.apply(numbers, everything(shape)) if shifts else numbers, workers, run)
         runs = slices.means(audit.shares, shape, leading, present)
         if auditor.snapped or not slices.are_biased(runs, tolerance.slicing):
             return Unbiased(shifts, audit)
-        if shifts or floor or field.step == 1:  # cells on a floor must stay there
-            return None
-        per_bound = numbers_per_bound(placed, auditor)
-        room = (tolerance.absolute - audit.max_error) / tolerance.bias_scale * per_bound - 1
-        if not (layer := slices.plan(runs, tolerance.slicing, per_bound, min(room, field.top))):
-            return None
-        shifts = replace(shifts, layers=(layer,))
+        if not plan:
+            per_bound = numbers_per_bound(placed, auditor)
+            room = (tolerance.absolute - audit.max_error) / tolerance.bias_scale * per_bound - 1
+            plan = slices.Plan.of(field, numbers, floor, per_bound, room)
+        if not (plan := plan.extended(runs, tolerance.slicing)):
+            break
+        shifts = replace(shifts, layers=(plan.layer,))
+    return None
 
 
 def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers: int) -> Unbiased:

@@ -4,15 +4,21 @@ A shift of a whole slice needs room in every cell. The fast effort's model leave
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numpy import int32, uint32
 
 from tcompress.base.arrays import Array
 from tcompress.codec.bias import balance
 from tcompress.codec.bias.balance import ErrorShares
 from tcompress.codec.bias.shifts import LONGEST_SIDE, Layer
+from tcompress.codec.models import rates
+from tcompress.codec.models.base import Field
+from tcompress.compiled.jit import kernel
 from tcompress.spec.structure import Slicing
 
+_SAMPLES, _LEAST_LIFTED = 1024, 0.05
 _MOST_ROUNDS = 6  # the slices along one axis cross those along another, so mending one kind may spoil the other
 
 
@@ -37,18 +43,47 @@ def are_biased(runs: ErrorShares, slicing: Slicing) -> bool:
     return runs.are_biased(slicing)
 
 
-def plan(runs: ErrorShares, slicing: Slicing, per_bound: float, room: float) -> Layer | None:
-    """Return shifts of up to `room` numbers that leave no bias, if there are such. `per_bound` numbers make a bound."""
-    moves = np.zeros((1,) * runs.shares.ndim)
-    weights = np.ones(runs.shares.shape) if runs.weights is None else runs.weights
-    for _ in range(_MOST_ROUNDS):
-        moved = ErrorShares(runs.shares + moves / per_bound, weights)
-        if not (missed := next(moved.excesses(slicing, aimed=True), None)):
-            sides = tuple(0 if length > 1 else LONGEST_SIDE for length in moves.shape)
-            return Layer(sides, 1, moves.astype(np.int32))
-        target, over = missed
-        sizes = np.maximum(balance.slice_sums(weights, target.axes), 1e-30)
-        moves = moves - np.sign(over) * np.ceil(np.abs(over) / sizes * per_bound)
-        if np.abs(moves).max() > room:
-            break
-    return None
+@kernel
+def _highest_at_the_bottom(wanted: Array, numbers: Array) -> int:
+    """Return the highest number among the cells that hold the least value, which were asked for as 0 or 1."""
+    highest = int32(0)
+    for at in range(wanted.size):
+        highest = max(highest, numbers[at] if uint32(wanted[at]) <= 1 else int32(0))
+    return highest
+
+
+class Plan(NamedTuple):
+    """Shifts of whole slices. They are added before any floor's clamp, so that the cells below it stay there."""
+
+    moves: Array  # in numbers, with a length of 1 along the axes that they do not depend on
+    per_share: float  # the numbers by which a slice must move, for its mean error to move by a bound
+    room: float
+
+    @staticmethod
+    def of(field: Field, numbers: Array, floor: int, per_bound: float, room: float) -> "Plan":
+        """Return a plan to move nothing yet. `room` is how far every number may move, and keep its bound."""
+        if floor and room >= 1:
+            wanted, flat = field.values.reshape(-1), np.require(numbers, None, ("C", "W")).reshape(-1)
+            room, every = min(room, floor - _highest_at_the_bottom(wanted, flat)), rates.stride(flat.size, _SAMPLES)
+            per_bound /= max(np.mean(flat[::every] > floor), _LEAST_LIFTED)
+        return Plan(np.zeros((1,) * numbers.ndim), per_bound, min(room, field.top) if field.step > 1 else 0)
+
+    def extended(self, runs: ErrorShares, slicing: Slicing) -> "Plan | None":
+        """Return the plan with further moves against the errors that it left, unless those take too much room."""
+        further = np.zeros(self.moves.shape)
+        weights = np.ones(runs.shares.shape) if runs.weights is None else runs.weights
+        for _ in range(_MOST_ROUNDS if self.room >= 1 else 0):
+            moved = ErrorShares(runs.shares + further / self.per_share, weights)
+            if not (missed := next(moved.excesses(slicing, aimed=True), None)):
+                return self._replace(moves=self.moves + further)
+            target, over = missed
+            sizes = np.maximum(balance.slice_sums(weights, target.axes), 1e-30)
+            further = further - np.sign(over) * np.ceil(np.abs(over) / sizes * self.per_share)
+            if np.abs(self.moves + further).max() > self.room:
+                break
+        return None
+
+    @property
+    def layer(self) -> Layer:
+        sides = tuple(0 if length > 1 else LONGEST_SIDE for length in self.moves.shape)
+        return Layer(sides, 1, self.moves.astype(int32))
