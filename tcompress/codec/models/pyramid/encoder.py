@@ -33,8 +33,9 @@ BUDGETS = {
 # With fewer cells or bytes than these, the time that tiles save is not worth their greater size.
 _FEWEST_FOR_TILES, _LEAST_TILE_BYTES = 1 << 16, 1000
 _DEAD_ZONE = 0.1  # in steps, where only the root mean square is limited
-# Errors on a coarse grid pass into all the finer ones, so the step shrinks by this factor as all axes halve.
-_SHRINK, _LEAST_SHARE = 0.85, 0.5
+# Errors on a coarse grid pass into all the finer ones, so the step shrinks by a factor as all axes halve. Under an RMS
+# limit those errors count twice, where so few bits are spent that the finer passes leave them as they are.
+_SHRINK, _SHRINK_UNDER_RMS, _LEAST_SHARE, _UNCORRECTED_BITS = 0.85, 0.72, 0.4, 1.5
 # Calm regions are likely to have a bias. If a share of the bound is left as room, that is quick to take out.
 _OFTEN_CALM, _FEW_BITS, _ROOM, _SHORTEST_WITH_ROOM = 0.12, 0.7, 0.09, 64
 _SLACK_USED = 0.5  # of what a finer step leaves of the bound, as a dead zone
@@ -108,20 +109,21 @@ def _run(
 
 
 @functools.cache
-def _shares(count: int, axes: int) -> Array:
+def _shares(count: int, axes: int, shrink: float) -> Array:
     """Return each pass's share of the step, where the finest passes run along so many axes."""
-    shrunk = (_SHRINK ** (max(finer - 1, 0) / max(axes, 2)) for finer in reversed(range(count)))
+    shrunk = (shrink ** (max(finer - 1, 0) / max(axes, 2)) for finer in reversed(range(count)))
     return np.array([round(FULL_SHARE * max(share, _LEAST_SHARE)) for share in shrunk], np.uint8)
 
 
-def _heads(order: list[int]) -> Array:
+def _heads(order: Order, field: Field) -> Array:
     """Return the heads of the passes, without their counts of taps."""
-    heads = np.zeros((len(order), 3), np.uint8)
-    heads[:, AXIS_AND_DEGREE], heads[:, SHARE] = order, _shares(len(order), len({head % AXES for head in order[-6:]}))
+    shrink = _SHRINK_UNDER_RMS if field.rms < math.inf and order.mean_bits < _UNCORRECTED_BITS else _SHRINK
+    heads, axes = np.zeros((len(order.heads), 3), np.uint8), len({head % AXES for head in order.heads[-6:]})
+    heads[:, AXIS_AND_DEGREE], heads[:, SHARE] = order.heads, _shares(len(heads), axes, shrink)
     return heads
 
 
-def _meet_rms(field: Field, plan: Pyramid, effort: Effort) -> _Done:
+def _meet_rms(field: Field, plan: Pyramid, order: Order, effort: Effort) -> _Done:
     dead_zone = _DEAD_ZONE if field.step > 4 * field.error_scale else 0.0
     largest, heads = min(field.step // (2 if dead_zone else 1), 2 * field.top + 1), plan.heads
     networks: Networks | None = None
@@ -135,7 +137,9 @@ def _meet_rms(field: Field, plan: Pyramid, effort: Effort) -> _Done:
 
     # Where misses span several steps, errors are spread evenly over each pass's step.
     shares = heads[::-1, SHARE] / FULL_SHARE
-    start = 0.99 * field.error_scale / math.sqrt((shares**2 * 0.5 ** np.arange(1, len(heads) + 1)).sum())
+    start = field.error_scale / math.sqrt((shares**2 * 0.5 ** np.arange(1, len(heads) + 1)).sum())
+    # Calm cells have next to no error, and so have some others where the bits are few.
+    start *= (1 + 0.06 * max(_UNCORRECTED_BITS - order.mean_bits, 0)) / math.sqrt(1 - 0.9 * order.calm)
     found = search.coarsest(attempt, start, field.rms, search.SLACK[effort], 4, largest, 0.9)
     return (found or attempt(1))[1]
 
@@ -152,14 +156,15 @@ def encode(field: Field, effort: Effort, order: Order | None = None) -> Encoded:
     moved = [*range(axis), *range(axis + 1, rank), axis]
     field = replace(field, values=np.require(field.values.transpose(moved), None, ("C", "W")))
     order, flat = order or ordering.of(field), field.values.reshape(-1)
-    heads, step = _heads(order.heads), float(min(field.step, 2 * field.top + 1))
+    heads, step = _heads(order, field), float(min(field.step, 2 * field.top + 1))
     is_hasty = effort == "fast" and flat.size >= _FEWEST_FOR_TILES
     if is_hasty and (order.calm > _OFTEN_CALM or order.mean_bits < _FEW_BITS) and step > _SHORTEST_WITH_ROOM:
         step *= 1 - _ROOM
     first = flat.item(0) if flat.item(0) != ABSENT else _typical(flat)
     for in_tiles in (True, False) if is_hasty else (False,):
         plan = Pyramid.untuned(1, first, in_tiles, heads)
-        done = _run(field, plan, None, effort, step, 0.0) if field.rms == math.inf else _meet_rms(field, plan, effort)
+        is_averaged = field.rms < math.inf
+        done = _meet_rms(field, plan, order, effort) if is_averaged else _run(field, plan, None, effort, step, 0.0)
         if len(jumps := done.jumps()) >= _LEAST_TILE_BYTES:
             break
     data = registry.tag("pyramid") + done.pyramid.to_bytes() + (b"" if in_tiles else to_bytes(done.networks)) + jumps
