@@ -321,5 +321,5 @@ class Auditor(NamedTuple):
         least, greatest, worst, squares, errors = np.concatenate(figures, axis=1).tolist()
         sums = functools.reduce(np.add, own_sums)
         totals = math.sqrt(sum(squares)) * unit, (sum(errors) + float(sums.sum())) * unit
-        shares = sums * (unit / tolerance.bias_scale / run) if run else shares.reshape(floats.shape)
-        return Audit(np.concatenate(found), min(least), max(greatest), max(worst), *totals, shares)
+        wanted = sums * (unit / tolerance.bias_scale / run) if run else shares.reshape(floats.shape)
+        return Audit(np.concatenate(found), min(least), max(greatest), max(worst), *totals, wanted)

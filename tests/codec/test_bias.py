@@ -8,6 +8,12 @@ from promises import assert_promises
 from scipy.ndimage import gaussian_filter
 
 import tcompress
+from tcompress.codec.bias import planning, removal
+from tcompress.codec.chunk import encode_chunk
+from tcompress.codec.models.base import Encoded, everything
+from tcompress.codec.models.selection import choice
+from tcompress.spec.options import Options
+from tcompress.spec.tolerance import Tolerance
 
 
 def clouds(shape, seed=0, width=3):
@@ -102,3 +108,27 @@ def test_any_array_has_no_bias_and_its_exact_extremes(shape, dtype, level, seed)
     assert_promises(field, back, abs_error=bound)
     assert abs(np.mean(back - field.astype("f8"))) <= 0.01 * bound
     assert (back.min(), back.flat[field.argmax()]) == (field.min(), field.max())
+
+
+@pytest.mark.parametrize("has_floor", [False, True])
+@pytest.mark.parametrize("has_holes", [False, True])
+def test_whole_slices_are_shifted_where_the_model_left_room(has_floor, has_holes, monkeypatch):
+    values = rain((6, 100, 120)) if has_floor else clouds((6, 100, 120))
+    values = np.where(has_holes & (clouds(values.shape, seed=5) > 1), np.nan, values)
+    bound, lean = 0.01, np.array([-7, 6, 0, 7, -3, 5])[:, None, None]
+
+    def leaning(field, *_):
+        noise = np.random.default_rng(0).integers(-90, 91, field.values.shape)
+        return Encoded(b"", (np.maximum(field.values, 0) + noise + lean).clip(0, field.top).astype(np.int32))
+
+    found, remove = [], removal.remove
+    monkeypatch.setattr(choice, "encode", leaning)
+    monkeypatch.setattr(planning, "plan", lambda *_: pytest.fail("blocks were planned"))
+    monkeypatch.setattr(removal, "remove", lambda *given: found.append((given, remove(*given))) or found[-1][1])
+    encode_chunk(values, Tolerance(bound, slicing=((0,),)), Options("fast"))
+    ((placed, floor, numbers, *_), (shifts, _)), decoded = found[0], np.empty_like(values)
+    placed.lattice.restore(shifts.apply(numbers, everything(values.shape)), (), decoded)
+    shares = (decoded - values) / bound
+    assert shifts.layers and bool(floor) == has_floor
+    assert np.nanmax(np.abs(shares)) <= 1 and np.abs(np.nanmean(shares, (1, 2))).max() < 0.03
+    assert abs(np.nanmean(shares)) < 0.01 and not decoded[values == 0].any()

@@ -5,6 +5,7 @@ from math import prod
 import numpy as np
 import zstandard
 
+from .coder import skipping_places
 from .models import model
 from .recast import pco
 
@@ -28,3 +29,12 @@ def labels(fields, shape):
     else:
         values = np.unpackbits(plain(fields, -1, "u1"))[: prod(stored)]
     return np.broadcast_to(values.reshape(stored), shape)
+
+
+def put_stragglers(fields, values):
+    if n := fields.count():
+        places = skipping_places(fields.sized(), n)
+        values.flat[places] = plain(fields, n, values.dtype)
+    else:
+        places = list(fields.counts(fields.count()))
+        values.flat[places] = fields.items(len(places), values.dtype)

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from . import recast
-from .arrays import labels, plain
-from .coder import integer_array, skipping_places
+from .arrays import labels, plain, put_stragglers
+from .coder import integer_array
 from .lattices import cast, lattice
 from .mended import mended
 from .models import model
@@ -44,15 +44,6 @@ def modelled(fields, shape, dtype, coords, has_shifts=False, tier=None):
     if stragglers:
         put_stragglers(stragglers, values)
     return values
-
-
-def put_stragglers(fields, values):
-    if n := fields.count():
-        places = skipping_places(fields.sized(), n)
-        values.flat[places] = plain(fields, n, values.dtype)
-    else:
-        places = list(fields.counts(fields.count()))
-        values.flat[places] = fields.items(len(places), values.dtype)
 
 
 def read_shifts(fields, shape, top):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .arrays import plain
+from .arrays import plain, put_stragglers
 from .coder import integer_array, skipping_places
 from .lattices import cast
 from .notation import clamp
@@ -34,9 +34,7 @@ def mended(chunk, fields, shape, dtype, coords):
         m = np.where(h > 0, 2 * j + 1, np.where(j >= 0, j + 1, j))
         values.flat[at] = cast(clamp(values.flat[at].astype(float) + m * (quantum / 2.0**h), low, high), dtype)
     if stragglers := fields.sized():
-        n = stragglers.count()
-        at = skipping_places(stragglers.sized(), n)
-        values.flat[at] = plain(stragglers, n, dtype)
+        put_stragglers(stragglers, values)
     return values
 
 

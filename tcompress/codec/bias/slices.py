@@ -4,7 +4,7 @@ A shift of a whole slice needs room in every cell. The fast effort's model leave
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import int32, uint32
@@ -44,7 +44,7 @@ def are_biased(runs: ErrorShares, slicing: Slicing) -> bool:
 
 
 @kernel
-def _highest_at_the_bottom(wanted: Array, numbers: Array) -> int:
+def _highest_at_the_bottom(wanted: Array, numbers: Array) -> Any:
     """Return the highest number among the cells that hold the least value, which were asked for as 0 or 1."""
     highest = int32(0)
     for at in range(wanted.size):
@@ -65,7 +65,7 @@ class Plan(NamedTuple):
         if floor and room >= 1:
             wanted, flat = field.values.reshape(-1), np.require(numbers, None, ("C", "W")).reshape(-1)
             room, every = min(room, floor - _highest_at_the_bottom(wanted, flat)), rates.stride(flat.size, _SAMPLES)
-            per_bound /= max(np.mean(flat[::every] > floor), _LEAST_LIFTED)
+            per_bound /= max(float(np.mean(flat[::every] > floor)), _LEAST_LIFTED)
         return Plan(np.zeros((1,) * numbers.ndim), per_bound, min(room, field.top) if field.step > 1 else 0)
 
     def extended(self, runs: ErrorShares, slicing: Slicing) -> "Plan | None":

@@ -147,7 +147,7 @@ def _meet_rms(field: Field, plan: Pyramid, order: Order, effort: Effort) -> _Don
 def _typical(values: Array) -> int:
     """Return the mean of a sample of the values, or 0 if it has only holes."""
     sample = values[:: rates.stride(values.size, 1024)]
-    return int(sample.sum(where=sample != ABSENT, dtype=float)) // max(np.count_nonzero(sample != ABSENT), 1)
+    return int(sample.sum(where=sample != ABSENT, dtype=float)) // max(int(np.count_nonzero(sample != ABSENT)), 1)
 
 
 def encode(field: Field, effort: Effort, order: Order | None = None) -> Encoded:
