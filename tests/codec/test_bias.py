@@ -113,7 +113,8 @@ def test_any_array_has_no_bias_and_its_exact_extremes(shape, dtype, level, seed)
 @pytest.mark.parametrize("has_floor", [False, True])
 @pytest.mark.parametrize("has_holes", [False, True])
 def test_whole_slices_are_shifted_where_the_model_left_room(has_floor, has_holes, monkeypatch):
-    values = rain((6, 100, 120)) if has_floor else clouds((6, 100, 120))
+    values = clouds((6, 100, 120))
+    values = np.maximum(values - np.quantile(values, 0.2), 0) if has_floor else values
     values = np.where(has_holes & (clouds(values.shape, seed=5) > 1), np.nan, values)
     bound, lean = 0.01, np.array([-7, 6, 0, 7, -3, 5])[:, None, None]
 
