@@ -157,7 +157,7 @@ def test_random_bits_grow_by_only_a_header(dtype):
     assert len(blob) <= values.nbytes + 64
 
 
-@pytest.mark.parametrize("value", [-1, np.nan, np.inf, "0.1", True, [0.1]])
+@pytest.mark.parametrize("value", [-1, np.nan, np.inf, "0.1", True, [0.1, 0.2]])
 @pytest.mark.parametrize("name", ["abs_error", "range_error", "pointwise_rel_error", "rms_error", "psnr"])
 def test_a_bad_bound_is_named(name, value):
     with pytest.raises(tcompress.InputError, match=name):

@@ -81,11 +81,9 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
     if field.values.size < _FEWEST_CELLS:
         return best
     axes = sum(length > 1 for length in field.values.shape)
-    if (
-        (axes >= _MANY_AXES and field.bits(best) < _MOST_BITS)
-        or (axes == 1 and _folds_well(field))
-        or periodic_folding(field)
-    ):
+    # An axis that repeats has a low rank, and so Tucker will have won so far.
+    is_periodic = (effort == "best" or "tucker" in best.names) and periodic_folding(field)
+    if is_periodic or (axes >= _MANY_AXES and field.bits(best) < _MOST_BITS) or (axes == 1 and _folds_well(field)):
         best = smallest(best, train(field, effort, workers))
     return best
 
