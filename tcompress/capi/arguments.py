@@ -4,6 +4,7 @@ Fortran lists axes the other way round, and counts from 1. So its array u(nx, ny
 and no value has to move.
 """
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -17,12 +18,18 @@ from tcompress.errors import InputError
 
 # In the order of tcz_type, which starts at 1.
 TYPES = tuple(map(np.dtype, ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"]))
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_NUMBERED_AXIS = re.compile(r"axis\s*=[\s(\[]*-?\d")
+_FORMS: dict[str, tuple[Any, str]] = {"attrs": (dict, "{units='K'}"), "dims": (list | str, "['y', 'x']")}
 Ghosts = tuple[tuple[int, int], ...]  # the cells before and after the values, along each axis
 
 
 class Arguments:
     def __init__(self, link: Link, request: Request) -> None:
         self._link, self.request = link, request
+        for text in (request.name, request.text):
+            if _NOT_UTF8.search(text):  # other formats would refuse it later, when the file is decoded
+                raise InputError(f"names and text must be in UTF-8, unlike {text.encode(errors='surrogateescape')!r}")
 
     def turned(self, axes: Any) -> Any:
         """Return a list by axis, from the caller's order in the file's or the other way round."""
@@ -77,8 +84,14 @@ class Arguments:
     def options(self, rank: int) -> dict[str, Any]:
         """Return the options of a variable with so many axes, its steps included."""
         options = parse_options(self.request.text)
-        if not self.request.is_fortran:
-            return options
+        for name, (form, example) in _FORMS.items():
+            if name in options and not isinstance(options[name], form):
+                raise InputError(f"{name} must be written as in {name}={example}, not {options[name]!r}")
+        return self._from_fortran(options, rank) if self.request.is_fortran else options
+
+    def _from_fortran(self, options: dict[str, Any], rank: int) -> dict[str, Any]:
+        if _NUMBERED_AXIS.search(str(options.get("derived"))):
+            raise InputError("in Fortran, give the axes in derived by their names in dims, since numbers are NumPy's")
         dims, axis = options.get("dims"), options.get("range_per")
         if self.request.call == "stream" and isinstance(dims, list) and "time" in [str(x).lower() for x in dims[:-1]]:
             raise InputError(f"in Fortran, dims follow the array's axes and the steps come last, not {dims}")
@@ -126,7 +139,7 @@ class Arguments:
 
 
 def _is_width(value: Any) -> bool:
-    return type(value) is int and value >= 0
+    return type(value) is int and 0 <= value < 2**31
 
 
 def _squeezed(shape: Shape) -> list[int]:

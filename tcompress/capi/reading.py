@@ -1,6 +1,6 @@
 """The calls that read a file: shapes, boxes and attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -8,12 +8,12 @@ import numpy as np
 
 from tcompress.api.reading import File, Variable
 from tcompress.base.arrays import Array, is_numeric
-from tcompress.base.boxes import Box
+from tcompress.base.boxes import Box, Shape
 from tcompress.capi.arguments import Arguments
 from tcompress.capi.options import parse_options
 from tcompress.errors import InputError
 
-_SLAB_BYTES = 1 << 26
+_SLAB_BYTES = 1 << 27
 
 
 def shape(file: File, arguments: Arguments) -> int:
@@ -39,20 +39,27 @@ def read(file: File, arguments: Arguments) -> None:
         raise InputError("count is NULL")
     box = arguments.box(variable.shape, count)
     target = arguments.array(arguments.dtype, box.shape, ((0, 0),) * absent + ghosts)
-    for slab in _slabs(variable, box):
+    if not box.size:
+        return
+    for slab in slabs_of_chunks(box, variable.chunk_shape, _SLAB_BYTES // variable.dtype.itemsize):
         values = _converted(np.asarray(variable[slab.key]), target.dtype, repr(variable.name))
         target.part(slab.relative_to(box)).store(values)
 
 
-def _slabs(variable: Variable, box: Box) -> list[Box]:
-    """Cut a box between its chunks along the first axis, so that the helper holds only a part of a large one."""
-    if not box.size or not box.shape:
-        return [box] * box.size
-    length = variable.chunk_shape[0]
-    length *= max(1, _SLAB_BYTES // (length * box.size // box.shape[0] * variable.dtype.itemsize))
-    first, stop = box.start[0], box.stop[0]
-    cuts = [first, *range(first - first % length + length, stop, length), stop]
-    return [box.along(0, low, high) for low, high in pairwise(cuts)]
+def slabs_of_chunks(box: Box, chunk_shape: Shape, cells: int, axis: int = 0) -> Iterator[Box]:
+    """Cut a box between chunks into parts of about so many cells, so that the helper holds little of a large one.
+
+    >>> print(*slabs_of_chunks(Box((3, 0), (5, 30)), (4, 10), 80))
+    [3:4, 0:30] [4:8, 0:20] [4:8, 20:30]
+    """
+    if box.size <= cells or axis == len(chunk_shape):
+        yield box
+        return
+    length = chunk_shape[axis]
+    first, stop = box.start[axis], box.stop[axis]
+    step = length * max(1, cells // (length * box.size // box.shape[axis]))
+    for low, high in pairwise([first, *range(first - first % length + step, stop, step), stop]):
+        yield from slabs_of_chunks(box.along(axis, low, high), chunk_shape, cells, axis + 1)
 
 
 def attrs_of(file: File, variable: str) -> Mapping[str, Any]:

@@ -35,6 +35,7 @@ program arrays
     seven = reshape([(int(x, int16), x=1, size(seven))], shape(seven))
     call ok(tcz_write(file, "seven", seven, "lossless=true"))
     call ok(tcz_write(file, "section", u(1:5:2, 4:1:-1), "range_error=1e-3, range_per=2"))
+    call refused(tcz_write(file, "d", u, "derived={'diff(d, axis=1)'=0.1}"), "by their names")
     call ok(tcz_write(file, "wave", cmplx(u(1:2, 1), 1, real32), "lossless=true"))
     call ok(tcz_set_attr(file, "title", "heat"))
     call ok(tcz_set_attr(file, "dt", 0.5_real64))

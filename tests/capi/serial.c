@@ -88,6 +88,8 @@ static void mistakes(void) {
     NOT_MADE(tcz_stream_open(file, "T", TCZ_FLOAT64, 2, shape, "abs_eror=1"), "did you mean abs_error");
     NOT_MADE(tcz_stream_open(file, "T", TCZ_FLOAT64, 2, shape, "abs_error=0,01"), "cannot read the options");
     NOT_MADE(tcz_stream_open(file, "T", TCZ_FLOAT64, 2, shape, "abs_error=1, ghosts=[1]"), "2 widths");
+    NOT_MADE(tcz_stream_open(file, "T", TCZ_FLOAT64, 2, shape, "abs_error=1, attrs='K'"), "attrs={units='K'}");
+    REFUSED(tcz_set_attr_text(file, "units", "\260C"), "UTF-8");
     NOT_MADE(tcz_stream_open(file, "T", 0, 2, shape, "abs_error=1"), "not a tcz_type");
     NOT_MADE(tcz_stream_open(file, "T", TCZ_FLOAT64, -1, shape, "abs_error=1"), "number of axes");
     NOT_MADE(tcz_stream_open(file, "T", TCZ_FLOAT64, 2, NULL, "abs_error=1"), "shape is missing");
