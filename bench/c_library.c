@@ -19,7 +19,8 @@ int main(int count, char **words) {
     for (int turn = 0; turn < atoi(words[1]); turn++) {
         double began = now(), appending = 0;
         tcz_file *file = tcz_create("c.tcz", "overwrite=true");
-        tcz_stream *stream = tcz_stream_open(file, "u", item_size == 4 ? TCZ_FLOAT32 : TCZ_FLOAT64, rank, shape, words[2]);
+        tcz_type type = item_size == 4 ? TCZ_FLOAT32 : TCZ_FLOAT64;
+        tcz_stream *stream = tcz_stream_open(file, "u", type, rank, shape, words[2]);
         int status = 0;
         for (int step = 0; step < steps; step++) {
             double before = now();

@@ -4,7 +4,9 @@
 #include <fenv.h>
 #include <math.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 
 #include "checks.h"
@@ -194,10 +196,38 @@ static void helper_killed(void) {
     OK(tcz_close(again));
 }
 
+static volatile sig_atomic_t was_refused;
+static void call_from_handler(int number) {
+    was_refused |= number == SIGALRM && tcz_flush(NULL) == -1 && strstr(tcz_error(), "signal handler");
+}
+
+static void interrupted(void) {
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = call_from_handler}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 2000}, {0, 2000}}, NULL);
+    tcz_file *file = tcz_create("interrupted.tcz", NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
+    CHECK(was_refused && tcz_close(file) == 0);
+}
+
+static void disk_full(void) {
+    OK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 21, 1 << 21}));
+    static int32_t noise[1 << 15];
+    tcz_file *file = tcz_create("run.tcz", NULL);
+    tcz_stream *T = tcz_stream_open(file, "T", TCZ_INT32, 1, AXES(1 << 15), "lossless=true, chunks=[1, 32768]");
+    OK(tcz_append(T, noise) || tcz_flush(file));
+    for (int step = 0, status = 0; !status; step++) {
+        CHECK(step < 100000);
+        for (int i = 0; i < 1 << 15; i++) noise[i] = rand();
+        status = tcz_append(T, noise);
+    }
+    REFUSED(tcz_append(T, noise), "too large");
+    REFUSED(tcz_close(file), "too large");
+}
+
 int main(int count, char **names) {
 #define SCENARIO(name) if (strcmp(names[i], #name) == 0) name();
     for (int i = 1; i < count; i++) {
         SCENARIO(writing) SCENARIO(reading) SCENARIO(mistakes) SCENARIO(threads) SCENARIO(undisturbed)
-        SCENARIO(killed) SCENARIO(restarted) SCENARIO(helper_killed)
+        SCENARIO(killed) SCENARIO(restarted) SCENARIO(helper_killed) SCENARIO(interrupted) SCENARIO(disk_full)
     }
 }

@@ -21,7 +21,7 @@ def program(prefix):
 
 
 def test_every_call_gives_what_python_gives_and_refuses_mistakes(program, tmp_path):
-    run(tmp_path, program, "writing", "reading", "mistakes", "threads")
+    run(tmp_path, program, "interrupted", "writing", "reading", "mistakes", "threads")
     with tcompress.create(tmp_path / "python.tcz") as file:
         stream = file.stream("T", VALUES.shape[1:], abs_error=0.01)
         for step in VALUES:
@@ -57,6 +57,12 @@ def test_a_killed_solver_keeps_every_step_and_restarts_at_once(program, tmp_path
     with tcompress.open(tmp_path / "run.tcz") as file:
         assert np.abs(file["T"][...] - VALUES).max() <= 0.01
     assert not (tmp_path / "unfinished.tcz").exists()
+
+
+def test_an_error_in_the_background_reaches_the_solver_and_costs_no_flushed_step(program, tmp_path):
+    run(tmp_path, program, "disk_full")
+    with tcompress.open(tmp_path / "run.tcz") as file:
+        assert file.check() == [] and not file["T"][0].any()
 
 
 def test_a_killed_helper_is_an_error_and_the_solver_can_reopen_its_file(program, tmp_path):
