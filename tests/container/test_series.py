@@ -86,7 +86,7 @@ def _steps_in_a_block(tmp_path, values, dim="time", **keywords):
     tcompress.encode_file(tmp_path / "a.nc", tmp_path / "a.tcz", **keywords)
     with tcompress.open(tmp_path / "a.tcz") as file:
         variable = stored(file["a"])
-        assert np.abs(variable[17] - values[17]).max() <= 1e-3 * np.ptp(values)
+        assert np.abs(variable[17] - values[17]).max() <= 1e-3 * (np.nanmax(values) - np.nanmin(values))
         return max(steps.stop - steps.start for steps, *_ in variable.chunk(*variable.entries()).content.model.regions)
 
 
@@ -96,3 +96,5 @@ def test_blocks_span_few_steps_unless_that_costs_much_or_is_not_wanted(tmp_path)
     assert _steps_in_a_block(tmp_path, rough, chunks={"time": 24}) == 24
     assert _steps_in_a_block(tmp_path, rough, dim="z") == 24
     assert _steps_in_a_block(tmp_path, rough[0] + 0.005 * rough) == 24
+    rough[12] = np.nan
+    assert _steps_in_a_block(tmp_path, rough) == 8

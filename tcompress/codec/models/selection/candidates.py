@@ -19,7 +19,7 @@ _PYRAMID_CELLS = 1 << 22  # in a block, which is the least that a read decodes
 
 
 def _in_blocks(field: Field, most_cells: int, encode: Callable[[Field], Encoded], workers: int) -> Encoded:
-    if field.values.size <= most_cells:
+    if field.values.size <= most_cells and not field.series:
         return constant.encode(field) or encode(field)
     shape = field.values.shape
     parts = series.parts_within(field, most_cells) if field.series else split.parts_within(shape, most_cells)

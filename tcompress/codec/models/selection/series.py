@@ -5,14 +5,16 @@ steps a block gets.
 """
 
 import math
+import statistics
 
-from tcompress.codec.models import split
+from tcompress.codec.models import rates, split
 from tcompress.codec.models.base import Field
 from tcompress.codec.models.predictor import encoder as predictor
 
 _FEWEST_STEPS = 8
 _FEWEST_CELLS = 1 << 20  # a smaller block has too few cells to fit its model on
-_MOST_COST = 0.05  # of the bytes
+_MOST_COST = 0.05  # of the bytes, by an estimate that is often half the truth
+_TRIALS = 3  # steps on which that cost is estimated
 _MANY_STEPS = 256  # in a block; the first of so many costs little, whatever it takes
 
 
@@ -31,9 +33,10 @@ def parts_within(field: Field, most_cells: int) -> tuple[int, ...]:
 
 def _cost_of_a_cut(field: Field) -> float:
     """Return about how many steps' worth of bits a cut adds."""
-    middle = len(field.values) // 2
-    alone = field.part((slice(middle, middle + 1),))
-    together = field.part((slice(middle - _FEWEST_STEPS, middle + _FEWEST_STEPS),))
-    if not alone.count:
-        return math.inf
-    return max(predictor.rough_bits(alone, "default") / (predictor.rough_bits(together, "default") + 1e-3) - 1, 0.01)
+    costs = []
+    for middle in _FEWEST_STEPS + rates.spread(len(field.values) - 2 * _FEWEST_STEPS, _TRIALS):
+        if (alone := field.part((slice(middle, middle + 1),))).count:
+            together = field.part((slice(middle - _FEWEST_STEPS, middle + _FEWEST_STEPS),))
+            first, usual = (predictor.rough_bits(each, "default") + 1e-3 for each in (alone, together))
+            costs.append(first / usual - 1)
+    return max(statistics.median(costs), 0.01) if costs else math.inf
