@@ -53,6 +53,7 @@ _LEVEL_SHIFT, _LEVEL_ZERO = 21, 4 * 127 - 32
 # Where a magnitude of 8 or more is expected, the low bits are stored as they are.
 _FIRST_SHIFTED, _FIRST_SHIFTED_OCTAVE = 8.0, 11
 _OWN_TOKENS = 8  # smaller magnitudes each have a token of their own
+_COPIES = 4  # of the counts of symbols, so that a run of one symbol does not wait on itself
 _PENDING_ITEMS = 3 * WIDTH
 
 
@@ -65,7 +66,7 @@ class Coder(NamedTuple):
     words: Array  # decoding: the stream; encoding: per value, its symbol, length and first plain bits
     runs: Array  # of quiet vectors that hold only zeros; the current one counts up, or down
     states: Array  # encoding: the further plain bits, for the vectors that have any
-    entries: Array  # encoding: four counts for each symbol, so that a run does not wait on itself
+    entries: Array  # encoding: the counts of symbols
     pending: Array  # decoding: the place, entries and lack of shift of each vector that is looked up but not yet read
     lowest: int
     per_kind: int
@@ -115,9 +116,12 @@ def _record(coder: Coder, vector: int, kept: int, value: Vector, expected: Vecto
 
 @inline
 def _count_symbols(records: Array, first: int, last: int, counts: Array) -> None:
-    for vector in range(first, last):
-        for lane in range(WIDTH):
-            counts[uint64(records[uint64(vector * WIDTH + lane)] & 0xFFFF) * uint64(4) + uint64(lane & 3)] += 1
+    symbols, size = records.view(np.uint16), counts.size // _COPIES  # a record's low half is its symbol
+    copies = counts[:size], counts[size:], counts[2 * size :], counts[3 * size :]
+    for at in range(first * WIDTH, last * WIDTH, WIDTH):
+        for lane in range(0, WIDTH, _COPIES):
+            for copy, own in enumerate(copies):
+                own[symbols[uint64(2 * (at + lane + copy))]] += 1
 
 
 @inline
@@ -244,8 +248,8 @@ def _add_copies(copies: Array, counts: Array) -> tuple[int, int]:
     """Return the lowest and highest level in use."""
     lowest, highest = LEVELS - 1, 0
     for index in range(counts.size):
-        at = 4 * index + 4
-        counts[index] = copies[at] + copies[at + 1] + copies[at + 2] + copies[at + 3]
+        at, size = uint64(index + 1), uint64(counts.size + 1)
+        counts[index] = copies[at] + copies[at + size] + copies[at + size + size] + copies[at + size + size + size]
         if counts[index]:
             lowest, highest = min(lowest, index // TOKENS % LEVELS), max(highest, index // TOKENS % LEVELS)
     return min(lowest, highest), highest
@@ -290,7 +294,7 @@ def _encode_backwards(coder: Coder, entries: Array, sets: Array, words: Array) -
 def recorder(vectors: int, kinds: int, signed: bool) -> Coder:
     """Return a coder with room to record this many vectors."""
     records, further = aligned(WIDTH * vectors, int32), np.empty(WIDTH * vectors, int32)
-    runs, counts = np.zeros(vectors + 1, int32), np.zeros(4 * (kinds * LEVELS * TOKENS + 1), int32)
+    runs, counts = np.zeros(vectors + 1, int32), np.zeros(_COPIES * (kinds * LEVELS * TOKENS + 1), int32)
     return Coder(False, int(signed), np.zeros(3, np.int64), records, runs, further, counts, runs[:0], 0, 0, 0)
 
 
@@ -327,7 +331,7 @@ def _best_tables(counts: Array, lowest: int, highest: int, vectors: int, hasty: 
 
 def finish(coder: Coder, hasty: bool = False, fine: bool = False) -> bytes:
     """Return the stream of what was recorded. `hasty` uses few tables, so that they stay in the cache; `fine` many."""
-    vectors, kinds = int(coder.cursor[0]), coder.entries.size // (4 * LEVELS * TOKENS)
+    vectors, kinds = int(coder.cursor[0]), coder.entries.size // (_COPIES * LEVELS * TOKENS)
     counts = np.empty((kinds, LEVELS, TOKENS), int32)
     lowest, highest = _add_copies(coder.entries, counts.reshape(-1))
     best = _best_tables(counts, lowest, highest, vectors, hasty, fine)

@@ -33,27 +33,18 @@ def parts_within(shape: tuple[int, ...], most_cells: int, longest: float = math.
     return tuple(parts)
 
 
-def join(field: Field, parts: tuple[int, ...], blocks: list[Encoded]) -> Encoded:
-    """Return the encoding made of those of the blocks."""
-    if len(blocks) == 1:
-        return blocks[0]
-    decoded = np.empty(field.values.shape, np.int32)
-    for region, block in zip(regions(field.values.shape, parts), blocks):
-        decoded[region] = block.decoded
-    data = b"".join([registry.tag("split"), wire.counts(*parts), *(wire.sized(block.data) for block in blocks)])
-    return Encoded(data, decoded, tuple(dict.fromkeys(name for block in blocks for name in block.names)))
-
-
 def encode(field: Field, parts: tuple[int, ...], inner: Callable[[Field, int], Encoded], workers: int) -> Encoded:
     """Encode each block with `inner(block, workers)`."""
     if math.prod(parts) == 1:
         return inner(field, workers)
 
-    blocks = regions(field.values.shape, parts)
+    blocks, decoded = regions(field.values.shape, parts), np.empty(field.values.shape, np.int32)
 
-    def encode_block(job: tuple[Region, float]) -> Encoded:
-        block = replace(field.part(job[0]), rms=job[1])
-        return inner(block, max(1, workers // len(blocks)))
+    def encode_block(job: tuple[Region, float]) -> tuple[bytes, tuple[str, ...]]:
+        """The block's own arrays are freed at once, so that the next one can have their memory."""
+        block = inner(replace(field.part(job[0]), rms=job[1]), max(1, workers // len(blocks)))
+        decoded[job[0]] = block.decoded
+        return wire.sized(block.data), block.names
 
     def demand(region: Region) -> sharing.Demand:
         return sharing.demand(np.ascontiguousarray(field.values[region]), field.rms, lambda values: values != ABSENT)
@@ -61,7 +52,9 @@ def encode(field: Field, parts: tuple[int, ...], inner: Callable[[Field, int], E
     limits = [math.inf] * len(blocks)
     if field.rms < math.inf:
         limits = sharing.shares(each(demand, blocks, workers), field.rms)
-    return join(field, parts, each(encode_block, zip(blocks, limits), workers))
+    data, names = zip(*each(encode_block, zip(blocks, limits), workers))
+    head = registry.tag("split") + wire.counts(*parts)
+    return Encoded(b"".join([head, *data]), decoded, tuple(dict.fromkeys(itertools.chain(*names))))
 
 
 class Split:

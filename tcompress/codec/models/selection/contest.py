@@ -6,9 +6,10 @@ from tcompress.codec.entropy.sweep import MOST_AXES
 from tcompress.codec.models import constant, split
 from tcompress.codec.models.base import Encoded, Field, smallest
 from tcompress.codec.models.predictor import encoder as predictor
-from tcompress.codec.models.selection import screening
+from tcompress.codec.models.selection import fibres, screening
 from tcompress.codec.models.selection.candidates import decomposed, predicted, pyramidal
 from tcompress.codec.models.selection.screening import Estimate
+from tcompress.codec.models.tucker import encoder as tucker
 from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.spec.options import Effort
 
@@ -20,10 +21,12 @@ _RMS_RATIO, _BOUNDED_RATIO, _EXACT_RATIO = 0.95, 0.8, 0.6
 _FEW_BITS = 2.0
 # The predictor's estimate leaves out its network, so Tucker wins without a contest only below this share of it.
 _CLEAR_WIN_RATIO = 0.85
-# The pyramid is not tried where Tucker took less than this share of the predictor's estimate.
-_ROUT_RATIO = 0.3
-# Networks take off up to these shares of a pyramid's bytes: below one bit a value, and above.
-_LOW_RATE_SAVING, _HIGH_RATE_SAVING = 0.22, 0.07
+# The predictor is not run if the pyramid took less than this share of its estimate.
+_ROUT_RATIO = 0.5
+# Where Tucker's ratio in the boxes and that on fibres are both below this, the pyramid is not run.
+_SURE_RATIO = 0.55
+# Networks take off up to this share of a pyramid's bytes. With more bits a value, they help the predictor more.
+_NETWORK_SAVING, _MOST_BITS_FOR_NETWORKS = 0.2, 1.65
 # The best effort loosens each limit by this factor, and so tries more models.
 _MARGINS = {"default": 1.0, "best": 1.25}
 
@@ -52,29 +55,33 @@ def _tucker_may_win(field: Field, estimate: Estimate, margin: float) -> bool:
     return estimate.ratio < limit * margin
 
 
-def _tucker_or_predicted(field: Field, estimate: Estimate, effort: Effort, workers: int) -> Encoded:
-    """Run Tucker if it may win, and the predictor unless Tucker has clearly beaten the predictor's estimate."""
+def _tucker(field: Field, estimate: Estimate, effort: Effort, workers: int, rival: Encoded | None) -> Encoded | None:
+    """Run Tucker if it may win. It gives up where it looks set to lose to the predictor, or to a rival."""
     margin = _MARGINS[effort]
     if not _tucker_may_win(field, estimate, margin):
-        return predicted(field, effort, workers)
-    # The estimate is a mean over the whole field, so it is no limit for the blocks that a long field is cut into.
-    most_bits = estimate.predictor_bits * margin if max(field.values.shape) <= LONGEST else math.inf
-    first = decomposed(field, effort, workers, most_bits)
-    gave_way_to_predictor = "tucker" not in first.names
-    if gave_way_to_predictor or field.bits(first) * margin < _CLEAR_WIN_RATIO * estimate.predictor_bits:
-        return first
-    return smallest(first, predicted(field, effort, workers))
+        return None
+    if max(field.values.shape) > LONGEST:  # the estimate is a mean, and so no limit for the blocks of a long field
+        return decomposed(field, effort, workers)
+    most_bits = min(estimate.predictor_bits * margin, field.bits(rival) if rival else math.inf)
+    return tucker.encode(field, effort, workers, most_bits)
 
 
-def _or_pyramidal(best: Encoded, field: Field, estimate: Estimate, effort: Effort, workers: int) -> Encoded:
-    """Try the pyramid too, and with its networks if those could make it the smallest."""
-    is_routed = field.bits(best) < _ROUT_RATIO * estimate.predictor_bits and "tucker" in best.names
-    if field.is_nearly_exact or is_routed:
-        return best
-    plain = pyramidal(field, "default", workers)
-    saving = _LOW_RATE_SAVING if field.bits(plain) < 1 else _HIGH_RATE_SAVING
-    may_win = effort == "best" and (1 - saving) * len(plain.data) < len(best.data)
-    return smallest(best, plain, pyramidal(field, effort, workers) if may_win else None)
+def _contest(field: Field, effort: Effort, workers: int) -> Encoded:
+    estimate, margin = screening.estimate(field), _MARGINS[effort]
+    is_sure = estimate.ratio < _SURE_RATIO and fibres.ratio(field) < _SURE_RATIO
+    plain = None if field.is_nearly_exact or is_sure else pyramidal(field, "default", workers)
+    transformed = _tucker(field, estimate, effort, workers, plain)
+    # A block of a long field that Tucker gave up on has had the predictor already.
+    is_predicted = transformed and "tucker" not in transformed.names
+    is_clear = transformed and field.bits(transformed) * margin < _CLEAR_WIN_RATIO * estimate.predictor_bits
+    is_routed = plain and field.bits(plain) < _ROUT_RATIO * estimate.predictor_bits
+    last = None if is_predicted or is_clear or is_routed else predicted(field, effort, workers)
+    best = smallest(*filter(None, (transformed, last, plain)))
+    if plain and effort == "best":
+        saving = _NETWORK_SAVING if field.bits(plain) < _MOST_BITS_FOR_NETWORKS else 0.0
+        if (1 - saving) * len(plain.data) <= len(best.data):
+            best = smallest(best, pyramidal(field, effort, workers))
+    return best
 
 
 def encode(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -83,5 +90,4 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
         return split.encode(
             field, parts, lambda part, share: constant.encode(part) or encode(part, effort, share), workers
         )
-    estimate = screening.estimate(field)
-    return _or_pyramidal(_tucker_or_predicted(field, estimate, effort, workers), field, estimate, effort, workers)
+    return _contest(field, effort, workers)
