@@ -19,6 +19,8 @@ _RMS_RATIO, _BOUNDED_RATIO, _EXACT_RATIO = 0.95, 0.8, 0.6
 # Samples of a signal or an image are too small to show what a transform gains on it. So Tucker is always tried on
 # those that the predictor would take fewer bits a value for than this.
 _FEW_BITS = 2.0
+# Under a bound on every value the pyramid is Tucker's real rival, so a large field is judged on its fibres instead.
+_MANY_CELLS, _FIBRE_RATIO = 1 << 19, 0.8
 # The predictor's estimate leaves out its network, so Tucker wins without a contest only below this share of it.
 _CLEAR_WIN_RATIO = 0.85
 # The predictor is not run if the pyramid took less than this share of its estimate.
@@ -48,6 +50,9 @@ def _components(field: Field) -> tuple[int, ...] | None:
 
 
 def _tucker_may_win(field: Field, estimate: Estimate, margin: float) -> bool:
+    is_large = field.values.size > _MANY_CELLS and field.values.ndim > 1
+    if is_large and field.rms == math.inf and not field.is_nearly_exact:
+        return fibres.ratio(field) < _FIBRE_RATIO or estimate.ratio == screening.LOW_RANK_RATIO
     long_axes = sum(length > _MOST_COMPONENTS for length in field.values.shape)
     if long_axes <= 2 and estimate.predictor_bits < _FEW_BITS * margin:
         return True

@@ -14,7 +14,7 @@ from tcompress.codec.models.predictor import linear
 from tcompress.tensors.decompositions.sampled_fibres import around
 
 _PROBED_RANK = 128  # the highest rank that is looked for in a field that seems to be noise
-_LOW_RANK_RATIO = 0.5  # the ratio reported where one is found: low enough that Tucker is tried under any bound
+LOW_RANK_RATIO = 0.5  # the ratio reported where one is found: low enough that Tucker is tried under any bound
 _LORENZO_SAMPLES = 256
 _TAPS = (8, 12, 14, 14)  # of the trial predictor, for each number of axes
 
@@ -74,9 +74,9 @@ def estimate(field: Field) -> Estimate:
     transform = rates.bits_and_error(boxes.decorrelated(stack), step)[0] / stack.size
     ratio = (transform + 1e-3) / (in_boxes + 1e-3)
     # A field that looks like noise in a box may still have a low rank, if that rank is above the box's side.
-    looks_like_noise = ratio > _LOW_RANK_RATIO and in_boxes > max(
+    looks_like_noise = ratio > LOW_RANK_RATIO and in_boxes > max(
         2, rates.bits_and_error(stack, step)[0] / stack.size - 1
     )
     if looks_like_noise and has_hidden_rank(field):
-        ratio = _LOW_RANK_RATIO
+        ratio = LOW_RANK_RATIO
     return Estimate(ratio, overall * field.values.size / field.count)
