@@ -14,6 +14,7 @@ from tcompress.spec.derived.tracing import Conditions
 from tcompress.spec.options import Options
 from tcompress.spec.points import points_in
 from tcompress.spec.settings import Settings
+from tcompress.spec.thresholds import cuts
 from tcompress.spec.tolerance import Tolerance
 
 Trace = Callable[[Array, Box], Conditions]
@@ -23,38 +24,40 @@ def encode(
     tolerance: Tolerance, shares: Mapping[Box, float], blocks: Blocks, settings: Settings
 ) -> Iterator[tuple[Box, EncodedChunk]]:
     """Encode each block as a chunk, within any share that it has of a limit on the average error."""
-    task = partial(_encode_box, tolerance, shares, settings.options, settings.points)
+    task = partial(_encode_box, shares, settings.options, settings.points)
     if not settings.bounds.reaches_beyond_chunks:
-        return blocks.map(partial(task, Conditions()))
-    local, trace = _traced(tolerance, blocks, settings)
-    return local.map_each(lambda values, box: partial(task, trace(values, box)))
+        return blocks.map(partial(task, tolerance, Conditions()))
+    local, trace, tolerance = _traced(tolerance, blocks, settings)
+    return local.map_each(lambda values, box: partial(task, tolerance, trace(values, box)))
 
 
 def with_one_limit(tolerance: Tolerance, blocks: Blocks, settings: Settings) -> Tolerance:
     """Return a tolerance that keeps the conditions without mending, which would disturb the order of the values."""
     from tcompress.codec.mending.encoder import one_limit
 
+    def limit_of(conditions: Conditions, values: Array, box: Box, workers: int) -> float:
+        return one_limit(values, tolerance, conditions)
+
     if not settings.bounds.reaches_beyond_chunks:
         return tolerance
-    local, trace = _traced(tolerance, blocks, settings)
-    found = local.map_each(lambda values, box: partial(_given, one_limit(values, tolerance, trace(values, box))))
+    local, trace, tolerance = _traced(tolerance, blocks, settings)
+    found = local.map_each(lambda values, box: partial(limit_of, trace(values, box)))
     return tolerance & Tolerance(absolute=min(limit for _, limit in found))
 
 
-def _given(limit: float, *_: object) -> float:
-    return limit
-
-
-def _traced(tolerance: Tolerance, blocks: Blocks, settings: Settings) -> tuple[ThreadBlocks, Trace]:
+def _traced(tolerance: Tolerance, blocks: Blocks, settings: Settings) -> tuple[ThreadBlocks, Trace, Tolerance]:
+    """Return also the tolerance with the thresholds that the expressions compare the values with."""
     if not (isinstance(blocks, ThreadBlocks) and (request := settings.request)):
         raise settings.bounds.refusal("on a cluster, whose workers each see one chunk")
     own = Operand(request.name, blocks.source, request.dims, settings.missing, settings.packing)
-    sentinels = tolerance.missing.values[len(settings.missing.values) :]
-    return blocks, request.tracer(own.surveyed(tolerance.extremes, sentinels))
+    sentinels, ends = tolerance.missing.values[len(settings.missing.values) :], tolerance.extremes or (0.0,)
+    trace, thresholds = request.tracer(own.surveyed(tolerance.extremes, sentinels))
+    further = (each for each in cuts(thresholds, settings.dtype, settings.packing) if ends[0] < each <= ends[-1])
+    return blocks, trace, tolerance.guarded(replace(tolerance, thresholds=(*tolerance.thresholds, *further)))
 
 
 def _encode_box(
-    tolerance: Tolerance, shares: Mapping[Box, float], options: Options, points: Array | None, conditions: Conditions,
+    shares: Mapping[Box, float], options: Options, points: Array | None, tolerance: Tolerance, conditions: Conditions,
     values: Array, box: Box, workers: int,
 ) -> EncodedChunk:  # fmt: skip
     from tcompress.codec.mending import encoder

@@ -33,7 +33,7 @@ def cuts(thresholds: tuple[float, ...], dtype: np.dtype, packing: Packing | None
     >>> cuts((0.5,), np.dtype("f4"), None)
     (0.5, 0.5000000000000001)
     """
-    places = np.array(thresholds)
+    places = np.array(thresholds, float)
     with np.errstate(over="ignore"):
         if packing:
             doubt = 2 * packing.epsilon * (np.abs(places) + abs(float(packing.offset))) / packing.unit

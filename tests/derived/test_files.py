@@ -23,7 +23,17 @@ EXPRESSIONS = {
     "mean(T * cos(deg2rad(y)), axis=(y, x))": "mean(T * cos(deg2rad(y))[:, None], axis=(1, 2))",
     "Y * T / 280": "Y * T[:, None] / 280",
     **{text: text for text in (SPEED, "u * v", "u / (v + 4)", "arctan2(u, v)", "coarsen(T, 4)", "(T / 280)**u")},
-    **{text: text for text in ("coarsen(u**2 + v**2, 2)", "sum(u * v)", "where(u > v, T, 0)", "maximum(u, v) - u")},
+    **{
+        text: text
+        for text in (
+            "coarsen(u**2 + v**2, 2)",
+            "sum(u * v)",
+            "mean(u * v**2 - 2 * u * T + v, axis=2)",
+            "sum(u * v * T, 1)",
+            "where(u > v, T, 0)",
+            "maximum(u, v) - u",
+        )
+    },
 }
 
 

@@ -67,7 +67,7 @@ class Mending:
         elif account.pool.errors:
             layers.append(Layer(groups, BY_VALUE, weights / size, none))
         slopes = [self._slopes(account, layer, values) for layer in layers]
-        best = max(range(len(layers)), key=lambda each: np.count_nonzero(4 * np.abs(now) < np.abs(slopes[each])))
+        best = int(np.argmin([np.fmin(np.abs(now / each), 1).mean() for each in slopes]))  # it has the least way to go
         return shifts.solved(layers[best], values, totals, now, account.budgets, slopes[best])
 
     def _slopes(self, account: Account, layer: Layer, values: Array) -> Array:

@@ -75,15 +75,15 @@ class Request:
             raise InputError(f"abs_error: the limits of shape {node.shape}{source} do not broadcast to {target}")
         return laid
 
-    def tracer(self, own: Operand) -> Callable[[Array, Box], Conditions]:
-        """Return what gives the conditions on a box of the variable, from its values there."""
+    def tracer(self, own: Operand) -> tuple[Callable[[Array, Box], Conditions], tuple[float, ...]]:
+        """Return what gives the conditions on a box of the variable from its values there, and further thresholds."""
         tracer, limits = Tracer(own, dict(self.expressions), self._finder(own), self.is_stream), self.laid_over(own)
 
         def conditions(values: Array, box: Box) -> Conditions:
             found = tracer.conditions(values, box)
             return found._replace(limits=self._limits_in(limits, own, values, box)) if limits else found
 
-        return conditions
+        return conditions, tuple(tracer.thresholds)
 
     def _limits_in(self, node: Node, own: Operand, values: Array, box: Box) -> Array:
         """Return the limits of a box, in stored units. Where a variable of limits has a hole, the value stays exact."""

@@ -45,6 +45,10 @@ class Function(NamedTuple):
     jumps: bool = False  # its values are steps, so errors in them cannot be made to cancel
     is_never_negative: bool = False
 
+    @property
+    def compares(self) -> bool:
+        return self.rule is _comparison
+
 
 def _between(own: Any, low: Any, high: Any) -> Allowance:
     rounding = ROUNDING * np.abs(own)

@@ -14,13 +14,15 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box
-from tcompress.spec.derived.allowance import EPSILON, FREE, Allowance
+from tcompress.spec.derived.allowance import EPSILON, FREE, KEPT, Allowance
 from tcompress.spec.derived.binding import bind
 from tcompress.spec.derived.groups import Groups
-from tcompress.spec.derived.nodes import Allowed, Known, Node, Variable
+from tcompress.spec.derived.nodes import Allowed, Constant, Known, Node, Variable
 from tcompress.spec.derived.operands import Operand
 from tcompress.spec.derived.pointwise import Applied, Linear, Pointwise, within
 from tcompress.spec.derived.spatial import Stencil, Taps, Total
+
+_CROSS_SHARE = 0.75  # of a product's allowance, for the product of its factors' errors
 
 
 class Pool(NamedTuple):
@@ -56,6 +58,7 @@ class Tracer:
         self._own, self._leaves = own, set[Node]()
         self._claims: list[Allowed] = []
         self._poolings: list[_Pooling] = []
+        self.thresholds: list[float] = []  # the numbers that the variable itself is compared with
         with np.errstate(all="ignore"):
             for text, limit in limits.items():
                 root = bind(text, find, is_stream)
@@ -70,15 +73,33 @@ class Tracer:
         if isinstance(node, Variable):
             self._leaves |= {node} if name in node.uses else set()
             yield from [allowed] * (name in node.uses)
+        if (threshold := _threshold(node)) is not None:  # the codec has a cheaper way to keep a value on its side
+            self.thresholds.append(threshold)
+            return
         for index, operand in enumerate(node.operands):
             if name not in operand.uses:
                 continue
             own = node.passed(index, allowed, moving)
-            if poolings is None or not isinstance(node, Stencil | Total) or not _can_pool(operand, name):
+            if poolings is None or not isinstance(node, Stencil | Total) or not _pools(operand, name):
                 yield from self._descend(operand, own, moving, poolings)
                 continue
-            shares = functools.partial(_share_of, own, operand.uses[name] / operand.uses.total())
+            share = operand.uses[name] / operand.uses.total()
+            if _has_pairs(operand):
+                share *= 1 - _CROSS_SHARE
+                yield from self._cross_terms(operand, functools.partial(_share_of, own, _CROSS_SHARE), moving)
+            shares = functools.partial(_share_of, own, share)
             poolings.append(_Pooling(node, shares, list(self._descend(operand, shares, [name], None))))
+
+    def _cross_terms(self, node: Node, allowed: Allowed, moving: Collection[str]) -> Iterator[Allowed]:
+        """Yield what keeps da·db small in the products of a sum. The rest of their errors, b·da + a·db, is pooled."""
+        for index, operand in enumerate(node.operands):
+            if self._own.name not in operand.uses:
+                continue
+            if _is_pair(node):
+                balance = operand.typical / node.operands[1 - index].typical
+                yield from self._descend(operand, functools.partial(_root_of, allowed, balance), moving, None)
+            elif _has_pairs(operand):
+                yield from self._cross_terms(operand, node.passed(index, allowed, moving), moving)
 
     def conditions(self, stored: Array, box: Box) -> Conditions:
         """Return the conditions on a box, given the variable's own values there."""
@@ -135,11 +156,43 @@ def _share_of(allowed: Allowed, share: float, box: Box, known: Known) -> Allowan
     return Allowance.within(allowed(box, known).either_way * share)
 
 
+def _root_of(allowed: Allowed, factor: float, box: Box, known: Known) -> Allowance:
+    return Allowance.within(np.sqrt(allowed(box, known).either_way * factor) * KEPT)
+
+
+def _threshold(node: Node) -> float | None:
+    """Return the number of a comparison between a variable and a finite number."""
+    if not (isinstance(node, Applied) and node.function.compares):
+        return None
+    variable, number = sorted(node.operands, key=lambda each: isinstance(each, Constant))
+    is_simple = isinstance(variable, Variable) and isinstance(number, Constant) and np.isfinite(number.value)
+    return float(number.values(Box.whole(()), {})) if is_simple else None
+
+
+def _pools(node: Node, name: str) -> bool:
+    """Tell whether a variable pools its errors in a node. The two factors of a product must decide alike."""
+    return all(_can_pool(node, each) for each in (node.uses if _has_pairs(node) else [name]))
+
+
+def _is_pair(node: Node) -> bool:
+    """Tell a product of two factors that each use one lossy variable, and not the same."""
+    is_product = isinstance(node, Applied) and node.function.compute is np.multiply
+    return is_product and len(node.uses) == 2 and all(len(each.uses) == 1 for each in node.operands)
+
+
+def _has_pairs(node: Node) -> bool:
+    return _is_pair(node) or (isinstance(node, Pointwise) and any(map(_has_pairs, node.operands)))
+
+
 def _can_pool(node: Node, name: str) -> bool:
-    """Tell whether a node is a smooth function of each cell of a variable, plus terms that do not use that."""
+    """Tell whether a node is a sum of terms, each a smooth function of a variable's cell, a pair, or without it."""
     if isinstance(node, Variable):
         return True
-    if not isinstance(node, Pointwise) or node.jumps or (len(node.uses) > 1 and not _is_additive(node)):
+    if (
+        not isinstance(node, Pointwise)
+        or node.jumps
+        or (len(node.uses) > 1 and not (_is_additive(node) or _is_pair(node)))
+    ):
         return False
     return all(each.shape == node.shape and _can_pool(each, name) for each in node.operands if name in each.uses)
 
