@@ -37,6 +37,14 @@ def test_a_condition_costs_less_than_the_one_bound_that_would_keep_it(keywords, 
     assert len(own) < share * len(tcompress.encode(FIELD, abs_error=tight))
 
 
+@pytest.mark.parametrize("text", ["x**2", "log(x + 2.5)", "sqrt(x)", "1 / x", "2 * sin(5 * x) - 1", "x / 100"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_function_of_the_value_holds_on_a_large_chunk_of_which_only_a_sample_is_traced(text, dtype):
+    values = smooth((8, 96, 96), dtype, noise=0.02)
+    values[0, :9], values[3, 5, 5:8] = np.nan, (0, 1e-30, -2.5)
+    assert_kept(text, 1e-4, {"x": values}, {"x": round_trip(values, abs_error=0.05, derived={text: 1e-4})})
+
+
 def test_a_condition_that_holds_anyway_costs_nothing():
     idle = {"derived": {"diff(x)": 1, "x**2": 5}, "thresholds": 100}
     assert tcompress.encode(FIELD, abs_error=0.05, **idle) == tcompress.encode(FIELD, abs_error=0.05)

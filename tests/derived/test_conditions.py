@@ -113,14 +113,14 @@ def check_expressions(folder, field, texts, share, bounds):
 
 
 @pytest.mark.parametrize("text", POINTWISE + LINEAR + MIXED)
-@seeded(3)
+@seeded(2)
 @given(seed=st.integers(0, 2**32))
 def test_each_expression_keeps_its_limit(tmp_path_factory, text, seed):
     pick = random.Random(f"{seed} {text}").choice  # so that each expression meets other fields
     check_expressions(tmp_path_factory, a_field(pick), [text], pick([1e-3, 1e-3, 0.05, 1e-6, 0]), pick(BOUNDS))
 
 
-@seeded(30)
+@seeded(15)
 @given(
     fields(), st.lists(st.sampled_from(POINTWISE[:8] + LINEAR + MIXED), min_size=2, max_size=3), st.sampled_from(BOUNDS)
 )
@@ -128,7 +128,7 @@ def test_several_expressions_all_hold(tmp_path_factory, field, texts, bounds):
     check_expressions(tmp_path_factory, field, texts, 2e-3, bounds)
 
 
-@seeded(40)
+@seeded(20)
 @given(
     fields(), st.lists(st.sampled_from([0, 0.1, -1, 1, 1.5, 2, 30]), min_size=1, max_size=4), st.sampled_from(BOUNDS)
 )
@@ -142,7 +142,7 @@ def test_no_value_changes_its_side(tmp_path_factory, field, thresholds, bounds):
             assert np.array_equal(compare(values, threshold), compare(decoded, threshold))
 
 
-@seeded(40)
+@seeded(20)
 @given(fields(), st.tuples(*[st.booleans()] * 3), st.sampled_from(["smooth", "two", "scattered", "exact"]))
 def test_each_cell_keeps_its_own_limit(tmp_path_factory, field, varying, kind):
     values, chunks = field

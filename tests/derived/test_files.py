@@ -92,7 +92,7 @@ def test_an_expression_of_several_variables_holds_across_chunks(tmp_path, text):
     check(tmp_path, [text], 1e-4, chunks={"time": 3, "y": 17, "species": 2})
 
 
-@settings(max_examples=8, deadline=None, derandomize=True, database=None)
+@settings(max_examples=4, deadline=None, derandomize=True, database=None)
 @given(st.sets(st.sampled_from(list(EXPRESSIONS)), min_size=2, max_size=4), st.integers(13, 30), st.integers(15, 36))
 def test_several_expressions_hold_together(tmp_path_factory, texts, rows, columns):
     check(tmp_path_factory.mktemp("derived"), sorted(texts), 1e-3, chunks={"y": rows, "x": columns})

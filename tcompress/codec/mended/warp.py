@@ -23,11 +23,18 @@ def _interval(knots: Array, value: float) -> int:
 
 
 @kernel
-def _warp(values: Array, knots: Array, places: Array, limits: Array, bends: Array, out: Array) -> None:
-    for cell in range(values.size):
-        at = _interval(knots, values[cell])
-        steps = (values[cell] - knots[at]) / limits[at]
-        out[cell] = places[at] + 2 * steps / (1 + np.sqrt(max(1 + 4 * (bends[at] / limits[at]) * steps, 0.0)))
+def _warp(
+    values: Array, knots: Array, places: Array, per_limit: Array, curves: Array, scratch: Array, out: Array
+) -> None:
+    """Solve each cell's quadratic. The look-ups come first for a run of cells, so that the roots vectorise."""
+    starts, steps, terms = scratch[0], scratch[1], scratch[2]
+    for first in range(0, values.size, len(steps)):
+        run, warped = values[first : first + len(steps)], out[first : first + len(steps)]
+        for cell in range(run.size):
+            at = _interval(knots, run[cell])
+            starts[cell], steps[cell], terms[cell] = places[at], (run[cell] - knots[at]) * per_limit[at], curves[at]
+        for cell in range(run.size):
+            warped[cell] = starts[cell] + 2 * steps[cell] / (1 + np.sqrt(abs(1 + terms[cell] * steps[cell])))
 
 
 @kernel
@@ -56,8 +63,9 @@ class Warp:
         padding = np.full(MOST_KNOTS - len(places), np.nan)
         return [np.append(each, padding) for each in (self.knots, places, self.limits, bends)]
 
-    def warp(self, values: Array) -> Array:
-        _warp(values.reshape(-1), *self._tables(), (out := np.empty(values.shape)).reshape(-1))
+    def warp(self, values: Array, dtype: np.dtype) -> Array:
+        (knots, places, limits, bends), out = self._tables(), np.empty(values.shape, dtype)
+        _warp(values.reshape(-1), knots, places, 1 / limits, 4 * bends / limits, np.empty((3, 512)), out.reshape(-1))
         return out
 
     def unwarp(self, warped: Array) -> None:
@@ -105,4 +113,4 @@ def fitted(values: Array, limits: Array) -> Warp | None:
     np.minimum.at(shares, intervals, limits / rough.limits_at(values))
     fractions, exponents = np.frexp(rough.limits * np.minimum(shares[:-1], shares[1:]) * 0.998)
     warp = Warp(knots, np.ldexp(np.floor(np.ldexp(fractions, _STORED_BITS)), exponents - _STORED_BITS))
-    return warp if warp.is_valid else None
+    return warp if warp.is_valid and np.isfinite(1 / warp.limits).all() else None

@@ -13,7 +13,7 @@ from tcompress.codec.job import FEWEST_TO_MODEL, Job
 from tcompress.codec.mended import layout
 from tcompress.codec.mended.layout import FLOATS, Base, Part
 from tcompress.codec.mending import planning
-from tcompress.codec.mending.limits import Limits
+from tcompress.codec.mending.limits import LARGEST_VALUE, Limits
 from tcompress.codec.mending.planning import Plan
 from tcompress.codec.mending.repairs import Mending
 from tcompress.codec.reading import MENDED, Chunk
@@ -36,6 +36,8 @@ def encode(
     with np.errstate(all="ignore"):
         if not _can_be_mended(job):
             return _plain(job, conditions)
+        if conditions.curves and not planning.suits_curves(values, tolerance, conditions):
+            conditions = conditions.traced(values)
         limits = Limits(values, tolerance, conditions)
         if _needs_no_mending(limits) or not limits.set_cells_aside():
             return _plain(job, conditions)
@@ -47,7 +49,8 @@ def encode(
 
 def one_limit(values: Array, tolerance: Tolerance, conditions: Conditions) -> float:
     """Return the one limit for all cells that keeps the conditions."""
-    present = ~tolerance.missing.mask(values)
+    with np.errstate(all="ignore"):
+        present, conditions = ~tolerance.missing.mask(values), conditions.traced(values)
     sides = conditions.limits, *conditions.allowance, *(pool.safe for pool in conditions.pools)
     return min(float(np.min(np.broadcast_to(side, values.shape), where=present, initial=np.inf)) for side in sides)
 
@@ -62,14 +65,16 @@ def _can_be_mended(job: Job) -> bool:
     if values.dtype.kind not in "fiu" or values.size < FEWEST_TO_MODEL or not tolerance.rms:
         return False
     # Mending works in float64, which must hold the values, and their sums.
-    return max(map(abs, tolerance.extremes), default=math.inf) < (1e290 if values.dtype.kind == "f" else 2.0**51)
+    return max(map(abs, tolerance.extremes), default=math.inf) < (
+        LARGEST_VALUE if values.dtype.kind == "f" else 2.0**51
+    )
 
 
 def _needs_no_mending(limits: Limits) -> bool:
     """Tell whether one limit for all cells serves as well."""
     least = min(np.min(side) for side in limits.further)
     is_uniform = all(np.all(np.minimum(side, limits.tolerated) <= least) for side in limits.further)
-    return is_uniform and not limits.pools and not limits.cuts_through
+    return is_uniform and not (limits.pools or limits.curves or limits.cuts_through)
 
 
 def _attempts(job: Job, limits: Limits) -> Iterator[EncodedChunk]:
@@ -108,7 +113,7 @@ def _base(job: Job, limits: Limits, floats: Array, plan: Plan) -> tuple[Base, tu
     if job.values.dtype.kind != "f":  # rounding to whole numbers adds to the average error
         rms = math.sqrt(max(rms**2 - 1 / 11, rms**2 / 4))
     if plan.warp:
-        floats = plan.warp.warp(floats).astype(FLOATS[bool(plan.warp.places[-1] > _FLOAT32_STEPS)], copy=False)
+        floats = plan.warp.warp(floats, FLOATS[bool(plan.warp.places[-1] > _FLOAT32_STEPS)])
     classes = np.searchsorted(plan.steps[1:], plan.wanted, "right") if len(plan.steps) > 1 else 0
     # Limits by index, and a mesh, need all the indices.
     may_crop = job.coords is None and not (tolerance.level_errors or tolerance.components)
@@ -138,8 +143,9 @@ def _mended(job: Job, limits: Limits, base: Base, models: tuple[str, ...]) -> En
     present = mending.decoded[~limits.missing] if limits.missing.any() else mending.decoded
     errors = mending.errors.reshape(-1)
     worst = max(float(errors.max()), -float(errors.min()))
-    scaled = errors / worst if worst else errors
-    rms = worst * math.sqrt(float(scaled @ scaled) / present.size)
+    unit = worst if worst and not 1e-100 < worst < 1e100 else 1.0  # so that no square under- or overflows
+    scaled = errors if unit == 1 else errors / unit
+    rms = unit * math.sqrt(float(scaled @ scaled) / present.size)
     if rms > job.tolerance.rms * (1 - 2.0**-30):
         return None
     stragglers = exceptions.encode_stragglers(job.values, mending.stragglers)

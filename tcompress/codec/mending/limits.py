@@ -1,5 +1,6 @@
 """All that is asked of each cell of a mended chunk, gathered from its tolerance and its conditions."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,8 +20,9 @@ from tcompress.spec.derived.groups import Groups
 from tcompress.spec.derived.tracing import Conditions, Pool
 from tcompress.spec.tolerance import MOST_COMPONENTS, Tolerance
 
+LARGEST_VALUE = 1e290  # so that sums do not overflow
 _MANY = 0.002  # of the cells: if so many must be exact, a mask of them costs less than a list
-_FEW_CUTS = 8
+_FEW_CUTS, _PIECE = 8, 1 << 15
 # Negative values are taken for rounding errors if their sum is below this share of a limit for each cell,
 _NEGLIGIBLE = 0.002
 _FEW = 0.0005  # and if at most this share of the cells lie more than their limit below zero.
@@ -53,16 +55,16 @@ def tolerated(values: Array, tolerance: Tolerance) -> Any:
 
 
 def _next(values: Array, direction: int) -> Array:
-    return (
-        np.nextafter(values, values.dtype.type(direction * math.inf))
-        if values.dtype.kind == "f"
-        else (values + 1 if direction > 0 else values - 1)
-    )
+    """Return the next values of the dtype."""
+    if values.dtype.kind == "f":
+        return np.nextafter(values, values.dtype.type(direction * math.inf))
+    return values + 1 if direction > 0 else values - 1
 
 
 class Limits:
     def __init__(self, values: Array, tolerance: Tolerance, conditions: Conditions) -> None:
         self.values, self.tolerance, self.shape = values, tolerance, values.shape
+        self.curves = conditions.curves  # they are no part of the allowances here
         self.tolerated = tolerated(values, tolerance)
         given = plain.unrepeated(conditions.limits) if np.ndim(conditions.limits) else conditions.limits
         self.bound = np.minimum(self.tolerated, given)  # what the user's bounds on the values come to
@@ -81,10 +83,10 @@ class Limits:
         self.missing = holes = tolerance.missing.mask(values)
         for value in tolerance.kept:
             holes = holes | (values == value)
-        exact = np.broadcast_to(np.maximum(*self.allowance) < (1 if is_whole else math.ulp(0.0)), self.shape)
+        exact = np.maximum(*self.allowance) < (1 if is_whole else math.ulp(0.0))
         for value in self._alone():
             exact = exact | (values == value)
-        aside = holes | exact
+        aside = holes | exact if np.any(exact) else holes
         if aside.all():
             return False
         holes = aside if np.count_nonzero(aside) - np.count_nonzero(holes) > _MANY * values.size else holes
@@ -110,7 +112,7 @@ class Limits:
         if np.count_nonzero(self.values < -np.max(self.bound)) > _FEW * self.values.size + np.count_nonzero(aside):
             return False
         places = np.flatnonzero((self.values < 0) & ~aside)
-        depths = -self.values.flat[places] / np.minimum(at(self.allowance.up, self.shape, places), self.tolerance.rms)
+        depths = -self.values.flat[places] / np.minimum(self.allowance_at(places).up, self.tolerance.rms)
         is_deep = ~(depths < 1)
         return bool(is_deep.sum() <= _FEW * aside.size and depths[~is_deep].sum() <= _NEGLIGIBLE * aside.size)
 
@@ -144,7 +146,7 @@ class Limits:
         return errors
 
     def are_outside(self, decoded: Array, errors: Array, places: Array | None = None) -> Array:
-        """Tell which cells break a limit of their own: of the whole chunk, or of those at some flat places."""
+        """Tell which cells break a limit other than a curve: of the whole chunk, or of those at some flat places."""
 
         def own(values: Any) -> Any:
             return values if places is None else at(values, self.shape, places)
@@ -157,15 +159,25 @@ class Limits:
                 outside |= (decoded == marker) & (own(self.values) != marker)
         return outside
 
+    def suspects(self, decoded: Array, errors: Array) -> Array:
+        """Return the flat places of the cells that break a limit of their own, and maybe of others."""
+        outside = self.are_outside(decoded, errors).reshape(-1)
+        for curve, start in itertools.product(self.curves, range(0, outside.size, _PIECE)):
+            piece = slice(start, start + _PIECE)
+            outside[piece] |= curve.is_broken(self.values.reshape(-1)[piece], decoded.reshape(-1)[piece])
+        return np.flatnonzero(outside if self.holes is None else outside & ~self.holes.reshape(-1))
+
+    def allowance_at(self, places: Array) -> Allowance:
+        own = Conditions(allowance=self.allowance.mapped(lambda side: at(side, self.shape, places)), curves=self.curves)
+        return own.traced(self.values.flat[places]).allowance
+
     def error_range(self, places: Array) -> tuple[Array, Array]:
         """Return the least and the greatest error that some cells may have."""
-        down, up = self.allowance.mapped(lambda side: at(side, self.shape, places))
-        originals = self.values.flat[places]
+        (down, up), originals = self.allowance_at(places), self.values.flat[places]
         sides = self.sides(originals)
         floors, ceilings = np.append(-np.inf, self._cuts), np.append(_next(self._cuts, -1), np.inf)
-        return np.maximum(-down, floors[sides] - originals.astype(float)), np.minimum(
-            up, ceilings[sides] - originals.astype(float)
-        )
+        wide = originals.astype(float)
+        return np.maximum(-down, floors[sides] - wide), np.minimum(up, ceilings[sides] - wide)
 
     def balances(self) -> Iterator[Pool]:
         """Yield pools that keep the chunk, and each of its steps and levels, free of bias."""

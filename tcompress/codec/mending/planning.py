@@ -10,12 +10,14 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec.mended import warp
-from tcompress.codec.mended.layout import MOST_HALVINGS, MOST_PARTS
+from tcompress.codec.mended.layout import FLOATS, MOST_HALVINGS, MOST_PARTS
 from tcompress.codec.mended.warp import Warp
-from tcompress.codec.mending.limits import Limits, at
-from tcompress.spec.derived.allowance import Allowance
+from tcompress.codec.mending.limits import Limits, at, tolerated
+from tcompress.spec.derived.allowance import FREE, Allowance
 from tcompress.spec.derived.groups import Groups
 from tcompress.spec.derived.spatial import Taps
+from tcompress.spec.derived.tracing import Conditions
+from tcompress.spec.tolerance import Tolerance
 
 _SAMPLE = 4096
 _LEVELS = MOST_PARTS // 2  # steps to choose from, by rank and again by size
@@ -26,6 +28,7 @@ _PART_BITS, _PART_SHARE = (
     0.02,
 )  # that each further part costs, and the share that it must save to be worth its time
 _WARP_BITS, _WARP_SHARE = 1800, 0.02
+_MOVES_PER_SUM = 0.65  # that is over its limit, since one move mends several
 _LOOSENESSES = np.linspace(1, 2, 21)
 
 
@@ -48,7 +51,7 @@ def _looseness(taps: Taps) -> float:
     weights = taps.weights[len(taps.weights) // 2]
     sums = np.abs(np.random.default_rng(0).uniform(-1, 1, (_SAMPLE, len(weights))) @ weights) / np.abs(weights).sum()
     broken = np.mean(sums * _LOOSENESSES[:, None] > 1, axis=1)
-    return float(_LOOSENESSES[np.argmin(_move_bits(broken) - 0.9 * np.log2(_LOOSENESSES))])
+    return float(_LOOSENESSES[np.argmin(_move_bits(_MOVES_PER_SUM * broken) - np.log2(_LOOSENESSES))])
 
 
 def _headroom(groups: Groups) -> float:
@@ -85,7 +88,10 @@ class _Sample:
         # An error of one step is all that the sample's cells could have without a limit.
         self._widest = min(limits.span.high - limits.span.low, 4 * limits.tolerance.rms)
         self.tolerated = np.minimum(self.of(limits.tolerated) * share, self._widest)
-        self.aims = Allowance(*(np.minimum(self.of(side), self.tolerated) for side in aims))
+        aims = aims.mapped(self.of)
+        if limits.curves:
+            aims &= limits.allowance_at(places)
+        self.aims = Allowance(*(np.minimum(side, self.tolerated) for side in aims))
         bends = [np.abs(flat[before] - 2 * self.values + flat[after]) for before, after in self.neighbours()]
         self._roughness = np.nan_to_num(np.fmin.reduce(bends))
 
@@ -142,6 +148,29 @@ def _in_classes(sample: _Sample, wanted: Any) -> tuple[float, tuple[float, ...]]
     return cost, tuple(levels[list(chosen)].tolist())
 
 
+def _along_curves(sample: _Sample, share: float) -> Plan:
+    """Limits that follow the value get a warp, unless they are all alike."""
+    wanted = sample.aims.either_way
+    fitted = warp.fitted(sample.values, wanted)
+    if fitted and np.mean(np.log2(fitted.limits_at(sample.values) / wanted.min())) * sample.cells > _WARP_BITS:
+        return Plan((1.0,), None, math.inf, fitted)
+    return Plan((float(wanted.min()) or sample.tolerated.min(),), None, share)
+
+
+def suits_curves(values: Array, tolerance: Tolerance, conditions: Conditions) -> bool:
+    """Tell whether curves can be kept without tracing every cell: they are the only limits that vary, and none is 0."""
+    is_plain = np.ndim(tolerated(values, tolerance)) == np.ndim(conditions.limits) == 0 and tolerance.rms == math.inf
+    if not is_plain or conditions.pools or conditions.allowance is not FREE:
+        return False
+    if values.size < 16 * _SAMPLE or values.dtype not in FLOATS:
+        return False
+    sample = values.reshape(-1)[np.random.default_rng(0).integers(0, values.size, _SAMPLE)]
+    sample = sample[~tolerance.missing.mask(sample) & ~np.isin(sample, tolerance.kept)]
+    wanted = conditions.traced(sample).allowance.either_way
+    # A curve that the sample keeps anyway is traced, since the chunk may then need no mending.
+    return bool(sample.size and 0 < np.min(wanted) < tolerance.absolute)
+
+
 def plan(limits: Limits, floats: Array, is_pooled: bool) -> Plan:
     """Plan for the values, which have NaN in the holes. Unless `is_pooled`, each cell is to keep its own share."""
     aims, share = _aims(limits, is_pooled)
@@ -150,9 +179,11 @@ def plan(limits: Limits, floats: Array, is_pooled: bool) -> Plan:
         if limits.values.dtype.kind != "f":
             aims = aims.mapped(lambda side: np.floor(side) + 0.49)
     wanted = aims.either_way
-    if not np.ndim(wanted):
+    if not np.ndim(wanted) and not limits.curves:
         return Plan((float(wanted),), wanted, share)
     sample = _Sample(limits, floats, aims, min(share, 1e30))
+    if limits.curves:
+        return _along_curves(sample, share)
     cost, steps = _in_classes(sample, wanted)
     if limits.tolerance.rms == math.inf and (fitted := warp.fitted(sample.values, sample.aims.either_way)):
         bits = float(sample.coding_bits(fitted.limits_at(sample.values)).mean())

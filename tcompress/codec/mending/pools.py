@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.codec.mending.limits import Limits
-from tcompress.compiled.jit import kernel
+from tcompress.codec.mending.limits import LARGEST_VALUE, Limits
+from tcompress.compiled.jit import kernel, subroutine
 from tcompress.spec.derived.groups import Groups
 from tcompress.spec.derived.spatial import Taps
 from tcompress.spec.derived.tracing import Pool
@@ -23,28 +23,65 @@ class Pulls(NamedTuple):
     greatest: Any = _LEFT
 
 
+_NO_PULLS = Pulls(np.zeros(0, np.intp))
+
+
+class _Lines(NamedTuple):
+    """A chunk as three axes, with taps along the middle one."""
+
+    errors: Array
+    shares: Array  # of the same shape, or of length 1 on the first and the last axis
+    marks: Array  # True for the cells that are to be pulled back, which count as exact
+    firsts: Array
+    weights: Array
+
+
+@subroutine
+def _check_sum(lines: _Lines, outer: int, row: int, inner: int) -> None:
+    """Mark the cell that adds the most to a sum, if that is too large."""
+    errors, shares, marks, firsts, weights = lines
+    own_shares = shares[min(outer, len(shares) - 1), :, min(inner, shares.shape[2] - 1)]
+    cells = range(max(firsts[row], 0), min(firsts[row] + weights.shape[1], errors.shape[1]))
+    total = budget = 0.0
+    for cell in cells:
+        weight = weights[row, cell - firsts[row]]
+        if weight != 0:
+            total += weight * errors[outer, cell, inner] * (not marks[outer, cell, inner])
+            budget += abs(weight) * own_shares[cell]
+    if abs(total) > budget:
+        culprit, most = 0, -np.inf
+        for cell in cells:
+            weight = weights[row, cell - firsts[row]]
+            excess = weight * errors[outer, cell, inner] * np.sign(total) - abs(weight) * own_shares[cell]
+            if weight != 0 and not marks[outer, cell, inner] and excess > most:
+                culprit, most = cell, excess
+        marks[outer, culprit, inner] = True
+
+
 @kernel
-def _mark_culprits(errors: Array, shares: Array, firsts: Array, weights: Array, scratch: Array, marks: Array) -> None:
-    """Along the middle axis, mark the cell that adds the most to each sum that is too large, and count it as exact."""
-    (_, length, across), taps = errors.shape, weights.shape[1]
-    for outer in range(len(errors)):
-        own, limits, marked = errors[outer], shares[outer], marks[outer]
-        for row in range(firsts.size):
-            first = firsts[row]
-            start, stop = max(-first, 0), min(taps, length - first)
+def _check_all(lines: _Lines, least_budgets: Array) -> None:
+    """Nearly every sum is within the least budget that its row has anywhere, which is quick to see."""
+    (_, length, across), taps, errors = lines.errors.shape, lines.weights.shape[1], lines.errors.reshape(-1)
+    for outer in range(len(lines.errors)):
+        for row in range(lines.firsts.size):
+            first, weights = lines.firsts[row], lines.weights[row]
+            is_whole, start = 0 <= first <= length - taps, (outer * length + first) * across
             for inner in range(across):
-                total = budget = 0.0
-                for tap in range(start, stop):
-                    cell, weight = np.uint64(first + tap), weights[row, np.uint64(tap)]
-                    if weight:
-                        total += 0.0 if marked[cell, inner] else weight * own[cell, inner]
-                        budget += abs(weight) * limits[cell, inner]
-                if abs(total) > budget:
-                    for tap in range(start, stop):
-                        cell, weight = np.uint64(first + tap), weights[row, np.uint64(tap)]
-                        excess = weight * own[cell, inner] * np.sign(total) - abs(weight) * limits[cell, inner]
-                        scratch[tap - start] = excess if weight and not marked[cell, inner] else -np.inf
-                    marked[first + start + np.argmax(scratch[: stop - start]), inner] = True
+                total = 0.0
+                for tap in range(taps if is_whole else 0):
+                    total += weights[np.uint64(tap)] * errors[np.uint64(start + tap * across + inner)]
+                if not is_whole or abs(total) > least_budgets[row]:
+                    _check_sum(lines, outer, row, inner)
+
+
+@kernel
+def _check_around(lines: _Lines, places: Array) -> None:
+    """Check the sums that some cells are in. A gradient has two sums with the same cells at each end."""
+    (_, length, across), taps = lines.errors.shape, lines.weights.shape[1]
+    for place in places:
+        last = place // across % length - lines.firsts[0] + 2
+        for row in range(max(last - taps - 1, 0), min(last + 1, lines.firsts.size)):
+            _check_sum(lines, place // (across * length), row, place % across)
 
 
 class Account:
@@ -57,10 +94,7 @@ class Account:
             self.budgets = pool.over.sums(
                 np.where(limits.missing, 0, pool.shares) if limits.missing.any() else pool.shares
             )
-        else:
-            axis, shape = pool.over.axis, limits.shape
-            self._lines = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-            self._shares = np.array(np.broadcast_to(pool.shares, shape), order="C").reshape(self._lines)
+        self._moves_seen: int | None = None
 
     def errors(self, decoded: Array, errors: Array | None = None) -> Array:
         """Return the pooled quantity's error in each cell. The values' own `errors` may be known."""
@@ -68,29 +102,52 @@ class Account:
             return self.pool.errors(decoded)
         return self._limits.errors(decoded) if errors is None else errors
 
-    def pulls(self, decoded: Array, errors: Array) -> Pulls:
-        """Return what should bring the pool within its limits. There are no places only if it is within them."""
-        own, over = self.errors(decoded, errors), self.pool.over
-        if self.pool.errors and (lost := np.flatnonzero(np.isinf(own))).size:
-            return Pulls(lost)
-        return self._of_groups(over, own) if isinstance(over, Groups) else self._of_taps(over, own)
+    def pulls(self, decoded: Array, errors: Array, moved: list[Array]) -> Pulls:
+        """Return what should bring the pool within its limits. There are no places only if it is within them.
 
-    def _of_taps(self, taps: Taps, errors: Array) -> Pulls:
-        marks, weights = np.zeros(self._lines, bool), np.array(taps.weights, order="C")
-        _mark_culprits(
-            errors.reshape(self._lines), self._shares, taps.firsts, weights, np.empty(weights.shape[1]), marks
-        )
-        return Pulls(np.flatnonzero(marks))
+        `moved` has the flat places of every move so far, in the order in which they were made.
+        """
+        seen, self._moves_seen = self._moves_seen, len(moved)
+        if seen == len(moved):
+            return _NO_PULLS
+        own, over = self.errors(decoded, errors), self.pool.over
+        if self.pool.errors and (lost := np.flatnonzero(np.abs(own) > LARGEST_VALUE)).size:
+            self._moves_seen = None
+            return Pulls(lost)
+        if isinstance(over, Groups):
+            return self._of_groups(over, own)
+        return self._of_taps(over, own, None if seen is None else np.concatenate(moved[seen:]))
+
+    def _of_taps(self, taps: Taps, errors: Array, changed: Array | None) -> Pulls:
+        axis, shape = taps.axis, errors.shape
+        errors = errors.reshape(math.prod(shape[:axis]), shape[axis], -1)
+        shares = np.array(self.pool.shares, float, copy=None, ndmin=len(shape))
+        if shares.size == shares.shape[axis]:
+            shares = np.broadcast_to(shares.reshape(1, -1, 1), (1, shape[axis], 1))
+        else:
+            shares = np.broadcast_to(shares, shape).reshape(errors.shape)
+        shares, weights = (np.require(each, None, ("C", "W")) for each in (shares, taps.weights))
+        lines = _Lines(errors, shares, np.zeros(errors.shape, bool), taps.firsts, weights)
+        if changed is None:
+            cells = np.clip(taps.firsts[:, None] + np.arange(weights.shape[1]), 0, shape[axis] - 1)
+            _check_all(lines, np.nansum(np.abs(weights) * shares.min(axis=(0, 2))[cells], axis=1))
+        else:
+            _check_around(lines, changed)
+        return Pulls(np.flatnonzero(lines.marks))
 
     def _of_groups(self, groups: Groups, errors: Array) -> Pulls:
         """In each group that is over its budget, take the cells that add the most, until they have enough to give."""
         sums = groups.sums(errors)
         if not (is_over := ~(np.abs(sums) <= self.budgets)).any():
-            return Pulls(np.zeros(0, np.intp))
-        places = np.flatnonzero(groups.spread(np.where(is_over, np.sign(sums), 0).astype(np.int8)) * errors > 0)
-        if not places.size:
-            raise FloatingPointError
-        owners, gains = groups.of_places(places), np.abs(errors.reshape(-1)[places])
+            return _NO_PULLS
+        gains = groups.spread(np.where(is_over, np.sign(sums), 0).astype(np.int8)) * errors
+        # Sorting is slow, so small gains are left out where the large ones are enough.
+        for least in (0.5, 0.1, 0.01, 0.0) if np.mean(is_over) > 0.1 else (0.0,):
+            places = np.flatnonzero(gains > least * gains.max() if least else gains > 0)
+            owners, own = groups.of_places(places), gains.reshape(-1)[places]
+            if np.all(np.bincount(owners, own, sums.size) >= 1.5 * (np.abs(sums) - self.budgets).reshape(-1)):
+                break
+        gains = own
         order = np.argsort(owners - 0.5 * gains / gains.max(), kind="stable")
         places, owners, gains = places[order], owners[order], gains[order]
         given = np.cumsum(gains) - gains

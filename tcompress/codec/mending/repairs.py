@@ -25,6 +25,7 @@ class Mending:
         """`values` are float64 with NaN in the holes, and are used up."""
         self._limits, self._accounts = limits, [Account(pool, limits) for pool in limits.pools]
         self.layers: list[Layer] = []
+        self._moved: list[Array] = []  # the places of each batch of moves
         values = self._shifted(values)
         self.flips = self._flipped(values)
         self.decoded = self._as_stored(values)
@@ -89,7 +90,7 @@ class Mending:
     def finish(self) -> bool:
         """Move single cells until every condition holds. Return False if that does not come about."""
         limits = self._limits
-        self._move(np.flatnonzero(limits.are_outside(self.decoded, self.errors)), -np.inf, np.inf)
+        self._move(limits.suspects(self.decoded, self.errors), -np.inf, np.inf)
         self._make_exact(limits.pinned)
         accounts = [*self._accounts, *(Account(pool, limits) for pool in limits.balances())]
         for number in range(_LAST_ROUND):
@@ -100,17 +101,20 @@ class Mending:
 
     def _pull(self, account: Account, number: int) -> bool:
         """Move the cells that put a pool over its limits, in a round of this number. Tell whether there were any."""
-        places, *multiples = account.pulls(self.decoded, self.errors)
+        places, *multiples = account.pulls(self.decoded, self.errors, self._moved)
+        if not places.size:
+            return False
+        self._moved.append(places)
         if number >= _EXACT_ROUND:
             self._make_exact(places)
-        elif places.size:
+        else:
             ends = np.array([each * self.errors.flat[places] for each in multiples])
             least, greatest = ends.min(axis=0), ends.max(axis=0)
             if number >= _STRICT_ROUND:
                 safe = np.minimum(at(account.pool.safe, self._limits.shape, places), greatest - least)
                 least, greatest = -safe, safe
             self._move(places, least, greatest)
-        return bool(places.size)
+        return True
 
     def _move(self, places: Array, least: Array | float, greatest: Array | float) -> None:
         """Give cells errors within a range, and within their own limits, by the move with the fewest halvings."""

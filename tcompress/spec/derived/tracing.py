@@ -14,7 +14,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box
-from tcompress.spec.derived.allowance import EPSILON, FREE, KEPT, Allowance
+from tcompress.spec.derived.allowance import EPSILON, FREE, KEPT, ROUNDING, Allowance
 from tcompress.spec.derived.binding import bind
 from tcompress.spec.derived.groups import Groups
 from tcompress.spec.derived.nodes import Allowed, Constant, Known, Node, Variable
@@ -35,12 +35,25 @@ class Pool(NamedTuple):
     errors: Callable[[Array], Array] | None = None
 
 
+class Curve(NamedTuple):
+    """A limit on a smooth function of one value. It is quick to check, so only some cells are traced."""
+
+    allowance: Callable[[Array], Allowance]  # of any stored values
+    is_broken: Callable[[Array, Array], Array]  # for stored originals, and the values that they came back as
+
+
 class Conditions(NamedTuple):
     """What a chunk keeps beside its tolerance, in stored units."""
 
     limits: Any = np.inf  # the array that was given for `abs_error`
     allowance: Allowance = FREE
     pools: tuple[Pool, ...] = ()
+    curves: tuple[Curve, ...] = ()
+
+    def traced(self, values: Array) -> "Conditions":
+        """Return the same conditions on a chunk's values, with the curves as a part of the allowance."""
+        allowances = (curve.allowance(values) for curve in self.curves)
+        return self._replace(allowance=functools.reduce(Allowance.__and__, allowances, self.allowance), curves=())
 
 
 class _Pooling(NamedTuple):
@@ -58,11 +71,14 @@ class Tracer:
         self._own, self._leaves = own, set[Node]()
         self._claims: list[Allowed] = []
         self._poolings: list[_Pooling] = []
+        self._curves: list[Curve] = []
         self.thresholds: list[float] = []  # the numbers that the variable itself is compared with
         with np.errstate(all="ignore"):
             for text, limit in limits.items():
                 root = bind(text, find, is_stream)
-                if 0 not in root.shape:
+                if _is_curve(root):
+                    self._curves.append(self._curve(root, limit))
+                elif 0 not in root.shape:
                     self._claims += self._descend(root, functools.partial(_constant, limit), root.uses, self._poolings)
 
     def _descend(
@@ -107,7 +123,25 @@ class Tracer:
             values = self._own.physical(stored) if self._leaves else stored
             known: Known = {(leaf, box): values for leaf in self._leaves}
             pools = tuple(self._pool(each, box, known) for each in self._poolings)
-            return Conditions(np.inf, self._in_stored_units(self._claims, box, known), pools)
+            return Conditions(np.inf, self._in_stored_units(self._claims, box, known), pools, tuple(self._curves))
+
+    def _curve(self, root: Node, limit: float) -> Curve:
+        """The nodes of a curve work cell by cell, so they take any values in place of those of a box."""
+        claims = list(self._descend(root, functools.partial(_constant, limit), root.uses, None))
+        function = self._of_own_values(root, Box.whole(root.shape), {})
+
+        def allowance(stored: Array) -> Allowance:
+            box = Box.whole(tuple(min(length, 2) for length in root.shape))
+            values = self._own.physical(stored)
+            return self._in_stored_units(claims, box, {(leaf, box): values for leaf in self._leaves})
+
+        def is_broken(originals: Array, decoded: Array) -> Array:
+            before, after = (function(self._own.physical(each)) for each in (originals, decoded))
+            # Where rounding could matter, the cell counts as broken, and its allowance then decides.
+            rounding = ROUNDING * np.fmax.reduce(np.abs(before), None, initial=0.0)
+            return ~(np.abs(after - before) <= limit * KEPT - rounding)
+
+        return Curve(allowance, is_broken)
 
     def _in_stored_units(self, claims: list[Allowed], box: Box, known: Known) -> Allowance:
         allowance = functools.reduce(Allowance.__and__, (claim(box, known) for claim in claims), FREE)
@@ -158,6 +192,14 @@ def _share_of(allowed: Allowed, share: float, box: Box, known: Known) -> Allowan
 
 def _root_of(allowed: Allowed, factor: float, box: Box, known: Known) -> Allowance:
     return Allowance.within(np.sqrt(allowed(box, known).either_way * factor) * KEPT)
+
+
+def _is_curve(node: Node) -> bool:
+    """Tell a smooth function of one variable's values and of numbers, in which those values occur once."""
+    if not isinstance(node, Pointwise):
+        return isinstance(node, Variable) and bool(node.uses) and node.shape != ()
+    moving = [each for each in node.operands if not isinstance(each, Constant)]
+    return not node.jumps and len(moving) == 1 and _is_curve(moving[0])
 
 
 def _threshold(node: Node) -> float | None:
