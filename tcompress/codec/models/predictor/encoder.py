@@ -11,7 +11,7 @@ from tcompress.codec.entropy import context, rans, sweep
 from tcompress.codec.entropy.sweep import DIAGONALS
 from tcompress.codec.models import rates, registry, search
 from tcompress.codec.models.base import Encoded, Field
-from tcompress.codec.models.predictor import linear, loop, network
+from tcompress.codec.models.predictor import linear, loop, network, pilot
 from tcompress.codec.models.predictor.loop import Sight
 from tcompress.codec.models.predictor.model import BLIND, NO_NETWORK, Predictor
 from tcompress.compiled.lanes import WIDTH, aligned, padded
@@ -72,15 +72,7 @@ def _examples(predictor: Predictor, field: Field, sheet: Array, wanted: int, dea
     """Run the predictor over bands of steps that add up to a part of the block, taking examples."""
     grid, state = predictor.sweep.grid, predictor.start(field.top, dead_zone)
     warm_up = 2 * int(max(state.near.ring.delays.max(initial=8), state.misses.delays.max(initial=0)))
-    cover = max(_PILOT_SHARE, 3 * wanted * WIDTH / field.count)
-    bands = min(int(cover * grid.steps / (2.5 * warm_up)), 16)
-    if bands < 2 or cover > 0.7:
-        cover, spans = 1.0, [(0, 0, grid.steps)]
-    else:
-        length = int(cover * grid.steps / bands)
-        starts = ((grid.steps - length) * (2 * band + 1) // (2 * bands) for band in range(bands))
-        cover = cover * (1 - warm_up / length)
-        spans = [(start, start + warm_up, start + length) for start in starts]
+    cover, spans = pilot.bands(grid.steps, warm_up, max(_PILOT_SHARE, 3 * wanted * WIDTH / field.count))
     vectors = int(predictor.sweep.most_vectors * cover)
     every, width = max(1, vectors // wanted), (predictor.network.inputs + 2) * WIDTH
     room = vectors // every * 5 // 4 + 16

@@ -11,7 +11,7 @@ from tcompress.base.arrays import Array
 from tcompress.codec.entropy import context, rans, sweep
 from tcompress.codec.models import registry, search
 from tcompress.codec.models.base import ABSENT, Encoded, Field
-from tcompress.codec.models.predictor import linear, network
+from tcompress.codec.models.predictor import linear, network, pilot
 from tcompress.codec.models.refined import loop
 from tcompress.codec.models.refined.model import GRAIN, Refiner
 from tcompress.compiled.lanes import WIDTH, aligned, padded
@@ -68,14 +68,7 @@ def _examples(refiner: Refiner, field: Field, sheet: Array, guides: tuple[Array,
     """Run the refiner over bands of steps, and return examples[vector, row, lane]: the terms, and then the inputs."""
     grid, state, sheet = refiner.sweep.grid, refiner.start(field.top, guides), sheet.copy()
     warm_up = int(max(2 * state.near.ring.delays.max(initial=8), state.misses.delays.max(initial=0)))
-    cover = max(_PILOT_SHARE, 2 * wanted * WIDTH / field.count)
-    bands = min(int(cover * grid.steps / (2.5 * warm_up)), 16)
-    if bands < 2 or cover > 0.7:
-        cover, spans = 1.0, [(0, 0, grid.steps)]
-    else:
-        length = int(cover * grid.steps / bands)
-        starts = ((grid.steps - length) * (2 * band + 1) // (2 * bands) for band in range(bands))
-        cover, spans = cover * (1 - warm_up / length), [(start, start + warm_up, start + length) for start in starts]
+    cover, spans = pilot.bands(grid.steps, warm_up, max(_PILOT_SHARE, 2 * wanted * WIDTH / field.count))
     vectors = int(refiner.sweep.most_vectors * cover * field.count / field.values.size)
     every, width = max(1, vectors // wanted), state.terms.size + state.inputs.size
     room = vectors // every * 3 // 2 + 16
