@@ -9,6 +9,7 @@ from tcompress.container.streams.stream import Stream
 from tcompress.container.write.recovery import LostPart, recover
 from tcompress.errors import CorruptError, Error, InputError, NewerError
 from tcompress.files.decoding.decode import decode_file
+from tcompress.files.derived.check import DerivedCheck
 from tcompress.files.encode import EncodedFile, FilePlan, VariablePlan, encode_file
 from tcompress.files.report.page import report_file
 from tcompress.files.revising.thin import thin_file
@@ -28,6 +29,7 @@ from tcompress.spec.safeguards import Safeguards
 __all__ = [
     "Bounds",
     "CorruptError",
+    "DerivedCheck",
     "EncodedFile",
     "Error",
     "Factors",

@@ -13,10 +13,17 @@ from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
 from tcompress.errors import InputError
 from tcompress.files.chunks import Chunking
-from tcompress.files.derived import planning as derived
 from tcompress.files.inputs import Inputs, Paths, as_paths, loaded, open_inputs
 from tcompress.files.keywords import FileKeywords, WorkKeywords
-from tcompress.files.options import AS_ASKED, NO_BOUND, FileOptions, conditions_in, find, refuse_conditions
+from tcompress.files.options import (
+    AS_ASKED,
+    NO_BOUND,
+    FileOptions,
+    conditions_in,
+    find,
+    refuse_conditions,
+    varies_by_cell,
+)
 from tcompress.files.work import Work
 from tcompress.pipeline import sequence
 from tcompress.pipeline.executor import Threads
@@ -122,6 +129,8 @@ class Planner:
     def plans(self) -> dict[str, Plan]:
         space = self.work.space()
         plans = {name: self._by_name(variable) for name, variable in self.variables.items()}
+        if self._derived is not None:  # a fault in an expression is found before the long survey
+            self._with_expressions({name: plan.kept_exact("not surveyed") for name, plan in plans.items()})
         fields = [name for name, plan in plans.items() if not plan.exact]
         advance = self.work.stage("survey", sum(self.variables[name].nbytes for name in fields))
         room = space.tile_bytes // 2
@@ -141,6 +150,8 @@ class Planner:
         return {name: self._on_mesh(plan, plans) for name, plan in plans.items()}
 
     def _with_expressions(self, plans: Mapping[str, Plan]) -> dict[str, Plan]:
+        from tcompress.files.derived import planning as derived
+
         operands = {name: derived.operand_of(plan.variable, plan.settings) for name, plan in plans.items()}
         for name, plan in plans.items():
             if not plan.exact:
@@ -164,14 +175,16 @@ class Planner:
         if variable.size >= roles.SMALLEST_FIELD:  # a smaller one would gain fewer bytes than its further index takes
             own["tiers"] = asked.get(name, "tiers")
         own["thresholds"], limits = asked.get(name, "thresholds"), None
-        if not exact and isinstance(reference := bounds.get("abs_error"), str):
-            limits = derived.limits_in(reference, name, self.variables, self.work.space())
+        if not exact and varies_by_cell("abs_error", bounds.get("abs_error")):
+            from tcompress.files.derived import planning as derived
+
+            limits = derived.limits_of(bounds["abs_error"], name, self.variables, self.work.space())
             bounds["abs_error"] = limits.ends[1]
         keywords = cast(ArrayKeywords, self._model | ({"lossless": True} if exact else bounds | own))
         values, described = variable.values, (variable.dims, variable.attrs, variable.default_fill)
         try:
             settings = Settings.of(values.dtype, values.shape, keywords, *described, self.meanings[name].structure)
-            settings = derived.with_limits(settings, variable, limits)
+            settings = derived.with_limits(settings, variable, limits) if limits else settings
         except InputError as error:
             raise InputError(f"{name}: {error}") from error
         if self.chunking.is_series(variable, settings, self.meanings[name].structure):

@@ -15,7 +15,7 @@ from tcompress.errors import CorruptError, InputError
 from tcompress.files.archives.interface import Archive, ArchivedVariable
 from tcompress.files.archives.members import Members, Repacked, Window, manners_of, open_as_members, region_of, seams_of
 from tcompress.files.archives.opening import open_archive
-from tcompress.files.derived.measuring import DerivedCheck, Measurer, quantities_of
+from tcompress.files.derived.check import DerivedCheck
 from tcompress.files.inputs import Inputs, Paths, as_paths
 from tcompress.files.measure import Errors, measure
 from tcompress.files.partial import unproven, within_series
@@ -187,6 +187,8 @@ class Comparison:
 
     def _measure_beyond_chunks(self, names: list[str], originals: Mapping[str, SourceVariable], are_all: bool) -> None:
         """Measure the limits of each cell, and those on expressions, which some variables have."""
+        from tcompress.files.derived.measuring import Measurer, quantities_of
+
         file = self._archive.variables
         if not are_all:
             self._notes[f"only all the originals can show the further limits of {listing(names, 5)}"] = None

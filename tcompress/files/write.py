@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ from tcompress.container.write.draft import Draft
 from tcompress.files.archives.losses import earlier_losses
 from tcompress.files.archives.origin import NOTE, Origin, seam_note
 from tcompress.files.archives.skeletons import SkeletonBlob
-from tcompress.files.derived.planning import ready_to_encode
 from tcompress.files.inputs import Inputs, loaded
 from tcompress.files.plan import Plan
 from tcompress.files.recorded import for_repacking, without_promise
@@ -149,8 +149,11 @@ def one_by_one(plans: Iterable[Plan], encode: Encoder, work: Work, space: Worksp
         if work.cluster and not plan.settings.request:  # expressions read other variables, and so are traced here
             yield encode(plan, plan.variable.values, work.cluster)
             continue
-        with (
-            ready_to_encode(plan.variable, plan.settings, plan.chunks, space) as (variable, settings),
-            in_chunks(variable.values, variable.grain, plan.chunks, space) as values,
-        ):
-            yield encode(replace(plan, variable=variable, settings=settings), values, work.threads)
+        with ExitStack() as stack:
+            if plan.settings.request:
+                from tcompress.files.derived.planning import ready_to_encode
+
+                ready = stack.enter_context(ready_to_encode(plan.variable, plan.settings, plan.chunks, space))
+                plan = replace(plan, variable=ready[0], settings=ready[1])
+            values = stack.enter_context(in_chunks(plan.variable.values, plan.variable.grain, plan.chunks, space))
+            yield encode(plan, values, work.threads)

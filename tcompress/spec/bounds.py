@@ -67,7 +67,7 @@ class Bounds:
         found = {name: value for name, value in given if value is not None and value is not False}
         return found | {"derived": dict(self.derived)} if self.derived else found
 
-    @property
+    @cached_property
     def conditions(self) -> list[str]:
         """Which of `thresholds`, an array for `abs_error`, and `derived` were given."""
         given = {"thresholds": self.thresholds, "an array for abs_error": self.limits, "derived": self.derived}

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from promises import smooth
 from quantities import assert_kept, computed, scale_of
-from sample_files import add, run
+from sample_files import add, netcdf, run
 
 import tcompress
 
@@ -205,7 +205,7 @@ def test_joined_files_keep_a_limit_across_their_seam_and_thresholds_across_an_ap
         (["--derived", "u**2<=-1"], "not negative"),
         (["--derived", "U**2<=1"], "did you mean u?"),
         (["--derived", "u * w<=1"], "there is no variable w"),
-        (["--derived", "gradient(u, v, axis='x')<=1"], "v is not"),
+        (["--derived", "gradient(u, v, axis='x')<=1"], "a spacing is a number, or a coordinate"),
         (["--derived", "diff(u) + v<=1"], "(time=4, y=30, x=35) and (time=4, y=30, x=36) do not match"),
         (["--derived", "sum(u, axis='z')<=1"], "there are time, y, x"),
         (["--threshold", "T=cold"], "not a number"),
@@ -233,3 +233,26 @@ def test_neither_a_ratio_nor_loosening_drops_a_condition(source):
 
 def test_an_expression_of_exact_variables_is_noted(source):
     assert "changes nothing" in run("encode", source, "--abs-error", "u=0.1", "--derived", "v**2<=1")
+
+
+@pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])
+def test_scalars_and_coordinates_are_operands_too(tmp_path, format):
+    netcdf(path := tmp_path / "run.nc", format)
+    derived = {"scalar * T * count + lat": 0.05}
+    assert tcompress.encode_file(path, tmp_path / "run.tcz", range_error=0.01, derived=derived, verify=True).verified
+    (check,) = tcompress.verify_file(tmp_path / "run.tcz", path).derived
+    assert 0.02 < check.max_error <= 0.05
+
+
+def test_xarray_writes_with_conditions(source):
+    from tcompress.plugins import xarray
+
+    with pytest.importorskip("xarray").open_dataset(source, chunks={}) as data:
+        limits = {"T": data["spread"].compute()}
+        xarray.write(data, "x.tcz", range_error=0.02, abs_error=limits, derived={SPEED: 0.01}, thresholds={"u": 0})
+        before = {name: data[name].values for name in ("u", "v", "T", "spread")}
+    with tcompress.open("x.tcz") as file:
+        after = {name: file[name][...] for name in "uvT"}
+    assert_kept(SPEED, 0.01, before, after, -999)
+    assert np.array_equal(after["u"] > 0, before["u"] > 0)
+    assert np.all(np.abs(after["T"].astype(float) - before["T"]) <= before["spread"].T)

@@ -17,6 +17,7 @@ BOUNDS |= {"l2": {"l2_error": 1e-3}, "rms": {"rms_error": 1e-2}, "psnr": {"psnr"
 # Only the last rows hold anything but zeros.
 LOCAL = smooth((20, 400), noise=0.1) * (np.arange(20) >= 15)[:, None]
 SLOW = np.fromfunction(lambda t, y, x: np.sin(x / 20 + np.cos(y / 30 - t / 50)), (26, 128, 96)).astype("f4")
+SIDE = float(np.nanmedian(VALUES[0]))
 
 
 def run(regions, first, stop):
@@ -57,6 +58,11 @@ def errors():
     with expect(2, ZeroDivisionError, "rank 2|division"), mpi.create("errors.tcz") as f:
         with pytest.raises(tcompress.InputError, match="overlap"):
             f.stream("v", comm.size, "f8", np.s_[:2], lossless=True)
+        with expect(0, tcompress.InputError, "derived cannot be kept for a variable that is split"):
+            f.stream("v", comm.size, "f8", mine, abs_error=1, derived={"x**2": 1})
+        f.write(
+            "sides", VALUES[comm.rank :][:1], (comm.size, *VALUES.shape[1:]), mine, range_error=0.1, thresholds=SIDE
+        )
         with pytest.raises(mpi.RankError, match="different calls"):
             f.write("w", [1.0], comm.size if comm.rank else None, mine, lossless=True)
         f.write("u", [1.0] if comm.rank == 1 else None, 1, np.s_[: comm.rank % 2], lossless=True)

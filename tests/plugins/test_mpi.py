@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mpi_ranks import BOUNDS, LOCAL, SLOW, VALUES
+from mpi_ranks import BOUNDS, LOCAL, SIDE, SLOW, VALUES
 from promises import assert_promises
 
 import tcompress
@@ -45,6 +45,7 @@ def test_uneven_regions_a_restart_on_fewer_ranks_and_errors(tmp_path):
         assert_promises(VALUES[-1], f["last"][...], fill_value=-9999, psnr=40)
     with tcompress.open(tmp_path / "errors.tcz") as f:
         assert np.array_equal(f["v"], [[0] * 3, [1] * 3, [2] * 3])
+        assert np.array_equal(f["sides"][...] > SIDE, VALUES[:3] > SIDE)
     with tcompress.open(tmp_path / "full.tcz") as f:
         assert np.array_equal(f["v"], [[1] * 3])
 

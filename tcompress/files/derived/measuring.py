@@ -10,6 +10,7 @@ from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape, grid
 from tcompress.errors import InputError
 from tcompress.files.archives.interface import ArchivedVariable
+from tcompress.files.derived.check import DerivedCheck
 from tcompress.files.derived.names import Names
 from tcompress.files.derived.planning import operand_of, within_reach
 from tcompress.files.measure import paired_tiles, physical
@@ -26,21 +27,6 @@ from tcompress.spec.derived.syntax import BARE
 _BYTES_PER_CELL = 256  # of a tile, for the two trees' values
 # Is shown each tile of a quantity: its box, its original values and its decoded ones.
 Watcher = Callable[[Box, Array, Array], None]
-
-
-@dataclass(frozen=True)
-class DerivedCheck:
-    """A limit on an expression, and the largest error that it was found to have."""
-
-    expression: str
-    variables: list[str]
-    limit: float
-    max_error: float  # infinite if a result has become, or has ceased to be, missing or infinite
-
-    @property
-    def breaches(self) -> list[str]:
-        breach = f"{self.expression} is off by {self.max_error:.6g}, past the limit of {self.limit:g}"
-        return [] if self.max_error <= self.limit else [breach]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from tcompress.sources.model import SourceVariable
 from tcompress.spec.bounds import checked_expressions
 from tcompress.spec.derived.binding import bind
 from tcompress.spec.derived.operands import Operand
-from tcompress.spec.derived.request import Request, checked_ends
+from tcompress.spec.derived.request import Request, checked_ends, limits_operand
 from tcompress.spec.settings import Settings
 
 
@@ -31,17 +31,17 @@ def operand_of(variable: SourceVariable, settings: Settings | None = None) -> Op
     return Operand(variable.name, values, variable.dims, settings.missing, settings.packing, grain=variable.grain)
 
 
-def with_limits(settings: Settings, variable: SourceVariable, limits: Operand | None) -> Settings:
-    """Give a variable's settings its name and any limits from another variable, and check the limits' shape."""
-    if not (limits := settings.request.limits if settings.request else limits):
-        return settings
+def with_limits(settings: Settings, variable: SourceVariable, limits: Operand) -> Settings:
+    """Give a variable a limit for each cell, if their shape suits it."""
     request = Request(variable.name, variable.dims, limits=limits)
     request.check(variable.values.shape, settings.dtype)
     return replace(settings, bounds=replace(settings.bounds, limits=limits.name), request=request)
 
 
-def limits_in(reference: str, near: str, variables: Mapping[str, SourceVariable], space: Workspace) -> Operand:
-    """Return the limits that "@name" refers to, with their least and greatest value."""
+def limits_of(reference: Any, near: str, variables: Mapping[str, SourceVariable], space: Workspace) -> Operand:
+    """Return the limits in an array, or those that "@name" refers to, with their least and greatest value."""
+    if not isinstance(reference, str):
+        return limits_operand(reference)
     try:
         variable = variables[Names(variables).find(reference[1:].strip(), near)]
     except InputError as error:

@@ -40,7 +40,7 @@ def draw(comparison: Depiction) -> bytes:
 def draw_derived(depiction: DerivedDepiction) -> bytes:
     """Return a PNG of a derived quantity: original, decoded, error, and the histogram of all errors."""
     figure = Figure(figsize=(13, 3.2), dpi=96)
-    margins = {"left": 0.05, "right": 0.985, "bottom": 0.16, "top": 0.9, "wspace": 0.42}
+    margins = {"left": 0.05, "right": 0.985, "bottom": 0.16, "top": 0.9, "wspace": 0.6}
     *three, last = figure.subplots(1, 4, gridspec_kw=margins)
     picks, limit = [depiction.section.picks[axis] for axis in depiction.axes], depiction.check.limit
     unit, panels = panels_of(depiction.section, picks, limit)
@@ -121,7 +121,7 @@ def panels_of(section: Section, picks: list[range], reach: float) -> tuple[float
 def draw_on_grid(axes: Any, data: Array, picks: list[range], style: dict, contours: Sequence[float] = ()) -> Any:
     """Draw a plane, a line or a point. Return what a colour bar would show, if anything."""
     if data.ndim < 2:
-        axes.plot(np.asarray(picks[0]) if picks else [0], data, "-" if picks else "o", linewidth=0.6, color=DECODED)
+        axes.plot(np.asarray(picks[0]) if picks else [0], data, linewidth=0.6, color=DECODED)
         return None
     extent = [end - 0.5 for pick in reversed(picks) for end in (0, pick.step * len(pick))]
     if levels := [level for level in contours if np.any(data < level) and np.any(data > level)]:

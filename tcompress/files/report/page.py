@@ -12,13 +12,12 @@ from tcompress.errors import InputError
 from tcompress.extras import needs
 from tcompress.files.archives.interface import Archive, ArchivedVariable
 from tcompress.files.archives.opening import open_archive
-from tcompress.files.derived.measuring import Measurer, quantities_of
 from tcompress.files.inputs import Paths, as_paths
 from tcompress.files.options import find
-from tcompress.files.report.derived import DerivedDepiction
 from tcompress.files.report.gather import Depiction, gather
 from tcompress.files.verify import counterparts, mismatch, open_originals
 from tcompress.files.work import Progress, Work
+from tcompress.sources.model import SourceVariable
 from tcompress.sources.output import PathLike, new_file
 from tcompress.spec.bounds import Bounds
 
@@ -61,7 +60,7 @@ def report_file(
         progress: called with a stage's name, its bytes done, and its bytes in all.
     """
     with needs("report"):
-        from tcompress.files.report.figure import draw, draw_derived
+        from tcompress.files.report.figure import draw
     work, paths = Work.of(workers, memory, progress), as_paths(original)
     with (
         new_file(target, overwrite, [*paths, compressed]) as draft,
@@ -71,24 +70,23 @@ def report_file(
     ):
         file = archive.variables
         originals, names = counterparts(archive, inputs), chosen(file, variables)
-        for name in names:
-            if difference := mismatch(originals[name], file[name]) if name in originals else "the original has none":
-                raise InputError(f"cannot compare {name}: {difference}")
+        require_comparable(originals, file, names)
         advance = work.stage("report", sum(file[name].nbytes for name in names))
         page.writelines(opening(Path(compressed).name, paths, archive, names))
         for number, name in enumerate(names):
             comparison = gather(originals[name], file[name], work, advance)
             page.writelines(section(number, comparison, draw(comparison)))
-        drawn = [each for each in quantities_of(file) if set(each.variables) & set(names)]
-        for quantity in drawn[:MOST_FIGURES]:
-            if lacking := [
-                name for name in quantity.variables if name not in originals or mismatch(originals[name], file[name])
-            ]:
-                raise InputError(f"cannot compare {quantity.text}: the original has no such {lacking[0]}")
-            depiction = DerivedDepiction(Measurer(originals, file, work), quantity)
-            page.writelines(derived_section(depiction, draw_derived(depiction)))
+        page.writelines(derived_sections(originals, file, names, work))
         page.write("</body></html>\n")
     return Path(target)
+
+
+def require_comparable(
+    originals: Mapping[str, SourceVariable], file: Mapping[str, ArchivedVariable], names: Sequence[str]
+) -> None:
+    for name in names:
+        if difference := mismatch(originals[name], file[name]) if name in originals else "the original has none":
+            raise InputError(f"cannot compare {name}: {difference}")
 
 
 def lossy_names(file: Mapping[str, ArchivedVariable]) -> list[str]:
@@ -133,15 +131,26 @@ def section(number: int, comparison: Depiction, png: bytes) -> Iterator[str]:
     yield display.attrs_html(stored.attrs)
 
 
-def derived_section(depiction: DerivedDepiction, png: bytes) -> Iterator[str]:
-    check = depiction.check
-    yield f"<h2>Derived: <code>{escape(check.expression)}</code></h2>"
-    for breach in check.breaches:
-        yield f'<p class="breach">Breach: {escape(breach)}. Is this the file that was encoded?</p>'
-    row = [", ".join(check.variables), f"{check.limit:g}", f"{check.max_error:.3g}", f"{depiction.spread:.4g}"]
-    yield display.html_table([row], ["variables", "limit", "max error", "range"])
-    picture = base64.b64encode(png).decode()
-    yield f'<img alt="{escape(check.expression)}: slices and errors" src="data:image/png;base64,{picture}">'
+def derived_sections(
+    originals: Mapping[str, SourceVariable], file: Mapping[str, ArchivedVariable], names: list[str], work: Work
+) -> Iterator[str]:
+    """Draw the derived quantities that use any of the named variables."""
+    from tcompress.files.derived.measuring import Measurer, quantities_of
+    from tcompress.files.report.derived import DerivedDepiction
+    from tcompress.files.report.figure import draw_derived
+
+    for quantity in [each for each in quantities_of(file) if set(each.variables) & set(names)][:MOST_FIGURES]:
+        require_comparable(originals, file, quantity.variables)
+        depiction = DerivedDepiction(Measurer(originals, file, work), quantity)
+        check = depiction.check
+        yield f"<h2>Derived: <code>{escape(check.expression)}</code></h2>"
+        for breach in check.breaches:
+            yield f'<p class="breach">Breach: {escape(breach)}. Is this the file that was encoded?</p>'
+        row = [", ".join(check.variables), f"{check.limit:g}", f"{check.max_error:.3g}", f"{depiction.spread:.4g}"]
+        yield display.html_table([row], ["variables", "limit", "max error", "range"])
+        if depiction.axes:  # a single number needs no picture
+            picture = base64.b64encode(draw_derived(depiction)).decode()
+            yield f'<img alt="{escape(check.expression)}: slices and errors" src="data:image/png;base64,{picture}">'
 
 
 def figures_of(comparison: Depiction) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class Operand:
     grain: Shape | None = None  # the shape of the source's chunks, if each must be read whole
 
     def read(self, box: Box) -> Array:
-        return self.physical(self.source[box.slices or ...])
+        return self.physical(self.source[box.slices])
 
     def physical(self, stored: Array) -> Array:
         """Return values unpacked, in float64, with NaN where they are masked or declared missing."""

@@ -136,7 +136,7 @@ def checked_ends(limits: Array, subject: str) -> tuple[float, float]:
     return low, high
 
 
-def _limits_operand(given: Any) -> Operand:
+def limits_operand(given: Any) -> Operand:
     values = as_array(given)
     if values.dtype.kind not in "iuf":
         raise InputError(f"abs_error must be a number or an array of numbers, not one of dtype {values.dtype}")
@@ -149,6 +149,6 @@ def requested(keywords: dict[str, Any], dims: tuple[str, ...] | None) -> tuple[R
     """Return what a bare array's keywords ask for, and the same keywords as its `Bounds` take them."""
     expressions, limits = checked_expressions(keywords.get("derived", {})) or (), None
     if is_array(keywords.get("abs_error")):
-        limits = _limits_operand(keywords["abs_error"])
+        limits = limits_operand(keywords["abs_error"])
         keywords = keywords | {"abs_error": limits.ends[1], "limits": limits.name}
     return Request(BARE, dims, expressions, limits) if expressions or limits else None, keywords
