@@ -124,7 +124,7 @@ def _compare(
 @inline
 def _screen(
     originals: Array, numbers: Array, start: int, stop: int, even: tuple[float, float, float, float], missing: Array,
-    per_bound: float, shares: Array,
+    per_bound: float, shares: Array, has_holes: bool,
 ) -> tuple[Vector, Vector, float, float, float]:  # fmt: skip
     """Measure whole vectors in the originals' own precision, which takes half the time.
 
@@ -135,10 +135,13 @@ def _screen(
     worst, squares, shares_sum = full(0, originals.dtype), full(0, float32), full(0, float32)
     for at in range(start, stop, WIDTH):
         original = load(originals, at)
-        # Rounding keeps order, so the clamp may follow the cast. The last term is 0, but NaN in the holes.
+        # Rounding keeps order, so the clamp may follow the cast.
         value = convert(unclamped_value(load(numbers, at), even[0], even[1]), originals.dtype)
-        value = lesser(greater(value, even[2]), even[3]) + (original - original)
-        error = where(value == value, value - original, 0)
+        value = lesser(greater(value, even[2]), even[3])
+        error = value - original
+        if has_holes:
+            value += original - original  # which is 0, but NaN in the holes
+            error = where(value == value, error, 0)
         share = convert(error * per_bound, float32)
         if shares.size:
             store(shares, at, share)
@@ -164,15 +167,21 @@ def _restore_and_compare(
     """
     tally, per_bound, record, start = _no_tally(originals), 1 / max(bias_scale, _TINY), 0.0, 0
     (scale, pinned, _, shares), (first, length, sums) = outputs, runs
+    is_plain = not shares.size  # a quicker loop serves until it meets a hole
+    low = high = _no_tally(originals)[0]
+    own_worst = own_squares = own_sum = 0.0
     while start < originals.size:
         least, greatest, worst, squares, errors, found, passed = tally
         run = (first + start) // length
         stop = min(start + _BLOCK, originals.size, (run + 1) * length - first)
         whole = stop - (stop - start) % WIDTH
         if may_screen and (passed == pinned.size or pinned[passed] >= whole):
-            low, high, own_worst, own_squares, own_sum = _screen(
-                originals, numbers, start, whole, even, missing, per_bound, shares
-            )
+            given = originals, numbers, start, whole, even, missing, per_bound
+            if is_plain:
+                low, high, own_worst, own_squares, own_sum = _screen(*given, shares[:0], False)
+                is_plain = own_squares < np.inf
+            if not is_plain:
+                low, high, own_worst, own_squares, own_sum = _screen(*given, shares, True)
             if own_worst <= record:
                 squares += own_squares * (bias_scale * scale) ** 2 / WIDTH
                 sums[run], start = sums[run] + own_sum * bias_scale * scale, whole

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy import float32, float64, int32
+from numpy import float32, float64, int32, int64
 
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
@@ -22,6 +22,7 @@ from tcompress.compiled.lanes import (
     load_where,
     magnitude,
     nearest,
+    reinterpret,
     store,
     store_where,
     total,
@@ -32,6 +33,7 @@ _FINE = 255  # units to a step, so that a prediction can fall between the values
 _UNITS_PER_RMS = 64
 _EXACT_INTEGERS = 2.0**51
 _SMALLEST_UNIT = 2.0**-1022  # its inverse is finite
+_ROUNDER = 1.5 * 2.0**52
 _SNAPPED_MARGIN = 1 - 2.0**-10
 
 
@@ -42,7 +44,8 @@ def _snap_vector(
     """Return 1 in the lanes that are not finite."""
     value = load_where(values, at, inside)
     finite, exact = magnitude(value) < np.inf, convert(value, float64) * per_unit - base
-    number = lesser(greater(convert(nearest(exact), int32), 0), top)
+    # Adding this much rounds to a whole number, and leaves it in the low bits.
+    number = lesser(greater(convert(reinterpret(exact + _ROUNDER, int64), int32), 0), top)
     if fractions.size:
         store_where(fractions, at, where(finite, convert(exact - nearest(exact), float32), 0), inside)
     store_where(numbers, at, where(finite, number, ABSENT), inside)
