@@ -31,6 +31,8 @@ _LORENZO_RATIO = 0.7  # of the bits so far; that estimate is too low by about th
 # Tucker is run if the ratio on fibres is below these. An RMS bound needs no corrections, so it asks for less,
 # and a gain in small boxes is then enough too.
 _BOUNDED_FIBRE_RATIO, _RMS_FIBRE_RATIO, _RMS_BOX_RATIO = 0.66, 0.75, 0.8
+# Short taps cannot follow a smooth field to many digits, so there a large gain in the boxes counts under any bound.
+_PRECISE_BITS, _BOUNDED_BOX_RATIO, _FEWEST_FOR_BOXES = 1.5, 0.4, 1 << 19
 _FEWEST_IF_ROUGH = 1 << 16  # cells; sampling the fibres of fewer takes as long as the pyramid
 _DOUBTFUL_RATIO = 1.25  # to plain interpolation's bits, above which the pyramid may yet beat Tucker
 
@@ -62,9 +64,12 @@ def _tucker_is_likely(field: Field, order: Order) -> bool:
         return False
     if order.looks_like_noise and screening.has_hidden_rank(field):
         return True
-    if field.rms == math.inf:
-        return fibres.ratio(field) < _BOUNDED_FIBRE_RATIO
-    return fibres.ratio(field) < _RMS_FIBRE_RATIO or screening.estimate(field).ratio < _RMS_BOX_RATIO
+    if field.rms < math.inf:
+        return fibres.ratio(field) < _RMS_FIBRE_RATIO or screening.estimate(field).ratio < _RMS_BOX_RATIO
+    if fibres.ratio(field) < _BOUNDED_FIBRE_RATIO:
+        return True
+    is_precise = order.is_smooth and order.mean_bits > _PRECISE_BITS and field.values.size >= _FEWEST_FOR_BOXES
+    return is_precise and screening.estimate(field).ratio < _BOUNDED_BOX_RATIO
 
 
 def _predictor_is_likely(field: Field, bits: float) -> bool:
