@@ -133,3 +133,13 @@ def test_whole_slices_are_shifted_where_the_model_left_room(has_floor, has_holes
     assert shifts.layers and bool(floor) == has_floor
     assert np.nanmax(np.abs(shares)) <= 1 and np.abs(np.nanmean(shares, (1, 2))).max() < 0.03
     assert abs(np.nanmean(shares)) < 0.01 and not decoded[values == 0].any()
+
+
+@pytest.mark.parametrize("signs", ["negative", "mixed"])
+def test_the_signs_of_a_field_cost_little_under_a_pointwise_bound(signs):
+    sizes = np.exp(plateaus((6, 100, 120)) + np.linspace(0, 1, 120) ** 2)
+    values = -sizes if signs == "negative" else np.where(np.arange(100)[:, None] < 70, -sizes, sizes)
+    positive, signed = (tcompress.encode(each, pointwise_rel_error=0.1) for each in (sizes, values))
+    shares = (tcompress.decode(signed) - values) / (0.1 * sizes)
+    assert np.abs(shares).max() <= 1 and np.abs(shares.mean((1, 2))).max() < 0.03 and abs(shares.mean()) < 0.01
+    assert len(signed) < 1.25 * len(positive) + 200

@@ -75,6 +75,7 @@ class ErrorShares(NamedTuple):
 
     shares: Array  # float32: each cell's error as a share of its bound; 0 where it is exact
     weights: Array | None  # None if every cell counts the same
+    is_mirrored: Array | None = None  # true in any cells whose value falls as their number rises
 
     @property
     def weighted(self) -> Array:

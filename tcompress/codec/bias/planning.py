@@ -29,6 +29,7 @@ from tcompress.compiled.lanes import (
     lesser,
     load,
     load_where,
+    magnitude,
     store,
     where,
 )
@@ -48,8 +49,8 @@ class BlockGrid(NamedTuple):
 
     sides: Sides
     rooms: Array  # two grids: how far its numbers may rise, and fall
-    # Three grids: the weighted sum of its cells' errors in bounds, their weight, and the weight of those that
-    # are lifted above the floor, which are all that can fall.
+    # Four grids: the weighted sum of its cells' errors in bounds; their weight; their *pull*, which is their weight
+    # but negative where a value falls as its number rises; and the pull of those above the floor, which alone can fall.
     sums: Array
 
 
@@ -64,9 +65,10 @@ def _gather(
     wanted: Array, numbers: Array, shares: Array, weights: Array, limits: tuple[int, int, int], width: int, side: int,
     order: Array, rows: Array, lanes: Array, rooms: Array, sums: Array,
 ) -> None:  # fmt: skip
-    """Fill rooms[:, block] with rise and fall, and sums[:, block] with error, weight and lifted.
+    """Fill rooms[:, block] with rise and fall, and sums[:, block] with those of a `BlockGrid`.
 
-    `order` lists the rows so that those of the same blocks follow each other, and `rows` has each one's first block.
+    Each of the `weights` has the sign of its pull. `order` lists the rows so that those of the same blocks follow
+    each other, and `rows` has each one's first block.
     """
     (reach, floor, top), first, lane_sums = limits, 0, lanes.view(float32)
     while first < order.size:
@@ -76,7 +78,7 @@ def _gather(
         for x in range(0, width, WIDTH):
             inside = lane_numbers() < width - x
             rise = fall = full(_AMPLE, int32)
-            error = weight = lifted = full(0, float32)
+            error = weight = pull = lifted = full(0, float32)
             for row in range(first, stop):
                 at = order[row] * width + x
                 if at + WIDTH <= wanted.size:
@@ -91,38 +93,41 @@ def _gather(
                 rise = where(present, lesser(rise, room), rise)
                 fall = where(present & (goal > floor + reach), lesser(fall, number - goal + reach), fall)
                 own = where(present, load_where(weights, at, inside) if weights.size else full(1, float32), 0)
-                error, weight = fma(share, own, error), weight + own
-                lifted += where(number > floor, own, 0)
+                error, weight = fma(share, magnitude(own), error), weight + magnitude(own)
+                pull, lifted = pull + own, lifted + where(number > floor, own, 0)
             span = min(1 << side, WIDTH)
             for _ in range(min(side, _LANE_BITS)):
                 rise, fall = lesser(*deinterleave(rise, rise)), lesser(*deinterleave(fall, fall))
-                error, weight, lifted = _add_pairs(error), _add_pairs(weight), _add_pairs(lifted)
+                error, weight = _add_pairs(error), _add_pairs(weight)
+                pull, lifted = _add_pairs(pull), _add_pairs(lifted)
             for figure, vector in enumerate((rise, fall)):
                 store(lanes, figure * WIDTH, vector)
-            for figure, floats in enumerate((error, weight, lifted)):
+            for figure, floats in enumerate((error, weight, pull, lifted)):
                 store(lane_sums, (2 + figure) * WIDTH, floats)
             for lane in range((min(width - x, WIDTH) + span - 1) >> min(side, _LANE_BITS)):
                 block = uint64(rows[first] + (x >> side) + lane)
                 for figure in range(2):
                     rooms[figure, block] = min(rooms[figure, block], lanes[figure * WIDTH + lane])
-                for figure in range(3):
+                for figure in range(4):
                     sums[figure, block] += lane_sums[(2 + figure) * WIDTH + lane]
         first = stop
 
 
 def _smallest_blocks(field: Field, numbers: Array, floor: int, errors: ErrorShares, sides: Sides) -> BlockGrid:
     shape, grid = numbers.shape, grid_shape(numbers.shape, sides)
-    rooms, sums = np.full((2, math.prod(grid)), _AMPLE, int32), np.zeros((3, math.prod(grid)), float32)
+    rooms, sums = np.full((2, math.prod(grid)), _AMPLE, int32), np.zeros((4, math.prod(grid)), float32)
     weights = errors.weights if errors.weights is not None and errors.weights.dtype == float32 else _NO_WEIGHTS
+    if errors.is_mirrored is not None:
+        weights = np.where(errors.is_mirrored, float32(-1), float32(1)) * (weights if weights.size else 1)
     cells = (np.require(each, None, ("C", "W")).reshape(-1) for each in (field.values, numbers, errors.shares, weights))
     rows = block_places(everything(shape), sides, grid)[0]
     order, limits, lanes = (
         np.argsort(rows, kind="stable"),
         (field.step // 2, floor, field.top),
-        np.empty(5 * WIDTH, int32),
+        np.empty(6 * WIDTH, int32),
     )
     _gather(*cells, limits, shape[-1], sides[-1], order, rows[order], lanes, rooms, sums)
-    return BlockGrid(sides, rooms.reshape(2, *grid), sums.reshape(3, *grid))
+    return BlockGrid(sides, rooms.reshape(2, *grid), sums.reshape(4, *grid))
 
 
 def _doubled(sides: Sides, shape: tuple[int, ...], fixed: set[int], times: int) -> Sides:
@@ -159,11 +164,12 @@ def _grids(smallest: BlockGrid, shape: tuple[int, ...], fixed: set[int]) -> list
 
 def _moves(blocks: BlockGrid, moved: Array, over: Array, per_bound: float, quantum: int, least: int) -> Array:
     """Return the further quanta for each block, that cancel its slice's excess as far as this grid can."""
-    is_high, (rise, fall), (_, weight, lifted) = over > 0, blocks.rooms, blocks.sums
-    mobility = np.where(is_high, lifted, weight) / float32(per_bound)
+    (rise, fall), (_, _, pull, lifted) = blocks.rooms, blocks.sums
+    falls = (over > 0) ^ (pull < 0)
+    mobility = np.abs(np.where(falls, lifted, pull)) / float32(per_bound)
     error = _error_after(blocks, moved, per_bound) * np.sign(over).astype(float32)
-    room = np.minimum(np.where(is_high, fall + moved, rise - moved), _OVERSHOOT * error / mobility)
-    quanta = np.floor(room / quantum).reshape(-1)
+    room = np.minimum(np.where(falls, fall + moved, rise - moved), _OVERSHOOT * error / mobility)
+    quanta = np.floor(room / quantum).reshape(-1) * (mobility.reshape(-1) > 0)
     places = np.flatnonzero(quanta >= least)
     moves = np.zeros(moved.shape, int32)
     if not places.size:
@@ -171,17 +177,17 @@ def _moves(blocks: BlockGrid, moved: Array, over: Array, per_bound: float, quant
     quanta, per_quantum = quanta[places], mobility.reshape(-1)[places] * quantum
     chosen, lacking = balance.greedy(places, moved.shape, quanta * per_quantum, over)
     moves.flat[places[chosen]] = np.minimum(quanta[chosen], np.ceil(lacking / per_quantum[chosen]))
-    return np.where(is_high, -moves, moves)
+    return np.where(falls, -moves, moves)
 
 
 def _error_after(blocks: BlockGrid, moved: Array, per_bound: float) -> Array:
-    error, weight, lifted = blocks.sums
-    return error + np.where(moved < 0, lifted, weight) * moved.astype(float32) / float32(per_bound)
+    error, _, pull, lifted = blocks.sums
+    return error + np.where(moved < 0, lifted, pull) * moved.astype(float32) / float32(per_bound)
 
 
 def _has_room(blocks: BlockGrid, least: float) -> bool:
     """Tell whether some block can move so far towards its mean error being zero."""
-    (rise, fall), error = blocks.rooms, blocks.sums[0]
+    (rise, fall), error = blocks.rooms, blocks.sums[0] * np.sign(blocks.sums[2])
     return bool(np.where(error > 0, fall, rise * (error < 0)).max() >= least)
 
 
@@ -248,6 +254,6 @@ def plan(
         sides = (0,) * leading + layer.sides[1:]
         return Layer(sides, layer.quantum, shifts.reshape(grid_shape(numbers.shape, sides)))
 
-    own = ErrorShares(taken(errors.shares), None if errors.weights is None else taken(errors.weights))
+    own = ErrorShares(taken(errors.shares), *(None if cells is None else taken(cells) for cells in errors[1:]))
     part, targets = replace(field, values=taken(field.values)), [target._replace(axes=(0,))]
     return [spread(layer) for layer in _layers(part, taken(numbers), floor, own, targets, per_bound, doublings)]

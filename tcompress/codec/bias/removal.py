@@ -13,6 +13,7 @@ from tcompress.codec.bias.balance import ErrorShares
 from tcompress.codec.bias.shifts import MOST_LAYERS, Shifts
 from tcompress.codec.lattices.base import Placed
 from tcompress.codec.lattices.even import Even
+from tcompress.codec.lattices.warped import Warped
 from tcompress.codec.models.base import everything
 
 # Each try at shifting has smallest blocks of 2**this cells. What is left after them is mended with exact cells.
@@ -64,11 +65,13 @@ def remove(placed: Placed, floor: int, numbers: Array, auditor: Auditor, workers
         return found
     if auditor.snapped:  # its values must stay on their grid
         return Unbiased(shifts, auditor.measure(lattice, numbers, workers))
+    # The numbers under a logarithm may be those of the magnitudes, with the signs kept apart.
+    is_mirrored = auditor.floats < 0 if isinstance(lattice, Warped) and lattice.keeps_signs_apart else None
     tries = iter(_TRIES if field.step > 1 else ())
     while True:
         shifted = shifts.apply(numbers, everything(numbers.shape))
         audit = auditor.measure(lattice, shifted, workers)
-        measures = (ErrorShares(audit.shares, weights) for weights in weightings)
+        measures = (ErrorShares(audit.shares, weights, is_mirrored) for weights in weightings)
         if not (biased := next((errors for errors in measures if errors.are_biased(slicing)), None)):
             return Unbiased(shifts, audit)
         if floor and not shifts:

@@ -133,6 +133,10 @@ class Warped:
     warp: Levels | Logarithm
     inner: Lattice
 
+    @property
+    def keeps_signs_apart(self) -> bool:
+        return isinstance(self.warp, Logarithm) and not self.warp.floor and self.warp.low < 0
+
     def to_bytes(self) -> bytes:
         return self.warp.to_bytes() + self.inner.to_bytes()
 
