@@ -21,6 +21,7 @@ from .designs import KhatriRao as KhatriRao
 from .designs import Kronecker as Kronecker
 from .fitting.bases import Basis as Basis
 from .fitting.bases import Cosine as Cosine
+from .fitting.bases import Empirical as Empirical
 from .fitting.bases import Hermite as Hermite
 from .fitting.bases import Legendre as Legendre
 from .fitting.bases import PiecewisePolynomial as PiecewisePolynomial
@@ -29,9 +30,12 @@ from .fitting.completion import complete as complete
 from .fitting.fit import fit as fit
 from .fitting.fit import fit_piecewise as fit_piecewise
 from .fitting.fit import relative_error as relative_error
+from .fitting.loading import load as load
+from .fitting.mixtures import GaussianMixture as GaussianMixture
+from .fitting.models import FieldModel as FieldModel
 from .fitting.models import Model as Model
 from .fitting.models import PiecewiseModel as PiecewiseModel
-from .fitting.models import load as load
+from .fitting.moments import SobolIndices as SobolIndices
 from .fitting.validation import cross_validate as cross_validate
 from .sketches import RowSample as RowSample
 from .sketches import TensorSketch as TensorSketch

@@ -149,3 +149,21 @@ def test_mistakes_are_named_and_harm_nothing(samples, monkeypatch, words, messag
     result = run("s.csv", *words)
     assert result.exit_code == 1 and message in result.stderr
     assert {path: path.read_bytes() for path in samples.iterdir()} == before
+
+
+def test_the_sobol_indices_are_printed(tmp_path):
+    a, b = np.random.default_rng(0).uniform(-1, 1, (2, 300))
+    np.savez(tmp_path / "runs.npz", **{"a": a, "[b]": b, "values": a + 3 * a * b})
+    result = run(tmp_path / "runs.npz", "--folds", 2)
+    rows = {words[0]: words[1:] for words in map(str.split, result.stdout.splitlines()) if words}
+    np.testing.assert_allclose(np.array([rows["a"], rows["[b]"]], float), [[0.25, 1], [0, 0.75]], atol=0.02)
+    assert not result.stderr
+    sobol = json.loads(run(tmp_path / "runs.npz", "--folds", 2, "--json").stdout)["sobol"]
+    assert sobol["total"]["[b]"] == pytest.approx(float(rows["[b]"][1]), abs=1e-4)
+
+
+def test_samples_that_contradict_the_indices_assumptions_are_named(tmp_path):
+    a, b = np.random.default_rng(0).exponential(size=(2, 200))
+    np.savez(tmp_path / "runs.npz", a=a, b=a + b, values=2 * a + b)
+    doubts = run(tmp_path / "runs.npz", "--folds", 2, "--basis", "a=empirical").stderr
+    assert "b is not distributed" in doubts and "a is not" not in doubts and "a and b are correlated" in doubts

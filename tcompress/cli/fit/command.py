@@ -23,7 +23,8 @@ COUNT = click.IntRange(min=1)
     "bases",
     multiple=True,
     metavar="[COLUMN=]NAME[:DEGREE[:N]]",
-    help="legendre (default), hermite, log-hermite, cosine, piecewise (N intervals) or wavelet (N levels).",
+    help="legendre (default), hermite, log-hermite, empirical (for any distribution), cosine, "
+    "piecewise (N intervals) or wavelet (N levels).",
 )
 @click.option(
     "--format", type=click.Choice(["tt", "cp", "cp-greedy"], case_sensitive=False), default="tt", show_default=True
@@ -53,7 +54,8 @@ def fit(
     """Fit a low-rank function to a table of samples.
 
     TABLE is a CSV or .npz file with one sample per row. The errors are cross-validated: each
-    sample is predicted by a fit that did not see it.
+    sample is predicted by a fit that did not see it. The mean, the variance and the Sobol indices
+    are for independent inputs, each distributed as its basis assumes.
     """
     from tcompress import tensors
     from tcompress.cli import show
@@ -87,12 +89,22 @@ def fit(
         "l2_error": tensors.relative_error(predicted, values),
         "unexplained": tensors.relative_error(predicted - values.mean(), values - values.mean()) ** 2,
         "max_error": float(abs(predicted - values).max()),
-        **({"mean": model.mean(), "variance": model.variance()} if isinstance(model, tensors.Model) else {}),
     }
+    if isinstance(model, tensors.Model):
+        from tcompress.cli.fit.assumptions import doubts
+
+        sobol = {kind: dict(zip(names, shares.tolist())) for kind, shares in model.sobol()._asdict().items()}
+        results |= {"mean": model.mean(), "variance": model.variance(), "sobol": sobol}
+        for doubt in doubts(names[:-1], points, model.bases):
+            click.echo(printable(doubt), err=True)
     if as_json:
         show.print_json(results)
     else:
         show.say(_summary(results))
+    if not as_json and results.get("variance"):
+        rows = [[name, *(f"{shares[name]:.4f}" for shares in sobol.values())] for name in names[:-1]]
+        show.say("")
+        show.print_table(["Sobol indices", ">first order", ">total"], rows, most=None)
 
 
 def _columns(table: SampleTable, inputs: str | None, target: str | None) -> list[str]:

@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial import hermite_e, legendre
+from numpy.typing import ArrayLike
 
 from tcompress.errors import InputError
-from tcompress.tensors.checks import Array, one_of, unit_of, whole_number
+from tcompress.tensors.checks import Array, finite_array, one_of, unit_of, whole_number
+from tcompress.tensors.fitting import polynomials
 
 MAX_FUNCTIONS = 512
+ORTHONORMAL = 1e-7  # by how much the inner products of polynomials from samples may be off
 
 
 class Basis(ABC):
@@ -37,6 +40,11 @@ class Basis(ABC):
     def means(self) -> Array:
         """The mean of each function, which is also its coefficient in the constant 1."""
         return np.eye(self.size)[0]
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The range of the input, outside which the functions are extrapolated."""
+        return -math.inf, math.inf
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,10 @@ class _OnInterval(Basis):
     @property
     def roughness(self) -> Array:
         return np.tile(np.arange(self.degree + 1), self._pieces())
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.low, self.high
 
     def _pieces(self) -> int:
         return 1
@@ -183,6 +195,59 @@ class Wavelet(_OnInterval):
         return 2 ** min(whole_number(self.levels, "levels", least=0), 64)
 
 
+@dataclass(frozen=True)
+class Empirical(_OnInterval):
+    """Polynomials for an input of any distribution, such as another model's output. `from_samples` makes them.
+
+    Args:
+        low: The least sample.
+        high: The greatest sample.
+        degree: The highest degree.
+        centres: The a[k] of the recurrence b[k] p[k + 1] = (u − a[k]) p[k] − b[k − 1] p[k − 1], in which u is the
+            input's place in [low, high], from 0 to 1.
+        norms: The b[k] of the same.
+    """
+
+    degree: int = 0
+    centres: tuple[float, ...] = ()
+    norms: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in "centres", "norms":
+            object.__setattr__(self, name, tuple(finite_array(getattr(self, name), name).tolist()))
+        if not self.degree == len(self.centres) == len(self.norms) or min(self.norms, default=1) <= 0:
+            raise InputError("an Empirical basis needs a centre and a positive norm for each degree: use from_samples")
+
+    @classmethod
+    def from_samples(cls, samples: ArrayLike, degree: int = 8) -> "Empirical":
+        """Return the polynomials that are orthonormal over samples of the input.
+
+        Args:
+            samples: A vector of the input's values, of which at least two differ.
+            degree: The highest degree. It is lowered to what the samples can fix.
+
+        >>> Empirical.from_samples([1, 3, 3, 1])(np.array([1.0, 3.0]))
+        array([[ 1., -1.],
+               [ 1.,  1.]])
+        """
+        x = finite_array(samples, "samples")
+        if x.ndim != 1 or not x.min(initial=math.inf) < x.max(initial=-math.inf):
+            raise InputError("samples must be a vector with at least two different values")
+        places = (x - x.min()) / np.ptp(x)
+        _check_size(whole_number(degree, "degree", least=0) + 1)
+        with np.errstate(all="ignore"):
+            centres, norms = polynomials.recurrence(places, min(degree, polynomials.highest_degree(places)))
+            values = polynomials.evaluate(places, centres, norms)
+            # Rounding undoes the recurrence once a polynomial has singled out a far sample.
+            exact = np.abs(np.tril(values @ values.T / len(x) - np.eye(len(values)))).max(axis=1) < ORTHONORMAL
+        degree = int(np.cumprod(exact).sum()) - 1
+        return cls(float(x.min()), float(x.max()), degree, tuple(centres[:degree]), tuple(norms[:degree]))
+
+    def __call__(self, x: Array) -> Array:
+        return polynomials.evaluate(self._fraction(x), np.array(self.centres), np.array(self.norms)).T
+
+
 def basis_for(name: str, x: Array) -> Basis:
     """Return the basis of a name, such as "legendre" or "piecewise:2:6", for the samples of one input.
 
@@ -200,6 +265,8 @@ def basis_for(name: str, x: Array) -> Basis:
     low, high, unit = float(x.min()), float(x.max()), unit_of(x)
     if low == high:
         return Legendre(degree=0)
+    if kind == "empirical":
+        return Empirical.from_samples(x, *map(int, numbers))
     limits = (float(np.mean(x / unit) * unit), float(np.std(x / unit) * unit)) if "hermite" in kind else (low, high)
     basis = NAMED[kind](*limits, *map(int, numbers))
     if kind in ("piecewise", "wavelet"):
@@ -215,6 +282,7 @@ NAMED: dict[str, Any] = {
     "cosine": Cosine,
     "piecewise": PiecewisePolynomial,
     "wavelet": Wavelet,
+    "empirical": Empirical,
 }
 
 

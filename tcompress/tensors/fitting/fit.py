@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from tcompress.base.blas import one_blas_thread
 from tcompress.errors import InputError
-from tcompress.tensors.checks import Array, Seed, finite_array, one_of, unit_of, whole_number
+from tcompress.tensors.checks import Array, Seed, finite_array, one_of, real_array, unit_of, whole_number
 from tcompress.tensors.decompositions.cp import Canonical
 from tcompress.tensors.decompositions.train import TensorTrain
 from tcompress.tensors.fitting import cp_steps, train_steps
 from tcompress.tensors.fitting.bases import MAX_FUNCTIONS, Basis, basis_for
-from tcompress.tensors.fitting.models import Model, PiecewiseModel
+from tcompress.tensors.fitting.fields import fit_fields
+from tcompress.tensors.fitting.judging import FINAL_ROWS, best_of, held_out
+from tcompress.tensors.fitting.models import FieldModel, Model, PiecewiseModel
 from tcompress.tensors.fitting.regions import find_regions
 from tcompress.tensors.fitting.routing import Router
 from tcompress.tensors.fitting.samples import Samples, Tangent
@@ -27,16 +29,10 @@ Bases = str | Basis | Sequence[str | Basis]
 DEFAULT_FORMAT: Final = "tt"
 DEFAULT_BASIS = "legendre"
 DEFAULT_L2_ERROR = 1e-7
-DEFAULT_MAX_RANK = 16
+DEFAULT_MAX_RANK, DEFAULT_FIELD_RANK = 16, 64
 DEFAULT_ROWS = 3000
 LEAST_SAMPLES = 8
 MAX_INPUTS = 256
-# One sample in HELD_OUT, and at most MOST_HELD_OUT, is kept out of the fit to judge the ranks.
-HELD_OUT, MOST_HELD_OUT = 8, 2000
-# The ranks stop growing after PATIENCE rounds in a row that leave the held-out error above PROGRESS times its least.
-PATIENCE, PROGRESS = 3, 0.97
-# The last refit uses this many times as many samples as a round.
-FINAL_ROWS = 4
 # Named without a degree, these bases double theirs while the relative norm of the coefficients of the two highest
 # degrees exceeds TAIL times the held-out error.
 TAIL = 0.3
@@ -64,22 +60,23 @@ def fit(
     *,
     bases: Bases = DEFAULT_BASIS,
     l2_error: float = DEFAULT_L2_ERROR,
-    max_rank: int = DEFAULT_MAX_RANK,
+    max_rank: int | None = None,
     rows: int = DEFAULT_ROWS,
     seed: Seed = 0,
-) -> Model:
+) -> Model | FieldModel:
     """Fit a sparse low-rank function to samples.
 
     Args:
         points: The samples' inputs, of shape (n, inputs), or (n,) for one input.
-        values: The function's value at each point, of shape (n,).
+        values: The function's value at each point, of shape (n,). With the shape (n, ...), each value is a field, and
+            the result is a `FieldModel`. A cell may be NaN if it is so in all the fields.
         format: "tt" for a tensor train, "cp" for a sum of products that are refitted together, or "cp-greedy" for one
             whose earlier terms keep their shapes.
         bases: One basis for all inputs, or one for each: a `Basis`, or a name such as "hermite:6", which takes its
             limits from the points. Without a degree, "legendre" and "cosine" raise theirs as far as the function needs.
         l2_error: The ranks stop growing when the relative error on held-out samples reaches this, or stops falling. It
             is a goal, not a bound.
-        max_rank: The highest rank allowed.
+        max_rank: The highest rank allowed. By default it is 16, and 64 for fields.
         rows: With more samples than this, each round works on so many, drawn by leverage.
         seed: The seed of the random choices, or a NumPy generator.
 
@@ -90,13 +87,19 @@ def fit(
     """
     one_of(format, "format", get_args(Format))
     points, values = checked_samples(points, values)
+    if max_rank is None:
+        max_rank = DEFAULT_FIELD_RANK if values.ndim > 1 else DEFAULT_MAX_RANK
     whole_number(max_rank, "max_rank"), whole_number(rows, "rows", least=LEAST_SAMPLES)
     if not 0 <= l2_error < 1:
         raise InputError(f"l2_error must be at least 0 and below 1, not {l2_error}")
-    rng, unit, steps = np.random.default_rng(seed), unit_of(values), STEPS[format]
-    first, highest = zip(*_first_bases(bases, points, rows))
+    rng, first_bases = np.random.default_rng(seed), list(_first_bases(bases, points, rows))
+    if values.ndim > 1:
+        if format != "tt":
+            raise InputError(f'fields share the cores of a train, so their format must be "tt", not {format!r}')
+        return fit_fields(points, values, first_bases, l2_error, max_rank, rows, rng)
+    unit, steps, (first, highest) = unit_of(values), STEPS[format], zip(*first_bases)
     pool = _Pool(first, points, values / unit, rng)
-    best = _best_of(_rounds(steps, pool, highest, rows, max_rank, rng), goal=max(l2_error, 1e-13))
+    best = best_of(_rounds(steps, pool, highest, rows, max_rank, rng), goal=max(l2_error, 1e-13))[0]
     pool.use(best.bases)
     return Model(best.bases, _scaled(steps.polish(best.tensor, pool.draw(FINAL_ROWS * rows, everything=True)), unit))
 
@@ -109,7 +112,7 @@ def fit_piecewise(
     format: Format = DEFAULT_FORMAT,
     bases: Bases = DEFAULT_BASIS,
     l2_error: float = DEFAULT_L2_ERROR,
-    max_rank: int = DEFAULT_MAX_RANK,
+    max_rank: int | None = None,
     rows: int = DEFAULT_ROWS,
     seed: Seed = 0,
 ) -> PiecewiseModel:
@@ -126,10 +129,12 @@ def fit_piecewise(
         seed: The seed of the random choices, or a NumPy generator.
     """
     points, values = checked_samples(points, values)
+    if values.ndim > 1:
+        raise InputError(f"a piecewise fit takes one value for each point, not fields of shape {values.shape[1:]}")
     rng = np.random.default_rng(seed)
     labels = find_regions(points, values, rng)
     fit_region = partial(fit, format=format, bases=bases, l2_error=l2_error, max_rank=max_rank, rows=rows, seed=rng)
-    pieces = [fit_region(points[labels == label], values[labels == label]) for label in range(labels.max() + 1)]
+    pieces: Any = [fit_region(points[labels == label], values[labels == label]) for label in range(labels.max() + 1)]
     return PiecewiseModel(tuple(pieces), Router(points.copy(), labels))
 
 
@@ -138,8 +143,10 @@ def relative_error(predicted: Array, values: Array) -> float:
 
     Args:
         predicted: The approximation.
-        values: The true values, of the same shape.
+        values: The true values, of the same shape. Those that are NaN or masked are left out.
     """
+    predicted, values = np.broadcast_arrays(predicted, np.ma.filled(np.ma.asarray(values) * 1.0, np.nan))
+    predicted, values = predicted[~np.isnan(values)], values[~np.isnan(values)]
     unit = unit_of(values)
     return float(np.linalg.norm((predicted - values) / unit) / (np.linalg.norm(values / unit) or 1.0))
 
@@ -149,10 +156,7 @@ class _Pool:
 
     def __init__(self, bases: tuple[Basis, ...], points: Array, values: Array, rng: np.random.Generator) -> None:
         self._points, self._values, self._rng = points, values, rng
-        numbers = shuffled_point_numbers(points, rng)
-        self._held = numbers < min((numbers.max() + 1) / HELD_OUT, MOST_HELD_OUT)
-        if self._held.all():
-            raise InputError("all the points are the same, so there is no function to fit")
+        self._held = held_out(points, rng)
         self.use(bases)
 
     def use(self, bases: tuple[Basis, ...]) -> None:
@@ -192,30 +196,18 @@ def _rounds(
             tensor = steps.polish(_padded(tensor, wider), pool.draw(rows))
 
 
-def _best_of(rounds: Iterator[tuple[Model, float]], goal: float) -> Model:
-    """Take rounds until the error reaches the goal or stalls. A later model has to be clearly better."""
-    (best, least), idle = next(rounds), 0
-    while idle < PATIENCE and least > goal:
-        model, error = next(rounds)
-        idle = 0 if error < PROGRESS * least else idle + 1
-        if error < 0.98 * least:
-            best, least = model, error
-    return best
-
-
-def shuffled_point_numbers(points: Array, rng: np.random.Generator) -> Array:
-    """Number the distinct points at random. Equal points share a number, so that they are held out together."""
-    as_bytes = np.ascontiguousarray(points + 0.0).view(np.dtype((np.void, points.itemsize * points.shape[1])))
-    distinct, which = np.unique(as_bytes[:, 0], return_inverse=True)
-    return rng.permutation(len(distinct))[which]
-
-
 def checked_samples(points: ArrayLike, values: ArrayLike) -> tuple[Array, Array]:
-    x, y = finite_array(points, "points"), finite_array(values, "values")
+    """Return points of shape (n, inputs), and either n finite values or n fields, which may have gaps."""
+    x, y = finite_array(points, "points"), real_array(values, "values")
     x = x[:, None] if x.ndim == 1 else x
     y = y[:, 0] if y.shape[1:] == (1,) else y
-    if x.ndim != 2 or y.shape != x.shape[:1]:
-        raise InputError(f"points and values must have shapes (n, inputs) and (n,), not {x.shape} and {y.shape}")
+    if x.ndim != 2 or y.shape[:1] != x.shape[:1] or 0 in y.shape[1:]:
+        raise InputError(
+            "points and values must have shapes (n, inputs) and (n,), or (n, ...) for fields, "
+            f"not {x.shape} and {y.shape}"
+        )
+    if y.ndim == 1:
+        finite_array(y, "values")
     if not 1 <= x.shape[1] <= MAX_INPUTS:
         raise InputError(f"a function may have 1 to {MAX_INPUTS} inputs, not {x.shape[1]}")
     if len(y) < LEAST_SAMPLES:

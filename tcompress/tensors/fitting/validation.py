@@ -11,7 +11,6 @@ from tcompress.tensors.fitting.fit import (
     DEFAULT_BASIS,
     DEFAULT_FORMAT,
     DEFAULT_L2_ERROR,
-    DEFAULT_MAX_RANK,
     DEFAULT_ROWS,
     LEAST_SAMPLES,
     Bases,
@@ -19,9 +18,9 @@ from tcompress.tensors.fitting.fit import (
     checked_samples,
     fit,
     fit_piecewise,
-    shuffled_point_numbers,
 )
-from tcompress.tensors.fitting.models import Model, PiecewiseModel
+from tcompress.tensors.fitting.judging import shuffled_point_numbers
+from tcompress.tensors.fitting.models import FieldModel, Model, PiecewiseModel
 
 
 def cross_validate(
@@ -33,7 +32,7 @@ def cross_validate(
     format: Format = DEFAULT_FORMAT,
     bases: Bases = DEFAULT_BASIS,
     l2_error: float = DEFAULT_L2_ERROR,
-    max_rank: int = DEFAULT_MAX_RANK,
+    max_rank: int | None = None,
     rows: int = DEFAULT_ROWS,
     seed: Seed = 0,
 ) -> Array:
@@ -41,7 +40,7 @@ def cross_validate(
 
     Args:
         points: The samples' inputs, of shape (n, inputs), or (n,) for one input.
-        values: The function's value at each point, of shape (n,).
+        values: The function's value at each point, of shape (n,), or (n, ...) for fields.
         folds: The number of groups (cross-validation folds), and so of fits.
         piecewise: Whether to use `fit_piecewise` in place of `fit`.
         format: As in `fit`.
@@ -52,11 +51,11 @@ def cross_validate(
         seed: The seed of the random choices, or a NumPy generator.
     """
     points, values = checked_samples(points, values)
-    rng, predicted = np.random.default_rng(seed), np.empty(len(values))
+    rng, predicted = np.random.default_rng(seed), np.empty(values.shape)
     groups = shuffled_point_numbers(points, rng) % whole_number(folds, "folds", least=2)
     if (fewest := len(values) - np.bincount(groups).max()) < LEAST_SAMPLES:
         raise InputError(f"{folds} cross-validation folds leave {fewest} samples to fit, and it takes {LEAST_SAMPLES}")
-    fitter: Callable[..., Model | PiecewiseModel] = fit_piecewise if piecewise else fit
+    fitter: Callable[..., Model | FieldModel | PiecewiseModel] = fit_piecewise if piecewise else fit
     for group in np.unique(groups):
         held = groups == group
         model = fitter(
