@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import click
 import numpy as np
@@ -18,6 +19,7 @@ from threadpoolctl import threadpool_limits
 import tcompress
 from bench.surrogates import borehole, ishigami
 from tcompress import tensors
+from tcompress.codec.models.functional_train import screening
 from tcompress.tensors.checks import Array
 
 # The variance of the Ishigami function that is due to x alone, to y alone, and to x with z.
@@ -56,12 +58,28 @@ def run_codec() -> None:
         print(f"{name}, {values.shape} of {points.shape[1]} inputs")
         for method in "predict", "auto":
             encode = partial(tcompress.encode, values, coords=points, range_error=1e-4, method=method, workers=1)
-            encode()
+            tcompress.decode(encode(), coords=points)  # loads the kernels
             blob, encoding = timed(encode)
             decoded, decoding = timed(partial(tcompress.decode, blob, coords=points, workers=1))
             if not np.abs(decoded - values).max() <= 1e-4 * np.ptp(values):
                 raise click.ClickException(f"{method} broke the bound on {name}")
             print(f"  {method:8}{len(blob):8,} bytes; encode {encoding:.2f} s, decode {decoding:.3f} s", flush=True)
+
+
+def run_rough() -> None:
+    """What the screening adds to `auto` on 20,000 rough values, where it finds no chance. Each time is a median."""
+    rng = np.random.default_rng(0)
+    for inputs in 3, 8, 16:
+        times = []
+        for _ in range(7):
+            points = rng.random((20_000, inputs))
+            values = sum(np.sin(points @ (k * rng.normal(size=inputs)) + k) / k for k in np.geomspace(6, 300, 30))
+            encode = partial(tcompress.encode, values, coords=points, range_error=1e-4, workers=1)
+            with mock.patch.object(screening, "has_chance", return_value=False):
+                first, again = timed(encode)[1], timed(encode)[1]
+            times.append((first, again, timed(encode)[1] - again))
+        first, again, added = 1e3 * np.median(times, axis=0)
+        print(f"{inputs} inputs: {added:.1f} ms on top of {first:.1f} ms, or of {again:.1f} ms on points seen before")
 
 
 def run_fields() -> None:
@@ -141,7 +159,14 @@ def run_chain() -> None:
     compare_moments("chain", (model.mean(), model.variance()), second(drawn(2_000_000, lambda _, flow: flow)))
 
 
-CASES = {"codec": run_codec, "fields": run_fields, "sobol": run_sobol, "mixture": run_mixture, "chain": run_chain}
+CASES = {
+    "codec": run_codec,
+    "rough": run_rough,
+    "fields": run_fields,
+    "sobol": run_sobol,
+    "mixture": run_mixture,
+    "chain": run_chain,
+}
 
 
 @click.command(help=__doc__)

@@ -82,6 +82,11 @@ def test_inputs_that_act_together_are_found_wherever_they_stand():
     assert len(encoded(values, points, "auto", 1e-3)[0]) < 600
 
 
+def test_auto_finds_a_function_of_the_sum_of_many_inputs():
+    points = np.random.default_rng(0).random((2000, 16))
+    assert is_train(encoded(np.sin(4 * points.mean(axis=1)), points, "auto", 1e-3))
+
+
 def test_an_input_that_spans_decades_costs_no_more_than_its_logarithm():
     places = np.random.default_rng(0).random((2000, 5))
     values = np.sin(3 * places[:, 0] + places[:, 1]) * places[:, 2]

@@ -78,7 +78,7 @@ def moments(mixture: GaussianMixture, function: Callable[[Array], Array]) -> tup
     from scipy.stats import qmc  # slow to import
 
     weights, means, covariances = [], [], []
-    for number in np.flatnonzero(mixture.weights):
+    for number in np.flatnonzero(mixture.weights).tolist():
         sequence = qmc.Sobol(mixture.inputs, bits=52, rng=number)
         blocks = 2 ** max(int(np.ceil(np.log2(mixture.weights[number] * _POINTS / _BLOCK))), 2)
         for _ in range(blocks):

@@ -29,8 +29,9 @@ _BUDGETS = {"fast": _Budget(6, 1, 6000, 16), "default": _Budget(16, 2, 16_000, 3
 _HELD_OUT, _MOST_HELD_OUT = 8, 1500  # one sample in so many is kept out of the rounds, to judge them
 _MOST_FUNCTIONS = 320  # of all inputs together
 _MOST_TARGETS = 1 << 22  # values in a table, unless that would leave it fewer than _FEWEST_ROWS
-_FEWEST_ROWS = 1000
+_FEWEST_ROWS = 250
 _REMOTE = 32  # one sample in so many counts as remote
+_FEW_NODES = 3000
 _TRIAL_ROWS = 1000  # on which the inputs' roots are chosen
 _WORST = 8  # for so many fitted nodes, the last refit takes one more of those that are missed by most
 # Root mean squares, in steps: a part of the function that is not worth its bytes, an error that needs next to no
@@ -57,15 +58,21 @@ def fit(samples: Samples, effort: Effort, most_bits: float) -> Fit | None:
     bases = _bases(samples, fitted, judges)
     held_out, tolerance = samples.table(judges, bases), _NEGLIGIBLE * samples.step * math.sqrt(slices)
     max_rank = min(budget.max_rank, len(samples.nodes))
-    rounds = growth.rounds(samples.table(fitted, bases), held_out, tolerance, max_rank)
-    fits = (Fit(bases, *each) for each in itertools.islice(rounds, budget.rounds))
-    bits, best = _cheapest(fits, samples, held_out, budget.patience)
-    if bits > most_bits:
-        return None
+
+    def grown(table: Table, judged: Table, start: Chain | None) -> tuple[float, Fit]:
+        rounds = itertools.islice(growth.rounds(table, judged, tolerance, max_rank, start), budget.rounds)
+        return _cheapest((Fit(bases, *each) for each in rounds), samples, judged, budget.patience)
+
+    bits, best = grown(samples.table(fitted, bases), held_out, None)
     # Least squares leaves its largest errors in the corners, where a random sample has few nodes.
     rows = np.concatenate([fitted, judges, _worst(samples, best, others, len(fitted) // _WORST)])
-    limits = Limits(best.error, tolerance, max_rank)
-    return best._replace(chain=growth.polished(best.chain, samples.table(rows, bases), limits))
+    table = samples.table(rows, bases)
+    if len(fitted) < _FEW_NODES and not len(others):
+        # So few nodes limit how well others are foretold. But there are no others, and a closer fit may pay.
+        bits, best = grown(table, table, best.chain)
+    if bits > most_bits:
+        return None
+    return best._replace(chain=growth.polished(best.chain, table, Limits(best.error, tolerance, max_rank)))
 
 
 def _divided(samples: Samples, most_fitted: int) -> tuple[Array, Array, Array]:

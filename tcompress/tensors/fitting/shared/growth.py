@@ -12,13 +12,21 @@ from tcompress.tensors.fitting.shared.steps import Limits, moved_jointly, swept
 
 _MOST_TERMS, _ROWS_PER_TERM = 160, 3  # of an expansion
 _FEWEST_ROWS, _ROWS_PER_COEFFICIENT = 3000, 4  # that a round takes, if there are so many
+_BONDS_SHARE = 8  # as a train, an expansion may lose its own error over this at each bond
 _STALLED = 0.9  # a round that leaves this share of the least error so far is followed by an expansion
 
 
-def rounds(table: Table, held_out: Table, tolerance: float, max_rank: int) -> Iterator[tuple[Chain, float]]:
-    """Yield trains without end, each with its error on the held-out samples. `tolerance` must be positive."""
+def _first_chain(table: Table, held_out: Table, tolerance: float, max_rank: int) -> Chain:
+    """Return the train of an expansion, which also settles the order of the inputs."""
     best, error = best_expansion(table.rows(slice(_FEWEST_ROWS)).filled(), held_out)
-    chain = expansion.as_chain(best, max(tolerance, error / 8), max_rank)
+    return expansion.as_chain(best, max(tolerance, error / _BONDS_SHARE), max_rank)
+
+
+def rounds(
+    table: Table, held_out: Table, tolerance: float, max_rank: int, start: Chain | None = None
+) -> Iterator[tuple[Chain, float]]:
+    """Yield trains without end, each with its error on the held-out samples. `tolerance` must be positive."""
+    chain = start or _first_chain(table, held_out, tolerance, max_rank)
     limits, least, may_expand = _limits(chain, held_out, tolerance, max_rank), math.inf, True
     while True:
         yield chain, limits.noise
@@ -51,7 +59,7 @@ def _limits(chain: Chain, held_out: Table, tolerance: float, max_rank: int) -> L
 def _expanded(chain: Chain, table: Table, held_out: Table, limits: Limits) -> Chain:
     """Return the train plus an expansion of what it misses."""
     best, error = best_expansion(*(Table(t.features, t.misses(chain(t.features))) for t in (table, held_out)))
-    extra = expansion.as_chain(best, max(limits.tolerance, error / 8), limits.max_rank, chain.order)
+    extra = expansion.as_chain(best, max(limits.tolerance, error / _BONDS_SHARE), limits.max_rank, chain.order)
     widths = np.max([[core.shape[1] for core in each.cores] for each in (chain, extra)], axis=0)
     one, other = (TensorTrain(tuple(map(widened, each.cores, widths))) for each in (chain, extra))
     return Chain(chain.order, list((one + other).cores))
