@@ -60,7 +60,8 @@ def _lossy(job: Job) -> EncodedChunk | None:
     tolerance, dtype, snapped = job.tolerance, job.values.dtype, job.options.snapped
     if 0 in (tolerance.absolute, tolerance.rms, tolerance.relative) or job.values.size < FEWEST_TO_MODEL:
         return None
-    job = replace(job, tolerance=(tolerance := lattices.simplified(tolerance, job.values.size)))
+    if tolerance.level_errors:
+        job = replace(job, tolerance=(tolerance := lattices.simplified(tolerance, job.values.size)))
     floats, kept = _with_holes_blanked(job.values, tolerance)
     low, high, places = ends(floats)
     extreme = () if snapped else {place for end, place in zip((low, high), places) if end in tolerance.extremes}

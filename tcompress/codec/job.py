@@ -29,8 +29,9 @@ class Job:
     def model(self, placed: Placed) -> Encoded:
         """Encode a lattice's numbers; the decoded ones come back in the chunk's shape."""
         field, shape = placed.field, model_shape(self.values.shape, self.coords)
-        fractions = None if field.fractions is None else field.fractions.reshape(shape)
-        field = replace(field, values=field.values.reshape(shape), fractions=fractions, coords=self.coords)
+        if shape != field.values.shape or self.coords is not None:
+            fractions = None if field.fractions is None else field.fractions.reshape(shape)
+            field = replace(field, values=field.values.reshape(shape), fractions=fractions, coords=self.coords)
         model = self.chosen_model(field, placed.lattice)
         return model._replace(decoded=model.decoded.reshape(self.values.shape))
 

@@ -65,9 +65,12 @@ class Reader:
 
     def real(self) -> float:
         """Read a finite number."""
-        value = struct.unpack("<d", self.take(8))[0]
-        require(math.isfinite(value), "number")
-        return value
+        return self.reals(1)[0]
+
+    def reals(self, count: int) -> tuple[float, ...]:
+        values = struct.unpack(f"<{count}d", self.take(8 * count))
+        require(all(map(math.isfinite, values)), "number")
+        return values
 
     def sized(self) -> memoryview:
         return self.take(self.count(len(self._data), "length"))

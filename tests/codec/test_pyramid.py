@@ -191,3 +191,11 @@ def test_a_pyramid_of_an_impossible_size_is_refused(shape):
     field = field_of(rough(50), 1000, 3)
     with pytest.raises(tcompress.CorruptError, match="size of a pyramid"):
         registry.parse(encoder.encode(field, "fast").data, replace(frame_of(field), shape=shape))
+
+
+def test_a_strided_read_needs_only_the_start_of_a_stream():
+    field = field_of(rough(256, 300), 3_000_000, 255)
+    encoded = encoder.encode(field, "default")
+    decoder = registry.parse(encoded.data[: len(encoded.data) // 4 * 2 + len(encoded.data) % 2], frame_of(field))
+    [(_, values)] = [piece for task in decoder.tasks((np.arange(0, 256, 4), np.arange(0, 300, 4))) for piece in task()]
+    assert np.array_equal(values, encoded.decoded[::4, ::4])

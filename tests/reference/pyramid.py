@@ -136,7 +136,7 @@ def in_tiles(fields, views):
 
     packed = zstandard.decompress(fields.sized().rest())
     classes = [nibble for byte in packed for nibble in (byte % 16, byte // 16)]
-    sizes = [fields.count() for _ in range(8)]
+    sizes = fields.items(8, "u4").tolist()
     unpacked = [np.unpackbits(np.frombuffer(fields.take(size), "u1"), bitorder="little") for size in sizes]
     streams = cycle([iter(bits.tolist()) for bits in unpacked])
     stored_words = [[] for _ in classes]

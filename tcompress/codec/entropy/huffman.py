@@ -6,6 +6,8 @@ processor decodes side by side.
 """
 
 import functools
+import itertools
+import struct
 
 import numpy as np
 from numpy import int64, uint8, uint16, uint64
@@ -22,6 +24,7 @@ ESCAPE = 254
 _OFTEN_ESCAPED = 14  # the first class in which the escape is the commonest byte
 _LONGEST = 11  # bits in a code
 _STREAMS = 8
+_LENGTHS = struct.Struct(f"<{_STREAMS}I")  # of the streams, in bytes
 _MARK = 56  # a bit that is set above those of a word, and so shows how far they have been shifted
 _BLOCK = 256 * _STREAMS  # words, which stay in the cache while each stream takes its share
 # For each class from 1, how many bytes have codes of 1 to 11 bits.
@@ -124,20 +127,19 @@ def encode(words: Array, classes: Array) -> list[wire.Buffer]:
     data, starts = np.empty(_STREAMS * room, uint8), range(0, _STREAMS * room, room)
     data[::room], cursors = 0, np.arange(0, 8 * data.size, 8 * room)
     _write(words.view(uint8), classes, _tables()[0], data, cursors)
-    streams = [data.data[start : -(-stop // 8)] for start, stop in zip(starts, cursors.tolist())]
-    return [wire.counts(*map(len, streams)), *streams]
+    stops = (cursors + 7) >> 3
+    streams = [data.data[start:stop] for start, stop in zip(starts, stops.tolist())]
+    return [_LENGTHS.pack(*map(len, streams)), *streams]
 
 
-def decode(reader: wire.Reader, classes: Array, most: int) -> Array:
-    """Return the first of at most so many words, with a vector to spare.
+def decode(reader: wire.Reader, classes: Array) -> Array:
+    """Return the first words, with a vector to spare.
 
     Each has its class in `classes`, which is filled up with zeros to a whole number of vectors.
     """
-    edges = [0]
-    for _ in range(_STREAMS):
-        edges.append(edges[-1] + 8 * reader.count(most * 4 * _LONGEST // 8, "length"))
-    data, cursors = bytearray().join((reader.take(edges[-1] // 8), bytes(WIDTH))), np.array(edges[:-1])
+    edges = 8 * np.array([0, *itertools.accumulate(_LENGTHS.unpack(reader.take(_LENGTHS.size)))])
+    data, cursors = bytearray().join((reader.take(int(edges[-1]) // 8), bytes(WIDTH))), edges[:-1].copy()
     words = np.empty(len(classes) + WIDTH, np.uint32)
     _read(np.frombuffer(data, uint8), cursors, classes, _tables()[1], words.view(uint8))
-    wire.require(all(cursor <= edge for cursor, edge in zip(cursors.tolist(), edges[1:])), "length")
+    wire.require((cursors <= edges[1:]).all(), "length")
     return words

@@ -243,7 +243,7 @@ def decode(data: wire.Buffer, extents: Array, matrices: int) -> Narrow:
     reader, size = wire.Reader(data), int(extents[-1, 0])
     tiles, rows, classes = _room(extents[matrices - 1, 0])
     _read_classes(reader.sized(), classes)
-    _unpack(huffman.decode(reader, _classes_of_words(classes), size + TILE), classes, rows)
+    _unpack(huffman.decode(reader, _classes_of_words(classes)), classes, rows)
     escaped = reader.count(size, "count of escapes")
     narrow = Narrow.empty(tiles * TILE, escaped)
     if escaped > _FEW_ESCAPES:

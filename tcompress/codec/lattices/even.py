@@ -103,7 +103,7 @@ class Even:
 
     @staticmethod
     def from_bytes(reader: wire.Reader, shape: tuple[int, ...], dtype: np.dtype) -> "Even":
-        return Even(reader.real(), reader.real(), reader.real(), reader.real())
+        return Even(*reader.reals(4))
 
     def restore(self, numbers: Array, indices: Indices, out: Array) -> None:
         direct = out.flags.c_contiguous and out.flags.aligned and out.dtype in (float32, float64)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from enum import IntFlag
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ MAGIC = b"\x89tc"
 _DIGEST_SIZE = 16
 
 
-class Flag(IntFlag):
+class Flag(IntEnum):
     BIG_ENDIAN = 1
     SPLIT = 2  # into several chunks
     MASKED = 4  # the cells that hold the fill value are masked
@@ -36,7 +36,7 @@ class Flag(IntFlag):
 
 
 def pack(array: Array, settings: Settings, workers: int) -> bytes:
-    flags = Flag.BIG_ENDIAN if array.dtype.str[0] == ">" else Flag(0)
+    flags = Flag.BIG_ENDIAN if array.dtype.str[0] == ">" else 0
     shape, mask_part = array.shape, b""
     if is_masked(array):
         array, settings, mask_flags, mask_part = _unmask(array, settings)
@@ -51,7 +51,7 @@ def pack(array: Array, settings: Settings, workers: int) -> bytes:
     if len(chunks) > 1:
         flags |= Flag.SPLIT
         numbers += [*step, *map(len, chunks[:-1])]
-    numbers[2] = int(flags)
+    numbers[2] = flags
     return sealed(b"".join([MAGIC, wire.counts(*numbers), mask_part, mesh_part, *chunks]))
 
 
@@ -121,7 +121,7 @@ def _matching_points(coords: Any, shape: Shape, stored: memoryview) -> Array:
     return points
 
 
-def _unmask(array: Any, settings: Settings) -> tuple[Array, Settings, Flag, bytes]:
+def _unmask(array: Any, settings: Settings) -> tuple[Array, Settings, int, bytes]:
     """Return plain values and their settings, and the flags and bytes that bring the mask back.
 
     Masked cells take a value that no other cell has, which then counts as missing.

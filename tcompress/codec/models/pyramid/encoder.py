@@ -154,8 +154,10 @@ def encode(field: Field, effort: Effort, order: Order | None = None) -> Encoded:
     """Encode one block, of two to `passes.MOST_CELLS` cells."""
     rank, axis = field.values.ndim, row_axis(field.values.shape)
     moved = [*range(axis), *range(axis + 1, rank), axis]
-    field = replace(field, values=np.require(field.values.transpose(moved), None, ("C", "W")))
-    order, flat = order or ordering.of(field), field.values.reshape(-1)
+    order = order or ordering.of(field)
+    if axis < rank - 1:
+        field = replace(field, values=field.values.transpose(moved).copy())
+    flat = field.values.reshape(-1)
     heads, step = _heads(order, field), float(min(field.step, 2 * field.top + 1))
     is_hasty = effort == "fast" and flat.size >= _FEWEST_FOR_TILES
     if is_hasty and (order.calm > _OFTEN_CALM or order.mean_bits < _FEW_BITS) and step > _SHORTEST_WITH_ROOM:

@@ -4,6 +4,7 @@ A pass doubles the grid along one axis: it puts a new cell after each known one.
 axes. The cells along the last make a row, and are computed side by side.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -47,6 +48,7 @@ def row_axis(shape: tuple[int, ...]) -> int:
     return len(shape) - 1 if shape[-1] >= min(_LONG_ROW, max(shape)) else shape.index(max(shape))
 
 
+@functools.lru_cache(maxsize=64)
 def four_axes(shape: tuple[int, ...]) -> Four:
     """Move the axis of rows to the end, and then merge or add leading axes.
 
@@ -58,6 +60,7 @@ def four_axes(shape: tuple[int, ...]) -> Four:
     return math.prod(outer), second, third, shape[axis]
 
 
+@functools.lru_cache(maxsize=64)
 def four_pitches(shape: tuple[int, ...]) -> Four:
     """Return how far apart the cells along each of the four axes lie in a C-contiguous array of this shape.
 
