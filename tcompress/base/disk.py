@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tcompress.base.names import local_name
 from tcompress.base.system import system
 from tcompress.errors import InputError
 
@@ -14,6 +15,8 @@ def check_target(path: Path, overwrite: bool, remedy: str) -> None:
     """Refuse an output that has no folder, or would destroy something. `remedy` says how to allow that."""
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if (allowed := local_name(path.name)) != path.name:  # with a colon, it would be hidden inside another file
+        raise InputError(f"cannot write {path}: this system allows no such name; {allowed} would do")
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: it exists, and is not a regular file")
     if path.exists() and not overwrite:

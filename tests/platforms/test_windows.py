@@ -177,6 +177,7 @@ def test_names_that_windows_forbids_stay_inside_the_folder(monkeypatch):
     tcompress.encode_file([step(Path(f"{n}.nc"), n) for n in range(4)], "run.tcz", concat="time", **FAST)
     run("decode", "run.tcz", "--split", "-o", "out")
     assert names_in("out") == [".._up.nc", "_aux.nc", "d01_12_00", "d01_12_00-2"]
+    assert "allows no such name" in run("decode", "run.tcz", "-o", "d01_12:00.nc", status=1)
     run("decode", "run.tcz", "--member", "d01_12:00")
     run("verify", "run.tcz", Path("0.nc").replace(Path("d01_12_00").resolve(strict=True)))
 
