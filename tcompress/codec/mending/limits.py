@@ -33,7 +33,7 @@ def at(values: Any, shape: tuple[int, ...], places: Array) -> Any:
     if not np.ndim(values):
         return values
     if values.shape == shape and values.flags.c_contiguous:
-        return values.reshape(-1)[places]
+        return values.take(places)
     return np.broadcast_to(values, shape)[np.unravel_index(places, shape)]
 
 
@@ -112,7 +112,7 @@ class Limits:
         if np.count_nonzero(self.values < -np.max(self.bound)) > _FEW * self.values.size + np.count_nonzero(aside):
             return False
         places = np.flatnonzero((self.values < 0) & ~aside)
-        depths = -self.values.flat[places] / np.minimum(self.allowance_at(places).up, self.tolerance.rms)
+        depths = -self.values.take(places) / np.minimum(self.allowance_at(places).up, self.tolerance.rms)
         is_deep = ~(depths < 1)
         return bool(is_deep.sum() <= _FEW * aside.size and depths[~is_deep].sum() <= _NEGLIGIBLE * aside.size)
 
@@ -169,11 +169,11 @@ class Limits:
 
     def allowance_at(self, places: Array) -> Allowance:
         own = Conditions(allowance=self.allowance.mapped(lambda side: at(side, self.shape, places)), curves=self.curves)
-        return own.traced(self.values.flat[places]).allowance
+        return own.traced(self.values.take(places)).allowance
 
     def error_range(self, places: Array) -> tuple[Array, Array]:
         """Return the least and the greatest error that some cells may have."""
-        (down, up), originals = self.allowance_at(places), self.values.flat[places]
+        (down, up), originals = self.allowance_at(places), self.values.take(places)
         sides = self.sides(originals)
         floors, ceilings = np.append(-np.inf, self._cuts), np.append(_next(self._cuts, -1), np.inf)
         wide = originals.astype(float)

@@ -28,7 +28,7 @@ _PART_BITS, _PART_SHARE = (
     0.02,
 )  # that each further part costs, and the share that it must save to be worth its time
 _WARP_BITS, _WARP_SHARE = 1800, 0.02
-_MOVES_PER_SUM = 0.65  # that is over its limit, since one move mends several
+_MOVES_PER_SUM = 0.75  # that is over its limit, since one move mends several
 _LOOSENESSES = np.linspace(1, 2, 21)
 
 

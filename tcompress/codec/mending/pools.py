@@ -7,7 +7,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec.mending.limits import LARGEST_VALUE, Limits
-from tcompress.compiled.jit import kernel, subroutine
+from tcompress.compiled.jit import inline, kernel
 from tcompress.spec.derived.groups import Groups
 from tcompress.spec.derived.spatial import Taps
 from tcompress.spec.derived.tracing import Pool
@@ -36,7 +36,7 @@ class _Lines(NamedTuple):
     weights: Array
 
 
-@subroutine
+@inline
 def _check_sum(lines: _Lines, outer: int, row: int, inner: int) -> None:
     """Mark the cell that adds the most to a sum, if that is too large."""
     errors, shares, marks, firsts, weights = lines
@@ -58,19 +58,40 @@ def _check_sum(lines: _Lines, outer: int, row: int, inner: int) -> None:
         marks[outer, culprit, inner] = True
 
 
+@inline
+def _add_products(totals: Array, weights: Array, values: Array) -> None:
+    for at in range(totals.size):
+        totals[at] += weights[at] * values[at]
+
+
 @kernel
-def _check_all(lines: _Lines, least_budgets: Array) -> None:
-    """Nearly every sum is within the least budget that its row has anywhere, which is quick to see."""
-    (_, length, across), taps, errors = lines.errors.shape, lines.weights.shape[1], lines.errors.reshape(-1)
+def _check_all(lines: _Lines, by_tap: Array, lead: int, least_budgets: Array, totals: Array) -> None:
+    """Nearly every sum is within the least budget that its row has anywhere, which is quick to see.
+
+    `by_tap` is the weights, transposed. A row's first cell is `lead` places after it, or else its budget is negative.
+    """
+    (_, length, across), rows = lines.errors.shape, lines.firsts.size
+    start = min(max(-lead, 0), rows)
+    stop = max(min(rows, length - len(by_tap) + 1 - lead), start)
     for outer in range(len(lines.errors)):
-        for row in range(lines.firsts.size):
-            first, weights = lines.firsts[row], lines.weights[row]
-            is_whole, start = 0 <= first <= length - taps, (outer * length + first) * across
+        plane = lines.errors[outer].reshape(-1)
+        if across == 1:  # then the rows are what lies side by side
+            own = totals[start:stop]
+            own[:] = 0
+            for tap, weights in enumerate(by_tap):
+                _add_products(own, weights[start:stop], plane[start + lead + tap :])
+            for row in range(rows):
+                if abs(totals[row]) > least_budgets[row]:
+                    _check_sum(lines, outer, row, 0)
+            continue
+        for row in range(rows):
+            totals[:across] = 0
+            for tap in range(len(by_tap) if least_budgets[row] >= 0 else 0):
+                weight, cells = by_tap[tap, row], plane[(lines.firsts[row] + tap) * across :]
+                for inner in range(across):
+                    totals[inner] += weight * cells[inner]
             for inner in range(across):
-                total = 0.0
-                for tap in range(taps if is_whole else 0):
-                    total += weights[np.uint64(tap)] * errors[np.uint64(start + tap * across + inner)]
-                if not is_whole or abs(total) > least_budgets[row]:
+                if abs(totals[inner]) > least_budgets[row]:
                     _check_sum(lines, outer, row, inner)
 
 
@@ -79,9 +100,13 @@ def _check_around(lines: _Lines, places: Array) -> None:
     """Check the sums that some cells are in. A gradient has two sums with the same cells at each end."""
     (_, length, across), taps = lines.errors.shape, lines.weights.shape[1]
     for place in places:
-        last = place // across % length - lines.firsts[0] + 2
+        line = place // across
+        outer = line // length
+        cell, inner = line - outer * length, place - line * across
+        last = cell - lines.firsts[0] + 2
         for row in range(max(last - taps - 1, 0), min(last + 1, lines.firsts.size)):
-            _check_sum(lines, place // (across * length), row, place % across)
+            if 0 <= cell - lines.firsts[row] < taps:
+                _check_sum(lines, outer, row, inner)
 
 
 class Account:
@@ -129,8 +154,11 @@ class Account:
         shares, weights = (np.require(each, None, ("C", "W")) for each in (shares, taps.weights))
         lines = _Lines(errors, shares, np.zeros(errors.shape, bool), taps.firsts, weights)
         if changed is None:
-            cells = np.clip(taps.firsts[:, None] + np.arange(weights.shape[1]), 0, shape[axis] - 1)
-            _check_all(lines, np.nansum(np.abs(weights) * shares.min(axis=(0, 2))[cells], axis=1))
+            cells, leads = taps.firsts[:, None] + np.arange(weights.shape[1]), taps.firsts - np.arange(len(weights))
+            budgets = np.nansum(np.abs(weights) * shares.min(axis=(0, 2)).take(cells, mode="clip"), axis=1)
+            lead = int(leads[len(leads) // 2])
+            budgets[(leads != lead) | (cells[:, 0] < 0) | (cells[:, -1] >= shape[axis])] = -1
+            _check_all(lines, weights.T.copy(), lead, budgets, np.zeros(max(len(weights), errors.shape[2])))
         else:
             _check_around(lines, changed)
         return Pulls(np.flatnonzero(lines.marks))
@@ -142,8 +170,8 @@ class Account:
             return _NO_PULLS
         gains = groups.spread(np.where(is_over, np.sign(sums), 0).astype(np.int8)) * errors
         # Sorting is slow, so small gains are left out where the large ones are enough.
-        for least in (0.5, 0.1, 0.01, 0.0) if np.mean(is_over) > 0.1 else (0.0,):
-            places = np.flatnonzero(gains > least * gains.max() if least else gains > 0)
+        for cut in (0.5, 0.1, 0.01, 0.0) if np.mean(is_over) > 0.1 else (0.0,):
+            places = np.flatnonzero(gains > cut * gains.max() if cut else gains > 0)
             owners, own = groups.of_places(places), gains.reshape(-1)[places]
             if np.all(np.bincount(owners, own, sums.size) >= 1.5 * (np.abs(sums) - self.budgets).reshape(-1)):
                 break

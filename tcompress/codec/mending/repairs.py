@@ -108,7 +108,7 @@ class Mending:
         if number >= _EXACT_ROUND:
             self._make_exact(places)
         else:
-            ends = np.array([each * self.errors.flat[places] for each in multiples])
+            ends = np.array([each * self.errors.take(places) for each in multiples])
             least, greatest = ends.min(axis=0), ends.max(axis=0)
             if number >= _STRICT_ROUND:
                 safe = np.minimum(at(account.pool.safe, self._limits.shape, places), greatest - least)
@@ -119,7 +119,7 @@ class Mending:
     def _move(self, places: Array, least: Array | float, greatest: Array | float) -> None:
         """Give cells errors within a range, and within their own limits, by the move with the fewest halvings."""
         limits, (low, high) = self._limits, self._limits.error_range(places)
-        originals, before = limits.values.flat[places].astype(float), self._before[places].astype(float)
+        originals, before = limits.values.take(places).astype(float), self._before[places].astype(float)
         low, high = np.maximum(low, least), np.minimum(high, greatest)
         is_too_low = before - originals < low
         needed = np.where(is_too_low, low - (before - originals), np.minimum(high - (before - originals), 0))
@@ -134,14 +134,16 @@ class Mending:
             errors = after - originals
             fits = (low <= errors) & (errors <= high) & ~limits.are_outside(after, errors, places)
             done = places[fits]
-            self.decoded.flat[done], self.errors.flat[done] = after[fits], errors[fits]
+            self.decoded.put(done, after[fits])
+            self.errors.put(done, errors[fits])
             self._multiples[done], self._halvings[done] = multiples[fits], halvings
             rest = (each[~fits] for each in (places, originals, before, low, high, needed))
             places, originals, before, low, high, needed = rest
         self._make_exact(places)
 
     def _make_exact(self, places: Array) -> None:
-        self.decoded.flat[places], self.errors.flat[places] = self._limits.values.flat[places], 0
+        self.decoded.put(places, self._limits.values.take(places))
+        self.errors.put(places, 0)
         self._multiples[places], self._halvings[places] = 0, _EXACT
 
     @property
