@@ -130,6 +130,8 @@ def _check_value(key: str, value: Any) -> None:
     elif key == "thresholds":
         checked_thresholds(value)
     elif key in (*KINDS, "floor", "ratio") and not (isinstance(value, str) and varies_by_cell(key, value)):
+        if isinstance(value, str):
+            raise InputError(f"{key} must be a number such as 0.001, with no quotes, not {value!r}")
         if not_negative(key, value) >= 1 and key in KINDS and KINDS[key].is_fraction:
             raise InputError(f"{key} = {value} would allow errors as large as the field itself; one percent is 0.01")
     elif get_origin(annotation) is Literal:
