@@ -59,7 +59,7 @@ def described(member: Any, shared: dict[str, list[str]]) -> Iterator[str]:
         if paragraph.startswith("Args:"):
             yield "\n".join(f"- `{name}`: {meaning}" for name, meaning in arguments(paragraph).items())
         elif not paragraph.startswith(">>>"):
-            yield " ".join(paragraph.split())
+            yield " ".join(paragraph.split()).replace("](", r"]\(")  # a formula such as f[0](x) is no link
 
 
 def entry(name: str, member: Any, shared: dict[str, list[str]]) -> Iterator[str]:

@@ -249,6 +249,8 @@ class VariablePlan:
 
 @dataclass(frozen=True)
 class FilePlan:
+    """What encoding a file would do, as a dry run shows it."""
+
     target: str
     variables: list[VariablePlan]
     carried: dict[str, str]

@@ -51,6 +51,8 @@ class Keywords(Decoding, total=False):
 
 
 class Backend(BackendEntrypoint):
+    """The engine "tcompress" of `xarray.open_dataset` and `open_datatree`, which find it without an import."""
+
     description = "Open tcompress (.tcz) files"
     supports_groups = True
     open_dataset_parameters = ("filename_or_obj", *Keywords.__annotations__)
