@@ -29,6 +29,7 @@ from tcompress.sources.model import listing
 from tcompress.sources.output import PathLike, new_file
 from tcompress.spec.keywords import shows_keywords
 from tcompress.spec.packing import Packing
+from tcompress.spec.points import names_in
 from tcompress.spec.safeguards import Safeguards
 
 
@@ -243,7 +244,7 @@ class VariablePlan:
         limit = tolerance.largest_error * plan.unit
         described = plan.variable.name, plan.variable.nbytes, settings.bounds.as_dict(), plan.exact, low, high
         guards = settings.safeguards(survey) or Safeguards()
-        kept = tolerance.keep_zeros, survey.sentinels, plan.coords, guards.piles, bool(tolerance.ordered)
+        kept = tolerance.keep_zeros, survey.sentinels, names_in(plan.coords), guards.piles, bool(tolerance.ordered)
         return cls(*described, limit if limit < math.inf else None, *kept, settings.tiers)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Box, Shape
 from tcompress.base.limits import DEFAULT_MEMORY
+from tcompress.container.format.metadata import Declaration
 from tcompress.errors import InputError
 from tcompress.files.chunks import Chunking
 from tcompress.files.inputs import Inputs, Paths, as_paths, loaded, open_inputs
@@ -40,7 +41,7 @@ from tcompress.sources.model import SourceVariable
 from tcompress.spec.bounds import Bounds
 from tcompress.spec.keywords import IN_NO_FILTER, ArrayKeywords, FieldKeywords, ModelKeywords, check_names, declared
 from tcompress.spec.packing import unit_of
-from tcompress.spec.points import as_points
+from tcompress.spec.points import Coords, as_points
 from tcompress.spec.settings import Settings
 from tcompress.spec.survey import Survey, merged
 from tcompress.spec.tiers import NOT_KEPT
@@ -59,7 +60,7 @@ class Plan:
     chunks: Shape
     exact: str = ""  # why it stays exact, if it does
     survey: Survey = field(default_factory=Survey)
-    coords: tuple[str, ...] = ()  # the variables that hold the points of its mesh
+    coords: Coords | None = None  # the variables that hold the points of its mesh
     alone: bool = False  # whether it must have chunks of its own, as a filtered dataset must
     field_survey: Survey | None = None  # of the whole field, if the variable is one of its small blocks
 
@@ -73,11 +74,16 @@ class Plan:
         """max − min, in physical units, of the field; zero for a variable that stays exact."""
         return (self.field_survey or self.survey).spread * self.unit
 
+    def declaration(self, notes: Mapping[str, Any]) -> Declaration:
+        variable, settings, shape = self.variable, self.settings, tuple(map(int, self.variable.values.shape))
+        plain = Declaration.of(variable.name, shape, self.chunks, settings, variable.dims, variable.attrs, self.coords)
+        return replace(plain, notes=dict(notes)).settled(self.survey, settings)
+
     def with_bounds(self, bounds: Bounds) -> "Plan":
         if not bounds.lossless:
             return replace(self, settings=replace(self.settings, bounds=bounds))
         settings = replace(self.settings, bounds=bounds, keep_zeros=False, points=None, tiers=(), request=None)
-        return replace(self, settings=settings, survey=Survey(), coords=(), field_survey=None)
+        return replace(self, settings=settings, survey=Survey(), coords=None, field_survey=None)
 
     def kept_exact(self, reason: str) -> "Plan":
         return replace(self.with_bounds(EXACT), exact=reason)
@@ -232,14 +238,14 @@ class Planner:
         size = sum(self.variables[name].size for name in names)
         if not names or not all(plans[name].exact for name in names) or 8 * size > self.work.space().tile_bytes:
             return plan
+        is_table = len(names) == 1 and len(self.variables[names[0]].values.shape) > 1
         if names not in self._points:
             arrays = [np.asarray(loaded(self.variables[name]).values, float) for name in names]
-            is_table = len(arrays) == 1 and arrays[0].ndim > 1
             points = arrays[0] if is_table else np.stack(arrays, axis=-1)
             self._points[names] = as_points(points, plan.variable.values.shape)
         settings = replace(plan.settings, points=self._points[names])
         chunks = self.chunking.shape(plan.variable, settings, self.work.codec_memory)
-        return replace(plan, settings=settings, chunks=chunks, coords=names)
+        return replace(plan, settings=settings, chunks=chunks, coords=names[0] if is_table else names)
 
     def notes(self, plans: Mapping[str, Plan]) -> list[str]:
         notes = self.asked.idle_notes({name: plan.exact for name, plan in plans.items()})

@@ -27,7 +27,6 @@ from tcompress.pipeline import sequence
 from tcompress.pipeline.chunking import peak_bytes
 from tcompress.pipeline.executor import Executor, Threads
 from tcompress.sources.access.tiles import MOST_REPEATS, Workspace, in_chunks, repeats, tile_along
-from tcompress.spec.points import Coords
 
 # Up to this size, variables are encoded side by side. Above it, the threads share one variable.
 SMALL_VALUES = 1 << 22
@@ -112,17 +111,10 @@ def is_small(plan: Plan, work: Work) -> bool:
 
 
 def declaration_of(plan: Plan, inputs: Inputs, earlier: Mapping[str, Loss]) -> Declaration:
-    variable, points, seam = plan.variable, plan.settings.points, inputs.seams.get(plan.variable.name)
+    variable, seam = plan.variable, inputs.seams.get(plan.variable.name)
     notes = {"exact": plan.exact, "deflate": variable.deflate, "seam": seam and seam_note(seam)}
     notes[EARLIER_NOTE] = variable.name in earlier and earlier[variable.name].to_json()
-    coords: Coords | None = None
-    if points is not None:
-        is_table = inputs.whole.variables[plan.coords[0]].values.shape == points.shape
-        coords = plan.coords[0] if is_table else plan.coords
-    shape = tuple(map(int, variable.values.shape))
-    declared = Declaration.of(variable.name, shape, plan.chunks, plan.settings, variable.dims, variable.attrs, coords)
-    noted = replace(declared, notes={key: value for key, value in notes.items() if value})
-    settled = noted.settled(plan.survey, plan.settings)
+    settled = plan.declaration({key: value for key, value in notes.items() if value})
     return without_promise(settled, time_axis=None, vertical_axis=None) if seam and seam.rounding else settled
 
 

@@ -62,6 +62,11 @@ class Conversion:
             codes = joined.view(np.uint64).astype(np.uint32).view(np.int32)
             return np.where(np.isnan(joined), codes.astype(dtype), nearest.astype(dtype))
 
+    def admitting(self, other: "Conversion") -> "Conversion":
+        """Take for present also the values that `other` does. Those of a decoded file may reach a little further."""
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return replace(self, markers=(*self.markers, *other.markers), low=low, high=high)
+
     def _unmarked(self, value: float, step: int) -> float:
         return self._unmarked(value + step, step) if value in self.markers else value
 

@@ -18,7 +18,7 @@ def numbers(attrs: Attrs, name: str) -> Array:
     """Return a numeric attribute as a vector, empty if there is none. Some files give them as text."""
     try:
         values = np.ravel(attrs.get(name, ()))
-        return values if values.dtype.kind in "iuf" else values.astype(float)
+        return values if values.dtype.kind in "iuf" else values.real.astype(float)
     except (ValueError, TypeError):
         return np.empty(0)
 

@@ -15,6 +15,10 @@ MAX_DIMENSIONS = 16
 Coords = str | tuple[str, ...]
 
 
+def names_in(coords: Coords | None) -> tuple[str, ...]:
+    return (coords,) if isinstance(coords, str) else tuple(coords or ())
+
+
 def as_points(coords: ArrayLike, shape: tuple[int, ...]) -> Array:
     """Return float64 points shaped like some trailing axes of `shape`, plus one axis of length d.
 

@@ -84,3 +84,12 @@ def test_no_chunk_of_an_earlier_type_stands_in_for_a_damaged_one(grown, tmp_path
                 for loss in (each for each in losses if each.name == name):
                     wrong[loss.box.slices] = False
                 assert not wrong.any()
+
+
+def test_a_recovered_file_can_lose_its_root_too(grown, tmp_path):
+    data, _, paths = grown
+    for _ in range(2):
+        losses, path = recovered(tmp_path, data[:-20])
+        data = path.read_bytes()
+        assert not losses
+    assert verify_file(path, paths)

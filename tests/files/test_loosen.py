@@ -157,3 +157,47 @@ def test_a_stream_is_loosened_too(tmp_path):
     encode_file(tmp_path / "a.tcz", tmp_path / "b.tcz", abs_error=0.2, **FAST)
     with tcompress.open(tmp_path / "b.tcz") as file:
         assert 0.01 < np.abs(file["u"][...] - values).max() <= 0.2
+    with tcompress.create(tmp_path / "b.tcz", append=True) as writer, pytest.raises(InputError, match="not a stream"):
+        writer.stream("u", values.shape[1:], values.dtype, abs_error=0.2)
+
+
+def test_equal_streams_that_are_kept_can_still_be_cut_apart(tmp_path):
+    values = wave()
+    with tcompress.create(tmp_path / "a.tcz") as writer:
+        writer.write("w", values, abs_error=0.01)
+        for stream in [writer.stream(name, values.shape[1:], values.dtype, lossless=True) for name in "uv"]:
+            for step in values:
+                stream.append(step)
+    encode_file(tmp_path / "a.tcz", tmp_path / "b.tcz", abs_error={"w": 0.2}, **FAST)
+    with tcompress.create(tmp_path / "b.tcz", append=True) as writer:
+        writer.stream("u", values.shape[1:], values.dtype, lossless=True).truncate(0)
+    (tmp_path / "cut.tcz").write_bytes((tmp_path / "b.tcz").read_bytes()[:-1])
+    tcompress.recover(tmp_path / "cut.tcz", tmp_path / "c.tcz")
+    with tcompress.open(tmp_path / "c.tcz") as file:
+        assert np.array_equal(file["v"][...], values)
+
+
+def test_an_exact_field_on_a_mesh_keeps_its_points(tmp_path):
+    lon, lat = np.random.default_rng(0).random((2, 5000)) * 50
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("node", lon.size)
+        add(file, "lon", lon, "node", units="degrees_east")
+        add(file, "lat", lat, "node", units="degrees_north")
+        add(file, "u", np.sin(lon / 9) * np.cos(lat / 7), "node", coordinates="lon lat")
+    encode_file(tmp_path / "a.nc", tmp_path / "a.tcz", lossless=True, **FAST)
+    encode_file(tmp_path / "a.tcz", tmp_path / "b.tcz", range_error=1e-3, effort="default")
+    assert verify_file(tmp_path / "b.tcz", tmp_path / "a.nc")
+    with tcompress.open(tmp_path / "b.tcz") as file:
+        assert file["u"].coords == ("lon", "lat")
+
+
+def test_an_exact_archive_that_has_grown_verifies_once_it_is_loosened(tmp_path):
+    paths = [tmp_path / f"{step}.nc" for step in range(2)]
+    for path, scale in zip(paths, (1e-3, 1)):
+        with netCDF4.Dataset(path, "w") as file:
+            for dim, length in {"time": None, "lev": 4, "y": 30, "x": 40}.items():
+                file.createDimension(dim, length)
+            add(file, "q", scale * (wave((1, 4, 30, 40)) - 280), ("time", "lev", "y", "x"))
+        encode_file(path, tmp_path / "a.tcz", concat="time", append=True, lossless=True, **FAST)
+    encode_file(tmp_path / "a.tcz", tmp_path / "b.tcz", range_error={"q": 1e-2}, **FAST)
+    assert verify_file(tmp_path / "b.tcz", paths)

@@ -160,3 +160,16 @@ def test_records_of_changing_length_join_unless_they_are_a_grid(tmp_path, is_gri
     encode_file(paths, packed, concat="time", lossless=True, **FAST)
     assert arrays(decode_file(packed, tmp_path / "all.nc")[0])["u"].shape == (1, 101)
     assert decode_file(packed, tmp_path / "one.nc", member="1.nc")[0].read_bytes() == paths[1].read_bytes()
+
+
+def test_members_that_were_packed_alike_verify_once_another_is_not(tmp_path):
+    """They were encoded as one, so the decoded values of each may lie beyond its own extremes."""
+    paths, packed = [tmp_path / f"{number}.nc" for number in range(3)], tmp_path / "run.tcz"
+    for path, top, scale in zip(paths, (9000, 1000, 1000), (0.01, 0.01, 0.02)):
+        with netCDF4.Dataset(path, "w") as file:
+            for dim, length in {"time": None, "y": 70, "x": 80}.items():
+                file.createDimension(dim, length)
+            add(file, "T", np.random.default_rng(0).integers(-top, top, (1, 70, 80), "i2"), scale_factor=scale)
+    encode_file(paths[:2], packed, concat="time", abs_error=0.7, effort="fast")
+    encode_file(paths[2], packed, append=True, effort="fast")
+    assert verify_file(packed, paths)

@@ -8,7 +8,7 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
 from tcompress.errors import InputError
-from tcompress.spec.points import Coords, as_points
+from tcompress.spec.points import Coords, as_points, names_in
 
 
 def are_names(coords: Any) -> bool:
@@ -20,7 +20,7 @@ def are_names(coords: Any) -> bool:
 def load_points(variables: Mapping[str, Any], coords: Coords, shape: Shape) -> Array:
     """Return the points that `coords` names, for a variable of the given shape."""
     arrays: list[Array] = []
-    for name in [coords] if isinstance(coords, str) else coords:
+    for name in names_in(coords):
         if name not in variables or not variables[name].bounds.lossless or variables[name].coords:
             raise InputError(f"coords names {name!r}, but the file holds no such lossless variable")
         if variables[name].declaration.role != "array" or (arrays and variables[name].shape != arrays[0].shape):

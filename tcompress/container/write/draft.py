@@ -68,8 +68,8 @@ class Draft(Catalog):
             self.keep(replace(record, top=[*record.top, entry]))
 
     def _store(self, number: int, entry: Entry, data: bytes | memoryview) -> Entry:
-        """Store a chunk once, however many variables have it."""
-        if len(data) < _LEAST_TO_LINK:
+        """Store a chunk once, however many variables have it. A stream may drop its chunks, and so has its own."""
+        if len(data) < _LEAST_TO_LINK or self._declared[number].declaration.role == "stream":
             return super()._store(number, entry, data)
         digest = hashlib.sha256(pack_description(entry))
         digest.update(data)

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import zstandard
 
+from tcompress.base.arrays import NUMERIC
 from tcompress.base.boxes import Box, Shape, gaps, grid, grid_size, overlap, tiles
 from tcompress.base.limits import DEFAULT_MEMORY, check_chunk_size
 from tcompress.codec.encoded import EncodedChunk
@@ -32,6 +34,7 @@ from tcompress.errors import CorruptError, InputError
 from tcompress.pipeline.chunking import chunk_shape
 from tcompress.pipeline.chunks import encode_box
 from tcompress.spec.options import Options
+from tcompress.spec.points import names_in
 from tcompress.spec.tolerance import Tolerance
 
 _MAX_FILL_CHUNKS = 1 << 16
@@ -187,8 +190,8 @@ class _Findings:
         losses, shared = [], self._copy_shared(catalog, [*plans])
         for place, (declared, entries, lost) in enumerate(plans.values()):
             entries = [shared[place, entry.offset] if entry.shared else entry for entry in entries]
-            coords = {declared.coords} if isinstance(declared.coords, str) else set(declared.coords or ())
-            if not coords <= names and not unknown(declared.features):  # without its points, no chunk decodes
+            has_points = names.issuperset(names_in(declared.coords))
+            if not has_points and not unknown(declared.features):  # then no chunk decodes
                 entries, lost = [], gaps([], Box.whole(declared.shape))
                 declared = replace(declared, coords=None, points_digest=None)
             losses += self._copy(catalog, declared, entries, lost)
@@ -249,7 +252,10 @@ class _Findings:
 
     def _copy(self, catalog: Catalog, declared: Declaration, entries: list[Entry], lost: list[Box]) -> list[LostPart]:
         record = catalog.declare(replace(declared, lost=(*declared.lost, *lost)))
-        record.top += [entry for entry in entries if entry.held is not None or entry.shared]
+        record.top += [entry for entry in entries if entry.shared]
+        # Held chunks get frames of their own, since this file has only one root to hold them in.
+        held = ((each._replace(held=None), _unheld(each.held, declared)) for each in entries if each.held is not None)
+        record = catalog.extended(record, held, None)
         framed = (entry for entry in entries if entry.held is None and not entry.shared)
         frames = (parse_frame(frame, Kind.CHUNK) for frame in self._storage.frames(framed))
         record = catalog.extended(record, (parse_chunk_payload(frame)[1:] for frame in frames), None)
@@ -259,6 +265,10 @@ class _Findings:
         catalog.keep(record)
         note = "cannot be read" if fill is None else f"now holds {fill}"
         return [LostPart(declared.name, box, note) for box in lost]
+
+
+def _unheld(held: bytes, declared: Declaration) -> bytes:
+    return held if declared.dtype in NUMERIC else zstandard.compress(held)
 
 
 def _is_finished(top: list[Entry], declared: Declaration) -> bool:

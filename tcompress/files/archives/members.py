@@ -136,8 +136,8 @@ class Repacked:
     def __getitem__(self, key: Any) -> Array:
         values = np.array(self.joined[key])
         for file, own, index in self.recorded.parts(Box.of(key)):
-            restored = self.recorded.conversions[file].undo(values[(*index, ...)], own)
-            values[(*index, ...)] = self.fresh.conversions[file].apply(restored)
+            recorded, fresh = self.recorded.conversions[file], self.fresh.conversions[file]
+            values[(*index, ...)] = fresh.admitting(recorded).apply(recorded.undo(values[(*index, ...)], own))
         return values
 
 

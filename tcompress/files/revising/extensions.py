@@ -13,6 +13,7 @@ from tcompress.errors import InputError
 from tcompress.files.archives.members import manners_of, member_source, seams_of
 from tcompress.files.archives.tcz import TczArchive
 from tcompress.files.measure import measure
+from tcompress.files.work import Work
 from tcompress.sources.conversions import time_units
 from tcompress.sources.joined import (
     JoinedValues,
@@ -26,6 +27,7 @@ from tcompress.sources.joined import (
     manner_of,
 )
 from tcompress.sources.model import Source, SourceVariable
+from tcompress.spec.points import names_in
 
 
 class Extension(NamedTuple):
@@ -39,8 +41,7 @@ class Extender:
         """`whole` is the archive as a source."""
         self._archive, self._whole, self._dim = archive, whole, dim
         self._seams, self._manners = seams_of(archive), manners_of(archive)
-        meshes = (each.coords for each in archive.file.values() if each.coords)
-        self._points = {name for names in meshes for name in ([names] if isinstance(names, str) else names)}
+        self._points = {name for each in archive.file.values() for name in names_in(each.coords)}
 
     def extensions(self, files: Sequence[Source]) -> dict[str, Extension]:
         """Leave out the variables that are stored once, and stay so."""
@@ -89,16 +90,7 @@ class Extender:
         check_match([self._whole, *files], name, None)
         self._check_times(name, files)
         for file in (files[0], *changes(files, name)):
-            variable, summary = file.variables[name], stored.summary
-            fits = storable(variable.values.dtype) == stored.dtype
-            errors = fits and measure(variable, stored, stored, Box.whole(stored.shape), work, lambda _: None)
-            # The recorded errors must stay true, as they do if the values are the same as before.
-            if (
-                not errors
-                or errors.breaches(stored.bounds, summary.safeguards)
-                or not _is_within(errors.max_error, summary.max_error)
-                or not _is_within(errors.rms_error, summary.rms_error)
-            ):
+            if not all(_stands_for(tier, file.variables[name], work) for tier in (*stored.coarser_tiers(), stored)):
                 raise InputError(f"{file.path}: {name} differs from that in the archive, which stores it only once")
 
     def _joined_anew(self, name: str, files: Sequence[Source]) -> Extension:
@@ -123,6 +115,15 @@ def _named_like(member: Source, file: Source, name: str) -> Source:
         return member
     variables: Mapping[str, SourceVariable] = {name: replace(member.variables[name], dims=None)}
     return replace(member, variables={**member.variables, **variables})
+
+
+def _stands_for(stored: StoredVariable, variable: SourceVariable, work: Work) -> bool:
+    """The recorded errors must stay true too, as they do if the values are the same as before."""
+    if storable(variable.values.dtype) != stored.dtype:
+        return False
+    errors, summary = measure(variable, stored, stored, Box.whole(stored.shape), work, lambda _: None), stored.summary
+    is_as_close = _is_within(errors.max_error, summary.max_error) and _is_within(errors.rms_error, summary.rms_error)
+    return is_as_close and not errors.breaches(stored.bounds, summary.safeguards)
 
 
 def _is_within(error: float, recorded: float) -> bool:

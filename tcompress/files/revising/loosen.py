@@ -38,6 +38,7 @@ from tcompress.sources.model import listing
 from tcompress.spec import budget
 from tcompress.spec.bounds import Bounds
 from tcompress.spec.keywords import check_names
+from tcompress.spec.points import names_in
 from tcompress.spec.safeguards import Safeguards
 
 # Chunks stay as they are unless at least this much of a bound is left, for each part that is spent.
@@ -86,8 +87,8 @@ class Loosener:
                 raise InputError(f"{path} has lost a part of {stored.name}, whose errors are therefore unknown")
         whole, seams = archive_source(archive, path), seams_of(archive)
         self._asked = FileOptions.of(keywords, whole.variables)
-        meshes = (each.coords for each in self._file.values() if each.coords)
-        points = {name for names in meshes for name in ([names] if isinstance(names, str) else names)}
+        self._has_grown = bool(archive.origin and archive.origin.appended)
+        points = {name for each in self._file.values() for name in names_in(each.coords)}
         # `--exact` stays in force. Only in an archive without any loss does "as asked" mean `--lossless`.
         is_lossless = all(each.bounds.lossless for each in self._file.values())
         self._reasons = {name: each.notes.get("exact", AS_ASKED) for name, each in self._file.items()}
@@ -113,7 +114,7 @@ class Loosener:
             advance(lossy[name].nbytes)
         if reason := refusal(plans, self._asked):
             raise InputError(reason)
-        found = {name: loosening(self._file[name], plan) for name, plan in plans.items()}
+        found = {name: loosening(self._file[name], plan, self._has_grown) for name, plan in plans.items()}
         reasons = {
             name: "" if name in plans else NO_BOUND if name in lossy else why for name, why in self._reasons.items()
         }
@@ -134,10 +135,8 @@ class Loosener:
             stored, bounds, stored.shape, self._planner.meanings[name].structure, self._keywords
         )
         one_chunk = stored.summary.chunks == 1
-        coords = (stored.coords,) if isinstance(stored.coords, str) else stored.coords or ()
-        plan = Plan(
-            variable, settings, stored.shape if one_chunk else stored.chunk_shape, coords=coords, alone=not one_chunk
-        )
+        chunks = stored.shape if one_chunk else stored.chunk_shape
+        plan = Plan(variable, settings, chunks, coords=stored.coords, alone=not one_chunk)
         survey = sequence.survey_with(Surveyor.of(settings, stored.sentinels), self._blocks(plan))
         is_ordered = (stored.declaration.safeguards or Safeguards()).structure.time_axis is not None
         survey = replace(survey, sentinels=stored.sentinels, directions=frozenset() if is_ordered else None)
@@ -184,8 +183,11 @@ def after(entry: Entry, earlier: Entry) -> Entry:
     return entry._replace(**sums)
 
 
-def loosening(stored: StoredVariable, plan: Plan) -> Loosening:
-    """Divide the new bounds between the errors that were made and those that may be added."""
+def loosening(stored: StoredVariable, plan: Plan, has_grown: bool) -> Loosening:
+    """Divide the new bounds between the errors that were made and those that may be added.
+
+    A stream becomes an array, since its new bounds hold for all of its steps, and not for wherever it might be cut.
+    """
     declared, settings, survey, loss = stored.declaration, plan.settings, plan.survey, stored_loss(stored)
     name, bounds, rounding = stored.name, settings.bounds, rounding_of(stored.notes)
     if math.isnan(loss.max_error) or math.isnan(loss.rms_error):
@@ -204,15 +206,16 @@ def loosening(stored: StoredVariable, plan: Plan) -> Loosening:
     if stored.bounds.lossless:
         if stays:
             return Loosening(declared, None)
-        notes = {key: value for key, value in declared.notes.items() if key != "exact"}
-        anew = Declaration.of(name, stored.shape, plan.chunks, settings, stored.dims, stored.attrs)
-        declared = replace(anew, notes=notes, role=declared.role).settled(survey, settings)
-        declared = without_promise(declared, time_axis=None, vertical_axis=None) if rounding else declared
+        declared = plan.declaration({key: value for key, value in declared.notes.items() if key != "exact"})
+        if rounding:
+            declared = without_promise(declared, time_axis=None, vertical_axis=None)
+        elif has_grown:  # that promise is of each append's own ranges, and the plan has only those of the whole
+            declared = without_promise(declared, vertical_axis=None)
     elif stays and declared.tiers:  # those are multiples of the recorded bounds, which keep the new ones too
         return Loosening(declared, None)
     else:
         notes = {key: value for key, value in declared.notes.items() if stays or key != ON_GRID_NOTE}
-        declared = replace(declared, bounds=bounds, notes=notes, features=(), tiers=())
+        declared = replace(declared, bounds=bounds, notes=notes, features=(), tiers=(), role="array")
         if (guards := declared.safeguards) and not (stays and bounds == stored.bounds):
             structure = replace(
                 guards.structure, vertical_axis=None, components=survey.parts.components if survey.parts else None
