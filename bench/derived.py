@@ -47,9 +47,16 @@ def tightened(field: np.ndarray, bound: float, quantity: Quantity, limit: float)
     return data
 
 
+def threshold_cost(field: np.ndarray, bound: float) -> float:
+    """Return the size with a threshold at the field's mean, over that without."""
+    middle = float(np.nanmean(field, dtype=float))
+    kept, plain = (tcompress.encode(field, abs_error=bound, **keywords) for keywords in ({"thresholds": middle}, {}))
+    return len(kept) / len(plain)
+
+
 def figures(field: np.ndarray) -> list[float]:
     bound = 0.01 * value_range(field)
-    plain, plain_seconds = timed(field, abs_error=bound)
+    _, plain_seconds = timed(field, abs_error=bound)
     gains, slowest = [], 0.0
     for text, quantity in QUANTITIES.items():
         limit = 1e-3 * value_range(quantity(field.astype(float)))
@@ -58,8 +65,7 @@ def figures(field: np.ndarray) -> list[float]:
             raise click.ClickException(f"{text} broke its limit")
         gains.append(len(tightened(field, bound, quantity, limit)) / len(data))
         slowest = max(slowest, seconds / plain_seconds)
-    middle = float(np.nanmean(field, dtype=float))
-    return [*gains, slowest, len(tcompress.encode(field, abs_error=bound, thresholds=middle)) / len(plain)]
+    return [*gains, slowest, threshold_cost(field, bound), threshold_cost(field, bound / 10)]
 
 
 @click.command(help=__doc__)
@@ -71,7 +77,8 @@ def main(sources: tuple[str, ...], fields: list[str] | None) -> None:
         if min(field.shape) >= 4:
             boxed = np.ascontiguousarray(field[tuple(slice(length - length % 4) for length in field.shape)])
             rows.append([f"`{name}`", *(f"{figure:.2f}" for figure in figures(boxed))])
-    headings = ["Field", *(f"`{text}`: times smaller" for text in QUANTITIES), "Most time", "Size with a threshold"]
+    gains = (f"`{text}`: times smaller" for text in QUANTITIES)
+    headings = ["Field", *gains, "Most time", "Size with a threshold", "The same at a tenth of the bound"]
     click.echo(tables.table(headings, rows))
 
 

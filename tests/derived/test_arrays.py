@@ -150,6 +150,8 @@ def test_bad_arguments(keywords, complaint):
         ("sqrt(x«»", "the expression ends"),
         ("x + «*» 2", "expected a value"),
         ("1 + «sqr»(x)", "did you mean sqrt?"),
+        ("«max»(x, 0)", "did you mean maximum?"),
+        ("«max»(x**2, axis=0)", "give the limit to the expression inside it"),
         ("x * «y»", "needs encode_file"),
         ("x«.»sum()", "write a function"),
         ("«__import__»('os')", "there is no function"),

@@ -38,6 +38,8 @@ _PARAMETERS: dict[str, tuple[Any, ...]] = {
 _ARITIES = {name: each.arity for name, each in FUNCTIONS.items()} | dict.fromkeys(_FACTORS, 1)
 _ARITIES |= {"add": 2, "subtract": 2, "hypot": 2}
 _HIGHEST_ORDER = 16
+# These move no further than the values that they are taken of.
+_STEADY = "max", "min", "amax", "amin", "nanmax", "nanmin", "median", "quantile", "percentile", "std"
 
 
 def bind(text: str, find: Find, is_stream: bool = False) -> Node:
@@ -114,9 +116,7 @@ class _Binder:
         if name in _PARAMETERS:
             return getattr(self, f"_call_{name}")(term, **self._arguments(term, *_PARAMETERS[name]))
         if name not in _ARITIES:
-            known = sorted({*_ARITIES, *_PARAMETERS, *_ALIASES})
-            near = difflib.get_close_matches({"ln": "log"}.get(name, name.lower()), known, 1)
-            hint = f"did you mean {near[0]}?" if near else f"there are {', '.join(known)}"
+            hint = _hint_for(name, len(term.operands))
             raise syntax.fault(self._text, term.start, term.start + len(name), f"there is no function {name}; {hint}")
         if term.keywords or len(term.operands) != _ARITIES[name]:
             raise self._fault(
@@ -323,6 +323,15 @@ class _Binder:
         if not chosen:
             raise self._fault(term, f"this selects none of the {length} cells")
         return chosen.start, chosen.stop
+
+
+def _hint_for(name: str, operands: int) -> str:
+    """Say what to write in place of a function that there is not."""
+    if name in _STEADY and (name, operands) not in (("max", 2), ("min", 2)):
+        return "give the limit to the expression inside it, which keeps this too"
+    known = sorted({*_ARITIES, *_PARAMETERS, *_ALIASES})
+    near = difflib.get_close_matches({"ln": "log"}.get(name, name.lower()), known, 1)
+    return f"did you mean {near[0]}?" if near else f"there are {', '.join(known)}"
 
 
 def _squared_terms(node: Node) -> list[Node]:
