@@ -97,19 +97,22 @@ def arithmetic(seeds: int) -> Iterator[str]:
     def speed(ours: Callable[[], Any], peer: Callable[[], Any]) -> str:
         return f"{seconds(peer, seeds) / seconds(ours, seeds):.1f}"
 
-    errors, pair = (1e-4, 1e-10), (list(a.cores), list(b.cores))
-    yield "| Speed over teneva | At 1e-4 | At 1e-10 |"
-    yield "|---|---|---|"
+    def row(name: str, ours: Callable[[float], TensorTrain], peer: Callable[[float], Any]) -> str:
+        speeds = (speed(partial(ours, error), partial(peer, error)) for error in (1e-4, 1e-10))
+        exact = ours(0.0)
+        errors = (f"{(each - exact).norm() / exact.norm():.0e}" for each in (ours(1e-10), TensorTrain((*peer(1e-10),))))
+        return f"| {' | '.join([name, *speeds, *errors])} |"
+
+    pair = list(a.cores), list(b.cores)
+    yield "| Speed over teneva | At 1e-4 | At 1e-10 | The error there | teneva's |"
+    yield "|---|---|---|---|---|"
     trains = {"a + b": a + b, "a * b": a * b, **{f"x + x, x random of rank {r}": doubled(r) for r in (20, 50)}}
     for name, train in trains.items():
-        cells = [
-            speed(partial(tensors.tt_round, train, e), partial(teneva.truncate, list(train.cores), e)) for e in errors
-        ]
-        yield f"| `tt_round` of {name}, from rank {max(train.ranks)} | {' | '.join(cells)} |"
-    cells = [
-        speed(partial(tensors.tt_multiply, a, b, e), lambda e=e: teneva.truncate(teneva.mul(*pair), e)) for e in errors
-    ]
-    yield f"| `tt_multiply(a, b)` | {' | '.join(cells)} |"
+        title = f"`tt_round` of {name}, from rank {max(train.ranks)}"
+        yield row(title, partial(tensors.tt_round, train), partial(teneva.truncate, list(train.cores)))
+    yield row(
+        "`tt_multiply(a, b)`", partial(tensors.tt_multiply, a, b), lambda e: teneva.truncate(teneva.mul(*pair), e)
+    )
 
     # teneva has no product with a TT-matrix, so it is given the exact one to round.
     second = np.eye(LENGTH, k=1) - 2 * np.eye(LENGTH) + np.eye(LENGTH, k=-1)
@@ -120,10 +123,9 @@ def arithmetic(seeds: int) -> Iterator[str]:
         cores = (np.einsum("aijb,pjq->apibq", m, x, optimize=True) for m, x in zip(laplacian.cores, field.cores))
         return teneva.truncate([core.reshape(len(core) * core.shape[1], LENGTH, -1) for core in cores], l2_error)
 
-    cells = [speed(partial(laplacian.apply, field, e), partial(applied, e)) for e in errors]
-    yield f"| A Laplacian applied to that, of rank {max(field.ranks)} | {' | '.join(cells)} |"
-    yield f"| `a * b`, exact | {speed(lambda: a * b, partial(teneva.mul, *pair))} | |"
-    yield f"| `a.inner(b)`, exact | {speed(partial(a.inner, b), partial(teneva.mul_scalar, *pair))} | |"
+    yield row(f"A Laplacian applied to that, of rank {max(field.ranks)}", partial(laplacian.apply, field), applied)
+    yield f"| `a * b`, exact | {speed(lambda: a * b, partial(teneva.mul, *pair))} | | | |"
+    yield f"| `a.inner(b)`, exact | {speed(partial(a.inner, b), partial(teneva.mul_scalar, *pair))} | | | |"
 
 
 CASES = {"cross": cross, "arithmetic": arithmetic}

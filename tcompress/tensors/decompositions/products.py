@@ -1,4 +1,4 @@
-"""Products of trains, rounded as they are made: each core is known by its two factors, and is never formed."""
+"""Products of trains, rounded as they are made: each core is known by its two factors, and need not be formed."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tcompress.tensors.checks import Array
-from tcompress.tensors.decompositions.rounding import rounded
+from tcompress.tensors.decompositions.rounding import Core, Formed, rounded
 from tcompress.tensors.decompositions.train import TensorTrain, require_alike
 
 
@@ -50,6 +50,13 @@ class MatrixProductCore(_ProductCore):
         half = np.tensordot(self.two, right.reshape(self.one.shape[3], -1, columns), (3, 1))  # p, j, k, b, column
         product = np.tensordot(self.one, half, ((2, 3), (1, 3)))  # a, i, p, k, column
         return product.swapaxes(1, 2).reshape(self.rank, -1, columns)
+
+    def quickest(self) -> Core:
+        """Return the core formed if its products then take fewer operations, as where `two` has low ranks."""
+        if max(len(self.two), self.two.shape[3]) > self.two.shape[1]:
+            return self
+        product = np.tensordot(self.one, self.two, (2, 1)).transpose(0, 3, 1, 4, 2, 5)  # a, p, i, k, b, q
+        return Formed(product.reshape(self.rank, -1, self.one.shape[3] * self.two.shape[3]))
 
 
 def tt_multiply(one: TensorTrain, two: TensorTrain, l2_error: float, max_rank: int | None = None) -> TensorTrain:

@@ -2,7 +2,7 @@
 
 A pass from the right finds, for each bond, a small factor L with the Gram matrix LLᴴ of all that follows the bond.
 A pass from the left then truncates each core in the norm that L gives. Neither needs more of a core than its product
-with a matrix, so the cores of a product of trains are never formed.
+with a matrix, so the cores of a product of trains need not be formed.
 """
 
 import math

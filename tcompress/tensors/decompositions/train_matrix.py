@@ -151,7 +151,7 @@ class TrainMatrix:
     def _rounded_product(self, cores: Sequence[Array], l2_error: float, max_rank: int | None = None) -> TensorTrain:
         if (shape := tuple(core.shape[1] for core in cores)) != self.column_shape:
             raise InputError(f"the TT-matrix takes tensors of shape {self.column_shape}, not {shape}")
-        return rounded(list(map(MatrixProductCore, self.cores, cores)), l2_error, max_rank)
+        return rounded([MatrixProductCore(*pair).quickest() for pair in zip(self.cores, cores)], l2_error, max_rank)
 
     def __matmul__(self, other: Any) -> Any:
         if isinstance(other, TrainMatrix):
