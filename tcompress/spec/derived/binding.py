@@ -39,7 +39,7 @@ _ARITIES = {name: each.arity for name, each in FUNCTIONS.items()} | dict.fromkey
 _ARITIES |= {"add": 2, "subtract": 2, "hypot": 2}
 _HIGHEST_ORDER = 16
 # These move no further than the values that they are taken of.
-_STEADY = "max", "min", "amax", "amin", "nanmax", "nanmin", "median", "quantile", "percentile", "std"
+_STEADY = "max", "min", "amax", "amin", "nanmax", "nanmin", "median", "quantile", "percentile"
 
 
 def bind(text: str, find: Find, is_stream: bool = False) -> Node:
