@@ -95,7 +95,7 @@ def _lossless_may_win(job: Job, field: Field, chunk: EncodedChunk) -> bool:
     hasty = job.options.effort == "fast" or job.options.snapped or job.values.size < _FEWEST_TO_SAMPLE
     if hasty or 16 * len(chunk.data) <= chunk.count:
         return False
-    return 3 * exact.distinct_values(job.values) < min(field.top / field.error_scale, job.values.size)
+    return exact.has_fewer_distinct(job.values, min(field.top / field.error_scale, job.values.size) / 3)
 
 
 def _with_holes_blanked(values: Array, tolerance: Tolerance) -> tuple[Array, dict[float, int]]:

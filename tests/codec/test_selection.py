@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from tcompress.codec.chunk import Chunk, encode_chunk
+from tcompress.codec.models import balance
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.pyramid import encoder as pyramid
 from tcompress.codec.models.selection import contest, screening
@@ -107,3 +109,20 @@ def test_a_wrong_estimate_still_keeps_the_bound(make, estimate, monkeypatch):
     values = make(CUBE)
     decoded = Chunk(encode(values).data, values.shape, values.dtype).read()
     assert np.abs(decoded - values).max() <= 1e-3 * np.ptp(values)
+
+
+def front(shape=(6, 6, 8, 24, 24)):
+    """A sharp front whose place depends on three parameters: Tucker's core is large, but its bonds are of low rank."""
+    a, b, c, y, x = np.meshgrid(*(np.linspace(0, 1, length) for length in shape), indexing="ij", sparse=True)
+    return np.tanh((y + 0.3 * a * np.sin(4 * x) - c * (0.5 + b)) / 0.04)
+
+
+def test_a_sweep_gets_a_train_without_tucker_being_run(monkeypatch):
+    monkeypatch.delattr(tucker, "encode")
+    assert encode_chunk(front(), Tolerance(1e-3), Options()).models == ("tt",)
+
+
+def test_no_train_is_finished_for_many_axes_of_full_rank(monkeypatch):
+    values = gaussian_filter(np.random.default_rng(0).normal(size=(5, 8, 10, 32, 32)), (1, 2, 2, 4, 4))
+    monkeypatch.delattr(balance, "encode")
+    assert encode_chunk(values, Tolerance(1e-4 * np.ptp(values)), Options()).models == ("tucker",)

@@ -12,6 +12,7 @@ from tcompress.codec.lattices.base import BITS, TABLE, LowBits, Placed
 from tcompress.codec.models import rates
 from tcompress.codec.models.base import Indices
 
+_FEWEST_SAMPLED = 1 << 11  # values
 _CELLS_PER_ENTRY = 3  # of a table, at least
 
 
@@ -71,10 +72,19 @@ class ValueTable:
 
 def distinct_values(values: Array) -> float:
     """Guess their number, from the values that a sample holds only once or twice."""
-    sample = values.reshape(-1)[:: rates.stride(values.size, max(1 << 11, 8 * math.isqrt(values.size)))]
+    sample = values.reshape(-1)[:: rates.stride(values.size, max(_FEWEST_SAMPLED, 8 * math.isqrt(values.size)))]
     counts = np.unique(plain.bits_of(sample), return_counts=True)[1]
     unseen = np.count_nonzero(counts == 1) ** 2 / (2 * np.count_nonzero(counts == 2) + 1)
     return float(len(counts) + unseen * (sample.size < values.size))
+
+
+def has_fewer_distinct(values: Array, limit: float) -> bool:
+    """Guess whether there are fewer distinct values than this. A short sample is often enough to deny it."""
+    if (glance := int(2 * limit) + 2) < _FEWEST_SAMPLED:
+        ordered = np.sort(values.reshape(-1)[:: rates.stride(values.size, glance)])
+        if np.count_nonzero(ordered[1:] > ordered[:-1]) >= limit:
+            return False
+    return distinct_values(values) < limit
 
 
 def _in_table(keys: Array, holes: Array | None, dtype: np.dtype) -> Placed | None:

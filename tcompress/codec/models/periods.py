@@ -7,6 +7,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec.models.base import Field
+from tcompress.codec.models.tucker.factors import LONGEST
 from tcompress.tensors.decompositions.folding import Folding
 
 _FEWEST_CELLS, _SHORTEST_AXIS = 1 << 17, 96  # below either, looking costs more than it is likely to save
@@ -26,7 +27,8 @@ def periodic_folding(field: Field) -> Folding | None:
     if mismatch > _MISMATCH:
         return None
     digits = tuple((-(-length // period), period) if axis == folded else (length,) for axis, length in enumerate(shape))
-    return Folding(shape, digits, tuple(range(len(shape) + 1)))
+    folding = Folding(shape, digits, tuple(range(len(shape) + 1)))
+    return folding if max(folding.sites) <= LONGEST else None
 
 
 def _best_period(values: Array, axis: int) -> tuple[float, int]:

@@ -57,7 +57,7 @@ def leading_subspace(
         missed = energy(matrix - found[0] @ reduced) if precise else max(total - energies.sum(), 0.0)
     rounding = 0.0 if precise else GRAM_RESOLUTION / 32 * total
     rank = min(max(truncation_rank(energies, budget - missed - rounding), 1), max_rank)
-    kept = vectors[:, :rank]
+    kept = np.ascontiguousarray(vectors[:, :rank])
     return kept if found is None else found[0] @ kept, adjoint(kept) @ reduced, missed + float(energies[rank:].sum())
 
 

@@ -71,13 +71,6 @@ def on_mesh(field: Field, effort: Effort, workers: int) -> Encoded | None:
     return model.encode(field, effort, workers) if field.coords[..., 0].size >= model.FEWEST_NODES else None
 
 
-def train(field: Field, effort: Effort, workers: int) -> Encoded | None:
-    """Return the tensor-train model, or None if the field's shape does not allow one."""
-    from tcompress.codec.models.train import encoder
-
-    return encoder.encode(field, effort, workers)
-
-
 def spline(field: Field, effort: Effort, workers: int, insist: bool) -> Encoded | None:
     """Return the functional model. Unless told to `insist`, it gives up on a field that a spline fits badly."""
     from tcompress.codec.models.functional import encoder

@@ -4,33 +4,18 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from tcompress.codec.models import constant
 from tcompress.codec.models.base import Encoded, Field, smallest
-from tcompress.codec.models.periods import periodic_folding
-from tcompress.codec.models.selection import grids, rounded, screening
-from tcompress.codec.models.selection.candidates import decomposed, on_mesh, predicted, spline, train
+from tcompress.codec.models.selection import grids, rounded, screening, trains
+from tcompress.codec.models.selection.candidates import decomposed, on_mesh, predicted, spline
 from tcompress.spec.options import Effort, Method, Options
-from tcompress.tensors.decompositions.folding import sub_grid
 
 _FEWEST_CELLS, _FEWEST_BYTES = 1 << 12, 256  # below either, another model has next to nothing to gain
 # Coordinates of so many dimensions are a study's parameters, and a functional train can gain much on few of its runs.
 _MANY_INPUTS, _FEWEST_RUNS = 4, 512
-_MANY_AXES = 5
-_MOST_BITS = 1.5  # a value; a field that takes more has too much detail for a train or a spline to win
+_MOST_BITS = 1.5  # a value; a field that takes more has too much detail for a spline to win
 # The shares of the screening's estimate that the predictor may take, and Tucker where its ratio is promising.
 _LEAST_PREDICTED, _LEAST_DECOMPOSED, _PROMISING = 0.95, 0.3, 0.75
-_FOLDED_CELLS, _FOLDED_SAMPLE, _FOLDED_RANK = 1 << 14, 64, 8
-
-
-def _folds_well(field: Field) -> bool:
-    """Tell whether a long signal, folded into a square, has a low rank on a sample of rows and columns."""
-    values, side = field.values.reshape(-1), math.isqrt(field.values.size)
-    if values.size < _FOLDED_CELLS or field.holes:
-        return False
-    sample = sub_grid(values[: side * side].reshape(side, side), _FOLDED_SAMPLE**2).astype(np.float64)
-    return bool(np.linalg.svd(sample, compute_uv=False)[_FOLDED_RANK] < field.error_scale)
 
 
 def _least_bits_on_grid(field: Field) -> float:
@@ -78,14 +63,7 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
         return best
     if field.coords is not None:
         best = _over_points(field, effort, workers, best)
-    if field.values.size < _FEWEST_CELLS:
-        return best
-    axes = sum(length > 1 for length in field.values.shape)
-    # An axis that repeats has a low rank, and so Tucker will have won so far.
-    is_periodic = (effort == "best" or "tucker" in best.names) and periodic_folding(field)
-    if is_periodic or (axes >= _MANY_AXES and field.bits(best) < _MOST_BITS) or (axes == 1 and _folds_well(field)):
-        best = smallest(best, train(field, effort, workers))
-    return best
+    return best if field.values.size < _FEWEST_CELLS else smallest(best, trains.folded(field, effort, workers, best))
 
 
 def _predict(field: Field, effort: Effort, workers: int) -> Encoded:
@@ -93,7 +71,7 @@ def _predict(field: Field, effort: Effort, workers: int) -> Encoded:
 
 
 def _tensor_train(field: Field, effort: Effort, workers: int) -> Encoded:
-    return train(field, effort, workers) or decomposed(field, effort, workers)
+    return trains.train(field, effort, workers) or decomposed(field, effort, workers)
 
 
 def _functional(field: Field, effort: Effort, workers: int) -> Encoded:

@@ -6,7 +6,7 @@ from tcompress.codec.entropy.sweep import MOST_AXES
 from tcompress.codec.models import constant, split
 from tcompress.codec.models.base import Encoded, Field, smallest
 from tcompress.codec.models.predictor import encoder as predictor
-from tcompress.codec.models.selection import fibres, screening
+from tcompress.codec.models.selection import fibres, screening, trains
 from tcompress.codec.models.selection.candidates import decomposed, predicted, pyramidal
 from tcompress.codec.models.selection.screening import Estimate
 from tcompress.codec.models.tucker import encoder as tucker
@@ -29,6 +29,7 @@ _ROUT_RATIO = 0.5
 _SURE_RATIO = 0.55
 # Networks take off up to this share of a pyramid's bytes. With more bits a value, they help the predictor more.
 _NETWORK_SAVING, _MOST_BITS_FOR_NETWORKS = 0.2, 1.65
+_MOST_BITS_FOR_TRAINS = 2.0  # a value; a field that takes more has too much detail
 # The best effort loosens each limit by this factor, and so tries more models.
 _MARGINS = {"default": 1.0, "best": 1.25}
 
@@ -86,6 +87,8 @@ def _contest(field: Field, effort: Effort, workers: int) -> Encoded:
         saving = _NETWORK_SAVING if field.bits(plain) < _MOST_BITS_FOR_NETWORKS else 0.0
         if (1 - saving) * len(plain.data) <= len(best.data):
             best = smallest(best, pyramidal(field, effort, workers))
+    if trains.has_many_axes(field) and field.bits(best) < _MOST_BITS_FOR_TRAINS * margin:
+        best = smallest(best, trains.on_many_axes(field, effort, workers))
     return best
 
 

@@ -1,6 +1,6 @@
-"""The choice between Tucker, the pyramid and the predictor, for values on a grid.
+"""The choice between Tucker, the train, the pyramid and the predictor, for values on a grid.
 
-Trying all three would take several times as long, so estimates from samples say which are run, and the smallest
+Trying them all would take several times as long, so estimates from samples say which are run, and the smallest
 result is kept. A wrong estimate costs bytes or time, never accuracy. A rule belongs here if it saves about 1% of
 the bytes for each 10% of time that it adds, or the reverse; `python -m bench.selection` measures both.
 """
@@ -15,7 +15,7 @@ from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.pyramid import ordering
 from tcompress.codec.models.pyramid.ordering import Order
 from tcompress.codec.models.pyramid.passes import row_axis
-from tcompress.codec.models.selection import contest, fibres, screening
+from tcompress.codec.models.selection import contest, fibres, screening, trains
 from tcompress.codec.models.selection.candidates import decomposed, predicted, pyramidal
 from tcompress.spec.options import Effort
 
@@ -35,6 +35,8 @@ _BOUNDED_FIBRE_RATIO, _RMS_FIBRE_RATIO, _RMS_BOX_RATIO = 0.66, 0.75, 0.8
 _PRECISE_BITS, _BOUNDED_BOX_RATIO, _FEWEST_FOR_BOXES = 1.5, 0.4, 1 << 19
 _FEWEST_IF_ROUGH = 1 << 16  # cells; sampling the fibres of fewer takes as long as the pyramid
 _DOUBTFUL_RATIO = 1.25  # to plain interpolation's bits, above which the pyramid may yet beat Tucker
+_HOPELESS_RATIO, _FEWEST_BITS = 1.5, 0.5  # Tucker gives up where its estimate passes this ratio by so many bits
+_MOST_BITS_FOR_TRAINS = 2.5  # a value, under plain interpolation; a field that takes more has too much detail
 
 
 def _has_scattered_holes(field: Field) -> bool:
@@ -80,11 +82,20 @@ def _predictor_is_likely(field: Field, bits: float) -> bool:
     return (has_few_rows or _is_stepped(field)) and predictor.rough_bits(field, "default") < bits
 
 
+def _decomposition(field: Field, order: Order, workers: int) -> Encoded | None:
+    is_likely = _tucker_is_likely(field, order)
+    may_chain = trains.has_many_axes(field) and (is_likely or order.mean_bits < _MOST_BITS_FOR_TRAINS)
+    if may_chain and (train := trains.on_many_axes(field, "default", workers)):
+        return train
+    most_bits = _HOPELESS_RATIO * order.mean_bits + _FEWEST_BITS
+    return decomposed(field, "default", workers, most_bits, pyramidal) if is_likely else None
+
+
 def _likeliest(field: Field, workers: int) -> Encoded:
     """Run the model that the samples favour, and another only if the result leaves a doubt."""
     order = ordering.of(field)
-    best = decomposed(field, "default", workers, otherwise=pyramidal) if _tucker_is_likely(field, order) else None
-    if not best or ("tucker" in best.names and field.bits(best) > _DOUBTFUL_RATIO * order.mean_bits):
+    best = _decomposition(field, order, workers)
+    if not best or ({"tucker", "tt"} & {*best.names} and field.bits(best) > _DOUBTFUL_RATIO * order.mean_bits):
         best = smallest(pyramidal(field, "default", workers, order), best)
     if _predictor_is_likely(field, field.bits(best)):
         best = smallest(best, predicted(field, "default", workers))

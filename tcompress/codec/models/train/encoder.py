@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tcompress.base.arrays import Array
-from tcompress.codec.models import balance, cores, filling
+from tcompress.codec.models import balance, cores, filling, rates
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.cores import Core
 from tcompress.codec.models.correction import Synthesis
@@ -29,12 +30,29 @@ _WEAKEST = 0.05
 _CUT = {"fast": 0.02, "default": 0.02, "best": 0.0}  # in steps, the root mean square that a large core may lose
 _SEARCH_RATIO = {"fast": 1.0, "default": 1.0, "best": 1.3}
 _ORDER_SAMPLE = {"fast": 1 << 14, "default": 1 << 18, "best": 1 << 20}
+_TRIAL_CELLS, _SAMPLED_CELLS = 1 << 14, 1 << 15
 
 
-def encode(field: Field, effort: Effort, workers: int) -> Encoded | None:
-    """Return None for a field with more axes than a train may have."""
-    trials = (_encode_folded(field, folding, effort, workers) for folding in _foldings(field, effort))
-    return min(trials, key=lambda encoded: len(encoded.data), default=None)
+class Prospects(NamedTuple):
+    """When to give up: the most bits that a train may take, for each bit of the Tucker core that it starts from."""
+
+    in_corner: float = math.inf  # for a small corner of the core, which is quick to try
+    in_all: float = math.inf
+
+
+_ANY = Prospects()
+
+
+def encode(
+    field: Field, effort: Effort, workers: int, prospects: Prospects = _ANY, folding: Folding | None = None
+) -> Encoded | None:
+    """Try the usual foldings, or else the one given. Return None if none suits the shape and has the prospects."""
+    trials = (
+        _encode_folded(field, each, effort, workers, prospects)
+        for each in ([folding] if folding else _foldings(field, effort))
+        if len(each.order) <= MOST_SITES and math.prod(each.sites) <= MOST_PADDING * field.values.size
+    )
+    return min(filter(None, trials), key=lambda encoded: len(encoded.data), default=None)
 
 
 def _foldings(field: Field, effort: Effort) -> list[Folding]:
@@ -46,13 +64,7 @@ def _foldings(field: Field, effort: Effort) -> list[Folding]:
     plain = Folding(shape, digits, tuple(range(sum(map(len, digits)))))
     both = len(shape) == 2 or (len(shape) == 3 and effort == "best")
     foldings = [plain, folded] if both and folded != plain else [plain]
-    if (periodic := periodic_folding(field)) and max(periodic.sites) <= LONGEST:
-        foldings.append(periodic)
-    return [
-        folding
-        for folding in foldings
-        if len(folding.order) <= MOST_SITES and math.prod(folding.sites) <= MOST_PADDING * math.prod(shape)
-    ]
+    return [*foldings, periodic] if (periodic := periodic_folding(field)) else foldings
 
 
 def _corner(core: Array, most: int) -> Array:
@@ -63,7 +75,35 @@ def _corner(core: Array, most: int) -> Array:
     return core[tuple(map(slice, sides))]
 
 
-def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int) -> Encoded:
+def _bits(coefficients: Array, step: float) -> float:
+    sample = coefficients.reshape(-1)[:: rates.stride(coefficients.size, _SAMPLED_CELLS)]
+    return rates.bits_and_error(sample, step)[0] * coefficients.size / sample.size
+
+
+def _decomposed(core: Array, loss: float) -> list[Array]:
+    """Return a right-orthogonal train that is within `loss` of a Tucker core, in the Frobenius norm."""
+    return right_orthogonal(tt_svd(core, _share_of(core, loss), MOST_RANK).cores)
+
+
+def _share_of(core: Array, loss: float) -> float:
+    return min(loss / max(float(np.linalg.norm(core)), 1e-300), 1.0)
+
+
+def _bits_ratio(exact: list[Array], core: Array, step: float) -> float:
+    """Return about a train's bits, over those of the Tucker core that it stands for."""
+    bits = []
+
+    def count(values: Array) -> Array:
+        bits.append(_bits(values, step))
+        return values
+
+    store_in_turn(exact, step, [count] * len(exact))
+    return sum(bits) / (_bits(core, step) + 1)
+
+
+def _encode_folded(
+    field: Field, folding: Folding, effort: Effort, workers: int, prospects: Prospects
+) -> Encoded | None:
     step = 1.0 if field.step == 1 else _GUESS * field.error_scale
     fractions = None if field.fractions is None else folding.fold(field.fractions)
     values, middle = filling.centred(
@@ -71,16 +111,20 @@ def _encode_folded(field: Field, folding: Folding, effort: Effort, workers: int)
     )
     # A train's cores are dense in any basis, so the shortest basis is the best.
     bases, core = analysis.analyse(values, step / 2, effort, workers, bonus=math.inf)
-    core = core.astype(np.float64)
     # What is cut off here stays far below what quantising will lose.
     # In a large core a further rank has more coefficients to pay for, so more can go.
-    steps = min(max(16, math.sqrt(core.size) * _CUT[effort]), math.sqrt(values.size) / 64)
-    negligible = min(step * steps / max(float(np.linalg.norm(core)), 1e-300), 1.0)
+    loss = step * min(max(16, math.sqrt(core.size) * _CUT[effort]), math.sqrt(values.size) / 64)
     if len(folding.order) <= len(folding.shape) + 1:  # the many digits of other foldings are in order already
-        order = choose_axis_order(_corner(core, _ORDER_SAMPLE[effort]), negligible, most=core.size)
+        order = choose_axis_order(_corner(core, _ORDER_SAMPLE[effort]), _share_of(core, loss), most=core.size)
         folding = replace(folding, order=tuple(folding.order[site] for site in order))
         bases, core = [bases[site] for site in order], core.transpose(order)
-    exact = right_orthogonal(tt_svd(core, negligible, MOST_RANK).cores)
+    if prospects.in_corner < math.inf and core.size > 4 * _TRIAL_CELLS:
+        corner = _corner(core, _TRIAL_CELLS).astype(np.float64, order="C")
+        if _bits_ratio(_decomposed(corner, _WORTHWHILE * step * corner.size**0.5), corner, step) > prospects.in_corner:
+            return None
+    exact = _decomposed(core := core.astype(np.float64, order="C"), loss)
+    if prospects.in_all < math.inf and _bits_ratio(exact, core, step) > prospects.in_all:
+        return None
 
     def approximate(coarseness: float) -> tuple[bytes, Synthesis]:
         train = Train(middle, folding, bases, _quantised(exact, coarseness, effort))
