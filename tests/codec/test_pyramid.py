@@ -126,7 +126,7 @@ def test_fitted_taps_save_bytes():
 def test_an_rms_limit_is_met_closely(step):
     field = field_of(rough(30, 50, 60), 100_000, step, rms=64.0)
     encoded = encoder.encode(field, "fast")
-    assert 0.97 * field.rms < field.rms_error(decoded(encoded.data, field)) <= field.rms
+    assert 0.95 * field.rms < field.rms_error(decoded(encoded.data, field)) <= field.rms
     assert np.abs(encoded.decoded - field.values).max() <= step // 2
 
 

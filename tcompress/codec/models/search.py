@@ -6,7 +6,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 # How far below the limit an error may end. Each 1% costs about 0.2% of the bytes, and spares some attempts.
-SLACK = {"fast": 0.03, "default": 0.025, "best": 0.003}
+SLACK = {"fast": 0.05, "default": 0.05, "best": 0.003}
 _MOST_TRIES = 14
 
 
@@ -29,7 +29,8 @@ def coarsest(
     >>> 0.99 * 8 <= step**0.7 <= 8
     True
     """
-    aim, step = limit * (1 - slack / 2.5), min(start * (1 - slack / 2.5), largest)
+    # The first attempt is the least sure. It aims low, since one that passes the limit is of no use at all.
+    aim, step = limit * (1 - slack / 4), min(start * (1 - 0.9 * slack), largest)
     best: tuple[float, Result] | None = None
     failed, previous = math.inf, None
     for number in range(1, _MOST_TRIES):

@@ -27,7 +27,7 @@ from tcompress.spec.options import Effort
 
 BUDGETS = {
     "fast": Budget(2, 3, 1, 16384, 0.1, 0.08, False),
-    "default": Budget(10, 8, 2, 1400, 0.0, 0.004, False),
+    "default": Budget(10, 8, 2, 2400, 0.0, 0.006, False),
     "best": Budget(15, 15, 4, 256, 0.0, 0.001, True),
 }
 # With fewer cells or bytes than these, the time that tiles save is not worth their greater size.
