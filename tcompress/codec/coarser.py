@@ -17,12 +17,13 @@ from tcompress.codec.models.split import Split
 
 SAME_HOLES = b"\0"  # in place of a chunk's holes, if they are those of the coarser tier
 _LOG_TERMS = 10
+_ROOT_OF_HALF = 0.7071067811865476
 
 
 def _log2(sizes: Array) -> Array:
     """The logarithm by the series of artanh, since libm differs between machines."""
     mantissas, exponents = np.frexp(sizes)
-    ratios = (mantissas - 0.5**0.5) / (mantissas + 0.5**0.5)
+    ratios = (mantissas - _ROOT_OF_HALF) / (mantissas + _ROOT_OF_HALF)
     squares, series = ratios * ratios, np.zeros(sizes.shape)
     for term in range(_LOG_TERMS - 1, -1, -1):
         series *= squares

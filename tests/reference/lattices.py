@@ -3,7 +3,7 @@
 import numpy as np
 
 from .arrays import labels, plain
-from .notation import clamp, f64, fma64, unfold
+from .notation import clamp, confine, f64, fma64, unfold
 
 LN2 = 0.6931471805599453
 
@@ -26,7 +26,7 @@ def levels(fields, holes, dtype):
     along = [length if other == axis else 1 for other, length in enumerate(holes.shape)]
     low, high, limit = fields.items(3 * along[axis], f64).reshape(3, *along)
     inner = lattice(fields, holes, dtype)
-    return lambda k: np.minimum(inner(k) * limit + low, high)
+    return lambda k: clamp(inner(k) * limit + low, -np.inf, high)
 
 
 def exp2(g):
@@ -50,8 +50,8 @@ def logarithmic(fields, holes, dtype):
         if max(-low, high) > ceiling:
             size = np.where(g > log_ceiling, ((g - log_ceiling) * LN2 + 1) * ceiling, size)
         if floor > 0:
-            return clamp(np.copysign(np.where(g < log_floor, np.abs(y) * LN2 * floor, size), y), low, high)
-        return clamp(np.where(signs == 1, -size, size), low, high)
+            return confine(np.copysign(np.where(g < log_floor, np.abs(y) * LN2 * floor, size), y), low, high)
+        return confine(np.where(signs == 1, -size, size), low, high)
 
     return values
 

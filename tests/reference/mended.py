@@ -7,7 +7,7 @@ import numpy as np
 from .arrays import plain, put_stragglers
 from .coder import integer_array, skipping_places
 from .lattices import cast
-from .notation import clamp
+from .notation import confine
 
 
 def mended(chunk, fields, shape, dtype, coords):
@@ -23,8 +23,8 @@ def mended(chunk, fields, shape, dtype, coords):
     for _ in range(fields.count()):
         v = shifted(fields, v)
     if sides := fields.sized():
-        v = on_their_sides(sides, clamp(v, low, high).ravel()).reshape(shape)
-    values = cast(clamp(np.where(np.isnan(v), low, v), low, high), dtype)
+        v = on_their_sides(sides, confine(v, low, high).ravel()).reshape(shape)
+    values = cast(confine(np.where(np.isnan(v), low, v), low, high), dtype)
     if holes:
         values[np.isnan(v)] = chunk(holes, shape, dtype, coords)[np.isnan(v)]
     if moves := fields.sized():
@@ -32,7 +32,7 @@ def mended(chunk, fields, shape, dtype, coords):
         h, f = (integer_array(moves.sized(), at.shape).astype(int) for _ in range(2))
         j = np.where(f % 2, -(f + 1) // 2, f // 2)
         m = np.where(h > 0, 2 * j + 1, np.where(j >= 0, j + 1, j))
-        values.flat[at] = cast(clamp(values.flat[at].astype(float) + m * (quantum / 2.0**h), low, high), dtype)
+        values.flat[at] = cast(confine(values.flat[at].astype(float) + m * (quantum / 2.0**h), low, high), dtype)
     if stragglers := fields.sized():
         put_stragglers(stragglers, values)
     return values

@@ -49,7 +49,13 @@ def unfold(f):
 
 
 def clamp(x, low, high):
-    return np.minimum(np.maximum(x, low), high)
+    raised = np.where(x <= low, low, x)
+    return np.where(raised >= high, high, raised)
+
+
+def confine(x, low, high):
+    raised = np.where(x < low, low, x)
+    return np.where(raised > high, high, raised)
 
 
 def two_sum(a, b):

@@ -8,6 +8,7 @@ from numpy import float32, float64, int32, int64
 
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
+from tcompress.codec.clamping import at_least, at_most
 from tcompress.codec.lattices.base import EVEN, WIDE, LowBits, Placed
 from tcompress.codec.models.base import ABSENT, ANY_STEP, HIGHEST_TOP, Field, Indices
 from tcompress.compiled.jit import inline, kernel
@@ -131,7 +132,7 @@ class Wide:
         return Wide(reader.real(), reader.real(), reader.real(), LowBits.from_bytes(reader, shape))
 
     def restore(self, numbers: Array, indices: Indices, out: Array) -> None:
-        cast(np.minimum(np.maximum(self.low_bits.keys(numbers, indices) * self.unit, self.low), self.high), out)
+        cast(at_most(at_least(self.low_bits.keys(numbers, indices) * self.unit, self.low), self.high), out)
 
 
 def _placed(values: Array, lattice: Even, step: int, rms: float, coarse: bool = False) -> Placed:

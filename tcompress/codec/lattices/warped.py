@@ -7,6 +7,7 @@ import numpy as np
 
 from tcompress.base.arrays import Array
 from tcompress.codec import labels, wire
+from tcompress.codec.clamping import at_most, confine
 from tcompress.codec.lattices.base import LEVELS, LOGARITHMIC, Lattice
 from tcompress.codec.lattices.even import cast
 from tcompress.codec.models.base import Indices, select
@@ -66,7 +67,7 @@ class Levels:
 
     def unwarp(self, warped: Array, indices: Indices) -> Array:
         low, high, limit = self._rows(indices[self.axis], warped.ndim)
-        return np.minimum(warped * limit + low, high)
+        return at_most(warped * limit + low, high)
 
     def to_bytes(self) -> bytes:
         return wire.counts(LEVELS, self.axis) + item_bytes(self.table)
@@ -112,7 +113,7 @@ class Logarithm:
             sizes = np.copysign(np.where(logs < self.log_floor, np.abs(warped) * LN2 * self.floor, sizes), warped)
         else:
             sizes *= 1 - 2 * select(self.negative, indices).view(np.int8)
-        return sizes.clip(self.low, self.high, sizes)
+        return confine(sizes, self.low, self.high)
 
     def to_bytes(self) -> bytes:
         numbers = wire.reals(self.floor, self.ceiling, self.log_floor, self.log_ceiling, self.low, self.high)

@@ -102,7 +102,8 @@ def _code(
                 stream[at] = low >> 24
             low, high, at = low << 8 & _ALL, high << 8 & _ALL | 255, at + 1
         value = values[place] if is_above == (values[place] > centre) else centre + (centre - values[place])
-        values[place] = max(value, above) if is_above else min(value, below)
+        gate = above if is_above else below
+        values[place] = gate if (value < gate if is_above else value > gate) else value
         miss = 1.0 * is_above - chance
         surprises[place] = 2 * miss
         if abs(miss) > _NEGLIGIBLE:

@@ -9,6 +9,7 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.base.boxes import Shape
 from tcompress.codec import wire
+from tcompress.codec.clamping import confine
 from tcompress.codec.entropy import integers
 from tcompress.codec.exceptions import Stragglers
 from tcompress.codec.mended.flips import Flips
@@ -110,7 +111,7 @@ class Span(NamedTuple):
 
     def cast(self, values: Array) -> Array:
         """Clamp float64 in place, and return it rounded to the dtype. NaN may become anything."""
-        values.clip(self.low, self.high, values)
+        values = confine(values, self.low, self.high)
         return (values if self.dtype.kind == "f" else np.rint(values)).astype(self.dtype, copy=False)
 
 
@@ -163,7 +164,8 @@ def decode(reader: wire.Reader, shape: Shape, dtype: np.dtype, inner: Decode) ->
     for _ in range(reader.count(MOST_LAYERS, "count of shifts")):
         values = Layer.from_bytes(reader, shape).applied(values)
     if flips := reader.sized():
-        Flips.from_bytes(flips, values.size).apply(values.clip(span.low, span.high, values).reshape(-1))
+        values = confine(values, span.low, span.high)
+        Flips.from_bytes(flips, values.size).apply(values.reshape(-1))
     absent, values = np.isnan(values), span.cast(values)
     wire.require(holes or not absent.any(), "hole")
     if holes:

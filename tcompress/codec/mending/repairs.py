@@ -3,6 +3,7 @@
 import numpy as np
 
 from tcompress.base.arrays import Array
+from tcompress.codec.clamping import confine
 from tcompress.codec.entropy import rans
 from tcompress.codec.mended import shifts
 from tcompress.codec.mended.flips import Flips
@@ -83,7 +84,7 @@ class Mending:
         limits = self._limits
         if not (gates := limits.gates()):
             return None
-        values.clip(limits.span.low, limits.span.high, values)
+        confine(values, limits.span.low, limits.span.high)
         wrong = np.flatnonzero(limits.sides(self._as_stored(values.copy())) != limits.sides(limits.values))
         return Flips.applied(gates, values, limits.values, wrong) if wrong.size else None
 
