@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from pcodec import wrapped
+
 from tcompress.base.arrays import Array
 from tcompress.codec import plain, wire
 from tcompress.codec.reading import PLAIN
@@ -12,6 +14,8 @@ from tcompress.spec.options import Effort
 SMALL = 1 << 18  # cells; a larger chunk is judged by a sample
 _SAMPLE = 1 << 15  # cells
 _QUICK, _MIDDLING = 1, 9  # levels of zstd
+# The format has version 4.1 of Pco. What a later pcodec writes in another, an earlier one might not read.
+WRITES_PCO = wrapped.FileCompressor().write_header() == bytes([4, 1])
 
 
 def _trial(encode: Callable[[Array], bytes], values: Array) -> tuple[float, bytes | None]:
@@ -35,7 +39,7 @@ def smallest(values: Array, found: Iterable[bytes | None], effort: Effort, thoro
 
 def _rivals(values: Array, to_beat: float, effort: Effort, thorough: bool) -> Iterator[bytes]:
     """Yield the plain arrays that may take fewer bytes than `to_beat`. Unless `thorough`, zstd stays quick."""
-    if values.itemsize > 1 and (effort != "fast" or values.size <= SMALL):
+    if WRITES_PCO and values.itemsize > 1 and (effort != "fast" or values.size <= SMALL):
         size, data = _trial(plain.encode_pco, values)
         if size < 1.05 * to_beat:
             yield (data := data or plain.encode_pco(values))
