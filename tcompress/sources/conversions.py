@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,9 @@ class Conversion:
     @classmethod
     def of_note(cls, note: Sequence[Any]) -> "Conversion":
         dtype, scale, offset, markers, low, high, rounding, verbatim = note
+        are_numbers = all(isinstance(each, Real) for each in (scale, offset, *markers, low, high, rounding))
+        if not (are_numbers and np.dtype(dtype).kind in "fiu" and isinstance(verbatim, np.ndarray | None)):
+            raise ValueError("a conversion has a value of the wrong type")
         return cls(dtype, scale, offset, tuple(markers), low, high, rounding, verbatim)
 
 

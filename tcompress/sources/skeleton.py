@@ -107,6 +107,8 @@ class StoredSkeleton:
         offset, length, count, stride = self._pieces.astype(float).T
         if self.size < 0 or np.any(self._pieces < 0) or np.any(offset + (count - 1) * stride + length > self.size):
             raise CorruptError("the skeleton has a piece outside its file")
+        if length @ count > blob.size - self._start:
+            raise CorruptError("the skeleton is shorter than it claims")
         if self._is_relative and (np.any(count != 1) or length.sum() > MOST_RELATIVE_BYTES):
             raise CorruptError("the skeleton's pieces cannot have the relative form")
 

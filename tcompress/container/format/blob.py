@@ -74,6 +74,7 @@ def parse(blob: memoryview, coords: Any = None) -> Contents:
     reader = wire.Reader(_checked(blob))
     check_version(reader.count(MAX_BYTES, "version"))
     dtype, flags = NUMERIC[reader.count(len(NUMERIC) - 1, "dtype")], reader.count(31, "set of flags")
+    wire.require(flags & Flag.MASKED or not flags & Flag.MASK_STORED, "set of flags")
     shape = tuple(reader.count(MAX_BYTES, "shape") for _ in range(reader.count(MAX_RANK, "rank")))
     step = tuple(reader.count(MAX_BYTES, "shape") if flags & Flag.SPLIT else max(n, 1) for n in shape)
     huge = math.prod(max(length, 1) for length in shape) * dtype.itemsize > MAX_BYTES

@@ -8,14 +8,11 @@ from tcompress.container.format.loss import Loss
 from tcompress.container.format.metadata import Record
 from tcompress.container.read.variable import StoredVariable
 from tcompress.files.archives.interface import Archive, ArchivedVariable
-from tcompress.files.archives.origin import rounding_of, seam_of
+from tcompress.files.archives.origin import ON_GRID_NOTE, rounding_of, seam_of
 from tcompress.files.inputs import Inputs
 from tcompress.sources.formats.registry import format_named
 from tcompress.sources.marks import Mark
 from tcompress.spec.attributes import packing_of
-
-# A variable's note of how many of the first members have values that their own packing holds exactly.
-ON_GRID_NOTE = "on_grid"
 
 
 def earlier_losses(inputs: Inputs) -> dict[str, Loss]:

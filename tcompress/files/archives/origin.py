@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,12 @@ from tcompress.sources.skeleton import StoredSkeleton, skeleton_size
 
 NOTE = "origin"
 SKELETON = "skeleton"
+# A variable's note of how many of the first members have values that their own packing holds exactly.
+ON_GRID_NOTE = "on_grid"
+
+
+def _are_counts(*values: Any) -> bool:
+    return all(isinstance(value, Integral) and int(value) >= 0 for value in values)
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class OriginalFile:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or self.name in ("", ".", "..") or "/" in self.name:
             raise CorruptError(f"the stored file name {self.name!r} is not a plain name")
+        if not isinstance(self.format, str) or not _are_counts(self.size, self.skeleton):
+            raise CorruptError(f"the stored format or size of {self.name} is invalid")
 
 
 @dataclass(frozen=True)
@@ -75,9 +84,18 @@ class Origin:
             return None
         try:
             noted = file.notes[NOTE]
-            return cls(**noted | {"files": [OriginalFile(**each) for each in noted["files"]]})
-        except (TypeError, KeyError) as error:
+            origin = cls(**noted | {"files": [OriginalFile(**each) for each in noted["files"]]})
+            origin._check()
+        except (TypeError, LookupError, ValueError, AttributeError) as error:
             raise CorruptError(f"the note on the file's origin does not parse: {error}") from error
+        return origin
+
+    def _check(self) -> None:
+        noted_layout(self.raw)
+        texts = self.concat or "", *self.unlimited, *self.carried.values(), *self.notes, *self.digests
+        are_counts = _are_counts(self.variables, *self.dimensions.values())
+        if not (self.batches[0] and are_counts and all(isinstance(text, str) for text in texts)):
+            raise ValueError("it has a value of the wrong type, or lists no file")
 
     def as_note(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value or key != "appended"}
@@ -121,6 +139,8 @@ def seam_of(notes: Mapping[str, Any], file_count: int) -> Seam | None:
         lengths = lengths * file_count if len(lengths) == 1 else lengths
         if len(lengths) != file_count or len(conversions) not in (0, file_count):
             raise ValueError(f"a variable's seam is not that of {file_count} files")
+        if not _are_counts(axis, *lengths, notes.get(ON_GRID_NOTE, 0)):
+            raise ValueError("a variable's seam has no whole numbers for its axis and lengths")
         edges = tuple(itertools.accumulate(lengths, initial=0))
         return Seam(axis, edges, stacked, tuple(map(Conversion.of_note, conversions)))
 

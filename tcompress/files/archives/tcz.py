@@ -40,6 +40,9 @@ class TczArchive(Archive):
 
     @property
     def groups(self) -> dict[str, Attrs]:
+        for name, attrs in self.file.groups.items():
+            if not isinstance(attrs, dict):
+                raise InputError(f"the group {name!r} holds a {type(attrs).__name__}, and no dictionary of attributes")
         return {"": self.file.attrs} | self.file.groups
 
     @property

@@ -15,9 +15,9 @@ from tcompress.container.format.metadata import Declaration
 from tcompress.container.read.variable import StoredVariable
 from tcompress.container.write.draft import Draft
 from tcompress.errors import InputError
-from tcompress.files.archives.losses import ON_GRID_NOTE, loss_of, stored_loss
+from tcompress.files.archives.losses import loss_of, stored_loss
 from tcompress.files.archives.members import archive_source, member_source, seams_of
-from tcompress.files.archives.origin import rounding_of
+from tcompress.files.archives.origin import ON_GRID_NOTE, rounding_of
 from tcompress.files.archives.tcz import TczArchive
 from tcompress.files.inputs import Inputs
 from tcompress.files.keywords import FileKeywords

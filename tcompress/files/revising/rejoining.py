@@ -12,8 +12,7 @@ from tcompress.container.format.entry import Entry, described
 from tcompress.container.format.metadata import Declaration, Record
 from tcompress.container.read.variable import StoredVariable
 from tcompress.container.write.catalog import Catalog
-from tcompress.files.archives.losses import ON_GRID_NOTE
-from tcompress.files.archives.origin import seam_note
+from tcompress.files.archives.origin import ON_GRID_NOTE, seam_note
 from tcompress.files.work import Work
 from tcompress.pipeline import sequence
 from tcompress.pipeline.chunking import planned_chunk

@@ -73,13 +73,13 @@ def mark_classic_skeleton(path: Path, marks: Mapping[str, Mark]) -> None:
     if not marks:
         return
     size, moved = path.stat().st_size, path.with_name(f".{uuid.uuid4().hex}")
+    pieces = open_classic(path).pieces  # This refuses a damaged header.
     with path.open("rb") as file:
         old = _EditableHeader(file, size)
     header, growth = old.marked(marks)
     with moved.open("wb") as file:
         file.write(header)
         file.truncate(size + growth)
-    pieces = open_classic(path).pieces
     pieces[0, :2] += old.end, -old.end  # The first piece starts with the old header.
     for piece, box in parts(path, pieces[pieces[:, 1] > 0]):
         replace(piece, path=moved, offset=piece.offset + growth).write(box, piece[box.slices])
