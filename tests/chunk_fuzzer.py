@@ -12,7 +12,6 @@ from collections import Counter
 import frozen
 import layered_chunks
 import numpy as np
-import recast_chunks
 import tiered_chunks
 
 from tcompress.codec import wire
@@ -66,8 +65,8 @@ def trial(case, seed):
 
 def fuzz(seed, rounds):
     outcomes = Counter()
-    cases = {name: frozen.chunk(name) for name in frozen.chunk_names()} | layered_chunks.cases()
-    cases |= recast_chunks.cases() | tiered_chunks.cases()
+    cases = {name: frozen.chunk(name) for name in frozen.names(".chunk")}
+    cases |= layered_chunks.cases() | tiered_chunks.cases()
     for name, case in cases.items():
         Chunk(*case).read()  # compiling is slow while memory is traced
         for number in range(rounds):

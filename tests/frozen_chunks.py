@@ -144,7 +144,6 @@ def tuckers():
         yield (f"pyramid-{len(shape)}", with_holes(f4(waves(*shape)), np.nan), Tolerance(0.3), Options("fast"))
     yield "pyramid-taps", f4(rough(19, 50, 70)), Tolerance(1e-2), Options("fast")
     yield "pyramid-stream", with_holes(f4(rough(9, 40, 70)), np.nan), Tolerance(1e-2), Options()
-    yield "pyramid-networks", f4(np.abs(rough(20, 40, 45))), Tolerance(3e-3), Options("best")
     yield "pyramid-escapes", f4(with_spikes(waves(9500, 7), 300, 5)), Tolerance(1e-3), Options("fast")
     yield "tucker-long", f4(waves(5003)), Tolerance(1e-3), TUCKER
     yield "tucker-wide", f4(waves(6, 2500)), Tolerance(1e-3), TUCKER
@@ -220,10 +219,21 @@ def mended():
         {"abs_error": 40, "derived": {"diff(x, 2)": 60, "coarsen(x, 4)": 1}},
     )
     yield "mended-by-value", field, {"abs_error": 0.2, "derived": {"sum(x**2, axis=(1, 2))": 0.01}}
+    yield "mended-half", field.astype("f2"), {"abs_error": 0.2, "thresholds": [-1], "derived": {"diff(x, 1)": 0.3}}
     yield "mended-by-size", field, {"pointwise_rel_error": 0.2, "derived": {"sum(x, axis=2)": 0.01}}
+
+
+def zeros():
+    """Fields whose least or greatest value is -0.0, where a clamp has to choose between two zeros."""
+    field = np.where((field := rough(30, 40)) > 0.3, field, -0.0)
+    yield "zero-even", f4(field), Tolerance(1e-2), Options(snapped=True)
+    yield "zero-wide", field * 1e3, Tolerance(1e-8), Options(snapped=True)
+    field[::7] = -0.0
+    yield "zero-levels", field, Tolerance(level_errors=(1e-6, 0.1, 0.1) * 10), Options()
+    yield "zero-logarithmic", field, Tolerance(relative=1e-2, floor=0.1), Options(snapped=True)
 
 
 def recipes():
     yield from starmap(MendedRecipe, mended())
-    for group in kinds, lattices, predictors, tuckers, others, meshes, studies:
+    for group in kinds, lattices, predictors, tuckers, others, meshes, studies, zeros:
         yield from starmap(Recipe, group())

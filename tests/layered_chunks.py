@@ -30,18 +30,19 @@ def stacked(parts, axis):
 def cases():
     """Return chunks of kinds 5 and 6 by name: one for each lattice, rank and kind of inner chunk, and for a mesh."""
     found, seen = {}, set()
-    for name in sorted(frozen.chunk_names(), key=lambda name: np.prod(frozen.chunk(name).shape)):
+    of_format_1 = (name for name in frozen.names(".chunk") if name in frozen.manifest(1))
+    for name in sorted(of_format_1, key=lambda name: np.prod(frozen.chunk(name).shape)):
         case = frozen.chunk(name)
         kind, rank, is_on_mesh = case.data[0], len(case.shape), case.coords is not None
         content = Chunk(*case).content
         lattice = type(getattr(content, "lattice", None))
         traits = {(kind, lattice), (kind, rank, is_on_mesh)}
-        if traits <= seen or not rank or kind > COMPONENTS:
+        if traits <= seen or not rank:
             continue
         seen |= traits
         parts = [case, case]
         # Numbers on the lattice of mantissas also count its stored bits, so other numbers would not fit.
-        can_shift = isinstance(content, Modelled) and kind != SHIFTED
+        can_shift = isinstance(content, Modelled)
         if can_shift:
             found[f"shifted {name}"] = parts[1] = shifted(case)
         if not is_on_mesh or rank >= case.coords.ndim:

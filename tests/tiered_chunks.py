@@ -1,5 +1,6 @@
-"""The recipe of formats/frozen/tiers.tcz, and its chunks."""
+"""The recipe of formats/frozen/format-2/tiers.tcz, and its chunks."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import frozen
@@ -55,7 +56,8 @@ class LaterChunk(NamedTuple):
 def cases():
     """Return the chunks of the later tiers, for the fuzzer."""
     found = {}
-    for variable, box, tiers in chunks_of(frozen.FOLDER / "tiers.tcz"):
+    files = (frozen.FOLDER / name for name in frozen.names("tiers.tcz"))
+    for variable, box, tiers in chain.from_iterable(map(chunks_of, files)):
         coarser = None
         for tier, data in enumerate(tiers):
             case = LaterChunk(data, box.shape, variable.dtype, variable.points, coarser)

@@ -1,6 +1,5 @@
 """The tensor-train, functional and mesh models of the codec."""
 
-import contextlib
 import os
 import pickle
 import subprocess
@@ -187,16 +186,6 @@ def test_a_slice_equals_the_same_slice_of_the_whole(values, method, coords):
         picks = tuple(np.sort(rng.choice(n, rng.integers(1, n + 1), replace=False)) for n in values.shape)
         part = Chunk(encoded.data, values.shape, values.dtype, coords).read(picks)
         np.testing.assert_array_equal(part, whole[np.ix_(*picks)])
-
-
-@pytest.mark.parametrize(("values", "method", "coords"), list(samples()))
-def test_damaged_bytes_give_an_error_or_some_values(values, method, coords):
-    """Run this with NUMBA_BOUNDSCHECK=1 to see that no kernel leaves its arrays."""
-    rng, data = np.random.default_rng(0), chunk_of(values, method, coords, error=1e-2).data
-    for place in [*range(min(len(data), 150)), *rng.integers(len(data), size=30)]:
-        for damaged in data[:place], data[:place] + rng.bytes(1) + data[place + 1 :]:
-            with contextlib.suppress(tcompress.CorruptError):
-                assert Chunk(damaged, values.shape, values.dtype, coords).read().shape == values.shape
 
 
 def test_the_same_bits_under_another_blas_kernel_and_without_numpy_simd():

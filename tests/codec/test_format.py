@@ -1,5 +1,6 @@
-"""Format 1 is frozen: its files decode to the same bits for ever, on any machine, and by its specification."""
+"""The frozen files decode to the same bits for ever, on any machine, and by the specification."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -28,6 +29,12 @@ SLOW_FOR_THE_REFERENCE = ("network", "tucker-large", "predictor-long")
 def test_every_frozen_file_has_its_hashes():
     files = {path.relative_to(frozen.FOLDER).as_posix() for path in frozen.FOLDER.rglob("*.*")}
     assert {name for name in files if not name.endswith((".npy", ".json"))} == set(MANIFEST)
+
+
+@pytest.mark.parametrize(("version", "digest"), [(1, "6479c484faedc4c1812637533b8ac5be")])
+def test_no_frozen_file_or_hash_has_changed(version, digest):
+    paths = [frozen.manifest_path(version), *(frozen.FOLDER / name for name in frozen.manifest(version))]
+    assert hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:32] == digest
 
 
 @pytest.mark.parametrize("name", MANIFEST)
@@ -69,7 +76,7 @@ sys.stdout.buffer.write(tcompress.encode(frozen_chunks.rough(70, 90), abs_error=
     assert np.abs(decoded - frozen_chunks.rough(70, 90)).max() <= 1e-4
 
 
-@pytest.mark.parametrize("name", frozen.chunk_names())
+@pytest.mark.parametrize("name", frozen.names(".chunk"))
 def test_the_reference_decodes_a_frozen_chunk(name):
     assert frozen.fingerprint(decode(*frozen.chunk(name))) == MANIFEST[name]["values"]
 

@@ -3,15 +3,18 @@
 import math
 from dataclasses import replace
 
+import frozen
 import numpy as np
 import pytest
 import zstandard
+from chunk_fuzzer import damaged
 from frozen_chunks import noise, rough, waves
 from reference.models import model
 from reference.notation import Fields
 from reference.pyramid import in_tiles
 
 import tcompress
+from tcompress.codec import wire
 from tcompress.codec.chunk import Chunk, encode_chunk
 from tcompress.codec.entropy import tiles
 from tcompress.codec.models import registry
@@ -169,19 +172,18 @@ def test_a_strided_read_decodes_only_the_passes_that_it_needs(monkeypatch):
     assert sizes[0].folded.size < values.size / 15
 
 
-@pytest.mark.parametrize("effort", ["fast", "default", "best"])
-def test_damaged_bytes_give_numbers_in_range_or_are_refused(effort):
-    field, random, outcomes = field_of(rough(9, 47, 65), 30_000_000, 255), np.random.default_rng(0), set()
-    data = encoder.encode(field, effort).data
+@pytest.mark.parametrize("name", ["classes", "six-axes", "inputs-30"])
+def test_damaged_bytes_give_numbers_in_range_or_are_refused(name):
+    case, random, outcomes = frozen.chunk(f"format-2/chunks/pyramid-{name}.chunk"), np.random.default_rng(0), set()
+    frame = Chunk(*case).content.frame
+    data = case.data[case.data.index(wire.reals(frame.top)) + 8 :]  # the lattice ends with its greatest value
     for _ in range(400):
-        damaged = bytearray(data[: random.integers(1, 5 * len(data))])
-        damaged[int(len(damaged) ** random.random()) % len(damaged)] ^= random.integers(1, 256)
         try:
-            numbers = decoded(bytes(data[:1] + damaged[1:]), field)
+            numbers = assemble(registry.parse(data[:1] + damaged(data[1:], random), frame), frame.shape)
         except tcompress.CorruptError:
             outcomes.add("refused")
         else:
-            assert 0 <= numbers.min() <= numbers.max() <= field.top
+            assert 0 <= numbers.min() <= numbers.max() <= frame.top
             outcomes.add("read")
     assert outcomes == {"read", "refused"}
 

@@ -8,6 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from file_fuzzer import committed, mutate_json
 from promises import same_bits, smooth
 from roots import root_parts, root_payload
 
@@ -172,9 +173,7 @@ def with_root(data, edit):
     """Return the file with a new root, under right checksums: `edit` changes its JSON and entries."""
     root, tops = root_parts(pieces(data)[-1].payload)
     edit(root, tops)
-    frame = frames.pack_frame(Kind.ROOT, root_payload(root, tops))
-    slot = frames.pack_slot(frames.Commit(len(data) + len(frame), len(data)))
-    return data[:16] + 2 * slot + data[frames.HEADER_SIZE :] + frame
+    return committed(data, root_payload(root, tops))
 
 
 @pytest.mark.parametrize("shape", [[2**40, 4], [2**62, 2**62], [1] * 1000, [-1, 4]])
@@ -195,17 +194,6 @@ def test_a_huge_shape_is_refused_before_anything_is_allocated(small, shape):
 def mutate(data, rng):
     for _ in range(rng.integers(1, 4) if data else 0):
         data[rng.integers(len(data))] = rng.choice([0, 1, 2, 0x7F, 0x80, 0xFF, rng.integers(256)])
-
-
-def mutate_json(data, rng):
-    odd = [None, True, -1, 0, 3, 2**31, 2**70, 1.5, float("nan"), "", "stream", "<f8", "|S0", [], [2], [[]], {}]
-    odd += [{"array": ["<f4", [-1, 9], ""]}, {"float": "nan"}, {"map": {"a": 1}}, ["field"], [[[0], [9]]]]
-    while True:
-        key = list(data)[rng.integers(len(data))] if isinstance(data, dict) else rng.integers(len(data))
-        if not isinstance(data[key], list | dict) or not data[key] or rng.random() < 0.1:
-            data[key] = odd[rng.integers(len(odd))]
-            return
-        data = data[key]
 
 
 def forge(data, rng):

@@ -93,8 +93,8 @@ def test_a_variable_lists_its_bounds_and_models(tmp_path):
     assert declarations(tmp_path / "f.tcz")["v"]["features"] == sorted(["abs_error", "psnr", *models])
 
 
-@pytest.mark.parametrize("source", sorted(frozen.FOLDER.glob("*.tcz")), ids=lambda path: path.name)
-def test_this_version_has_every_feature_of_the_frozen_files(source):
-    with StoredFile(source) as file:
+@pytest.mark.parametrize("name", frozen.names(".tcz"))
+def test_this_version_has_every_feature_of_the_frozen_files(name):
+    with StoredFile(frozen.FOLDER / name) as file:
         for variable in file.values():
             assert not features.unknown(variable.record.declaration_json()["features"])

@@ -1,6 +1,5 @@
 """Chunks in tiers decode as formats/tiers.md says."""
 
-import frozen
 import numpy as np
 import pytest
 import tiered_chunks
@@ -18,10 +17,6 @@ def assert_reference_agrees(path):
         expected = decode_tiers(tiers, box.shape, variable.dtype, variable.points)
         for values, tier in zip(expected, (*variable.coarser_tiers(), variable), strict=True):
             assert same_bits(values, tier[box.slices]), variable.name
-
-
-def test_the_reference_decodes_the_frozen_tiers():
-    assert_reference_agrees(frozen.FOLDER / "tiers.tcz")
 
 
 def test_the_reference_decodes_components_as_they_are_written_today(tmp_path):
