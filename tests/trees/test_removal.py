@@ -10,7 +10,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from sample_files import run, wave
+from sample_files import netcdf, run, wave
 from sample_trees import contents, modes_and_times, paths_in, sample_tree, statuses, step
 
 import tcompress
@@ -191,3 +191,21 @@ def test_single_files_stay_too_while_they_are_needed(tmp_path, monkeypatch):
     results = json.loads(run("encode", "linked.h5", "master.h5", "--lossless", "--rm", "--json"))
     assert [each["removed"] for each in results] == [["linked.h5"], ["master.h5"]]
     assert sorted(path.name for path in Path().glob("*.h5")) == ["described.h5", "part.h5", "pointed.h5"]
+
+
+def test_an_archive_that_has_grown_is_not_redone_even_if_it_is_damaged(tmp_path):
+    source, packed, keywords = (
+        tmp_path / "in",
+        tmp_path / "out",
+        {"concat": "time", "range_error": 1e-3, "effort": "fast"},
+    )
+    source.mkdir()
+    for step, folder in enumerate((source, source, tmp_path)):
+        netcdf(folder / f"s{step}.nc", "NETCDF3_CLASSIC", step, start=6 * step)
+    assert tcompress.encode_tree(source, packed, **keywords)
+    tcompress.encode_file(tmp_path / "s2.nc", archive := packed / "s.joined.tcz", append=True, remove=True)
+    damaged = bytearray(archive.read_bytes())
+    damaged[len(damaged) // 3] ^= 1
+    archive.write_bytes(damaged)
+    assert "added to" in tcompress.encode_tree(source, packed, **keywords).failed[0].error
+    assert archive.read_bytes() == damaged

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from tcompress.base.system import system
 from tcompress.errors import InputError
@@ -42,13 +43,16 @@ def check_replaceable(new: ManifestLine, manifest: Manifest, overwrite: bool) ->
         return
     if old is None:
         raise InputError(f"{target} exists, and is not in the tree's manifest; --force overwrites it")
-    if old.kind == "archive" and not intact_output(old, manifest):
-        try:
-            is_sound = verify_file(target, workers=1).ok
-        except InputError:
-            is_sound = False
-        if is_sound:
-            raise InputError(f"{target} has been replaced or added to since it was written; --force overwrites it")
+    if old.kind == "archive" and not intact_output(old, manifest) and _may_hold_more(target, old):
+        raise InputError(f"{target} has been replaced or added to since it was written; --force overwrites it")
+
+
+def _may_hold_more(archive: Path, record: ManifestLine) -> bool:
+    """Tell a changed archive from one that is only damaged. One that has grown may be both."""
+    try:
+        return bool(record.output and archive.stat().st_size > record.output.size) or verify_file(archive, workers=1).ok
+    except InputError:
+        return False
 
 
 def drop_superseded(manifest: Manifest) -> None:
