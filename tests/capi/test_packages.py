@@ -10,9 +10,13 @@ from programs import EXAMPLES, config, run
 from tcompress.cli import cli
 
 PROJECT = """
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(solver CXX Fortran)
-find_package(tcompress 0.1 REQUIRED)
+find_package(tcompress 0.0.1...<0.1 QUIET)
+if(tcompress_FOUND)
+  message(FATAL_ERROR "the upper end of a range was ignored")
+endif()
+find_package(tcompress 0.1...99 REQUIRED)
 add_executable(cxx main.cpp)
 target_link_libraries(cxx tcompress::tcompress)
 add_executable(fortran main.f90)
@@ -27,7 +31,7 @@ def test_cmake_builds_cxx_and_fortran(prefix, tmp_path):
     for name, text in {"CMakeLists.txt": PROJECT, "main.cpp": CXX, "main.f90": FORTRAN}.items():
         (tmp_path / name).write_text(text)
     (folder,) = config(prefix, "--cmake-dir")
-    for arguments in (["-B", "build", f"-Dtcompress_DIR={folder}"], ["--build", "build"]):
+    for arguments in (["-B", "build", f"-DCMAKE_PREFIX_PATH={folder}"], ["--build", "build"]):
         subprocess.run(["cmake", *arguments], cwd=tmp_path, check=True)
     run(tmp_path, "build/cxx")
     assert (tmp_path / "a.tcz").exists() and "never opened" in run(tmp_path, "build/fortran")
