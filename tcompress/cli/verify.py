@@ -12,7 +12,7 @@ from tcompress.errors import InputError
 from tcompress.files.trees.reading import is_packed
 from tcompress.files.trees.verify import verify_tree
 from tcompress.files.trees.walk import is_tree
-from tcompress.files.verify import Verification, verify_file
+from tcompress.files.verify import Verification, complaints, verify_file
 
 
 @click.command()
@@ -64,8 +64,7 @@ def print_verification(result: Verification) -> None:
             for each in result.derived
         ]
         show.print_table(["derived", ">limit", ">max error", "result"], rows)
-    faults = result.faults + [f"{check.name}: {breach}" for check in result.variables for breach in check.breaches]
-    for fault in faults:
+    for fault in complaints(result.faults, result.variables):
         show.say(f"FAILED: {fault}")
     for note in result.notes:
         show.say(f"note: {note}")

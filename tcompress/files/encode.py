@@ -21,7 +21,7 @@ from tcompress.files.removal import Dependents, remove_source
 from tcompress.files.revising.append import append_files
 from tcompress.files.revising.loosen import is_archive, write_loosened
 from tcompress.files.summary import FileSummary, summarize_file
-from tcompress.files.verify import verify_file
+from tcompress.files.verify import complaints, verify_file
 from tcompress.files.work import Work
 from tcompress.files.write import write_tcz
 from tcompress.sources.formats.suffixes import filtered_family
@@ -189,8 +189,7 @@ def require_verified(archive: Path, originals: Sequence[Path] | None, work: Work
     """Raise an error unless an archive passes `verify_file`. Return the remarks on what could not be checked."""
     result = verify_file(archive, originals, workers=work.workers, memory=work.memory, progress=work.progress)
     if not result:
-        breaches = [f"{check.name}: {breach}" for check in result.variables for breach in check.breaches]
-        raise CorruptError(f"verification failed: {listing(result.faults + breaches, 3)}")
+        raise CorruptError(f"verification failed: {listing(complaints(result.faults, result.variables), 3)}")
     return result.notes
 
 

@@ -64,7 +64,11 @@ class Findings(NamedTuple):
 
     @property
     def complaints(self) -> list[str]:
-        return self.faults + [f"{check.name}: {breach}" for check in self.checks for breach in check.breaches]
+        return complaints(self.faults, self.checks)
+
+
+def complaints(faults: Sequence[str], checks: Sequence[VariableCheck]) -> list[str]:
+    return [*faults, *(f"{check.name}: {breach}" for check in checks for breach in check.breaches)]
 
 
 def verify_file(

@@ -43,7 +43,6 @@ class Bound(ABC):
     qualifier: ClassVar[str | None] = None  # the keyword that goes only with this one
     is_relative: ClassVar[bool] = True  # to the data, so that one value suits fields in any units
     is_fraction: ClassVar[bool] = True
-    is_per_value: ClassVar[bool] = False  # it needs no statistic of the data
     rests_on_range: ClassVar[bool] = False
     rests_on_magnitude: ClassVar[bool] = False
     is_average: ClassVar[bool] = False
@@ -75,7 +74,7 @@ class Bound(ABC):
 
 
 class AbsoluteBound(Bound):
-    keyword, is_relative, is_fraction, is_per_value = "abs_error", False, False, True
+    keyword, is_relative, is_fraction = "abs_error", False, False
 
     def limits(self, survey: Survey, ranges: Survey, packing: Packing | None) -> Tolerance:
         return Tolerance(absolute=_stored(self.value / unit_of(packing), survey, packing))
@@ -123,7 +122,7 @@ class RangeBound(Bound):
 
 
 class PointwiseBound(Bound):
-    keyword, qualifier, is_per_value = "pointwise_rel_error", "floor", True
+    keyword, qualifier = "pointwise_rel_error", "floor"
 
     def limits(self, survey: Survey, ranges: Survey, packing: Packing | None) -> Tolerance:
         tolerance = Tolerance(relative=self.value, floor=(self.qualified or 0.0) / unit_of(packing))

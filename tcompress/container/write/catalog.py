@@ -73,7 +73,8 @@ class Catalog:
         """Announce a variable. It is part of the file once it has been given to `keep`."""
         with self._lock:
             self.check_new(declaration)
-            record = Record(self._numbers, copy.deepcopy(declaration))
+            attrs, notes = copy.deepcopy((declaration.attrs, declaration.notes))  # the caller may change its own
+            record = Record(self._numbers, replace(declaration, attrs=attrs, notes=notes))
             self._numbers += 1
             self.announce(record)
             if declaration.coords:
