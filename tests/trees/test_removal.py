@@ -194,14 +194,11 @@ def test_single_files_stay_too_while_they_are_needed(tmp_path, monkeypatch):
 
 
 def test_an_archive_that_has_grown_is_not_redone_even_if_it_is_damaged(tmp_path):
-    source, packed, keywords = (
-        tmp_path / "in",
-        tmp_path / "out",
-        {"concat": "time", "range_error": 1e-3, "effort": "fast"},
-    )
+    source, packed = tmp_path / "in", tmp_path / "out"
+    keywords = {"concat": "time", "range_error": 1e-3, "effort": "fast"}
     source.mkdir()
-    for step, folder in enumerate((source, source, tmp_path)):
-        netcdf(folder / f"s{step}.nc", "NETCDF3_CLASSIC", step, start=6 * step)
+    for number, folder in enumerate((source, source, tmp_path)):
+        netcdf(folder / f"s{number}.nc", "NETCDF3_CLASSIC", number, start=6 * number)
     assert tcompress.encode_tree(source, packed, **keywords)
     tcompress.encode_file(tmp_path / "s2.nc", archive := packed / "s.joined.tcz", append=True, remove=True)
     damaged = bytearray(archive.read_bytes())
