@@ -3,18 +3,15 @@
 import math
 from dataclasses import replace
 
-import frozen
 import numpy as np
 import pytest
 import zstandard
-from chunk_fuzzer import damaged
 from frozen_chunks import noise, rough, waves
 from reference.models import model
 from reference.notation import Fields
 from reference.pyramid import in_tiles
 
 import tcompress
-from tcompress.codec import wire
 from tcompress.codec.chunk import Chunk, encode_chunk
 from tcompress.codec.entropy import tiles
 from tcompress.codec.models import registry
@@ -129,7 +126,7 @@ def test_fitted_taps_save_bytes():
 def test_an_rms_limit_is_met_closely(step):
     field = field_of(rough(30, 50, 60), 100_000, step, rms=64.0)
     encoded = encoder.encode(field, "fast")
-    assert 0.95 * field.rms < field.rms_error(decoded(encoded.data, field)) <= field.rms
+    assert 0.97 * field.rms < field.rms_error(decoded(encoded.data, field)) <= field.rms
     assert np.abs(encoded.decoded - field.values).max() <= step // 2
 
 
@@ -172,18 +169,19 @@ def test_a_strided_read_decodes_only_the_passes_that_it_needs(monkeypatch):
     assert sizes[0].folded.size < values.size / 15
 
 
-@pytest.mark.parametrize("name", ["classes", "six-axes", "inputs-30"])
-def test_damaged_bytes_give_numbers_in_range_or_are_refused(name):
-    case, random, outcomes = frozen.chunk(f"format-2/chunks/pyramid-{name}.chunk"), np.random.default_rng(0), set()
-    frame = Chunk(*case).content.frame
-    data = case.data[case.data.index(wire.reals(frame.top)) + 8 :]  # the lattice ends with its greatest value
+@pytest.mark.parametrize("effort", ["fast", "default", "best"])
+def test_damaged_bytes_give_numbers_in_range_or_are_refused(effort):
+    field, random, outcomes = field_of(rough(9, 47, 65), 30_000_000, 255), np.random.default_rng(0), set()
+    data = encoder.encode(field, effort).data
     for _ in range(400):
+        damaged = bytearray(data[: random.integers(1, 5 * len(data))])
+        damaged[int(len(damaged) ** random.random()) % len(damaged)] ^= random.integers(1, 256)
         try:
-            numbers = assemble(registry.parse(data[:1] + damaged(data[1:], random), frame), frame.shape)
+            numbers = decoded(bytes(data[:1] + damaged[1:]), field)
         except tcompress.CorruptError:
             outcomes.add("refused")
         else:
-            assert 0 <= numbers.min() <= numbers.max() <= frame.top
+            assert 0 <= numbers.min() <= numbers.max() <= field.top
             outcomes.add("read")
     assert outcomes == {"read", "refused"}
 

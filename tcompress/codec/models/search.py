@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 Result = TypeVar("Result")
-# How far below the limit an error may end. Each 1% costs about 0.2% of the bytes, and spares some attempts.
-SLACK = {"fast": 0.05, "default": 0.05, "best": 0.003}
+# How far below the limit an error may end: at most 0.2 dB. Each 1% costs about 0.2% of the bytes, and spares some attempts.
+SLACK = {"fast": 0.022, "default": 0.022, "best": 0.003}
 _MOST_TRIES = 14
 
 
@@ -29,8 +29,7 @@ def coarsest(
     >>> 0.99 * 8 <= step**0.7 <= 8
     True
     """
-    # The first attempt is the least sure. It aims low, since one that passes the limit is of no use at all.
-    aim, step = limit * (1 - slack / 4), min(start * (1 - 0.9 * slack), largest)
+    aim, step = limit * (1 - slack / 2.5), min(start * (1 - slack / 2.5), largest)
     best: tuple[float, Result] | None = None
     failed, previous = math.inf, None
     for number in range(1, _MOST_TRIES):

@@ -140,6 +140,8 @@ def _meet_rms(field: Field, plan: Pyramid, order: Order, effort: Effort) -> _Don
     start = field.error_scale / math.sqrt((shares**2 * 0.5 ** np.arange(1, len(heads) + 1)).sum())
     # Calm cells have next to no error, and so have some others where the bits are few.
     start *= (1 + 0.06 * max(_UNCORRECTED_BITS - order.mean_bits, 0)) / math.sqrt(1 - 0.9 * order.calm)
+    # The dead zone adds some error, as long as many misses are about half a step.
+    start /= 1 + 0.3 * dead_zone * min(0.6 ** (order.mean_bits - 2.8), 1)
     found = search.coarsest(attempt, start, field.rms, search.SLACK[effort], 4, largest, 0.9)
     return (found or attempt(1))[1]
 
