@@ -92,6 +92,14 @@ def kinds():
     yield "holes-many", with_holes(f4(waves(50, 50)), *payloads), Tolerance(1e-2), Options()
     land = np.where(rough(40, 50, slope=3) > 0.5, np.nan, f4(waves(4, 40, 50)))
     yield "holes-repeated", land, Tolerance(1e-2), Options()
+    wet = rough(5, 21, 70, slope=3)
+    yield (
+        "holes-masks",
+        np.where(np.isnan(land[0, :21, :35]).repeat(2, 1), np.nan, np.where(wet > 0.5, np.inf, f4(wet))),
+        Tolerance(0.3),
+        Options(),
+    )
+    yield "holes-masks-line", with_holes(f4(waves(3000)), np.nan), Tolerance(1e-2), Options()
     yield "stragglers", f4(np.exp(6 * waves(50, 60) - 95)), Tolerance(relative=0.1), Options()
 
 

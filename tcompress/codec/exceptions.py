@@ -28,12 +28,15 @@ def encode_holes(values: Array, holes: Array | None, effort: Effort, workers: in
     marks, others = holes.view(np.uint8), kinds[:0]
     if ((bits != kinds[0]) & holes).any():
         bits = bits[holes]
-        distinct, which, counts = np.unique(bits, return_inverse=True, return_counts=True)
-        common = np.argsort(-counts, kind="stable")[: _MOST_KINDS if len(distinct) <= _MOST_KINDS else 8]
+        starts = np.flatnonzero(np.append(True, bits[1:] != bits[:-1]))  # of runs, which are far fewer to sort
+        (distinct, which), lengths = np.unique(bits[starts], return_inverse=True), np.diff(starts, append=bits.size)
+        common = np.argsort(-np.bincount(which, lengths), kind="stable")
+        common = common[: _MOST_KINDS if len(distinct) <= _MOST_KINDS else 8]
         numbers = np.full(len(distinct), len(common) + 1, np.uint8)
         numbers[common] = np.arange(len(common)) + 1
-        kinds, marks, others = distinct[common], marks.copy(), bits[numbers[which] > len(common)]
-        marks[holes] = numbers[which]
+        own = numbers[which].repeat(lengths)
+        kinds, marks, others = distinct[common], marks.copy(), bits[own > len(common)]
+        marks[holes] = own
     palette = wire.counts(len(kinds)) + plain.item_bytes(kinds)
     return palette + wire.sized(labels.encode(marks, effort, workers)) + (plain.encode(others) if others.size else b"")
 

@@ -6,6 +6,7 @@ import numpy as np
 import zstandard
 
 from .coder import skipping_places
+from .masks import masked_labels
 from .models import model
 from .recast import pco
 
@@ -22,7 +23,9 @@ def plain(fields, shape, dtype):
 def labels(fields, shape):
     varying, top, style = fields.counts(3)
     stored = [length if varying >> axis & 1 else 1 for axis, length in enumerate(shape)]
-    if style == 1:
+    if style == 2:
+        values = masked_labels(fields, stored, top)
+    elif style == 1:
         values = model(fields, np.zeros(stored, bool), top, 1)
     elif top >= 2:
         values = plain(fields, stored, "u1")
