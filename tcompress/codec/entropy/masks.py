@@ -56,7 +56,7 @@ class _Windows(NamedTuple):
 def _code(coder: _Coder, interval: _Interval, context: int, bit: int) -> tuple[_Interval, int]:
     """Encode the bit, or return the decoded one."""
     (low, high, at, point), data, own = interval, coder.data, uint64(context)
-    chance, seen = int64(coder.chances[own]), coder.seen[own]
+    chance, seen = int(int64(coder.chances[own])), coder.seen[own]
     middle = low + ((high - low) * chance >> _CHANCE_BITS)
     bit = int(point <= middle) if coder.is_decoding else bit
     low, high = low if bit else middle + 1, middle if bit else high

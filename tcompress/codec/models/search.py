@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 Result = TypeVar("Result")
-# How far below the limit an error may end: at most 0.2 dB. Each 1% costs about 0.2% of the bytes, and spares some attempts.
+# How far below the limit an error may end: at most 0.2 dB. Each 1% costs about 0.2% of the bytes, and spares attempts.
 SLACK = {"fast": 0.022, "default": 0.022, "best": 0.003}
 _MOST_TRIES = 14
 
