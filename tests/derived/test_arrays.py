@@ -45,6 +45,23 @@ def test_a_function_of_the_value_holds_on_a_large_chunk_of_which_only_a_sample_i
     assert_kept(text, 1e-4, {"x": values}, {"x": round_trip(values, abs_error=0.05, derived={text: 1e-4})})
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["sqrt(x) > 0.05", "sqrt(x) > -1", "sqrt(x)**3", "exp(log(x))", "0 * log(x)", "sign(log(x))"],
+        *["log(x) * (x > 1)", "log(diff(x)) * x[..., 1:]", "mean(sqrt(x) * x[0], 1)", "where(sqrt(x), 1, 0) * log(x)"],
+    ],
+)
+def test_a_part_of_an_expression_neither_leaves_nor_enters_its_domain(text):
+    assert_kept(text, 0.5, {"x": FIELD}, {"x": round_trip(FIELD, abs_error=0.2, derived={text: 0.5})})
+
+
+def test_a_branch_that_is_not_chosen_costs_nothing():
+    guarded, alone = ({text: 0.05} for text in ("where(x > 1, log(x), 0)", "x > 1"))
+    sizes = [len(tcompress.encode(FIELD, abs_error=0.02, derived=each)) for each in (guarded, alone)]
+    assert sizes[0] < 1.05 * sizes[1]
+
+
 def test_a_condition_that_holds_anyway_costs_nothing():
     idle = {"derived": {"diff(x)": 1, "x**2": 5}, "thresholds": 100}
     assert tcompress.encode(FIELD, abs_error=0.05, **idle) == tcompress.encode(FIELD, abs_error=0.05)

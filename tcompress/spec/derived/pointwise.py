@@ -15,6 +15,9 @@ from tcompress.spec.derived.nodes import SLAB_CELLS, Allowed, Known, Node, Remem
 from tcompress.spec.derived.rules import Case, Function
 
 _NEGLIGIBLE = 1e-3  # of an allowance
+# An infinite allowance means that a value is not used. This one lets it be any number, but it must stay a number if it
+# is one, and stay missing or infinite if it is that.
+_ANY_NUMBER = 1e100
 
 
 class Pointwise(Node):
@@ -45,9 +48,16 @@ class Pointwise(Node):
         # Equal shares for all uses of variables leave the cells the most room in all, counted in bits.
         uses = [sum(count for name, count in each.uses.items() if name in moving) for each in self.operands]
         shares, shape = tuple(count / sum(uses) for count in uses), self.operands[index].shape
+        is_branch = self._function is np.where and index > 0
+        keeps_domain = not is_branch and _may_leave_domain(self.operands[index])
 
         def of_operand(box: Box, known: Known) -> Allowance:
-            return self._divided(index, shares, allowed(box, known), box, known)
+            given = allowed(box, known)
+            own = self._divided(index, shares, given, box, known)
+            if not keeps_domain:
+                return own
+            most = np.where(given.either_way == np.inf, np.inf, _ANY_NUMBER)
+            return own.mapped(lambda side: np.minimum(side, most))
 
         if shape == self.shape:
             return of_operand
@@ -64,6 +74,11 @@ class Pointwise(Node):
             for kept, side in zip(least[:, *within(slab, shape).relative_to(box).slices], allowed(slab, {})):
                 np.minimum(kept, np.min(side, axes, keepdims=True) if np.ndim(side) else side, out=kept)
         return least
+
+
+def _may_leave_domain(node: Node) -> bool:
+    """Tell whether a move of a variable might make a node's value missing or infinite, or make it cease to be."""
+    return bool(node.uses) and (isinstance(node, Applied) or any(map(_may_leave_domain, node.operands)))
 
 
 def within(box: Box, shape: Shape) -> Box:
