@@ -19,7 +19,7 @@ def cache_kernel(
     """Do what numba's `cache=True` does. Like that, raise RuntimeError if no folder can be written to.
 
     Args:
-        kernel: what `numba.njit` made of `function`.
+        kernel: what `numba.njit` made of `function`, under `NUMBA_UNCOUNTED`.
         wrap_files: is given numba's store, which has `load(key)`, `save(key, data)` and `flush()`, and returns another.
         on_failure: is called, and nothing is raised, if compiled code cannot be saved.
     """
@@ -35,10 +35,9 @@ def cache_kernel(
             on_failure(error)
 
     cache._cache_file, cache.save_overload = wrap_files(cache._cache_file), save_if_possible
-    if NUMBA_UNCOUNTED.items() <= kernel.targetoptions.items():
-        # Before it loads a kernel, numba gets ready to compile: it builds its allocator and imports all its own
-        # implementations, and SciPy's BLAS with them. That takes 50 MB, and such a kernel calls none of them.
-        cache.load_overload = cache._load_overload
+    # Before it loads a kernel, numba gets ready to compile: it builds its allocator and imports all its own
+    # implementations, and SciPy's BLAS with them. That takes 50 MB, and an uncounted kernel calls none of them.
+    cache.load_overload = cache._load_overload
     kernel._cache = cache
 
 

@@ -16,7 +16,7 @@ from numba.core import event
 from tcompress.base.private import NUMBA_UNCOUNTED, cache_kernel, pickle_kernel, unpickle_kernel
 
 _PACKAGE = Path(__file__).parents[1]
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, **NUMBA_UNCOUNTED}
 # `from tcompress.a.b import c, d`, at the start of a line; c and d may be modules too.
 _IMPORT = re.compile(rb"^from tcompress\.([\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 _notices: dict[Callable[..., Any], str] = {}  # what to say when each kernel compiles
@@ -27,18 +27,13 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     References to arrays are not counted: that takes locked instructions, which can cost more than a kernel's work.
     """
-    return allocating_kernel(function, **NUMBA_UNCOUNTED)
-
-
-def allocating_kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Like `kernel`, for a function that makes arrays of its own."""
     # numba's cache notices changes only to a kernel's own file, but files it under its qualified name.
     checked = "_checked" if numba.config.BOUNDSCHECK else ""  # type: ignore[attr-defined]
     function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename))}{checked}"
-    compiled: Any = numba.njit(**options, nogil=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     try:
         cache_kernel(compiled, function, _CheckedFiles, _say_unsaved)
-        _notices[function] = "that takes some seconds, and happens once"
+        _notices[function] = "that takes some seconds, and happens once for each kind of job"
     except RuntimeError:  # neither the installation nor the user's cache folder can be written to
         _notices[function] = "set NUMBA_CACHE_DIR to a writable folder to do that only once"
     return compiled
@@ -51,7 +46,7 @@ def inline(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def subroutine(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile a function that only kernels call, and that is too long to be copied into each of them."""
-    options |= {**_OPTIONS, **NUMBA_UNCOUNTED, "no_cpython_wrapper": True}
+    options |= {**_OPTIONS, "no_cpython_wrapper": True}
     return numba.njit(**options)(function)
 
 

@@ -7,6 +7,7 @@ Arrays are one-dimensional and contiguous. Accesses are checked when numba's bou
 """
 
 import ctypes
+import mmap
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -334,6 +335,7 @@ def padded(size: int) -> int:
 # Freeing one large block makes glibc keep later ones up to this size for reuse. Fresh pages cost as
 # much as a pass over them.
 np.empty(31 << 20, np.uint8)
+_LARGE_BYTES = 1 << 23
 
 
 def aligned(size: int, dtype: Any) -> Any:
@@ -341,3 +343,14 @@ def aligned(size: int, dtype: Any) -> Any:
     itemsize = np.dtype(dtype).itemsize
     memory = np.empty(size * itemsize + CACHE_LINE, np.uint8)
     return np.frombuffer(memory, dtype, size, -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % CACHE_LINE)
+
+
+def reserved(size: int, dtype: Any) -> Any:
+    """Return an empty array for the worst case, of which little is likely to be used.
+
+    A large one is kept off glibc's heap. It would make that grow so far that it is handed back to the system after each
+    chunk, and has to be fetched again page by page.
+    """
+    if (nbytes := size * np.dtype(dtype).itemsize) < _LARGE_BYTES:
+        return np.empty(size, dtype)
+    return np.frombuffer(mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY), dtype)

@@ -34,6 +34,7 @@ from tcompress.compiled.lanes import (
     load,
     magnitude,
     reinterpret,
+    reserved,
     store,
     where,
 )
@@ -293,7 +294,7 @@ def _encode_backwards(coder: Coder, entries: Array, sets: Array, words: Array) -
 
 def recorder(vectors: int, kinds: int, signed: bool) -> Coder:
     """Return a coder with room to record this many vectors."""
-    records, further = aligned(WIDTH * vectors, int32), np.empty(WIDTH * vectors, int32)
+    records, further = aligned(WIDTH * vectors, int32), reserved(WIDTH * vectors, int32)
     runs, counts = np.zeros(vectors + 1, int32), np.zeros(_COPIES * (kinds * LEVELS * TOKENS + 1), int32)
     return Coder(False, int(signed), np.zeros(3, np.int64), records, runs, further, counts, runs[:0], 0, 0, 0)
 
@@ -341,7 +342,7 @@ def finish(coder: Coder, hasty: bool = False, fine: bool = False) -> bytes:
     tables.for_encoding(best.roots, best.lowest, best.sharing, entries[1:].reshape(kinds, LEVELS, TOKENS))
     sets = states.fresh(best.bits / 8)
     # A value takes at most 12 + 11 bits, and 20 more where further bits were kept.
-    words = np.empty(WIDTH * (vectors + 2) * 3 // 2 + 2 * coder.cursor[1] + 2 * sets.size, int32)
+    words = reserved(WIDTH * (vectors + 2) * 3 // 2 + 2 * coder.cursor[1] + 2 * sets.size, int32)
     start = _encode_backwards(coder, entries, sets, words)
     runs = coder.runs[: coder.cursor[2] + 1]
     header = best.header + wire.counts(len(runs)) + wire.sized(golomb.encode(runs))

@@ -30,6 +30,7 @@ from tcompress.compiled.lanes import (
     load,
     padded,
     reinterpret,
+    reserved,
     store,
     where,
 )
@@ -70,7 +71,7 @@ class Narrow(NamedTuple):
     @staticmethod
     def empty(values: int, escapes: int) -> "Narrow":
         folded = np.empty(padded(values) + 8 * WIDTH, uint8)
-        return Narrow(folded, np.empty(escapes + WIDTH, int32), np.zeros(1, np.int64))
+        return Narrow(folded, reserved(escapes + WIDTH, int32), np.zeros(1, np.int64))
 
 
 @inline
@@ -201,6 +202,15 @@ def _list_classes(classes: Array, listed: Array) -> int:
     return found
 
 
+@kernel
+def _pair_classes(classes: Array, pairs: Array, to_pairs: bool) -> None:
+    """Put two classes in each byte, or take them out again. `classes` is given as uint16."""
+    for at in range(pairs.size if to_pairs else 0):
+        pairs[at] = classes[at] | classes[at] >> 4
+    for at in range(0 if to_pairs else pairs.size):
+        classes[at] = (pairs[at] | pairs[at] << 4) & 0x0F0F
+
+
 def _classes_of_words(classes: Array) -> Array:
     listed = np.empty(4 * classes.size + WIDTH, int32)
     return listed[: padded(_list_classes(classes, listed))]
@@ -219,8 +229,8 @@ def encode(narrow: Narrow, extents: Array) -> bytes:
     _arrange(narrow.folded.view(uint32), extents, tiles, rows, True)
     rows[:, tiles:], words = 0, np.empty(rows.size, uint32)
     _pack(rows, classes, words)
-    pairs, listed = classes.view("<u2"), _classes_of_words(classes)
-    frame = _zstd.compressor.compress((pairs | pairs >> 4).astype(uint8).data)
+    _pair_classes(classes.view(np.uint16), pairs := np.empty(classes.size // 2, uint8), True)
+    frame, listed = _zstd.compressor.compress(pairs.data), _classes_of_words(classes)
     rest = wire.counts(len(escapes)) + (
         plain.encode(escapes, 1) if len(escapes) > _FEW_ESCAPES else golomb.encode(escapes)
     )
@@ -235,7 +245,7 @@ def _read_classes(frame: memoryview, classes: Array) -> None:
     except zstandard.ZstdError as error:
         raise CorruptError(f"the chunk has an invalid zstd frame: {error}") from error
     wire.require(found == packed.size, "length")
-    classes.view("<u2")[:] = ((pairs := packed.astype("<u2")) | pairs << 4) & 0x0F0F
+    _pair_classes(classes.view(np.uint16), packed, False)
 
 
 def decode(data: wire.Buffer, extents: Array, matrices: int) -> Narrow:

@@ -1,11 +1,11 @@
 """The bytes of a file: a header that says how much is committed, then checksummed frames."""
 
 import struct
-import zlib
 from enum import Enum
 from typing import NamedTuple
 
 import zstandard
+from zlib_ng.zlib_ng import crc32
 
 from tcompress.errors import CorruptError, NewerError
 
@@ -52,11 +52,11 @@ class Place(NamedTuple):
 
 
 def sealed(data: bytes) -> bytes:
-    return data + _CRC.pack(zlib.crc32(data))
+    return data + _CRC.pack(crc32(data))
 
 
 def is_sealed(data: bytes | memoryview) -> bool:
-    return len(data) >= _CRC.size and _CRC.pack(zlib.crc32(data[: -_CRC.size])) == data[-_CRC.size :]
+    return len(data) >= _CRC.size and _CRC.pack(crc32(data[: -_CRC.size])) == data[-_CRC.size :]
 
 
 def check_version(version: int) -> None:
@@ -91,7 +91,7 @@ def parse_header(header: bytes) -> list[Commit]:
 
 
 def pack_frame(kind: Kind, payload: bytes) -> bytes:
-    return sealed(_FRAME.pack(MARKER, kind.value, len(payload), zlib.crc32(payload))) + payload
+    return sealed(_FRAME.pack(MARKER, kind.value, len(payload), crc32(payload))) + payload
 
 
 def is_dropped(head: bytes | memoryview) -> bool:
@@ -119,7 +119,7 @@ def parse_frame(frame: bytes | memoryview, kind: Kind, checksum: int = 0) -> mem
     if parse_frame_head(frame) != (kind, len(frame)):
         raise CorruptError(f"no {kind.name.lower()} frame of {len(frame)} bytes lies there")
     payload = memoryview(frame)[FRAME_HEAD_SIZE:]
-    stored, computed = stored_checksum(frame), zlib.crc32(payload)
+    stored, computed = stored_checksum(frame), crc32(payload)
     if stored != computed:
         raise CorruptError(f"the stored checksum is {stored:08x}, but the computed one is {computed:08x}")
     if checksum not in (0, stored):

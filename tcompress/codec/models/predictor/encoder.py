@@ -9,9 +9,9 @@ from numpy import float32
 from tcompress.base.arrays import Array
 from tcompress.codec.entropy import context, rans, sweep
 from tcompress.codec.entropy.sweep import DIAGONALS
-from tcompress.codec.models import rates, registry, search
+from tcompress.codec.models import network, rates, registry, search
 from tcompress.codec.models.base import Encoded, Field
-from tcompress.codec.models.predictor import linear, loop, network, pilot
+from tcompress.codec.models.predictor import linear, loop, pilot
 from tcompress.codec.models.predictor.loop import Sight
 from tcompress.codec.models.predictor.model import BLIND, NO_NETWORK, Predictor
 from tcompress.compiled.lanes import WIDTH, aligned, padded

@@ -10,11 +10,12 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import context, rans, sweep
 from tcompress.codec.entropy.context import Weighting
 from tcompress.codec.entropy.sweep import Sweep
+from tcompress.codec.models import network
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Frame
-from tcompress.codec.models.predictor import loop, network
+from tcompress.codec.models.network import Network
+from tcompress.codec.models.predictor import loop
 from tcompress.codec.models.predictor.linear import Linear
 from tcompress.codec.models.predictor.loop import Sight
-from tcompress.codec.models.predictor.network import Network
 from tcompress.compiled.lanes import WIDTH, aligned
 
 BLIND = Sight(0, 0, 0)

@@ -1,8 +1,8 @@
 """The networks of a pyramid's passes, as they are stored."""
 
 from tcompress.codec import wire
-from tcompress.codec.models.predictor import network
-from tcompress.codec.models.predictor.network import GROUP, MOST_UNITS, Network
+from tcompress.codec.models import network
+from tcompress.codec.models.network import GROUP, MOST_UNITS, Network
 from tcompress.codec.models.pyramid.refining import ALL_INPUTS, FEW_INPUTS
 
 Networks = dict[int, Network]  # by the number of the pass, ascending

@@ -7,8 +7,8 @@ from numpy import float32, int32
 
 from tcompress.base.arrays import Array
 from tcompress.codec.entropy import rans
-from tcompress.codec.models.predictor import network
-from tcompress.codec.models.predictor.network import Network
+from tcompress.codec.models import network
+from tcompress.codec.models.network import Network
 from tcompress.codec.models.pyramid import lines, taps
 from tcompress.codec.models.pyramid.lines import Around, Coding
 from tcompress.codec.models.pyramid.passes import ROW_AXIS, Pass

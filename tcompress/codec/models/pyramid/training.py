@@ -3,9 +3,8 @@
 import numpy as np
 from numpy import float32
 
-from tcompress.codec.models import rates
-from tcompress.codec.models.predictor import network
-from tcompress.codec.models.predictor.network import Network
+from tcompress.codec.models import network, rates
+from tcompress.codec.models.network import Network
 from tcompress.codec.models.pyramid.passes import Room
 from tcompress.codec.models.pyramid.refining import ALL_INPUTS, FEW_INPUTS, Refiner
 from tcompress.compiled.lanes import WIDTH

@@ -9,9 +9,9 @@ from numpy import float32, int32
 
 from tcompress.base.arrays import Array
 from tcompress.codec.entropy import context, rans, sweep
-from tcompress.codec.models import registry, search
+from tcompress.codec.models import network, registry, search
 from tcompress.codec.models.base import ABSENT, Encoded, Field
-from tcompress.codec.models.predictor import linear, network, pilot
+from tcompress.codec.models.predictor import linear, pilot
 from tcompress.codec.models.refined import loop
 from tcompress.codec.models.refined.model import GRAIN, Refiner
 from tcompress.compiled.lanes import WIDTH, aligned, padded

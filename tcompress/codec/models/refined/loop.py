@@ -15,10 +15,11 @@ from tcompress.codec.entropy import context, rans, walk
 from tcompress.codec.entropy.context import Context
 from tcompress.codec.entropy.rans import Coder
 from tcompress.codec.entropy.walk import Grid, Ring
+from tcompress.codec.models import network
 from tcompress.codec.models.base import ABSENT
-from tcompress.codec.models.predictor import linear, network
+from tcompress.codec.models.network import Network
+from tcompress.codec.models.predictor import linear
 from tcompress.codec.models.predictor.linear import Weights
-from tcompress.codec.models.predictor.network import Network
 from tcompress.compiled.jit import inline, kernel
 from tcompress.compiled.lanes import (
     WIDTH,

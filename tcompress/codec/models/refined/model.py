@@ -10,11 +10,11 @@ from tcompress.codec import wire
 from tcompress.codec.entropy import context, golomb, rans, sweep
 from tcompress.codec.entropy.context import Weighting
 from tcompress.codec.entropy.sweep import Sweep
+from tcompress.codec.models import network
 from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Frame
-from tcompress.codec.models.predictor import network
+from tcompress.codec.models.network import Network
 from tcompress.codec.models.predictor.linear import Linear
 from tcompress.codec.models.predictor.model import NO_NETWORK
-from tcompress.codec.models.predictor.network import Network
 from tcompress.codec.models.refined import loop
 from tcompress.compiled.lanes import WIDTH, aligned
 
