@@ -19,6 +19,9 @@ from tcompress.codec.models.base import everything
 # Each try at shifting has smallest blocks of 2**this cells. What is left after them is mended with exact cells.
 _TRIES = (6, 4, 4, 2, 0, 0)
 _SLICE_TRIES = 4
+# In a small chunk, a slice may move by a share of the bound though a few cells lack the room. Those are stored exactly,
+# which is quicker than shifting blocks, and on a smooth field far smaller.
+_FEW_CELLS, _BORROWED_ROOM, _FEW_STRAGGLERS = 1 << 17, 0.1, 8
 
 
 class Unbiased(NamedTuple):
@@ -41,14 +44,19 @@ def _by_slices(
     if not auditor.can_average(lattice, run := math.prod(shape[leading:])):
         return None
     plan: slices.Plan | None = None
+    most_stragglers = math.inf
     for _ in range(_SLICE_TRIES):
         audit = auditor.measure(lattice, shifts.apply(numbers, everything(shape)) if shifts else numbers, workers, run)
+        if len(audit.stragglers) > most_stragglers:
+            break
         runs = slices.means(audit.shares, shape, leading, present)
         if auditor.snapped or not slices.are_biased(runs, tolerance.slicing):
             return Unbiased(shifts, audit)
         if not plan:
             per_bound = numbers_per_bound(placed, auditor)
             room = (tolerance.absolute - audit.max_error) / tolerance.bias_scale * per_bound - 1
+            if numbers.size <= _FEW_CELLS and room < _BORROWED_ROOM * per_bound:
+                room, most_stragglers = _BORROWED_ROOM * per_bound, len(audit.stragglers) + _FEW_STRAGGLERS
             plan = slices.Plan.of(field, numbers, floor, per_bound, room)
         if not (plan := plan.extended(runs, tolerance.slicing)):
             break
