@@ -164,13 +164,18 @@ def select(array: Array, indices: Indices) -> Array:
     return array
 
 
-def assemble(decoder: Decoder, shape: tuple[int, ...]) -> Array:
-    """Return all of a model's values."""
-    values = np.empty(shape, np.int32)
-    for task in decoder.tasks(everything(shape)):
+def selected(decoder: Decoder, indices: Indices) -> Array:
+    """Return a selection of a model's values."""
+    values = np.empty(tuple(map(len, indices)), np.int32)
+    for task in decoder.tasks(indices):
         for region, piece in task():
             values[region] = piece
     return values
+
+
+def assemble(decoder: Decoder, shape: tuple[int, ...]) -> Array:
+    """Return all of a model's values."""
+    return selected(decoder, everything(shape))
 
 
 class DecodedWhole:

@@ -1,9 +1,9 @@
-"""A long axis cut into segments that make a new axis, for models that need short ones.
+"""A long axis cut into segments that make a new axis, for models that need short ones, or at its period.
 
 The new axis goes just before the old. The last segment is filled up with ABSENT cells.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,20 @@ import numpy as np
 from tcompress.base.arrays import Array
 from tcompress.codec import wire
 from tcompress.codec.models import registry
-from tcompress.codec.models.base import ABSENT, DecodedWhole, Decoder, Encoded, Field, Frame, assemble
+from tcompress.codec.models.base import (
+    ABSENT,
+    Decoder,
+    Encoded,
+    Field,
+    Frame,
+    Indices,
+    Piece,
+    Task,
+    everything,
+    select,
+    selected,
+    whole,
+)
 
 
 def _folded_shape(shape: tuple[int, ...], axis: int, segment: int) -> tuple[int, ...]:
@@ -35,13 +48,31 @@ def encode(field: Field, axis: int, segment: int, inner: Callable[[Field], Encod
     return Encoded(data, _unfold(encoded.decoded, axis, field.values.shape), encoded.names)
 
 
-def parse(reader: wire.Reader, frame: Frame) -> Decoder:
-    axis = reader.count(len(frame.shape) - 1, "folded axis")
-    segment = reader.count(frame.shape[axis] // 2, "folded axis", least=2)
-    shape = _folded_shape(frame.shape, axis, segment)
+class Folded:
+    def __init__(self, reader: wire.Reader, frame: Frame) -> None:
+        self._axis = axis = reader.count(len(frame.shape) - 1, "folded axis")
+        self._segment = segment = reader.count(frame.shape[axis] // 2, "folded axis", least=2)
 
-    def absent() -> Array:
-        return _fold(frame.absent() if frame.absent else np.zeros(frame.shape, bool), axis, segment, True)
+        def absent() -> Array:
+            return _fold(frame.absent() if frame.absent else np.zeros(frame.shape, bool), axis, segment, True)
 
-    inner = registry.parse(reader.rest(), replace(frame, shape=shape, absent=absent, coords=None, guide=None))
-    return DecodedWhole(lambda: _unfold(assemble(inner, shape), axis, frame.shape))
+        own = replace(frame, shape=_folded_shape(frame.shape, axis, segment), absent=absent, coords=None, guide=None)
+        self._inner: Decoder = registry.parse(reader.rest(), own)
+
+    def tasks(self, indices: Indices) -> Iterator[Task]:
+        """Decode the segments that the selection spans; if that is only one, then only the selected places in it."""
+
+        def task() -> Iterator[Piece]:
+            axis, along, wanted = self._axis, indices[self._axis], list(everything(tuple(map(len, indices))))
+            segments = np.arange(along[0] // self._segment, along[-1] // self._segment + 1)
+            places = along - segments[0] * self._segment
+            if len(segments) > 1:
+                wanted[axis], places = places, np.arange(self._segment)
+            values = selected(self._inner, (*indices[:axis], segments, places, *indices[axis + 1 :]))
+            values = values.reshape(*values.shape[:axis], -1, *values.shape[axis + 2 :])
+            yield whole(indices), select(values, tuple(wanted))
+
+        yield task
+
+
+parse = Folded

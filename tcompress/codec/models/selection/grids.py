@@ -6,11 +6,13 @@ the bytes for each 10% of time that it adds, or the reverse; `python -m bench.se
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from tcompress.codec.models import rates
+from tcompress.codec.models import folded, rates
 from tcompress.codec.models.base import ABSENT, Encoded, Field, smallest
+from tcompress.codec.models.periods import period_of
 from tcompress.codec.models.predictor import encoder as predictor
 from tcompress.codec.models.pyramid import ordering
 from tcompress.codec.models.pyramid.ordering import Order
@@ -87,8 +89,13 @@ def _decomposition(field: Field, order: Order, workers: int) -> Encoded | None:
     may_chain = trains.has_many_axes(field) and (is_likely or order.mean_bits < _MOST_BITS_FOR_TRAINS)
     if may_chain and (train := trains.on_many_axes(field, "default", workers)):
         return train
+    if not is_likely:
+        return None
     most_bits = _HOPELESS_RATIO * order.mean_bits + _FEWEST_BITS
-    return decomposed(field, "default", workers, most_bits, pyramidal) if is_likely else None
+    tucker = partial(decomposed, effort="default", workers=workers, most_bits=most_bits, otherwise=pyramidal)
+    # An axis that repeats has a low rank, so only a field that suits Tucker is searched for one.
+    period = period_of(field, "default")
+    return folded.encode(field, *period, tucker) if period else tucker(field)
 
 
 def _likeliest(field: Field, workers: int) -> Encoded:
@@ -111,4 +118,8 @@ def encode(field: Field, effort: Effort, workers: int) -> Encoded:
         return (predicted if is_coarse or _is_stepped(field) else pyramidal)(field, effort, workers)
     if effort == "default" and not field.is_nearly_exact and not _has_scattered_holes(field):
         return _likeliest(field, workers)
-    return contest.encode(field, effort, workers)
+    best = contest.encode(field, effort, workers)
+    if (effort == "best" or "tucker" in best.names) and (period := period_of(field, effort)):
+        best = smallest(best, folded.encode(field, *period, partial(contest.encode, effort=effort, workers=workers)))
+        best = smallest(best, trains.train(field, effort, workers, period=period) if "tucker" in best.names else None)
+    return best

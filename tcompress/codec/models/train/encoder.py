@@ -12,7 +12,7 @@ from tcompress.codec.models import balance, cores, filling, rates
 from tcompress.codec.models.base import Encoded, Field
 from tcompress.codec.models.cores import Core
 from tcompress.codec.models.correction import Synthesis
-from tcompress.codec.models.periods import periodic_folding
+from tcompress.codec.models.periods import Period, period_of
 from tcompress.codec.models.train.model import MOST_PADDING, MOST_RANK, MOST_SITES, Train, unit_columns
 from tcompress.codec.models.tucker import analysis
 from tcompress.codec.models.tucker.factors import LONGEST
@@ -44,15 +44,23 @@ _ANY = Prospects()
 
 
 def encode(
-    field: Field, effort: Effort, workers: int, prospects: Prospects = _ANY, folding: Folding | None = None
+    field: Field, effort: Effort, workers: int, prospects: Prospects = _ANY, period: Period | None = None
 ) -> Encoded | None:
-    """Try the usual foldings, or else the one given. Return None if none suits the shape and has the prospects."""
+    """Try the usual foldings, or only that at a period. Return None if none suits the shape and has the prospects."""
     trials = (
-        _encode_folded(field, each, effort, workers, prospects)
-        for each in ([folding] if folding else _foldings(field, effort))
-        if len(each.order) <= MOST_SITES and math.prod(each.sites) <= MOST_PADDING * field.values.size
+        _encode_folded(field, folding, effort, workers, prospects)
+        for folding in ([_at_period(field.values.shape, period)] if period else _foldings(field, effort))
+        if len(folding.order) <= MOST_SITES
+        and max(folding.sites) <= LONGEST
+        and math.prod(folding.sites) <= MOST_PADDING * field.values.size
     )
     return min(filter(None, trials), key=lambda encoded: len(encoded.data), default=None)
+
+
+def _at_period(shape: tuple[int, ...], period: Period) -> Folding:
+    digits: list[tuple[int, ...]] = [(length,) for length in shape]
+    digits[period.axis] = -(-shape[period.axis] // period.length), period.length
+    return Folding(shape, tuple(digits), tuple(range(len(shape) + 1)))
 
 
 def _foldings(field: Field, effort: Effort) -> list[Folding]:
@@ -64,7 +72,7 @@ def _foldings(field: Field, effort: Effort) -> list[Folding]:
     plain = Folding(shape, digits, tuple(range(sum(map(len, digits)))))
     both = len(shape) == 2 or (len(shape) == 3 and effort == "best")
     foldings = [plain, folded] if both and folded != plain else [plain]
-    return [*foldings, periodic] if (periodic := periodic_folding(field)) else foldings
+    return [*foldings, _at_period(shape, period)] if (period := period_of(field, effort)) else foldings
 
 
 def _corner(core: Array, most: int) -> Array:
