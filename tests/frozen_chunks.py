@@ -99,6 +99,10 @@ def kinds():
         Tolerance(0.3),
         Options(),
     )
+    signed = f4(np.sinh(rough(2, 3, 20, 32, slope=3)))
+    yield "signs-masks", signed, Tolerance(relative=0.3), Options()
+    kinds_of_hole = payloads[(3 * rough(130, 140, slope=3) + 6).clip(0, 11).astype(int)]
+    yield "holes-modelled", np.where(waves(130, 140) > 1, f4(waves(130, 140)), kinds_of_hole), Tolerance(0.1), Options()
     yield "holes-masks-line", with_holes(f4(waves(3000)), np.nan), Tolerance(1e-2), Options()
     yield "stragglers", f4(np.exp(6 * waves(50, 60) - 95)), Tolerance(relative=0.1), Options()
 

@@ -1,6 +1,6 @@
 """recast.md. Each kind is given the functions that decode a chunk and a plain array within it."""
 
-from math import comb, floor, isfinite, prod
+from math import comb, isfinite, prod
 
 import numpy as np
 from pcodec import wrapped
@@ -60,8 +60,7 @@ def packed(chunk, plain, fields, shape, dtype, coords):
     codes = chunk(fields.sized(), shape, np.dtype("i4")).reshape(n, -1)
     with np.errstate(over="ignore"):
         values = ((base + (codes + shift) * unit) / divisor).astype(dtype)
-    values[values < low] = low
-    values[values > high] = high
+    values = np.where(values < low, low, np.where(values > high, high, values))
     values[codes == 0] = filler
     return corrected(chunk, fields, values.reshape(shape))
 
@@ -95,8 +94,8 @@ def extrapolated(chunk, plain, fields, shape, dtype, coords):
         g = 0.0
         for p, q in list(np.ndindex(m + 1, n + 1))[1:]:
             g -= (-1) ** (p + q) * comb(m, p) * comb(n, q) * float(values[i - p, j - q])
-        if period > 0 and isfinite(g):
-            g -= floor((g - low) / period) * period
+        if period > 0:
+            g -= float(np.floor((g - low) / period)) * period
         with np.errstate(over="ignore"):
             values[i, j] = g if isfinite(g) else 0
             values.view(residuals.dtype)[i, j] += residuals[i, j]
