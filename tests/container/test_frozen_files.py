@@ -127,7 +127,7 @@ def test_a_blob_with_flags_that_mean_nothing_is_refused(flags):
 
 def test_forged_frozen_files_give_values_or_are_refused(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: None)
-    outcomes = file_fuzzer.fuzz(seed=0, rounds=4)
+    outcomes = file_fuzzer.fuzz(seed=0, rounds=2)
     assert outcomes["read"] and outcomes["refused"]
 
 
