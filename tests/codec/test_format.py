@@ -31,7 +31,9 @@ def test_every_frozen_file_has_its_hashes():
     assert {name for name in files if not name.endswith((".npy", ".json"))} == set(MANIFEST)
 
 
-@pytest.mark.parametrize(("version", "digest"), [(1, "6479c484faedc4c1812637533b8ac5be")])
+@pytest.mark.parametrize(
+    ("version", "digest"), [(1, "6479c484faedc4c1812637533b8ac5be"), (2, "fee6e58c2a3afe19c24db566ade4c63b")]
+)
 def test_no_frozen_file_or_hash_has_changed(version, digest):
     paths = [frozen.manifest_path(version), *(frozen.FOLDER / name for name in frozen.manifest(version))]
     assert hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:32] == digest
