@@ -100,7 +100,7 @@ def other_zeros():
 
 def others():
     crystal = np.resize(noise(13, 6, 7), (200, 6, 7)) * (1 + np.arange(200) // 13 / 40)[:, None, None]
-    with mock.patch.object(periods, "_FEWEST_CELLS", 0):
+    with mock.patch.object(periods, "_USUAL", periods._THOROUGH):
         chunk = encoded(f4(crystal), Tolerance(1e-2), Options(method="tt"))
     yield "train-period", chunk
     steep = with_holes(f4(np.sinh(3 * rough(60, 70))), np.nan)
