@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import tcompress
+from bench.measure import value_range
 
 PYTHON = """
 import json, sys, time, numpy, tcompress
@@ -47,7 +48,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     series = np.load(arguments.series)
-    keywords = {"abs_error": arguments.range_error * float(np.ptp(series)), "effort": arguments.effort}
+    keywords = {"abs_error": arguments.range_error * value_range(series), "effort": arguments.effort}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         series.tofile(folder / "series.raw")
@@ -63,7 +64,7 @@ def main() -> None:
             for language, (once, twice) in commands.items():
                 seconds[language].append([timed(once, folder)[0], *timed(twice, folder)[1][1]])
         with tcompress.open(folder / "c.tcz") as ours, tcompress.open(folder / "python.tcz") as theirs:
-            print("same values:", np.array_equal(ours["u"], theirs["u"]))
+            print("same values:", np.array_equal(ours["u"], theirs["u"], equal_nan=True))
     best = {language: np.min(rows, axis=0) for language, rows in seconds.items()}
     for i, what in enumerate(("the whole program", "a second file", "its appends alone")):
         in_c, in_python = best["C"][i], best["Python"][i]

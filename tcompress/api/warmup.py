@@ -11,6 +11,9 @@ import numpy as np
 from tcompress.api.arrays import decode, encode
 from tcompress.api.writing import create
 from tcompress.base.arrays import Array
+from tcompress.codec.models import registry
+from tcompress.codec.models.base import Field, Frame, assemble
+from tcompress.codec.models.pyramid import encoder as pyramid
 from tcompress.spec.options import Effort
 
 
@@ -19,6 +22,7 @@ def warmup() -> None:
     for values, settings in _trials():
         decode(encode(values, workers=1, **settings), workers=1, coords=settings.get("coords"))
     _tiers()
+    _pyramid_networks()
 
 
 def _tiers() -> None:
@@ -26,6 +30,13 @@ def _tiers() -> None:
     field = np.random.default_rng(0).normal(size=(210, 200)).cumsum(0)
     with tempfile.TemporaryDirectory() as folder, create(Path(folder, "tiers.tcz"), workers=1) as file:
         file.write("field", field, abs_error=1e-2, tiers=(100, 10))
+
+
+def _pyramid_networks() -> None:
+    """On a field small enough for a warm-up, another model would be chosen."""
+    numbers = np.random.default_rng(0).integers(1 << 12, size=(150, 200), dtype=np.int32)
+    data = pyramid.encode(Field(numbers, 1 << 12, step=255), "best").data
+    assemble(registry.parse(data, Frame(numbers.shape, 1 << 12, 255)), numbers.shape)
 
 
 def _trials() -> Iterator[tuple[Array, dict[str, Any]]]:
