@@ -87,8 +87,10 @@ def gains(results: Results) -> Figure:
 
 
 def speed(results: Results) -> Figure:
-    """Ratio against speed, over the cases in which every compressor was timed."""
-    everyone = tables.entrants(results)
+    """Ratio against speed, for the compressors that were timed, over the cases in which they all were."""
+    everyone = [
+        who for who in tables.entrants(results) if any(tables.rate(r.get(who), "encode") for r in results.values())
+    ]
     rows = [row for row in results.values() if all(tables.rate(row.get(who), "encode") for who in everyone)]
     figure = Figure((9, 4), layout="constrained")
     for axes, way in zip(figure.subplots(1, 2, sharey=True), ("encode", "decode")):

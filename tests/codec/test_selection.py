@@ -117,7 +117,7 @@ def front(shape=(6, 6, 8, 24, 24)):
     return np.tanh((y + 0.3 * a * np.sin(4 * x) - c * (0.5 + b)) / 0.04)
 
 
-def test_a_sweep_gets_a_train_without_tucker_being_run(monkeypatch):
+def test_a_sweep_that_tucker_does_not_suit_gets_a_train(monkeypatch):
     monkeypatch.delattr(tucker, "encode")
     assert encode_chunk(front(), Tolerance(1e-3), Options()).models == ("tt",)
 

@@ -33,6 +33,8 @@ _LORENZO_RATIO = 0.7  # of the bits so far; that estimate is too low by about th
 # Tucker is run if the ratio on fibres is below these. An RMS bound needs no corrections, so it asks for less,
 # and a gain in small boxes is then enough too.
 _BOUNDED_FIBRE_RATIO, _RMS_FIBRE_RATIO, _RMS_BOX_RATIO = 0.66, 0.75, 0.8
+# With next to no bits to compare, the ratio on fibres is drawn towards 1, and plain interpolation promises too few.
+_SPARSE_BITS, _SPARSE_FIBRE_RATIO, _UNSEEN_BITS = 0.1, 0.9, 0.02
 # Short taps cannot follow a smooth field to many digits, so there a large gain in the boxes counts under any bound.
 _PRECISE_BITS, _BOUNDED_BOX_RATIO, _FEWEST_FOR_BOXES = 1.5, 0.4, 1 << 19
 _FEWEST_IF_ROUGH = 1 << 16  # cells; sampling the fibres of fewer takes as long as the pyramid
@@ -70,7 +72,7 @@ def _tucker_is_likely(field: Field, order: Order) -> bool:
         return True
     if field.rms < math.inf:
         return fibres.ratio(field) < _RMS_FIBRE_RATIO or screening.estimate(field).ratio < _RMS_BOX_RATIO
-    if fibres.ratio(field) < _BOUNDED_FIBRE_RATIO:
+    if fibres.ratio(field) < (_SPARSE_FIBRE_RATIO if order.mean_bits < _SPARSE_BITS else _BOUNDED_FIBRE_RATIO):
         return True
     is_precise = order.is_smooth and order.mean_bits > _PRECISE_BITS and field.values.size >= _FEWEST_FOR_BOXES
     return is_precise and screening.estimate(field).ratio < _BOUNDED_BOX_RATIO
@@ -85,24 +87,25 @@ def _predictor_is_likely(field: Field, bits: float) -> bool:
 
 
 def _decomposition(field: Field, order: Order, workers: int) -> Encoded | None:
+    """Return the better of a train and Tucker, if either is likely to win."""
     is_likely = _tucker_is_likely(field, order)
     may_chain = trains.has_many_axes(field) and (is_likely or order.mean_bits < _MOST_BITS_FOR_TRAINS)
-    if may_chain and (train := trains.on_many_axes(field, "default", workers)):
-        return train
+    train = trains.on_many_axes(field, "default", workers) if may_chain else None
     if not is_likely:
-        return None
+        return train
     most_bits = _HOPELESS_RATIO * order.mean_bits + _FEWEST_BITS
     tucker = partial(decomposed, effort="default", workers=workers, most_bits=most_bits, otherwise=pyramidal)
     # An axis that repeats has a low rank, so only a field that suits Tucker is searched for one.
     period = period_of(field, "default")
-    return folded.encode(field, *period, tucker) if period else tucker(field)
+    return smallest(folded.encode(field, *period, tucker) if period else tucker(field), train)
 
 
 def _likeliest(field: Field, workers: int) -> Encoded:
     """Run the model that the samples favour, and another only if the result leaves a doubt."""
     order = ordering.of(field)
     best = _decomposition(field, order, workers)
-    if not best or ({"tucker", "tt"} & {*best.names} and field.bits(best) > _DOUBTFUL_RATIO * order.mean_bits):
+    doubtful_bits = _DOUBTFUL_RATIO * order.mean_bits + _UNSEEN_BITS
+    if not best or ({"tucker", "tt"} & {*best.names} and field.bits(best) > doubtful_bits):
         best = smallest(pyramidal(field, "default", workers, order), best)
     if _predictor_is_likely(field, field.bits(best)):
         best = smallest(best, predicted(field, "default", workers))

@@ -14,6 +14,7 @@ _FOLDED_CELLS, _FOLDED_SAMPLE, _FOLDED_RANK = 1 << 14, 64, 8
 # A train's bits over those of the Tucker core that it starts from. It loses to Tucker above about 0.9, and the
 # ratio in a small corner is up to twice that of the whole.
 _IN_CORNER, _IN_ALL = 1.2, 0.9
+_MOST_BITS = 1.0  # a value. A train of more has such high ranks that it takes many times Tucker's time
 
 
 def train(
@@ -31,7 +32,7 @@ def has_many_axes(field: Field) -> bool:
 
 def on_many_axes(field: Field, effort: Effort, workers: int) -> Encoded | None:
     """At the default effort, return a train only if it looks set to beat Tucker."""
-    return train(field, effort, workers, () if effort == "best" else (_IN_CORNER, _IN_ALL))
+    return train(field, effort, workers, () if effort == "best" else (_IN_CORNER, _IN_ALL, _MOST_BITS))
 
 
 def _folds_well(field: Field) -> bool:

@@ -38,6 +38,7 @@ class Prospects(NamedTuple):
 
     in_corner: float = math.inf  # for a small corner of the core, which is quick to try
     in_all: float = math.inf
+    per_value: float = math.inf  # not a ratio: the bits for each value of the field that the corner foretells
 
 
 _ANY = Prospects()
@@ -84,7 +85,7 @@ def _corner(core: Array, most: int) -> Array:
 
 
 def _bits(coefficients: Array, step: float) -> float:
-    sample = coefficients.reshape(-1)[:: rates.stride(coefficients.size, _SAMPLED_CELLS)]
+    sample = coefficients.ravel("K")[:: rates.stride(coefficients.size, _SAMPLED_CELLS)]
     return rates.bits_and_error(sample, step)[0] * coefficients.size / sample.size
 
 
@@ -128,7 +129,8 @@ def _encode_folded(
         bases, core = [bases[site] for site in order], core.transpose(order)
     if prospects.in_corner < math.inf and core.size > 4 * _TRIAL_CELLS:
         corner = _corner(core, _TRIAL_CELLS).astype(np.float64, order="C")
-        if _bits_ratio(_decomposed(corner, _WORTHWHILE * step * corner.size**0.5), corner, step) > prospects.in_corner:
+        ratio = _bits_ratio(_decomposed(corner, _WORTHWHILE * step * corner.size**0.5), corner, step)
+        if ratio > prospects.in_corner or ratio * _bits(core, step) > prospects.per_value * field.count:
             return None
     exact = _decomposed(core := core.astype(np.float64, order="C"), loss)
     if prospects.in_all < math.inf and _bits_ratio(exact, core, step) > prospects.in_all:
