@@ -63,7 +63,7 @@ def _automatic(field: Field, effort: Effort, workers: int) -> Encoded:
         return best
     if field.coords is not None:
         best = _over_points(field, effort, workers, best)
-    return best if field.values.size < _FEWEST_CELLS else smallest(best, trains.on_a_signal(field, effort, workers))
+    return smallest(best, trains.on_a_signal(field, effort, workers))
 
 
 def _predict(field: Field, effort: Effort, workers: int) -> Encoded:
